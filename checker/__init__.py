@@ -1,0 +1,1 @@
+"""The exact checker. It trusts nothing from `certify`, and imports no solver."""

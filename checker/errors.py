@@ -1,0 +1,9 @@
+"""The two ways in which a check ends without a proof."""
+
+
+class Rejected(Exception):
+    """The certificate is malformed, false, or about another model (exit code 1)."""
+
+
+class InputError(ValueError):
+    """A model, a domain or an option cannot be read or is not supported (exit code 2)."""

@@ -1,0 +1,90 @@
+"""Strict reading of a certificate's fields. Whatever is not exactly as expected is rejected."""
+
+from __future__ import annotations
+
+import re
+import reprlib
+from collections.abc import Collection
+from fractions import Fraction
+from typing import Any
+
+from checker.errors import Rejected
+from checker.kernel.integers import Integers
+
+MAX_DIGITS = 4000
+
+_NUMBER = re.compile(r"-?[0-9]+(/0*[1-9][0-9]*|\.[0-9]+)?")
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Rejected(reason)
+
+
+def _expect(condition: object, what: str, expected: str, value: object) -> None:
+    if not condition:
+        raise Rejected(f"{what} must be {expected}, not {reprlib.repr(value)}")
+
+
+def mapping(value: Any, what: str) -> dict[str, Any]:
+    _expect(isinstance(value, dict), what, "an object", value)
+    return value
+
+
+def record(value: Any, what: str, required: Collection[str], optional: Collection[str] = ()) -> dict[str, Any]:
+    """An object with these keys and no others: an unknown key may be an assumption that we would drop."""
+    fields = mapping(value, what)
+    for key in required:
+        require(key in fields, f"{what} has no field {key!r}")
+    for key in fields:
+        _expect(key in required or key in optional, f"each field of {what}", "a known one", key)
+    return fields
+
+
+def sequence(value: Any, what: str, length: int | None = None) -> list[Any]:
+    _expect(isinstance(value, list), what, "a list", value)
+    require(length is None or len(value) == length, f"{what} has {len(value)} entries, not {length}")
+    return value
+
+
+def integer(value: Any, what: str, least: int, most: int) -> int:
+    _expect(type(value) is int and least <= value <= most, what, f"an integer from {least} to {most}", value)
+    return value
+
+
+def index(key: str, what: str, count: int) -> int:
+    """An index that is written as the key of an object."""
+    _expect(re.fullmatch("0|[1-9][0-9]{0,11}", key) and int(key) < count, what, f"an index below {count}", key)
+    return int(key)
+
+
+def boolean(value: Any, what: str) -> bool:
+    _expect(type(value) is bool, what, "true or false", value)
+    return value
+
+
+def text(value: Any, what: str, choices: Collection[str] | None = None) -> str:
+    _expect(isinstance(value, str), what, "a string", value)
+    _expect(choices is None or value in choices, what, f"one of {', '.join(choices or ())}", value)
+    return value
+
+
+def number(value: Any, what: str) -> Fraction:
+    """A string such as "-3", "22/7" or "0.125". JSON's own numbers could be read as floats."""
+    valid = isinstance(value, str) and len(value) <= MAX_DIGITS and _NUMBER.fullmatch(value)
+    _expect(valid, what, f"a string that holds a rational of at most {MAX_DIGITS} characters", value)
+    return Fraction(value)
+
+
+def numbers(value: Any, what: str, length: int | None = None) -> tuple[Fraction, ...]:
+    return tuple(number(entry, f"each entry of {what}") for entry in sequence(value, what, length))
+
+
+def triangle(value: Any, what: str, order: int) -> Integers:
+    """A lower triangular matrix of integers. Row i holds its entries from some column on, up to the diagonal."""
+    rows = []
+    for i, row in enumerate(sequence(value, what, order)):
+        valid = isinstance(row, list) and len(row) <= i + 1 and set(map(type, row)) <= {int}
+        _expect(valid, f"row {i} of {what}", f"a list of at most {i + 1} integers", row)
+        rows.append([0] * (i + 1 - len(row)) + row + [0] * (order - 1 - i))
+    return Integers.of(rows).reshape(order, order)
