@@ -1,0 +1,148 @@
+"""Certificates and drafts as files: JSON that every parser reads alike, written whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import reprlib
+from collections import Counter
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+from checker.errors import InputError, Rejected
+
+Location: TypeAlias = str | os.PathLike[str]
+
+MAX_BYTES = 512 << 20
+MAX_CONTAINERS = 20_000_000
+MAX_NESTING = 32
+MAX_DIGITS = 4000
+
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def read_bytes(path: Location, limit: int, too_large: type[Exception] = InputError) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            data = b"" if size > limit else file.read((size or limit) + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    if max(size, len(data)) > limit:
+        raise too_large(f"{path} is larger than the limit of {limit >> 20} MiB")
+    return data
+
+
+def load(path: Location, floats: bool = False) -> Any:
+    """Only a draft may hold `floats`."""
+    return parse(read_bytes(path, MAX_BYTES, Rejected), floats)
+
+
+def parse(data: bytes, floats: bool = False) -> Any:
+    _require_within_limits(data)
+    try:
+        return json.loads(
+            data.decode("utf-8-sig"),
+            object_pairs_hook=_object,
+            parse_float=_finite if floats else _no_float,
+            parse_constant=_finite,
+        )
+    except ValueError as error:
+        raise Rejected(f"the file is truncated or is not JSON: {error}") from None
+
+
+def _require_within_limits(data: bytes) -> None:
+    import numpy as np
+
+    if not data or data.isspace():
+        raise Rejected("the file is empty")
+    if len(data) > MAX_BYTES:
+        raise Rejected(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
+    if data.count(b"[") + data.count(b"{") > MAX_CONTAINERS:
+        raise Rejected(f"the file has more than the limit of {MAX_CONTAINERS:,} lists and objects")
+    if b"0" * (MAX_DIGITS + 1) in data.translate(_DIGITS_TO_ZERO):
+        raise Rejected(f"a number is longer than the limit of {MAX_DIGITS} digits")
+    marks = np.frombuffer(re.sub(rb'\\[\\"]', b"", data).translate(None, _NOT_STRUCTURE), np.uint8)
+    quotes = marks == ord('"')
+    brackets = marks[~(quotes | np.logical_xor.accumulate(quotes))]
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_NESTING:
+        raise Rejected(f"the file is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise Rejected(f"an object has the duplicate key {reprlib.repr(key)}")
+    return result
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise Rejected(f"the number {text[:40]} is not finite")
+    return value
+
+
+def _no_float(text: str) -> NoReturn:
+    raise Rejected(f"a certificate holds no floating-point number such as {text[:40]}; a draft needs --round")
+
+
+def save(document: Any, path: Location) -> None:
+    data = json.dumps(document, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+    try:
+        _require_within_limits(data)
+    except Rejected as reason:
+        raise InputError(f"cannot write {path}, which could not be read back: {reason}") from None
+    write_bytes(data, path)
+
+
+def write_bytes(data: bytes, path: Location) -> None:
+    """Afterwards the file holds all of `data`, or what it held before."""
+    try:
+        if _is_stream(path):
+            Path(path).write_bytes(data)
+            return
+        target = Path(os.path.realpath(path))
+        temporary = _beside(target)
+        try:
+            with temporary.open("xb") as file:
+                if target.exists():
+                    temporary.chmod(target.stat().st_mode)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def require_writable(path: Location, *spared: object) -> None:
+    """Find out before the work starts that `path` can be written, and is none of the `spared` files."""
+    for other in spared:
+        if isinstance(other, str | os.PathLike) and os.path.realpath(other) == os.path.realpath(path):
+            raise InputError(f"cannot write {path}: this command also uses that file for something else")
+    target = Path(os.path.realpath(path))
+    try:
+        if target.is_dir() or os.fspath(path).endswith(os.sep):
+            raise InputError(f"cannot write {path}: that is a folder, not a file")
+        if not _is_stream(path):
+            probe = _beside(target)
+            probe.touch(exist_ok=False)
+            probe.unlink()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _is_stream(path: Location) -> bool:
+    """A device or a pipe, such as /dev/null, must not be replaced by a file."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def _beside(target: Path) -> Path:
+    return target.with_name(f".lipcert-{os.urandom(6).hex()}.tmp")
