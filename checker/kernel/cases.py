@@ -54,7 +54,6 @@ def children(problem: Problem, case: Case, node: dict[str, Any]) -> list[Case]:
         case "flat":
             return [Case(goal, _flat(problem, case, node))]
         case "rows":
-            fields.require(not goal.fixed, "the rows must come before the cases of the direction")
             return [Case(Goal(row), region) for row in _rows(problem, goal.rows)]
         case "direction":
             i = fields.integer(node["index"], "a direction", 0, problem.dimension - 1)
@@ -63,6 +62,7 @@ def children(problem: Problem, case: Case, node: dict[str, Any]) -> list[Case]:
             )
             return [Case(Goal(goal.rows, goal.fixed | {i: sign}), region) for sign in (-1, 1)]
     fields.require(problem.question.norm == "1" and problem.dimension, "only the ball of the 1 norm has these vertices")
+    fields.require(node["cases"] == 2 * problem.dimension, "the vertices need two cases for each direction")
     zero = dict.fromkeys(range(problem.dimension), 0)
     return [Case(Goal(goal.rows, zero | {i: sign}), region) for i in zero for sign in (-1, 1)]
 
@@ -78,7 +78,6 @@ def _rows(problem: Problem, rows: Integers) -> list[Integers]:
 
 def _flat(problem: Problem, case: Case, node: dict[str, Any]) -> Regions:
     """Where z = 0 all over the region, the unit's tangent is 0, so the certificate may choose its phase."""
-    fields.require(not case.goal.fixed, "a flat unit must come before the cases of the direction")
     excess, pinned = farkas.excess(problem, case.region, node["multipliers"])
     low, high, least, most = case.region
     for key, value in fields.mapping(node["phases"], "the phases").items():

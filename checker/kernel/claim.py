@@ -24,6 +24,7 @@ Box: TypeAlias = tuple[Interval, ...]
 Rows: TypeAlias = tuple[dict[int, Fraction], ...]  # a matrix, as one {column: value} per row
 
 NORMS = ("inf", "2", "1")
+MAX_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,8 @@ class Question:
                     raise InputError(f"a box of the union leaves the hull in input {i}")
         if not network.has_biases and (self.box is not None or self.union):
             raise InputError("the model's file stores no biases, so only claims about all of R^n are possible")
-        if self.outputs is not None and not self.outputs:
-            raise InputError("the output matrix has no rows")
+        if not 0 < (network.outputs if self.outputs is None else len(self.outputs)) <= MAX_ROWS:
+            raise InputError(f"a claim concerns from 1 to {MAX_ROWS} outputs, or rows of an output matrix")
         _in_range([k for row in self.outputs or () for k in row], network.outputs, "output")
         _in_range([*(self.varying or ()), *(j for row in self.weighting or () for j in row)], inputs, "input")
         if self.varying is not None and list(self.varying) != sorted(set(self.varying)):

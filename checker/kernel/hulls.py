@@ -44,7 +44,7 @@ def global_slopes(activation: Activation, bits: int) -> tuple[int, int]:
 
 def smooth_hull(activation: Activation, low: Integers, high: Integers, bits: int) -> Hull:
     """The intervals are widened to a grid, so that the enclosures at its points can be reused."""
-    coarse = bits // 2
+    coarse = _grid_shift(bits)
     first, last = low >> coarse, high.maximum(low).ceil(coarse)
     grid = Integers.join([(first + (last - first) * k // PIECES)[None] for k in range(PIECES + 1)])
     z = grid << coarse
@@ -61,6 +61,10 @@ def smooth_hull(activation: Activation, low: Integers, high: Integers, bits: int
     return Hull(z, a, margin, -(-least).max(0), most.max(0))
 
 
+def _grid_shift(bits: int) -> int:
+    return bits // 2 + 3
+
+
 @cache
 def _table(activation: Activation, bits: int) -> Callable[[int], tuple[int, int, int, int]]:
     known: dict[int, tuple[int, int, int, int]] = {}
@@ -69,7 +73,7 @@ def _table(activation: Activation, bits: int) -> Callable[[int], tuple[int, int,
         if point not in known:
             if len(known) >= 1 << 19:
                 known.clear()
-            z = Fraction(point << (bits // 2), 1 << bits)
+            z = Fraction(point << _grid_shift(bits), 1 << bits)
             (low, high), (least, most) = smooth.values(activation, z), smooth.point_slopes(activation, z)
             known[point] = floor(low, bits), ceil(high, bits), floor(least, bits), ceil(most, bits)
         return known[point]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -57,7 +57,7 @@ class Integers:
 
     @staticmethod
     def where(mask: Mask, first: Operand, second: Operand) -> Integers:
-        return _apply(lambda a, b: np.where(mask, a, b), max, first, second)
+        return _apply(partial(np.where, mask), max, first, second)
 
     def measure(self) -> Integers:
         """Replace the derived bound by the true one. The entries do not change."""
@@ -94,7 +94,7 @@ class Integers:
         """A copy with `values` written at `index`."""
         new = Integers.of(values)
         data = self.data.astype(np.result_type(self.data, new.data))
-        data[index] = new.data[0] if isinstance(values, int) else new.data
+        data[index] = values if isinstance(values, int) else new.data
         return Integers(data, max(self.bound, new.bound))
 
     def __neg__(self) -> Integers:
@@ -245,7 +245,7 @@ def _magnitude(data: Array) -> int:
     return max(int(data.max(initial=0)), -int(data.min(initial=0)))
 
 
-def _apply(operation: Callable[..., Array], rule: Callable[[int, int], int], x: Operand, y: Operand) -> Integers:
+def _apply(operation: Callable[..., Any], rule: Callable[[int, int], int], x: Operand, y: Operand) -> Integers:
     """`rule` turns bounds on the operands into a bound on the result and on every partial result."""
     a, b = Integers.of(x), Integers.of(y)
     bound = rule(a.bound, b.bound)

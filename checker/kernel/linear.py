@@ -15,7 +15,10 @@ from checker.kernel.integers import Index, Integers
 from checker.kernel.problem import Goal, Problem, Rounded
 from checker.kernel.ranges import Regions
 
-ENUMERATED = 5  # up to this many free directions, the vertices of the cube are tried in turn
+# Up to this many free directions, the vertices of the cube are tried in turn. That gains most where
+# the output norm adds several rows up.
+ENUMERATED = 5
+ENUMERATED_FOR_SUMS = 10
 
 
 class Gradients(NamedTuple):
@@ -84,9 +87,10 @@ def bounds(problem: Problem, goal: Goal, regions: Regions, enclosed: Gradients) 
     centre, radius, noise = enclosed[:3]
     spread = enclosed.summed(noise) + radius
     free = [i for i in range(problem.dimension) if i not in goal.fixed]
+    separate = output_norm == "inf" or len(goal.rows) == 1
     if norm == "1" and free:
         by_row = abs(centre) + spread
-    elif norm != "2" and len(free) <= ENUMERATED:
+    elif norm != "2" and len(free) <= (ENUMERATED if separate else ENUMERATED_FOR_SUMS):
         vertices = _vertices(problem.dimension, goal.fixed)
         by_row = abs(centre @ vertices) + enclosed.summed(noise @ vertices) + radius @ abs(vertices)
     elif norm == "inf":
@@ -97,7 +101,7 @@ def bounds(problem: Problem, goal: Goal, regions: Regions, enclosed: Gradients) 
 
     shape = regions.total, len(goal.rows), -1
     by_row = by_row.reshape(*shape)
-    if output_norm == "inf" or len(goal.rows) == 1:
+    if separate:
         result = by_row.max(1).max(1)
     elif output_norm == "1":
         result = by_row.sum(1).max(1)

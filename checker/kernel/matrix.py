@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
+from checker.errors import Rejected
 from checker.kernel.integers import Array, Index, Integers, Mask, Sparse
+
+MAX_DENOMINATOR_BITS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,7 @@ class Matrix:
     @staticmethod
     def from_rows(width: int, entries: Sequence[Mapping[int, Fraction]]) -> Matrix:
         """From one {column: value} per row."""
-        denominators = [math.lcm(*(value.denominator for value in row.values())) for row in entries]
+        denominators = [common_denominator(row.values()) for row in entries]
         places = [(i, j) for i, row in enumerate(entries) for j in sorted(row) if row[j]]
         rows, columns = np.array(places, dtype=np.intp).reshape(-1, 2).T
         mantissas = Integers.of([int(entries[i][j] * denominators[i]) for i, j in places])
@@ -90,10 +93,19 @@ class Matrix:
         return _times(integral.T, shift, weighted)
 
 
+def common_denominator(values: Iterable[Fraction]) -> int:
+    common = 1
+    for denominator in {value.denominator for value in values}:
+        common = math.lcm(common, denominator)
+        if common.bit_length() > MAX_DENOMINATOR_BITS:
+            raise Rejected(f"some numbers have a common denominator of over {MAX_DENOMINATOR_BITS} bits")
+    return common
+
+
 def _times(matrix: Sparse, shift: int, vector: Sequence[Fraction]) -> list[Fraction]:
     if len(vector) != matrix.shape[1]:
         raise ValueError(f"a vector of length {len(vector)} does not match shape {matrix.shape}")
-    common = math.lcm(*(value.denominator for value in vector))
+    common = common_denominator(vector)
     column = Integers.of([value.numerator * (common // value.denominator) for value in vector])[:, None]
     denominator = common << shift
     return [Fraction(total, denominator) for total in matrix.times(column)[:, 0].tolist()]

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -103,23 +103,21 @@ class Problem:
             before = units
         self.relu = np.concatenate([np.zeros(network.inputs, bool), *(stage.relu for stage in self.stages)])
         self.ranged = np.concatenate([self.bounded, *(stage.ranged for stage in self.stages)])
-        self._rounded: dict[int, list[Rounded]] = {}
+        self.rounded = lru_cache(4)(self._rounded)
 
     @cached_property
     def goal(self) -> Goal:
         return Goal(Integers.of(np.eye(self.stages[-1].layer.width, dtype=np.int64)))
 
-    def rounded(self, bits: int) -> list[Rounded]:
+    def _rounded(self, bits: int) -> list[Rounded]:
         """One map per stage, and T at the end."""
-        if bits not in self._rounded:
-            maps = [(stage.layer.weight, stage.layer.bias) for stage in self.stages]
-            result = []
-            for matrix, bias in [*maps, (self.directions, (Fraction(0),) * self.inputs.stop)]:
-                weight, inexact = matrix.rounded(bits)
-                inexact |= np.array([(1 << bits) % b.denominator != 0 for b in bias])
-                result.append(Rounded(weight, Integers.of([floor(b, bits) for b in bias]), inexact))
-            self._rounded[bits] = result
-        return self._rounded[bits]
+        maps = [(stage.layer.weight, stage.layer.bias) for stage in self.stages]
+        result = []
+        for matrix, bias in [*maps, (self.directions, (Fraction(0),) * self.inputs.stop)]:
+            weight, inexact = matrix.rounded(bits)
+            inexact |= np.array([(1 << bits) % b.denominator != 0 for b in bias])
+            result.append(Rounded(weight, Integers.of([floor(b, bits) for b in bias]), inexact))
+        return result
 
 
 def floor(number: Fraction, bits: int) -> int:

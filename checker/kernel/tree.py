@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from checker.errors import Rejected
-from checker.kernel import cases, farkas, fields, linear, sos
+from checker.kernel import cases, farkas, fields, layers, linear, sos
 from checker.kernel.constraints import System
 from checker.kernel.problem import Goal, Problem
 from checker.kernel.psd import Advice, Advisor
@@ -29,8 +29,9 @@ LEAF_FIELDS = {
     "interval": (),
     "empty": ("multipliers",),
     "sos": ("bound", "bits", "factor_bits", "bilinear", "cuts"),
+    "layers": layers.FIELDS,
 }
-SEALABLE = ("sos",)
+SEALABLE = ("sos", "layers")
 SHARES = 16
 
 
@@ -104,6 +105,9 @@ class Tree:
             by_rule[self.nodes[node]["rule"]].append(k)
         for rule, chosen in by_rule.items():
             goal, nodes, regions = batch.take(chosen)
+            # The cases of a direction share one Jacobian, so nothing below them may choose a phase anew.
+            allowed = not goal.fixed or rule == "direction" or rule in LEAF_FIELDS
+            fields.require(allowed, f"node {nodes[0]} ({rule}) must come before the cases of the direction")
             if rule in ("linear", "interval"):
                 enclosed = linear.gradients(problem, goal, regions, symbols=rule == "linear")
                 found.append(Fraction(max(linear.bounds(problem, goal, regions, enclosed).tolist()), problem.one))
@@ -136,7 +140,10 @@ def leaf_bound(problem: Problem, case: cases.Case, leaf: dict[str, Any], advisor
         fields.require(excess < 0, "the multipliers do not show that the case is empty")
         return Fraction(0)
     advice = Advice(leaf, advisor)
-    bound = sos.check(System(problem, *case), leaf, advice)
+    if leaf["rule"] == "layers":
+        bound = layers.check(problem, case, leaf, advice)
+    else:
+        bound = sos.check(System(problem, *case), leaf, advice)
     advice.finish()
     return bound
 
