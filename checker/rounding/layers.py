@@ -1,0 +1,49 @@
+"""The dense forms of a layer-by-layer leaf: each is its block's Schur complement, with a margin.
+
+A larger form or margin in one layer only makes the later forms larger. So a solver that plans with a wider
+margin stays above the forms proposed here, whichever LAPACK computes them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from checker.errors import Rejected
+from checker.floats import image
+from checker.kernel.integers import Integers
+
+
+def margin(order: int, factor_bits: int) -> float:
+    """The share of its diagonal that a block must have to spare, for the rounding of its factor."""
+    return 5 * order * 2.0 ** -min(factor_bits or 44, 44)
+
+
+def propose_form(leaf: dict[str, Any], corner: Integers, cross: Integers, inner: Integers, shift: int) -> Integers:
+    """H, such that [[inner, crossᵀ], [cross, 2^shift (H + Hᵀ) - corner]] is positive definite."""
+    spare = margin(len(corner) + len(inner), leaf["factor_bits"])
+    with np.errstate(all="ignore"):
+        form = image(corner, shift)
+        if (used := inner.data.any(0)).any():
+            pivots = image(inner, 0)[np.ix_(used, used)]
+            pivots[np.diag_indices_from(pivots)] *= 1 - spare
+            try:
+                solved = _forward(np.linalg.cholesky(pivots), image(cross, shift // 2)[:, used].T)
+            except np.linalg.LinAlgError:
+                raise Rejected("the multipliers of a dense step are too small for its form") from None
+            form += solved.T @ solved / (1 + shift % 2)
+        diagonal = form.diagonal()
+        np.fill_diagonal(form, (diagonal * (1 + spare) + (len(form) + 2) * (diagonal > 0)) / 2)
+    if not (abs(form) < 2.0**62).all():
+        raise Rejected("the shift of a dense step is too small for its form to be proposed")
+    return Integers.of(np.rint(np.tril(form)).astype(np.int64))
+
+
+def _forward(lower: Any, right: Any) -> Any:
+    """lower⁻¹ right, by halves: NumPy has no triangular solver, and SciPy takes longer to load than most checks."""
+    if len(lower) <= 64:
+        return np.linalg.solve(lower, right)
+    half = len(lower) // 2
+    top = _forward(lower[:half, :half], right[:half])
+    return np.concatenate([top, _forward(lower[half:, half:], right[half:] - lower[half:, :half] @ top)])
