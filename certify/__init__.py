@@ -1,1 +1,31 @@
-"""The floating-point search for proofs. Nothing here is trusted: `checker` verifies every result."""
+"""The search for Lipschitz certificates, in floating point. Nothing here is trusted: `checker` decides."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from certify.api import Result, bound
+    from certify.solver import SolverError
+    from checker.errors import InputError
+
+__all__ = ["InputError", "Result", "SolverError", "bound"]
+
+_HOMES = {
+    "InputError": "checker.errors",
+    "Result": "certify.api",
+    "SolverError": "certify.solver",
+    "bound": "certify.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Each name is imported when it is first used, so that start-up costs nothing."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'certify' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,1 +1,21 @@
-"""The exact checker. It trusts nothing from `certify`, and imports no solver."""
+"""Exact verification of Lipschitz certificates. It trusts nothing from `certify`, and needs no solver."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from checker.errors import InputError, Rejected
+
+__all__ = ["InputError", "Rejected", "check"]
+
+
+def check(certificate: Any, model: Any = None) -> Any:
+    """Return the certificate's claim if it is proved.
+
+    `certificate` is a path or the loaded JSON object, and `model` a path or a Network. A Lipschitz certificate
+    gives a Claim, with `lower`, `upper` and `question`. Raises Rejected if the certificate is malformed, false or
+    about another model, and InputError if a file cannot be read.
+    """
+    from checker.formats import examine
+
+    return examine(certificate, model).claim

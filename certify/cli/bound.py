@@ -1,0 +1,107 @@
+"""lipcert bound: a thin shell over certify.bound."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from certify.cli import terminal
+from certify.methods import METHODS, SOLVERS
+from checker.arguments import add_claim_options, claim_options
+
+if TYPE_CHECKING:
+    from certify.api import Result
+
+HELP = "Bound a model's Lipschitz constant, and write a certificate."
+
+SEARCH = ("method", "solver", "time_limit", "gap", "at_most", "witness", "resume", "order", "sparse_order")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL [options]"
+    parser.add_argument("model", metavar="MODEL", help="an .onnx, .nnet, .mat, .h5, .keras or .npz file")
+    add_claim_options(parser)
+    add = parser.add_argument_group("the search").add_argument
+    add("--method", choices=METHODS, type=str.lower, help="auto, or one relaxation on the whole domain (default: auto)")
+    add("--solver", choices=SOLVERS, type=str.lower, help="all but native go through cvxpy (default: native)")
+    add("--time-limit", metavar="S", help="for the whole command, check included (default: 60 for auto, else none)")
+    add("--gap", metavar="G", help="auto stops once upper <= (1 + G) lower (default: 0.01)")
+    add("--at-most", metavar="L", help="stop as soon as L is proved or refuted; exit 1 unless it is proved")
+    add("--witness", metavar="FILE", help="two points, as columns of a table, to start the lower bound from")
+    add("--resume", metavar="CERT", help="continue from an earlier certificate of the same claim")
+    add("--order", metavar="D", help="the order of a hierarchy")
+    add("--sparse-order", metavar="K", help="the sparse order of a term-sparse hierarchy")
+    add = parser.add_argument_group("the results").add_argument
+    add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-HASH.cert.json; a tighter one is kept)")
+    add("--draft", metavar="FILE", help="also save the solver's floating-point Gram matrices and multipliers")
+    add("--json", action="store_true", help="print one JSON object and nothing else")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from checker import document
+
+    options = claim_options(arguments)
+    search = {name: value for name in SEARCH if (value := getattr(arguments, name)) is not None}
+    spared = [arguments.model, arguments.witness, *options.values()]
+    document.require_writable("./*.cert.json" if arguments.out is None else arguments.out, *spared)
+    if arguments.draft is not None:
+        document.require_writable(arguments.draft, arguments.out, arguments.resume, *spared)
+
+    with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
+        from certify.api import bound
+
+        result = bound(
+            arguments.model,
+            draft=arguments.draft is not None,
+            started=arguments.started,
+            interrupt=interrupt,
+            report=report,
+            **search,
+            **options,
+        )
+        report("saving the certificate")
+        path, saved = result.keep_tighter() if arguments.out is None else (result.save(arguments.out), result.claim)
+        if arguments.draft is not None:
+            document.save(result.draft, arguments.draft)
+
+    from checker.describe import summary
+
+    kept = None if saved == result.claim else {key: summary(saved)[key] for key in ("upper", "lower")}
+    (_print_json if arguments.json else _print_words)(result, path, kept, interrupt.is_set())
+    if result.verdict is None or result.verdict.status == "proved":
+        return 0
+    print(f"lipcert: {result.verdict}", file=sys.stderr)
+    return 1
+
+
+def _print_json(result: Result, path: Path, kept: dict[str, str] | None, interrupted: bool) -> None:
+    from checker.describe import summary
+
+    facts = {
+        "certificate": str(path),
+        "kept": kept,
+        "method": result.method,
+        "interrupted": interrupted,
+        "solve_seconds": round(result.solve_seconds, 3),
+        "check_seconds": round(result.check_seconds, 3),
+    }
+    verdict = {} if result.verdict is None else result.verdict.to_json()
+    print(json.dumps({"status": "accepted", **summary(result.claim), **verdict, **facts}))
+
+
+def _print_words(result: Result, path: Path, kept: dict[str, str] | None, interrupted: bool) -> None:
+    from checker.describe import above
+
+    lines = result.words()
+    if result.lower:
+        ratio = result.upper / result.lower
+        lines.append(("Gap", f"{above(100 * (ratio - 1), 2)}%" if ratio < 2 else f"a factor of {above(ratio, 3)}"))
+    times = f"{result.solve_seconds:.1f} s to find, {result.check_seconds:.1f} s to check exactly"
+    lines.append(("Proof", f"{result.method}; {times}{'; stopped by Ctrl-C' * interrupted}"))
+    note = "" if kept is None else f"  (kept the earlier, tighter proof: {kept['lower']} to {kept['upper']})"
+    lines.append(("Certificate", f"{path}{note}"))
+    terminal.show([*lines, ("Check with", shlex.join(["lipcheck", str(path), result.model]))])

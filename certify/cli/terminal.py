@@ -1,0 +1,98 @@
+"""Progress, results and Ctrl-C. Rich is imported only on a terminal, and is never handed markup."""
+
+from __future__ import annotations
+
+import mmap
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+STYLES = {"Upper bound": "bold green", "Lower bound": "bold", "Threshold": "bold", "Digest": "dim"}
+
+
+class Interrupt(threading.Event):
+    """Its flag lies in shared memory, so that forked workers see it too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shared = mmap.mmap(-1, 1)
+
+    def set(self) -> None:
+        self._shared[0] = 1
+        super().set()
+
+    def is_set(self) -> bool:
+        return bool(self._shared[0])
+
+
+@contextmanager
+def interruptible() -> Iterator[Interrupt]:
+    """The first Ctrl-C sets the event. The second raises KeyboardInterrupt."""
+    interrupt = Interrupt()
+
+    def handle(*_: Any) -> None:
+        if interrupt.is_set():
+            raise KeyboardInterrupt
+        interrupt.set()
+
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupt
+        return
+    previous = signal.signal(signal.SIGINT, handle)
+    try:
+        yield interrupt
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@contextmanager
+def progress(started: float, interrupt: threading.Event) -> Iterator[Callable[[str], None]]:
+    """Yield `report`, which only stores a phrase, and so is cheap and safe to call in a forked worker."""
+    phrase = ["starting"]
+
+    def report(text: str) -> None:
+        phrase[0] = text
+
+    if not sys.stderr.isatty():
+        yield report
+        return
+
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots", style="green")
+
+    def render() -> Spinner:
+        hint = "stopping; Ctrl-C again gives up" if interrupt.is_set() else "Ctrl-C keeps the best so far"
+        spinner.update(text=Text.assemble(f"{time.monotonic() - started:.0f} s  {phrase[0]}  ", (f"({hint})", "dim")))
+        return spinner
+
+    console = Console(stderr=True)
+    with Live(
+        None, console=console, get_renderable=render, transient=True, redirect_stdout=False, redirect_stderr=False
+    ):
+        yield report
+
+
+def show(lines: Sequence[tuple[str, str]]) -> None:
+    """Print (label, text) pairs on standard output."""
+    from checker import describe
+
+    if not sys.stdout.isatty():
+        print(describe.aligned(lines))
+        return
+
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table.grid(Column(style="cyan", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for label, text in lines:
+        table.add_row(Text(label), Text(describe.printable(text), STYLES.get(label, "")))
+    Console().print(table)

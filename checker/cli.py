@@ -1,0 +1,100 @@
+"""lipcheck: verify a certificate against a model, and print the claim that it proves."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from checker.arguments import Parser, add_claim_options, claim_options, guarded
+from checker.errors import InputError
+
+if TYPE_CHECKING:
+    from checker.formats import Checked
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return guarded("lipcheck", _run, argv)
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="lipcheck",
+        usage="%(prog)s CERTIFICATE MODEL [options]",
+        description="Verify a certificate in exact arithmetic, and print the claim that it proves.",
+        epilog="Exit codes: 0 accepted; 1 rejected, or --at-most not proved; 2 unusable input; 3 not covered by Coq.",
+    )
+    parser.add_argument("certificate", metavar="CERTIFICATE")
+    parser.add_argument("model", metavar="MODEL", nargs="?")
+    parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+    parser.add_argument("--at-most", metavar="L", help="pass only if L is proved for the claim that the options state")
+    parser.add_argument("--round", action="store_true", help="CERTIFICATE is a draft: make it exact, and write it")
+    parser.add_argument("--seal", action="store_true", help="write the certificate with its LDL^T factors")
+    parser.add_argument("-o", dest="out", metavar="FILE", help="where --round and --seal write")
+    add_claim_options(parser)
+    return parser
+
+
+def _run(argv: Sequence[str]) -> int:
+    arguments = _parser().parse_intermixed_args(argv)
+    options = claim_options(arguments)
+    if options and arguments.at_most is None:
+        name = next(iter(options)).replace("_", "-")
+        raise InputError(f"--{name} states the claim for --at-most; without that, the certificate states its own")
+    if (arguments.round or arguments.seal) != (arguments.out is not None):
+        raise InputError("--round and --seal need -o FILE, and -o needs one of them")
+
+    from checker import describe, document, formats, questions, thresholds
+    from checker.domains.numbers import non_negative
+    from checker.kernel.claim import Claim
+
+    threshold = None if arguments.at_most is None else non_negative(arguments.at_most, "--at-most")
+    if arguments.out is not None:
+        document.require_writable(arguments.out, arguments.model, *options.values())
+    certificate = formats.loaded(arguments.certificate, floats=arguments.round)
+    if threshold is not None:
+        network = formats.read(arguments.model, options)
+        stated = questions.ask(network, **options)
+    certificate, checked = _examine(certificate, arguments)
+
+    words, summary, verdict = list(checked.words), {"status": "accepted", **checked.summary}, None
+    if threshold is not None:
+        if not isinstance(checked.claim, Claim):
+            raise InputError("--at-most applies to Lipschitz certificates only")
+        verdict = thresholds.judge(checked.claim, certificate["witness"], network, stated, threshold)
+        words += [("Threshold", str(verdict)), *verdict.points()]
+        summary |= verdict.to_json()
+    if arguments.out is not None:
+        document.save(certificate, arguments.out)
+        words.append(("Written", arguments.out))
+        summary["certificate"] = arguments.out
+    print(json.dumps(summary) if arguments.json else f"The certificate is accepted.\n{describe.aligned(words)}")
+    if verdict is None or verdict.status == "proved":
+        return 0
+    print(f"lipcheck: {verdict}", file=sys.stderr)
+    return 1
+
+
+def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tuple[dict[str, Any], Checked]:
+    """The certificate as it is to be written, and what it proves."""
+    from checker import formats
+
+    if not (arguments.round or arguments.seal):
+        return certificate, formats.examine(certificate, arguments.model)
+    wanted = formats.DRAFT if arguments.round else formats.FORMAT
+    if certificate.get("format") != wanted and certificate.get("format") in (formats.DRAFT, *formats.FORMATS):
+        raise InputError(f"{'--round' if arguments.round else '--seal'} needs a file in the format {wanted}")
+    network = formats.network_for(certificate, arguments.model)
+    if arguments.round:
+        from checker.rounding.drafts import round_draft
+
+        certificate = round_draft(network, certificate)
+    if arguments.seal:
+        from checker.sealing import seal
+
+        certificate, claim = seal(network, certificate)
+    else:
+        claim = formats.examine(certificate, network).claim
+    return certificate, formats.described(claim, network, arguments.model)

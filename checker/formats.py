@@ -1,0 +1,90 @@
+"""From a certificate and a model, as files or as objects, to the proved claim. The `format` chooses the check."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from typing import Any, NamedTuple
+
+from checker import describe, document, parallel, questions
+from checker.errors import InputError, Rejected
+from checker.kernel import fields
+from checker.kernel.claim import Claim
+from checker.kernel.network import Network
+from checker.kernel.verify import FORMAT, verify
+
+# format -> "module:function". The function takes (certificate, model or None) and returns a Checked, or raises.
+FORMATS = {
+    FORMAT: "checker.formats:check_lipschitz",
+}
+DRAFT = "draft-1"
+
+
+class Checked(NamedTuple):
+    """The proved claim, as an object, in words (label, text), and as the object that --json prints."""
+
+    claim: Any
+    network: Network | None
+    words: list[tuple[str, str]]
+    summary: dict[str, Any]
+
+
+def loaded(certificate: Any, floats: bool = False) -> dict[str, Any]:
+    if isinstance(certificate, str | os.PathLike):
+        certificate = document.load(certificate, floats)
+    return fields.mapping(certificate, "a certificate")
+
+
+def examine(certificate: Any, model: Any = None) -> Checked:
+    certificate = loaded(certificate)
+    fields.require(certificate.get("format") != DRAFT, "this is a draft, which needs --round")
+    module, function = FORMATS[fields.text(certificate.get("format"), "the format", FORMATS)].split(":")
+    return getattr(importlib.import_module(module), function)(certificate, model)
+
+
+def check_lipschitz(certificate: dict[str, Any], model: Any) -> Checked:
+    from checker.rounding.advisor import advise
+
+    network = network_for(certificate, model)
+    return described(verify(network, certificate, advise, parallel.run), network, model)
+
+
+def described(claim: Claim, network: Network, model: Any) -> Checked:
+    name = model if isinstance(model, str | os.PathLike) else "given in Python"
+    return Checked(claim, network, describe.in_words(claim, network, name), describe.summary(claim))
+
+
+def read(model: Any, options: questions.Options) -> Network:
+    """The model, read as the options say."""
+    activation, logits = questions.reading(options)
+    if isinstance(model, Network):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise InputError("this certificate is about a model: give the model's file")
+    from checker.readers import read_model
+
+    return read_model(model, activation, logits)
+
+
+def network_for(certificate: dict[str, Any], model: Any) -> Network:
+    """The model, read as the certificate's claim says."""
+    claim = fields.mapping(certificate.get("claim"), "the claim")
+    activation, logits = claim.get("activation"), fields.boolean(claim.get("logits"), "logits")
+    if activation is not None:
+        fields.text(activation, "the activation")
+    try:
+        return read(model, {"activation": activation, "logits": logits})
+    except InputError as error:
+        if (activation is not None or logits) and _readable(model):
+            raise Rejected(f"the claim is about another model: {error}") from None
+        raise
+
+
+def _readable(model: Any) -> bool:
+    for activation in None, "relu":
+        try:
+            read(model, {"activation": activation})
+        except InputError:
+            continue
+        return True
+    return False
