@@ -2,10 +2,12 @@
 
 import copy
 import hashlib
+import json
 import struct
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -120,6 +122,11 @@ def test_a_number_has_one_grammar(number):
 def test_a_question_with_an_unknown_norm_is_refused():
     with pytest.raises(InputError, match="a norm is one of"):
         question_for(PLANE, norm="inf", output_norm="3").validate(PLANE)
+
+
+def test_the_documented_example_is_accepted():
+    page = (Path(__file__).parents[2] / "docs" / "certificates.md").read_text(encoding="utf-8")
+    accept(RAMP, json.loads(page.split("```json")[1].split("```")[0]))
 
 
 def test_the_digest_is_that_of_the_documented_bytes():
