@@ -11,7 +11,7 @@ from pathlib import Path
 HELP = "Certify a bundled example, and check its certificate."
 
 EXAMPLES = {
-    "pendulum": ("A controller that balances a pendulum.", "--box -0.5:0.5,-1:1"),
+    "pendulum": ("A controller that balances a pendulum.", "--box -0.3:0.3,-0.6:0.6"),
     "digits": ("A classifier of 8x8 digits: the margin of 3 over 8.", "--box 0:1 --margin 3 8 --norm 2"),
 }
 

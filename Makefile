@@ -1,0 +1,35 @@
+# `make demo` and `make test` install into .venv first. VENV=path uses another virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint proofs clean
+
+demo: $(VENV)/.lipcert
+	$(BIN)/lipcert demo
+
+test: lint
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(VENV)/.lipcert-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+proofs:
+	$(MAKE) -C proofs
+
+clean:
+	rm -rf build dist .hypothesis .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.lipcert: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.lipcert-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
