@@ -1,0 +1,149 @@
+"""Turn a .mat, .npz or Keras file into named arrays, in a process of its own.
+
+The libraries behind these formats are native code, and decompress: a corrupt file can crash them, and a tiny
+one can fill the memory. `decode` therefore runs this file as a script, under a cap on memory and time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import subprocess
+import sys
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Items: TypeAlias = Iterator[tuple[str, Any]]
+
+MEMORY = 2 << 30
+BYTES = 1 << 28  # after decompression
+SECONDS = 30
+
+
+def decode(kind: str, path: Path) -> dict[str, Any]:
+    """Raises ValueError. Entry k of a list or a cell array `name` is called `name/k`."""
+    command = [sys.executable, "-P", __file__, kind, str(path)]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "HDF5_PLUGIN_PRELOAD": "::"}
+    try:
+        run = subprocess.run(command, capture_output=True, timeout=SECONDS, env=environment, stdin=subprocess.DEVNULL)
+    except subprocess.TimeoutExpired:
+        raise ValueError(f"decoding it took more than {SECONDS} s") from None
+    if run.returncode:
+        lines = run.stderr.decode(errors="replace").splitlines()
+        raise ValueError(lines[-1] if lines and run.returncode == 1 else "it is corrupt, and crashed its decoder")
+    stream, arrays = io.BytesIO(run.stdout), {}
+    while stream.tell() < len(run.stdout):
+        name = str(np.load(stream))
+        arrays[name] = np.load(stream)
+    return arrays
+
+
+def _mat(path: str) -> Items:
+    from scipy.io import matlab
+
+    if matlab.matfile_version(path, appendmat=False)[0] == 2:
+        raise ValueError("it has MATLAB's format 7.3; save it with save(..., '-v7')")
+    names = "A", "b", "c", "W", "act", "act_fcns", "activation_fcns", "weights", "biases"
+    for name, value in matlab.loadmat(path, appendmat=False, mat_dtype=True, variable_names=names).items():
+        if name in names and value.dtype == object:
+            yield from ((f"{name}/{k}", _full(cell)) for k, cell in enumerate(value.ravel()))
+        elif name in names:
+            yield name, _full(value)
+
+
+def _full(matrix: Any) -> Any:
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    _small(8 * matrix.shape[0] * matrix.shape[1])
+    return matrix.toarray()
+
+
+def _archive(path: str) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(path)
+    _small(sum(member.file_size for member in archive.infolist()))
+    return archive
+
+
+def _npz(path: str) -> Items:
+    archive = _archive(path)
+    for name in archive.namelist():
+        yield name.removesuffix(".npy"), np.lib.format.read_array(archive.open(name), allow_pickle=False)
+
+
+def _dataset(group: Any, name: str) -> Any:
+    import h5py
+
+    for part in name.split("/"):
+        if not isinstance(group.get(part, getlink=True), h5py.HardLink):
+            raise ValueError(f"{name!r} is missing, or is a link")
+        group = group[part]
+    if isinstance(group, h5py.Dataset):
+        if group.external or group.is_virtual:
+            raise ValueError(f"{name!r} is stored in another file")
+        _small(group.nbytes)
+    return group
+
+
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _h5(path: str) -> Items:
+    import h5py
+
+    file = h5py.File(path, locking=False)
+    if "model_config" not in file.attrs:
+        raise ValueError("it holds no architecture; save the whole model with model.save")
+    yield "config", np.frombuffer(_text(file.attrs["model_config"]).encode(), np.uint8)
+    weights = _dataset(file, "model_weights")
+    for layer in map(_text, weights.attrs["layer_names"]):
+        group = _dataset(weights, layer)
+        for k, name in enumerate(group.attrs["weight_names"]):
+            yield f"{layer}/{k}", _dataset(group, _text(name))[()]
+
+
+def _keras(path: str) -> Items:
+    import h5py
+
+    archive = _archive(path)
+    yield "config", np.frombuffer(archive.read("config.json"), np.uint8)
+    layers = _dataset(h5py.File(io.BytesIO(archive.read("model.weights.h5"))), "layers")
+    for layer in layers:
+        for k in _dataset(layers, f"{layer}/vars"):
+            yield f"{layer}/{k}", _dataset(layers, f"{layer}/vars/{k}")[()]
+
+
+def _small(size: int) -> None:
+    if size > BYTES:
+        raise ValueError(f"it is too large: its arrays take more than {BYTES >> 20} MiB")
+
+
+def _main(kind: str, path: str) -> None:
+    with contextlib.suppress(ImportError, ValueError):  # Windows and macOS have no such cap
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    stream, names = io.BytesIO(), set()
+    try:
+        for name, array in {"mat": _mat, "npz": _npz, "h5": _h5, "keras": _keras}[kind](path):
+            _small(stream.tell() + array.nbytes)
+            if array.dtype.kind not in "fiubUS" or name in names:
+                raise ValueError(f"{name!r} is repeated, or is not an array of real numbers or of text")
+            names.add(name)
+            np.save(stream, name)
+            np.save(stream, array)
+    except MemoryError:
+        sys.exit(f"it is too large: decoding it takes more than {MEMORY >> 30} GiB")
+    except Exception as error:
+        sys.exit(" ".join(str(error).split())[:300] or "it is truncated or corrupt")
+    sys.stdout.buffer.write(stream.getbuffer())
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,0 +1,114 @@
+"""Read an ONNX graph by running it, node by node, on tensors of units."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from checker.errors import InputError
+from checker.kernel.integers import Array
+from checker.kernel.network import Network
+from checker.readers import MALFORMED, limits
+from checker.readers.dense import NO_SOFTMAX
+from checker.readers.graph import Graph, is_variable
+from checker.readers.limits import at_most, require
+from checker.readers.onnx import arithmetic, shapes, tensors  # noqa: F401 (they register their operators)
+from checker.readers.onnx.node import OPERATORS, OPSETS, Node
+
+_DOMAINS = "", "ai.onnx"
+
+
+def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
+    model = tensors.parse(data)
+    require(model.HasField("graph"), "it is not an ONNX model: it holds no graph")
+    versions = {entry.version for entry in model.opset_import if entry.domain in _DOMAINS}
+    require(len(versions) == 1, "it must name exactly one ONNX opset; it may be truncated")
+    opset, body = versions.pop(), model.graph
+    require(opset in OPSETS, f"it has opset {opset}, and opsets {OPSETS[0]} to {OPSETS[-1]} are supported")
+    require(not body.sparse_initializer, "sparse initializers are not supported")
+    at_most(max(len(body.node), len(body.initializer), len(body.input), len(body.output)), limits.NODES, "nodes")
+
+    graph, values = Graph(), _Values()
+    for tensor in body.initializer:
+        values.define(tensor.name, tensors.stored(tensor, folder))
+    for name, shape in input_shapes(body):
+        values.define(name, graph.input(shape))
+    dropped = trailing_softmaxes(body) if logits else set()
+    for k, proto in enumerate(body.node):
+        label = f"node {proto.name[:80] or k!r} ({proto.op_type[:40]})"
+        try:
+            known = proto.domain in _DOMAINS and proto.op_type in OPERATORS and opset >= OPERATORS[proto.op_type][1]
+            require(known, "the operator is not supported")
+            node = Node(proto, [values.look_up(name) if name else None for name in proto.input], opset, graph, folder)
+            if k in dropped:
+                node.operator, _ = "Identity", node.get("axis", "i", None)
+            with np.errstate(all="ignore"):
+                results = _run(node)
+            for name, result in zip(proto.output, results, strict=False):  # further outputs stay undefined
+                values.define(name, result)
+        except MALFORMED as error:
+            raise InputError(f"{label}: {error}") from None
+    return graph.network([values.look_up(output.name) for output in body.output] or [np.zeros(0)])
+
+
+class _Values:
+    def __init__(self) -> None:
+        self.tensors: dict[str, Any] = {}
+        self.size = 0
+
+    def define(self, name: str, tensor: Any) -> None:
+        require(not name or name not in self.tensors, f"the value {name[:80]!r} is defined twice")
+        self.tensors[name] = tensor
+        self.size += tensor.size
+        at_most(self.size, 2 * limits.ENTRIES, "values in all its tensors")
+
+    def look_up(self, name: str) -> Any:
+        cause = "the graph is cyclic or unsorted, or uses an output that is not supported"
+        require(name and name in self.tensors, f"the value {name[:80]!r} is not defined before its use: {cause}")
+        return self.tensors[name]
+
+
+def _run(node: Node) -> list[Array]:
+    result = OPERATORS[node.operator][0](node)
+    require(
+        not node.unread, f"the attribute {min(node.unread, default='')[:40]!r} is not supported in opset {node.opset}"
+    )
+    results = [np.asarray(tensor) for tensor in (result if isinstance(result, list) else [result])]
+    given = [x for x in node.operands if x is not None]
+    if any(map(is_variable, given)):
+        return results
+    results = [node.graph.constant(tensor) if is_variable(tensor) else tensor for tensor in results]
+    if given and given[0].dtype.kind in "iu":  # integer arithmetic truncates toward zero
+        whole = np.frompyfunc(int, 1, 1)
+        return [np.array(whole(t), given[0].dtype) if t.dtype == object else t for t in results]
+    return results
+
+
+def input_shapes(body: Any) -> list[tuple[str, list[int]]]:
+    """The inputs that are not initializers. A first axis of unknown length is the batch, and gets the length 1."""
+    constants, result = {tensor.name for tensor in body.initializer}, []
+    for value in (value for value in body.input if value.name not in constants):
+        name, kind = f"the input {value.name[:80]!r}", value.type.tensor_type
+        require(kind.elem_type in tensors.FLOATS, f"{name} is not a tensor of float16, float32 or float64")
+        require(kind.HasField("shape") and len(kind.shape.dim) <= 32, f"{name} has no shape")
+        sizes = [dimension.dim_value for dimension in kind.shape.dim]
+        require(min(sizes[1:], default=1) > 0, f"{name} has an axis of unknown length beside the batch")
+        result.append((value.name, [max(size, 1) for size in sizes]))
+    return result
+
+
+def trailing_softmaxes(body: Any) -> set[int]:
+    """The nodes whose softmax goes to an output, at most reshaped, and nowhere else."""
+    uses = Counter([*(name for node in body.node for name in node.input), *(output.name for output in body.output)])
+    trailing, found = {output.name for output in body.output}, set()
+    for k, node in reversed(list(enumerate(body.node))):
+        if node.output and node.output[0] in trailing and uses[node.output[0]] == 1:
+            if node.op_type in ("Softmax", "LogSoftmax"):
+                found.add(k)
+            elif node.op_type in ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"):
+                trailing.update(node.input[:1])
+    require(found, NO_SOFTMAX)
+    return found
