@@ -9,7 +9,7 @@ from flint import fmpz_mat
 
 from checker.errors import Rejected
 from checker.kernel.integers import Integers
-from checker.kernel.psd import MAX_ELIMINATED, Advice, balance, dominates, eliminates, require_psd
+from checker.kernel.psd import Advice, balance, dominates, eliminates, require_psd
 from checker.rounding.advisor import advise
 
 BIG = 1 << 80
@@ -51,9 +51,11 @@ def test_elimination_agrees_with_the_principal_minors():
     assert 50 < sum(verdicts) < 250
 
 
-def test_elimination_has_a_largest_order():
-    with pytest.raises(Rejected, match="too large for elimination"):
-        check(np.eye(MAX_ELIMINATED + 1, dtype=int))
+def test_elimination_is_limited_in_order_and_in_bits():
+    check(np.eye(40, dtype=int))
+    for matrix in np.eye(401, dtype=int), np.eye(40, dtype=object) << 2000:
+        with pytest.raises(Rejected, match="too large for elimination"):
+            check(matrix)
 
 
 def test_balancing_is_a_congruence_rounded_down():
@@ -95,6 +97,16 @@ def test_a_proposed_factor_is_checked_and_not_believed():
             check(indefinite, 10, advisor)
     with pytest.raises(Rejected, match="Q is not positive semidefinite"):
         check(-IDENTITY, 10, advise)
+
+
+def test_an_advisor_cannot_edit_the_matrix_that_it_is_asked_about():
+    def meddle(leaf, kind, balanced):
+        balanced.data *= IDENTITY
+        return Integers.zeros(20, 20)
+
+    check(IDENTITY, 10, meddle)
+    with pytest.raises(Rejected, match="by its factor"):
+        check(2 - IDENTITY, 10, meddle)
 
 
 @pytest.mark.parametrize("answer", [Integers.zeros(19, 19), Integers(np.full((20, 20), 0.5, dtype=object), BIG)])
