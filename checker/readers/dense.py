@@ -74,7 +74,7 @@ def read_mat(arrays: dict[str, Array], activation: str | None, logits: bool) -> 
 
 
 def read_npz(arrays: dict[str, Array], activation: str | None, logits: bool) -> Network:
-    weights, biases = _series(arrays, "W"), _series(arrays, "b")
+    weights, biases = series(arrays, "W"), series(arrays, "b")
     known = {"activations", *(f"W{k}" for k in range(len(weights))), *(f"b{k}" for k in range(len(biases)))}
     layout = "the layout is W0, b0, W1, b1, ... and activations"
     require(arrays.keys() <= known, f"it holds {sorted(arrays.keys() - known)[:5]}, but {layout}")
@@ -82,12 +82,12 @@ def read_npz(arrays: dict[str, Array], activation: str | None, logits: bool) -> 
     return _chain(weights, biases, _names(_cells(arrays, "activations")), activation, logits)
 
 
-def _series(arrays: dict[str, Array], prefix: str) -> list[Array]:
+def series(arrays: dict[str, Array], prefix: str) -> list[Array]:
     return [arrays[key] for key in takewhile(arrays.__contains__, (f"{prefix}{k}" for k in count()))]
 
 
 def _cells(arrays: dict[str, Array], name: str) -> list[Array]:
-    return [arrays[name]] if name in arrays else _series(arrays, f"{name}/")
+    return [arrays[name]] if name in arrays else series(arrays, f"{name}/")
 
 
 def _names(cells: Sequence[Array]) -> list[str]:

@@ -15,7 +15,7 @@ from checker.readers import MALFORMED, limits
 from checker.readers.dense import NO_SOFTMAX
 from checker.readers.graph import Graph, is_variable
 from checker.readers.limits import at_most, require
-from checker.readers.onnx import arithmetic, shapes, tensors  # noqa: F401 (they register their operators)
+from checker.readers.onnx import arithmetic, gates, shapes, tensors, windows  # noqa: F401 (they register their operators)
 from checker.readers.onnx.node import OPERATORS, OPSETS, Node
 
 _DOMAINS = "", "ai.onnx"
@@ -36,22 +36,25 @@ def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
         values.define(tensor.name, tensors.stored(tensor, folder))
     for name, shape in input_shapes(body):
         values.define(name, graph.input(shape))
+    steps: dict[str, gates.Step] = {}
     dropped = trailing_softmaxes(body) if logits else set()
     for k, proto in enumerate(body.node):
         label = f"node {proto.name[:80] or k!r} ({proto.op_type[:40]})"
         try:
-            known = proto.domain in _DOMAINS and proto.op_type in OPERATORS and opset >= OPERATORS[proto.op_type][1]
-            require(known, "the operator is not supported")
+            require(proto.domain in _DOMAINS, f"operators of the domain {proto.domain[:40]!r} are not supported")
             node = Node(proto, [values.look_up(name) if name else None for name in proto.input], opset, graph, folder)
             if k in dropped:
                 node.operator, _ = "Identity", node.get("axis", "i", None)
             with np.errstate(all="ignore"):
-                results = _run(node)
+                step = gates.step_of(node, list(proto.input))
+                if step is not None:
+                    steps[proto.output[0]] = step
+                results = [_gated(node, step, steps, values, label)] if step and _curved(node) else _run(node)
             for name, result in zip(proto.output, results, strict=False):  # further outputs stay undefined
                 values.define(name, result)
         except MALFORMED as error:
             raise InputError(f"{label}: {error}") from None
-    return graph.network([values.look_up(output.name) for output in body.output] or [np.zeros(0)])
+    return graph.network(_readable([values.look_up(output.name) for output in body.output]) or [np.zeros(0)])
 
 
 class _Values:
@@ -71,13 +74,33 @@ class _Values:
         return self.tensors[name]
 
 
+def _curved(node: Node) -> bool:
+    """Whether the node can be read only as a part of GELU or SiLU."""
+    product = node.operator == "Mul" and all(map(gates.varies, node.operands))
+    return product or node.operator in ("Erf", "Pow") or any(isinstance(x, gates.Unread) for x in node.operands)
+
+
+def _gated(node: Node, step: gates.Step, steps: dict[str, gates.Step], values: _Values, label: str) -> Any:
+    unread = [x.label for x in node.operands if isinstance(x, gates.Unread)]
+    result = gates.recognise(node.graph, step, steps, values.tensors)
+    return gates.Unread([*unread, label][0], max(x.ndim for x in node.operands)) if result is None else result
+
+
+def _readable(operands: list[Any]) -> list[Any]:
+    for x in operands:
+        if isinstance(x, gates.Unread):
+            raise InputError(f"{x.label} is supported on the model's variables only as a part of GELU or SiLU")
+    return operands
+
+
 def _run(node: Node) -> list[Array]:
+    given = _readable([x for x in node.operands if x is not None])
+    require(node.operator in OPERATORS and node.opset >= OPERATORS[node.operator][1], "the operator is not supported")
     result = OPERATORS[node.operator][0](node)
     require(
         not node.unread, f"the attribute {min(node.unread, default='')[:40]!r} is not supported in opset {node.opset}"
     )
     results = [np.asarray(tensor) for tensor in (result if isinstance(result, list) else [result])]
-    given = [x for x in node.operands if x is not None]
     if any(map(is_variable, given)):
         return results
     results = [node.graph.constant(tensor) if is_variable(tensor) else tensor for tensor in results]

@@ -38,6 +38,7 @@ def elementwise(node: Node) -> Array:
         return exact(a + b if node.operator == "Add" else a - b if node.operator == "Sub" else a * b)
     if node.operator in ("Add", "Sub"):
         return functions.add(node.graph, a, b, 1 if node.operator == "Add" else -1)
+    require(not (is_variable(a) and is_variable(b)), "both factors depend on the model's input")
     return node.graph.affine(a, b) if is_variable(a) else node.graph.affine(b, a)
 
 
