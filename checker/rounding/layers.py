@@ -12,24 +12,20 @@ import numpy as np
 
 from checker.errors import Rejected
 from checker.floats import image
-from checker.kernel.integers import Integers
-
-
-def margin(order: int, factor_bits: int) -> float:
-    """The share of its diagonal that a block must have to spare, for the rounding of its factor."""
-    return 5 * order * 2.0 ** -min(factor_bits or 44, 44)
+from checker.kernel.integers import Array, Integers
+from checker.rounding.advisor import FLOAT_BITS, margin
 
 
 def propose_form(leaf: dict[str, Any], corner: Integers, cross: Integers, inner: Integers, shift: int) -> Integers:
     """H, such that [[inner, crossᵀ], [cross, 2^shift (H + Hᵀ) - corner]] is positive definite."""
-    spare = margin(len(corner) + len(inner), leaf["factor_bits"])
+    spare = margin(len(corner) + len(inner), min(leaf["factor_bits"] or FLOAT_BITS, FLOAT_BITS))
     with np.errstate(all="ignore"):
         form = image(corner, shift)
         if (used := inner.data.any(0)).any():
             pivots = image(inner, 0)[np.ix_(used, used)]
             pivots[np.diag_indices_from(pivots)] *= 1 - spare
             try:
-                solved = _forward(np.linalg.cholesky(pivots), image(cross, shift // 2)[:, used].T)
+                solved = forward_solve(np.linalg.cholesky(pivots), image(cross, shift // 2)[:, used].T)
             except np.linalg.LinAlgError:
                 raise Rejected("the multipliers of a dense step are too small for its form") from None
             form += solved.T @ solved / (1 + shift % 2)
@@ -40,10 +36,10 @@ def propose_form(leaf: dict[str, Any], corner: Integers, cross: Integers, inner:
     return Integers.of(np.rint(np.tril(form)).astype(np.int64))
 
 
-def _forward(lower: Any, right: Any) -> Any:
+def forward_solve(lower: Array, right: Array) -> Array:
     """lower⁻¹ right, by halves: NumPy has no triangular solver, and SciPy takes longer to load than most checks."""
     if len(lower) <= 64:
         return np.linalg.solve(lower, right)
     half = len(lower) // 2
-    top = _forward(lower[:half, :half], right[:half])
-    return np.concatenate([top, _forward(lower[half:, half:], right[half:] - lower[half:, :half] @ top)])
+    top = forward_solve(lower[:half, :half], right[:half])
+    return np.concatenate([top, forward_solve(lower[half:, half:], right[half:] - lower[half:, :half] @ top)])

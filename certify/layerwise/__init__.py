@@ -1,0 +1,1 @@
+"""Bounds that pass one ellipsoid from layer to layer, in time and memory linear in the depth."""
