@@ -75,7 +75,7 @@ class Substitution:
             z = self._affine(affine, block, biased=True)
             is_open = self.system.open[stage.units] & stage.ranged
             slope, offset, doubt = self._lines(stage)
-            block = self._times(z, slope * ~is_open)
+            block = self._times(z, slope * (stage.ranged & ~is_open))
             matrix = block.matrix.replaced(np.s_[:, 0], block.matrix[:, 0] + offset)
             block = block._replace(matrix=matrix, errors=block.errors + doubt)
             block = self._extended(block, "a", stage, Integers.of(is_open) << bits, abs(self.high[stage.units]))

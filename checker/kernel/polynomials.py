@@ -15,7 +15,7 @@ Monomial: TypeAlias = tuple[str, ...]  # sorted, with an atom repeated for each 
 Polynomial: TypeAlias = dict[Monomial, fmpq]  # no coefficient is zero
 
 MAX_DEGREE = 32
-MAX_PRODUCTS = 10**7
+MAX_PRODUCTS = 10**6
 
 _ATOM = re.compile("[A-Za-z_][A-Za-z0-9_]{0,63}")
 

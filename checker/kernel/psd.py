@@ -15,7 +15,7 @@ from checker.kernel.problem import MAX_BITS
 Advisor: TypeAlias = Callable[..., Integers]
 
 ELIMINATED = 16  # up to this order, elimination is used
-MAX_ELIMINATED = 400
+MAX_ELIMINATED = 1 << 21  # order² times the bits of an entry, which is about the size of one row at the end
 
 
 class Advice:
@@ -31,7 +31,8 @@ class Advice:
     def triangle(self, order: int, kind: str, *arguments: Any) -> Integers:
         if self.sealed is not None or self.advisor is None:
             return fields.triangle(next(self.sealed or iter(()), None), f"the sealed {kind}", order)
-        answer = self.advisor(self.leaf, kind, *arguments)
+        copies = (Integers(a.data.copy(), a.bound) if isinstance(a, Integers) else a for a in arguments)
+        answer = self.advisor(self.leaf, kind, *copies)  # it must not edit what its answer is checked against
         integral = answer.data.dtype != object or set(map(type, answer.data.flat)) == {int}
         fields.require(integral and answer.shape == (order, order), f"the proposed {kind} is malformed")
         return Integers.of(np.tril(answer.data))
@@ -47,7 +48,8 @@ def require_psd(matrix: Integers, advice: Advice, what: str) -> None:
     if not used.all():
         matrix = matrix[np.ix_(used, used)]
     if len(matrix) <= ELIMINATED or not advice.bits:
-        fields.require(len(matrix) <= MAX_ELIMINATED, f"{what} is too large for elimination")
+        size = len(matrix) ** 2 * max(16, matrix.measure().bound.bit_length())
+        fields.require(size <= MAX_ELIMINATED, f"{what} is too large for elimination")
         fields.require(eliminates(matrix), f"{what} is not positive semidefinite")
     else:
         fields.require((matrix.data.diagonal() > 0).all(), f"{what} is not positive semidefinite")

@@ -1,0 +1,1 @@
+"""Semidefinite relaxations: stated by name, compiled to floats, solved, and rounded to leaves of a certificate."""

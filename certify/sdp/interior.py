@@ -1,0 +1,128 @@
+"""A primal-dual interior point method with Mehrotra's predictor and corrector.
+
+It starts from strictly feasible multipliers and keeps them so. Without cliques, every iterate is thus a proof.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.budget import Budget
+from certify.sdp import cones
+from certify.sdp.newton import Newton, Point, complementarity
+from certify.sdp.program import Program, Solution
+from certify.sdp.schur import Assembly
+from checker.kernel.integers import Array
+
+MAX_ITERATIONS = 120
+PATIENCE = 8
+DEBUG = False
+
+
+class Status(Enum):
+    SOLVED = "solved"
+    ENOUGH = "reached the level that was asked for"
+    STOPPED = "ran out of time"
+    STALLED = "stalled"
+
+
+class Outcome(NamedTuple):
+    status: Status
+    solution: Solution
+    level: float
+    iterations: int
+
+
+def solve(program: Program, point: Point, budget: Budget, tolerance: float) -> Outcome:
+    """Until the relative gap is below `tolerance`, or the level below `budget.enough`."""
+    assembly = Assembly(program)
+    degree = len(point.x) + len(point.slack) + sum(len(g) * g.shape[1] for g in point.grams)
+    x_factor, z_factor = cones.cholesky(point.x), cones.cholesky(point.z)
+    primal_residual, dual_residual = 1.0, float(bool(point.grams))  # as shares of those at the start
+    best, shift, seconds, progress = point, 1e-14, 0.0, _Progress()
+    status = Status.STALLED
+    for iteration in range(MAX_ITERATIONS):
+        level, gap = program.level(point.y, point.grams), complementarity(program, point, point)
+        if dual_residual > 1e-9 or progress.improves(level):
+            best = point
+        value = _value(program, point)
+        if DEBUG:
+            print(
+                iteration,
+                f"{level:.7g} {value:.7g} gap {gap:.2g} res {primal_residual:.1g} {dual_residual:.1g} shift {shift:.0g} {seconds:.2f}s",
+                iteration and (round(primal, 2), round(dual, 2), round(centring, 3)),
+            )
+        if dual_residual <= 1e-9 and level <= budget.enough:
+            status = Status.ENOUGH
+        elif dual_residual <= 1e-9 and max(gap, abs(level - value)) <= tolerance * abs(level):
+            status = Status.SOLVED
+        elif budget.left() <= seconds:
+            status = Status.STOPPED
+        if status != Status.STALLED or progress.stalls(gap, tolerance) or x_factor is None or z_factor is None:
+            break
+
+        began = time.monotonic()
+        try:
+            newton = Newton(assembly, point, x_factor, z_factor, shift)
+            predictor = newton.direction(0.0)
+            primal, dual = (1 / max(1.0, rate) for rate in newton.rates(predictor, 12))
+            centring = _centring(program, point, predictor, primal, dual, gap)
+            corrector = newton.direction(centring * gap / degree, predictor)
+            fraction = 0.9 + 0.08 * min(primal, dual)
+            primal, dual = (fraction / max(fraction, rate) for rate in newton.rates(corrector, 30))
+            primal, x_factor = _tested(point.x, corrector.x, primal)
+            dual, z_factor = _tested(point.z, corrector.z, dual)
+        except np.linalg.LinAlgError:
+            break
+        point, shift = point.moved(corrector, primal, dual), max(1e-14, newton.factor.shift / 10)
+        primal_residual, dual_residual = primal_residual * (1 - primal), dual_residual * (1 - dual)
+        del newton, predictor, corrector
+        seconds = time.monotonic() - began
+    return Outcome(status, Solution(best.y, best.grams, point.x), program.level(best.y, best.grams), iteration)
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self.levels, self.gaps = [math.inf], list[float]()
+
+    def improves(self, level: float) -> bool:
+        self.levels.append(min(level, self.levels[-1]))
+        return level < self.levels[-2]
+
+    def stalls(self, gap: float, tolerance: float) -> bool:
+        """Neither the gap nor the level has moved for a while, or the gap has vanished beside the level."""
+        self.gaps.append(gap)
+        if not gap > 1e-3 * tolerance * abs(self.levels[-1]) and len(self.levels) > 1 or not gap > 1e-30 * self.gaps[0]:
+            return True
+        if min(len(self.gaps), len(self.levels)) <= PATIENCE:
+            return False
+        still = self.levels[-PATIENCE] - self.levels[-1] <= 10 * tolerance * abs(self.levels[-1])
+        return still and gap > self.gaps[-PATIENCE] / 2
+
+
+def _value(program: Program, point: Point) -> float:
+    """The objective at the moments: a lower bound on the level, once they are feasible."""
+    moments = program.moments
+    return (cones.inner(moments.offset, point.eta) + moments.constant_offset if moments else 0.0) - cones.inner(
+        program.cost, point.x
+    )
+
+
+def _centring(program: Program, point: Point, predictor: Point, primal: float, dual: float, gap: float) -> float:
+    """Mehrotra's σ: the more the predictor would close the gap, the less centring is needed."""
+    terms = (primal, predictor, point), (dual, point, predictor), (primal * dual, predictor, predictor)
+    predicted = gap + sum(step * complementarity(program, left, right) for step, left, right in terms)
+    return min(1.0, max(predicted / gap, 1e-3)) ** max(1.0, 3 * min(primal, dual) ** 2)
+
+
+def _tested(matrix: Array, change: Array, step: float) -> tuple[float, Array]:
+    for _ in range(20):
+        if (factor := cones.cholesky(matrix + step * change)) is not None:
+            return step, factor
+        step *= 0.8
+    raise np.linalg.LinAlgError("no step stays positive definite")

@@ -1,0 +1,68 @@
+"""The semidefinite methods, behind the interface of `certify.solver.Solver`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from certify.budget import Budget
+from certify.sdp import conic, rounds
+from certify.sdp.costs import size_of
+from certify.sdp.prover import BACKENDS, Prover, numerics, require_room
+from certify.solver import Cost, Proof
+from checker.errors import InputError
+from checker.kernel.cases import Case
+from checker.kernel.problem import Problem
+
+
+@dataclass(frozen=True)
+class _Method:
+    """One family of `Families`, solved to convergence."""
+
+    backend: str = "native"
+    name: ClassVar[str]
+    family: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        if self.backend not in BACKENDS:
+            raise InputError(f"there is no solver {self.backend!r}: choose one of {', '.join(BACKENDS)}")
+
+    def cost(self, problem: Problem, case: Case) -> Cost | None:
+        return size_of(problem, case, self.family).cost(self.backend)
+
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+        size = size_of(problem, case, self.family)
+        if self.backend != "native":
+            conic.require(self.backend)
+        require_room(size, self.backend)
+        with numerics(size):
+            prover = Prover(problem, case, self.backend, size.entries)
+            program = prover.compiled(getattr(prover.families, self.family)())
+            proof = prover.proof(program, prover.solved(program, budget))
+        yield proof
+
+
+class Sector(_Method):
+    """Only the directions and the slopes: LipSDP or GeoLIP, on the region's slopes."""
+
+    name = family = "sector"
+
+
+class Shor(_Method):
+    name = family = "shor"
+
+
+class HR2(_Method):
+    name = family = "hr2"
+
+
+class Tightening(_Method):
+    """Anytime: the cheap products first, then rounds of cuts, with a proof after each round that gains."""
+
+    name, family = "tightening", "products"
+
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+        if self.backend != "native":
+            conic.require(self.backend)
+        return rounds.tighten(problem, case, budget, self.backend)
