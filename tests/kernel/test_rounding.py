@@ -9,7 +9,7 @@ import pytest
 
 from checker.kernel import linear
 from checker.kernel.integers import Integers
-from checker.kernel.network import IDENTITY, RELU, Layer, Network
+from checker.kernel.network import IDENTITY, RELU, Activation, Layer, Network
 from checker.kernel.problem import Problem
 from checker.kernel.ranges import root
 from tests.kernel.forge import unscaled
@@ -39,9 +39,15 @@ def test_substitution_pays_for_each_rounding(radius):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_substitution_allows_for_the_bulge_between_a_hulls_corners(sign):
-    problem = problem_of((0, 8), ([[1], [1]], (TANH, IDENTITY)), ([[sign, -sign * 0.5]], (RELU,)))
-    region, peak = root(problem), smooth_at(TANH, Fraction(7, 8))[0] - Fraction(7, 16)
+    problem = problem_of((0, 8), ([[1], [1]], (TANH, IDENTITY)), ([[sign, -sign / 8]], (RELU,)))
+    region, peak = root(problem), smooth_at(TANH, Fraction(17, 10))[0] - Fraction(17, 80)
     assert region.low.item(0, 3) <= sign * peak * ONE <= region.high.item(0, 3)
+
+
+def test_a_range_allows_for_a_dip_between_a_hulls_corners():
+    problem = problem_of((-4, 0), ([[1]], (Activation("gelu"),)))
+    dip = -0.75 * math.erfc(0.75 / math.sqrt(2)) / 2
+    assert root(problem).low.item(0, 2) <= dip * ONE
 
 
 @pytest.mark.parametrize("symbols", [True, False])
