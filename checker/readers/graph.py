@@ -100,10 +100,9 @@ class Graph:
         return self._store(records).reshape(tensor.shape)
 
     def constant(self, tensor: Array) -> Array:
-        """The values of a tensor that was computed from constants."""
+        """The values of a tensor that was computed from constants. If they are irrational, it stays as it is."""
         records = self._units.data[tensor["unit"].ravel()]
-        require(not records["kind"].any() and not records["count"].any(), "it makes an irrational constant")
-        return records["bias"].reshape(tensor.shape)
+        return tensor if records["kind"].any() or records["count"].any() else records["bias"].reshape(tensor.shape)
 
     def affine(self, x: Array, scale: Any = ONE, shift: Any = ZERO) -> Array:
         """scale * x + shift, with broadcasting."""

@@ -16,9 +16,10 @@ from checker.readers.dense import NO_SOFTMAX
 from checker.readers.graph import Graph, is_variable
 from checker.readers.limits import at_most, require
 from checker.readers.onnx import arithmetic, gates, shapes, tensors, windows  # noqa: F401 (they register their operators)
-from checker.readers.onnx.node import OPERATORS, OPSETS, Node
+from checker.readers.onnx.node import OPERATORS, OPSETS, Node, integers
 
 _DOMAINS = "", "ai.onnx"
+_COST = 32  # of a Fraction, or of an array's header, in stored values
 
 
 def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
@@ -31,59 +32,78 @@ def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
     require(not body.sparse_initializer, "sparse initializers are not supported")
     at_most(max(len(body.node), len(body.initializer), len(body.input), len(body.output)), limits.NODES, "nodes")
 
-    graph, values = Graph(), _Values()
+    state = _State(opset, folder)
     for tensor in body.initializer:
-        values.define(tensor.name, tensors.stored(tensor, folder))
-    for name, shape in input_shapes(body):
-        values.define(name, graph.input(shape))
-    steps: dict[str, gates.Step] = {}
-    dropped = trailing_softmaxes(body) if logits else set()
+        state.define(tensor.name, tensors.stored(tensor, folder))
+    for name, shape, dtype in graph_inputs(body):
+        state.define(name, state.graph.input(shape), dtype)
+    dropped = _trailing_softmaxes(body) if logits else set()
     for k, proto in enumerate(body.node):
         label = f"node {proto.name[:80] or k!r} ({proto.op_type[:40]})"
         try:
-            require(proto.domain in _DOMAINS, f"operators of the domain {proto.domain[:40]!r} are not supported")
-            node = Node(proto, [values.look_up(name) if name else None for name in proto.input], opset, graph, folder)
-            if k in dropped:
-                node.operator, _ = "Identity", node.get("axis", "i", None)
             with np.errstate(all="ignore"):
-                step = gates.step_of(node, list(proto.input))
-                if step is not None:
-                    steps[proto.output[0]] = step
-                results = [_gated(node, step, steps, values, label)] if step and _curved(node) else _run(node)
-            for name, result in zip(proto.output, results, strict=False):  # further outputs stay undefined
-                values.define(name, result)
+                state.visit(proto, label, k in dropped)
         except MALFORMED as error:
             raise InputError(f"{label}: {error}") from None
-    return graph.network(_readable([values.look_up(output.name) for output in body.output]) or [np.zeros(0)])
+    require(body.output, "the model has no outputs")
+    return state.graph.network(_readable([state.look_up(output.name) for output in body.output]))
 
 
-class _Values:
-    def __init__(self) -> None:
-        self.tensors: dict[str, Any] = {}
-        self.size = 0
+class _State:
+    """The values so far, by name. Tensor k of a sequence has the name (sequence, k), and the sequence has none."""
 
-    def define(self, name: str, tensor: Any) -> None:
-        require(not name or name not in self.tensors, f"the value {name[:80]!r} is defined twice")
-        self.tensors[name] = tensor
-        self.size += tensor.size
+    def __init__(self, opset: int, folder: Path) -> None:
+        self.opset, self.folder, self.graph, self.size = opset, folder, Graph(), 0
+        self.values: dict[Any, Any] = {}
+        self.types: dict[Any, Any] = {}  # as the file has them; only casts need these
+        self.steps: dict[str, gates.Step] = {}
+
+    def define(self, name: Any, tensor: Any, dtype: Any = None) -> None:
+        require(not name or name not in self.values, f"the value {name[:80]!r} is defined twice")
+        computed = gates.varies(tensor) or tensor.dtype == object
+        self.values[name], self.types[name] = tensor, dtype if computed else tensor.dtype
+        self.size += tensor.size * (_COST if not gates.varies(tensor) and computed else 1) + _COST
         at_most(self.size, 2 * limits.ENTRIES, "values in all its tensors")
 
-    def look_up(self, name: str) -> Any:
+    def look_up(self, name: Any) -> Any:
         cause = "the graph is cyclic or unsorted, or uses an output that is not supported"
-        require(name and name in self.tensors, f"the value {name[:80]!r} is not defined before its use: {cause}")
-        return self.tensors[name]
+        require(name and name in self.values, f"the value {name[:80]!r} is not defined before its use: {cause}")
+        return self.values[name]
+
+    def visit(self, proto: Any, label: str, dropped: bool) -> None:
+        require(proto.domain in _DOMAINS, f"operators of the domain {proto.domain[:40]!r} are not supported")
+        require(proto.output, "it has no output")
+        names, outputs, kind = list(proto.input), list(proto.output), "Identity" if dropped else proto.op_type
+        if kind == "SequenceAt":
+            require(len(names) == 2, "it needs two inputs")
+            (index,) = integers(*_readable([self.look_up(names[1])]))
+            names, kind = [(names[0], index)], "Identity"
+        operands = [self.look_up(name) if name else None for name in names]
+        node = Node(
+            proto, kind, operands, [self.types.get(name) for name in names], self.opset, self.graph, self.folder
+        )
+        if dropped:
+            node.get("axis", "i", None)
+        if step := gates.step_of(node, names):
+            self.steps[outputs[0]] = step
+        if step and _curved(node):
+            unread = [x.label for x in operands if isinstance(x, gates.Unread)]
+            found = gates.recognise(self.graph, step, self.steps, self.values)
+            results: list[Any] = [
+                gates.Unread([*unread, label][0], max(x.ndim for x in operands)) if found is None else found
+            ]
+        else:
+            results = _run(node)
+        if kind == "SplitToSequence":
+            outputs = [(outputs[0], k) for k in range(len(results))]
+        for name, result in zip(outputs, results, strict=False):  # further outputs stay undefined
+            self.define(name, result, node.dtype)
 
 
 def _curved(node: Node) -> bool:
     """Whether the node can be read only as a part of GELU or SiLU."""
     product = node.operator == "Mul" and all(map(gates.varies, node.operands))
     return product or node.operator in ("Erf", "Pow") or any(isinstance(x, gates.Unread) for x in node.operands)
-
-
-def _gated(node: Node, step: gates.Step, steps: dict[str, gates.Step], values: _Values, label: str) -> Any:
-    unread = [x.label for x in node.operands if isinstance(x, gates.Unread)]
-    result = gates.recognise(node.graph, step, steps, values.tensors)
-    return gates.Unread([*unread, label][0], max(x.ndim for x in node.operands)) if result is None else result
 
 
 def _readable(operands: list[Any]) -> list[Any]:
@@ -95,6 +115,8 @@ def _readable(operands: list[Any]) -> list[Any]:
 
 def _run(node: Node) -> list[Array]:
     given = _readable([x for x in node.operands if x is not None])
+    hint = "PyTorch's Softplus exports this for its threshold, at which the function jumps"
+    require(node.operator != "Greater", f"the operator is not supported ({hint})")
     require(node.operator in OPERATORS and node.opset >= OPERATORS[node.operator][1], "the operator is not supported")
     result = OPERATORS[node.operator][0](node)
     require(
@@ -110,7 +132,7 @@ def _run(node: Node) -> list[Array]:
     return results
 
 
-def input_shapes(body: Any) -> list[tuple[str, list[int]]]:
+def graph_inputs(body: Any) -> list[tuple[str, list[int], Any]]:
     """The inputs that are not initializers. A first axis of unknown length is the batch, and gets the length 1."""
     constants, result = {tensor.name for tensor in body.initializer}, []
     for value in (value for value in body.input if value.name not in constants):
@@ -119,11 +141,11 @@ def input_shapes(body: Any) -> list[tuple[str, list[int]]]:
         require(kind.HasField("shape") and len(kind.shape.dim) <= 32, f"{name} has no shape")
         sizes = [dimension.dim_value for dimension in kind.shape.dim]
         require(min(sizes[1:], default=1) > 0, f"{name} has an axis of unknown length beside the batch")
-        result.append((value.name, [max(size, 1) for size in sizes]))
+        result.append((value.name, [max(size, 1) for size in sizes], np.dtype(tensors.FLOATS[kind.elem_type])))
     return result
 
 
-def trailing_softmaxes(body: Any) -> set[int]:
+def _trailing_softmaxes(body: Any) -> set[int]:
     """The nodes whose softmax goes to an output, at most reshaped, and nowhere else."""
     uses = Counter([*(name for node in body.node for name in node.input), *(output.name for output in body.output)])
     trailing, found = {output.name for output in body.output}, set()

@@ -16,8 +16,11 @@ _FIELDS = {"f": 1, "i": 2, "s": 3, "t": 4, "floats": 6, "ints": 7}  # AttributeP
 
 
 class Node:
-    def __init__(self, proto: Any, operands: list[Any], opset: int, graph: Graph, folder: Path) -> None:
-        self.operator: str = proto.op_type
+    def __init__(
+        self, proto: Any, operator: str, operands: list[Any], types: list[Any], opset: int, graph: Graph, folder: Path
+    ) -> None:
+        self.operator, self.types = operator, types
+        self.dtype = types[0] if types else None  # of the result
         self.operands, self.opset, self.graph, self.folder = operands, opset, graph, folder
         self.outputs = len(proto.output)
         self.unread = {attribute.name: attribute for attribute in proto.attribute}

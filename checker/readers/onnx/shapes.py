@@ -15,7 +15,7 @@ from checker.readers import limits
 from checker.readers.graph import broadcast, exact, is_variable
 from checker.readers.limits import at_most, require
 from checker.readers.onnx.node import Node, integers, operator
-from checker.readers.onnx.tensors import FLOATS, TYPES, type_name
+from checker.readers.onnx.tensors import TYPES, type_name
 
 
 def _room(*shape: int) -> None:
@@ -67,16 +67,21 @@ def dropout(node: Node) -> Array:
     return x
 
 
+@operator("CastLike", since=15)
 @operator("Cast")
 def cast(node: Node) -> Array:
     node.flag("saturate", 1, since=19), node.get("round_mode", "s", None, since=24)  # these concern float8 alone
-    (x,), code = node.inputs(1), node.get("to", "i")
-    computed = x.dtype.kind in "VO"
-    if code not in (FLOATS if computed else TYPES):
-        raise InputError(f"a cast of these values to {type_name(code)} is not supported")
-    if computed:
+    if node.operator == "CastLike":
+        (x, _), node.dtype = node.inputs(2), node.types[1]
+    else:
+        (x,), code = node.inputs(1), node.get("to", "i")
+        if code not in TYPES:
+            raise InputError(f"a cast to {type_name(code)} is not supported")
+        node.dtype = np.dtype(TYPES[code])
+    if x.dtype.kind in "VO":
+        require(node.dtype.kind == "f", f"a cast of computed values to {node.dtype} is not supported")
         return x  # the model computes in real numbers
-    result = x.astype(TYPES[code])
+    result = x.astype(node.dtype)
     require(result.dtype.kind in "fb" or (result == np.trunc(x)).all(), "a constant does not fit its new type")
     return result
 
@@ -138,6 +143,17 @@ def split(node: Node) -> list[Array]:
         sizes = [step] * (parts - 1) + [length - step * (parts - 1)]
     require(len(sizes) == parts and min(sizes) >= 0 and sum(sizes) == length, "its parts do not fit")
     return np.split(x, np.cumsum(sizes)[:-1], axis)
+
+
+@operator("SplitToSequence", since=11)
+def split_to_sequence(node: Node) -> list[Array]:
+    (x, given), axis, keep = node.inputs(1, 1), node.get("axis", "i", 0), node.flag("keepdims", 1)
+    sizes, length = integers(given) or [1], x.shape[axis]
+    at_most(length, limits.NODES, "tensors in a sequence")
+    listed = given is not None and given.ndim
+    require(min(sizes) > 0 and (not listed or sum(sizes) == length), "its parts do not fit")
+    parts = np.split(x, np.cumsum(sizes)[:-1] if listed else np.arange(sizes[0], length, sizes[0]), axis)
+    return parts if keep or given is not None else [part.squeeze(axis) for part in parts]
 
 
 @operator("Slice")
