@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,12 +28,16 @@ AUTO_SECONDS = 60
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """`claim` is what the checker accepted `certificate` for. `verdict` answers `at_most`, if that was given."""
+    """`claim` is what the checker accepted `certificate` for. `verdict` answers `at_most`, if that was given.
+
+    A model that was given as a Python object became a file: `model` is its name, and `model_bytes` its content.
+    """
 
     claim: Claim
     certificate: dict[str, Any]
     network: Network
     model: str
+    model_bytes: bytes | None
     method: str
     verdict: thresholds.Verdict | None
     draft: dict[str, Any] | None
@@ -54,7 +59,7 @@ class Result:
         return None if points is None else (tuple(map(Fraction, points["x"])), tuple(map(Fraction, points["y"])))
 
     def save(self, path: Location | None = None) -> Path:
-        """Write the certificate, atomically. Under the default name, an earlier and tighter one is kept."""
+        """Write the certificate, and beside it any `model_bytes`. The default name keeps an earlier, tighter one."""
         return self.keep_tighter()[0] if path is None else self._write(self.certificate, Path(path))
 
     def keep_tighter(self, folder: Location = ".") -> tuple[Path, Claim]:
@@ -69,14 +74,18 @@ class Result:
                     both = Claim(claim.question, self.lower, claim.upper)
                     earlier |= {"claim": both.to_json(), "witness": self.certificate["witness"]}
                 claim = formats.examine(earlier, self.network).claim
-                return self._write(earlier, path) if steeper else path, claim
+                return self._write(earlier if steeper else None, path), claim
         except (InputError, Rejected):
             pass  # there is none, or it proves nothing
         return self._write(self.certificate, path), self.claim
 
-    def _write(self, certificate: dict[str, Any], path: Path) -> Path:
-        document.require_writable(path, self.model)
-        document.save(certificate, path)
+    def _write(self, certificate: dict[str, Any] | None, path: Path) -> Path:
+        model = self.model if self.model_bytes is None else path.parent / self.model
+        document.require_writable(path, model)
+        if self.model_bytes is not None:
+            document.write_bytes(self.model_bytes, model)
+        if certificate is not None:
+            document.save(certificate, path)
         return path
 
     def words(self) -> list[tuple[str, str]]:
@@ -103,6 +112,7 @@ def bound(
     order: int | None = None,
     sparse_order: int | None = None,
     draft: bool = False,
+    example: Any = None,
     started: float | None = None,
     interrupt: Event | None = None,
     report: Callable[[str], None] = lambda _: None,
@@ -110,16 +120,19 @@ def bound(
 ) -> Result:
     """Bound a model's Lipschitz constant from both sides. The options are those of `lipcert bound`.
 
-    `time_limit` counts from `started`, on the clock of time.monotonic; by default that is now. Setting `interrupt`
-    ends the search, and the best result so far is checked and returned. `report` is told what the search is doing.
-    Raises InputError or SolverError.
+    `model` is a path, a scikit-learn MLP, a list of (weight, bias) pairs, or a torch.nn.Module, for which `example`
+    is an input. `time_limit` counts from `started`, on the clock of time.monotonic; by default that is now.
+    Setting `interrupt` ends the search, and the best result so far is checked and returned. `report` is told what
+    the search is doing. Raises InputError or SolverError.
     """
     started = time.monotonic() if started is None else started
     method, solver = str(method).lower(), str(solver).lower()
     deadline = started + _seconds(time_limit, method)
     threshold = None if at_most is None else numbers.non_negative(at_most, "--at-most")
     report("reading the model")
-    network = formats.read(model, options)
+    network, name, model_bytes = _read(model, options, example)
+    if model_bytes is not None:
+        options["activation"] = None  # that file names its activations
     question = questions.ask(network, **options)
     settings = Settings(
         method=method,
@@ -128,7 +141,7 @@ def bound(
         gap=numbers.non_negative(gap, "--gap"),
         at_most=threshold,
         witness=None if witness is None else questions.witness(witness, network.inputs),
-        resume=None if resume is None else formats.loaded(resume.certificate if isinstance(resume, Result) else resume),
+        resume=None if resume is None else _earlier(resume),
         order=None if order is None else numbers.whole(order, "--order"),
         sparse_order=None if sparse_order is None else numbers.whole(sparse_order, "--sparse-order"),
         draft=draft,
@@ -141,13 +154,32 @@ def bound(
         claim=outcome.claim,
         certificate=outcome.certificate,
         network=network,
-        model=os.fspath(model) if isinstance(model, str | os.PathLike) else "network",
+        model=name,
+        model_bytes=model_bytes,
         method=outcome.method,
         verdict=None if threshold is None else thresholds.judge(outcome.claim, points, network, question, threshold),
         draft=outcome.draft,
         solve_seconds=outcome.solve_seconds,
         check_seconds=outcome.check_seconds,
     )
+
+
+def _read(model: Any, options: questions.Options, example: Any) -> tuple[Network, str, bytes | None]:
+    if isinstance(model, str | os.PathLike | Network):
+        return formats.read(model, options), "network" if isinstance(model, Network) else os.fspath(model), None
+    from certify.sources import model_file
+
+    activation, logits = questions.reading(options)
+    with tempfile.TemporaryDirectory() as folder:
+        file = model_file(model, folder, activation, example)
+        return formats.read(file, {"logits": logits}), file.name, file.read_bytes()
+
+
+def _earlier(resume: Any) -> dict[str, Any]:
+    try:
+        return formats.loaded(resume.certificate if isinstance(resume, Result) else resume)
+    except Rejected as rejection:
+        raise InputError(f"--resume needs a certificate: {rejection}") from None
 
 
 def _seconds(time_limit: Any, method: str) -> float:

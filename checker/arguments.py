@@ -55,8 +55,12 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-def add_claim_options(parser: argparse.ArgumentParser, names: Sequence[str] = tuple(CLAIM_OPTIONS)) -> None:
-    group = parser.add_argument_group("the claim (default: all outputs, on all of R^n)")
+def add_claim_options(
+    parser: argparse.ArgumentParser,
+    names: Sequence[str] = tuple(CLAIM_OPTIONS),
+    title: str = "the claim (default: all outputs, on all of R^n)",
+) -> None:
+    group = parser.add_argument_group(title)
     for name in names:
         settings: dict[str, Any] = {"action": _Once, **CLAIM_OPTIONS[name]}
         group.add_argument("--" + name.replace("_", "-"), **settings)

@@ -69,7 +69,7 @@ def in_words(claim: Claim, network: Network, model: object) -> list[tuple[str, s
         ("Input norm", NORM_NAMES[question.norm] + weighted),
         ("Output norm", NORM_NAMES[question.output_norm]),
         ("Upper bound", f"{above(claim.upper)}  (no slope in the domain is steeper, in real arithmetic)"),
-        ("Lower bound", below(claim.lower) + ("  (two points attain it)" if claim.lower else "")),
+        ("Lower bound", below(claim.lower) + ("  (two points have at least this slope)" if claim.lower else "")),
     ]
 
 

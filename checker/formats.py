@@ -57,10 +57,8 @@ def described(claim: Claim, network: Network, model: Any) -> Checked:
 def read(model: Any, options: questions.Options) -> Network:
     """The model, read as the options say."""
     activation, logits = questions.reading(options)
-    if isinstance(model, Network):
-        return model
-    if not isinstance(model, str | os.PathLike):
-        raise InputError("this certificate is about a model: give the model's file")
+    if model is None:
+        raise InputError("this certificate is about a model: give the model's file too")
     from checker.readers import read_model
 
     return read_model(model, activation, logits)
@@ -72,6 +70,8 @@ def network_for(certificate: dict[str, Any], model: Any) -> Network:
     activation, logits = claim.get("activation"), fields.boolean(claim.get("logits"), "logits")
     if activation is not None:
         fields.text(activation, "the activation")
+    if isinstance(model, Network):
+        return model
     try:
         return read(model, {"activation": activation, "logits": logits})
     except InputError as error:

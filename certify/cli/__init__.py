@@ -8,12 +8,13 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from certify.cli import bound, demo
+from certify.cli import bound, demo, inspect
 from checker.arguments import Parser, guarded
 from checker.errors import InputError
 
 COMMANDS = [
     bound,
+    inspect,
     demo,
 ]
 

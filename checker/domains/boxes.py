@@ -78,8 +78,10 @@ def _read(source: Any, what: str, inputs: int) -> list[Ends]:
     if len(pairs) != inputs:
         raise InputError(f"{what} has {len(pairs)} intervals, but the model has {inputs} inputs")
     for i, (low, high) in enumerate(pairs):
-        if low > high or low == math.inf or high == -math.inf:
-            raise InputError(f"{what} is empty: the lower end of input {i} is above every number up to its upper end")
+        if low == math.inf or high == -math.inf:
+            raise InputError(f"{what} is empty: input {i} starts at inf or ends at -inf")
+        if low > high:
+            raise InputError(f"{what} is empty: the lower end of input {i} is above its upper end")
     return [tuple((low, high) for low, high in pairs)]
 
 
