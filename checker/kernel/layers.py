@@ -115,11 +115,11 @@ def _dense(link: Link, form: Integers, charge: Integers, numbers: Any, shift: in
     uncertain = np.flatnonzero(gap.data > 0) if form.data.ndim == 2 else np.zeros(0, np.intp)
     multipliers = _numbers(numbers, "the multipliers of a dense step", len(uncertain), 0)
     fields.require(order + len(uncertain) <= MAX_ORDER, f"a layer's block has order above {MAX_ORDER}")
-    weight = link.weight.dense
     if form.data.ndim == 1:  # hᵀGh grows with each |h_j|, so the steepest slopes are the worst
-        corner = (weight * (link.steepest * link.steepest * form)) @ weight.T
+        corner = _gram(link.weight, link.steepest * link.steepest * form)
         cross, inner = Integers.zeros(order, 0), Integers.zeros(0, 0)
     else:
+        weight = link.weight.dense
         steady = weight * link.least
         carried = steady @ form
         corner = carried @ steady.T
@@ -131,6 +131,21 @@ def _dense(link: Link, form: Integers, charge: Integers, numbers: Any, shift: in
     block = Integers.join([Integers.join([inner, cross.T], 1), Integers.join([cross, (after << shift) - corner], 1)])
     require_psd(block, advice, "a layer's block")  # in -d and g
     return after
+
+
+def _gram(weight: Sparse, middle: Integers) -> Integers:
+    """weight @ diag(middle) @ weightᵀ; for a convolution, as a sum over the pairs of entries that share a column."""
+    order, width = weight.shape
+    sizes = np.bincount(weight.columns, minlength=width)
+    counts = sizes[weight.columns]
+    if counts.sum() > 2 * order * (order + width):
+        return (weight.dense * middle) @ weight.dense.T
+    first = np.repeat(np.arange(len(counts)), counts)
+    second = np.arange(len(first)) + np.repeat(np.cumsum(sizes)[weight.columns] - np.cumsum(counts), counts)
+    places = weight.rows[first] * order + weight.T.columns[second]
+    by_place = np.argsort(places, kind="stable")
+    terms = (weight.values * middle[weight.columns])[first[by_place]] * weight.T.values[second[by_place]]
+    return terms.sum_by(places[by_place], order * order).reshape(order, order)
 
 
 def _numbers(value: Any, what: str, length: int, least: int) -> Integers:
