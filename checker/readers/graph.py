@@ -217,7 +217,10 @@ class Graph:
         gaps = exponents - lowest[groups]
         if gaps.max(initial=0) >= 63 or abs(lowest).max(initial=0) > limits.BITS:
             return None
-        sums = mantissas[first] if len(keys) == len(rows) else mantissas.scaled(gaps).sum_by(groups, len(keys))
+        order = np.argsort(groups, kind="stable")
+        sums = mantissas[order]
+        if len(keys) < len(rows):
+            sums = sums.scaled(gaps[order]).sum_by(groups[order], len(keys))
         if sums.measure().bound >= WORD:
             return None
         entries = entries[first]
