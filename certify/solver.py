@@ -50,3 +50,12 @@ class Solver(Protocol):
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         """Ever tighter proofs, until convergence, `budget.enough` or the deadline. The check comes after that."""
+
+
+def joined(head: dict[str, Any], cases: list[Proof]) -> Proof:
+    """The proof whose root is the inner node `head`. It keeps the moments of its loosest case."""
+    worst, head = max(cases, key=lambda proof: proof.bound), head | {"cases": len(cases)}
+    nodes = [head, *(node for proof in cases for node in proof.nodes)]
+    drafted = any(proof.draft for proof in cases)
+    draft = [head, *(node for proof in cases for node in proof.draft or proof.nodes)] if drafted else None
+    return Proof(worst.bound, nodes, sum(proof.check_seconds for proof in cases), draft, worst.moments)

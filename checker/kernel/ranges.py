@@ -183,6 +183,7 @@ def _activate(problem: Problem, stage: Stage, old: Regions) -> tuple[Regions, _P
             chord = ((hull.a[-1] - hull.a[0]) << bits) // (hull.z[-1] - hull.z[0]).maximum(1)
             groups, hulls, above, below = [*groups, at], [*hulls, hull], [*above, chord], [*below, chord]
 
+    most = most.maximum(least)  # they can cross only in an empty region
     place = np.zeros(curved.shape, np.intp)
     place[tuple(np.concatenate(groups, 1))] = np.arange(int(curved.sum()))
     corners = np.arange(max(len(hull.z) for hull in hulls))  # a hull with fewer corners repeats some

@@ -1,0 +1,14 @@
+"""How much memory a solver may plan to use."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def available_megabytes() -> float:
+    import psutil
+
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    return min(psutil.virtual_memory().available, int(limit) if limit.isdigit() else 1 << 62) / 1e6

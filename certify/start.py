@@ -1,0 +1,47 @@
+"""A problem with its root case, and what it cost to set them up: the check pays that again."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.arithmetic import FAST_BITS, FINE_BITS, with_arithmetic
+from certify.enclosure import product_seconds
+from certify.record import Candidate
+from certify.solver import Proof
+from checker.kernel.cases import Case
+from checker.kernel.problem import Problem
+from checker.kernel.ranges import root
+
+
+class Start(NamedTuple):
+    problem: Problem
+    case: Case
+    seconds: float
+
+    @staticmethod
+    def of(problem: Problem) -> Start:
+        started = time.monotonic()
+        region = root(problem)
+        return Start(problem, Case(problem.goal, region), time.monotonic() - started)
+
+    def candidate(self, proof: Proof, method: str) -> Candidate:
+        return Candidate.of(self.problem, replace(proof, check_seconds=proof.check_seconds + self.seconds), method)
+
+    def sharpened(self, seconds: float) -> Start:
+        """With linear ranges if they fit the time, and with many bits if these cost next to nothing."""
+        for bits, allowed in (FINE_BITS, min(seconds, 0.02)), (self.problem.bits, seconds):
+            if self.setup_seconds(bits) <= allowed:
+                return Start.of(with_arithmetic(self.problem, bits=bits, ranges="linear"))
+        return self
+
+    def setup_seconds(self, bits: int) -> float:
+        """At most what a start with linear ranges would cost, given the units that are uncertain in this one."""
+        problem, region = self.problem, self.case.region
+        curved = (region.least.data[0] < region.most.data[0]) & problem.ranged
+        counts, times = np.array([curved[stage.units].sum() for stage in problem.stages]), product_seconds(problem, bits)
+        entries = sum(len(stage.layer.weight.rows) for stage in problem.stages)
+        return float(2 * counts @ (np.cumsum(times) - times)) + entries * (1e-6 if bits > FAST_BITS else 5e-8)

@@ -1,0 +1,1 @@
+"""Case trees: splits on inputs, on phases and on directions, and the hints that narrow their ranges."""

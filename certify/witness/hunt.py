@@ -1,0 +1,135 @@
+"""The anytime search: it keeps the steepest probes so far, and takes hints from the searches for a proof."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from fractions import Fraction
+
+import numpy as np
+
+from certify.budget import Budget
+from certify.witness import patterns
+from certify.witness.ascent import ascend
+from certify.witness.exact import NO_WITNESS, Witness, measured, pair
+from certify.witness.landscape import Landscape, Probes, align
+from checker.errors import Rejected
+from checker.floats import image
+from checker.kernel.integers import Array
+from checker.kernel.problem import Problem
+from checker.kernel.ranges import Regions
+
+KEPT = 32
+
+
+class Hunt:
+    """`witness` is exact. It trails the floating-point probes until `settle` is called."""
+
+    def __init__(self, problem: Problem, region: Regions, witness: Witness = NO_WITNESS) -> None:
+        self.problem, self.witness, self.landscape = problem, witness, Landscape(problem)
+        self.narrow(problem, region)
+        self.batch = int(np.clip(2e7 // self.landscape.work, 4, 256))
+        self.rounds, self.settle_seconds = 0, 0.0
+        self.elite: Probes | None = None
+        self._pattern: patterns.Pattern | None = None
+        self._settled = 0.0
+
+    @property
+    def estimate(self) -> float:
+        """The best slope so far, in the units of the rescaled problem."""
+        found = self._pattern.value if self._pattern else self.elite.value[0] if self.elite else 0.0
+        return max(float(self.witness.lower / self.problem.unit), float(found))
+
+    def narrow(self, problem: Problem, region: Regions) -> None:
+        """Take the slopes' ranges from a root region, in any arithmetic with the same exponents."""
+        self.least, self.most = image(region.least[0], problem.bits), image(region.most[0], problem.bits)
+
+    def adopt(self, witness: Witness) -> None:
+        self.witness = max(self.witness, witness, key=lambda witness: witness.lower)
+
+    def sample(self, count: int, budget: Budget) -> None:
+        for start in range(0, count, 8 * self.batch):
+            if start and budget.expired():
+                break
+            self.offer(self.landscape.sample(min(count - start, 8 * self.batch)))
+
+    def offer(self, points: Array) -> None:
+        if self.problem.dimension and len(points):
+            self._keep(self.landscape.probe(self.landscape.clip(points)))
+
+    def step(self, budget: Budget) -> None:
+        """One round: fresh starts, and then the neighbourhood of the best."""
+        landscape, random = self.landscape, self.landscape.random
+        if not self.problem.dimension:
+            return
+        self.rounds += 1
+        if not self.problem.network.has_biases:
+            t = align(random.normal(size=(self.batch, self.problem.dimension)), landscape.norm)
+            self._follow(t, random.uniform(self.least, self.most, (len(t), len(self.least))), budget)
+            return
+        fresh = landscape.probe(landscape.sample(8 * self.batch))
+        self._keep(fresh)
+        steps = min(20 * self.rounds, 150)
+        starts = fresh.best(self.batch // 2).joined(fresh.take(np.s_[: self.batch // 2]))
+        elite = self._keep(ascend(landscape, starts, steps, 1.0, budget))
+        starts = elite.take(random.integers(len(elite.value), size=self.batch // 2))
+        elite = self._keep(ascend(landscape, starts, steps // 2, 10 ** random.uniform(-2, -0.3), budget))
+        for _ in range(steps // 10):
+            if budget.expired():
+                break
+            near = elite.take((random.random(2 * self.batch) ** 3 * len(elite.value)).astype(int))
+            noise = random.normal(size=near.x.shape) * 10 ** random.uniform(-4, -0.5, (len(near.x), 1))
+            elite = self._keep(landscape.probe(landscape.clip(near.x + noise * landscape.width), near.y, 1))
+
+    def round_moments(self, moments: dict[str, Array], budget: Budget) -> None:
+        """Cut the relaxation's vectors by random hyperplanes, as Goemans and Williamson do."""
+        landscape, problem, one = self.landscape, self.problem, moments["1"]
+        planes = landscape.random.normal(size=(len(one), 8 * self.batch))
+        planes *= np.sign(one @ planes)
+
+        def sides(kind: str, count: int) -> Array:
+            return (np.array([moments.get(f"{kind}{j}", 0 * one) for j in range(count)]) @ planes).T
+
+        t = align(sides("t", problem.dimension), landscape.norm)
+        slopes = (self.least + self.most + (self.most - self.least) * np.sign(sides("s", problem.size))) / 2
+        self._follow(t, slopes, budget)
+        if any(name[0] == "x" for name in moments):
+            bounded = np.isfinite(landscape.high - landscape.low)
+            points = np.where(bounded, landscape.low, 0) + landscape.width * (sides("x", len(bounded)) + bounded) / 2
+            starts = landscape.probe(landscape.clip(points)).best(self.batch)
+            self._keep(ascend(landscape, starts, 60, 0.3, budget))
+
+    def _follow(self, t: Array, slopes: Array, budget: Budget) -> None:
+        pattern = patterns.climb(self.landscape, self.least, self.most, t, slopes)
+        if pattern.value <= self.estimate:
+            return
+        if not self.problem.network.has_biases:
+            self._pattern = pattern
+        elif (point := patterns.realise(self.landscape, pattern, budget)) is not None:
+            start = self.landscape.probe(np.repeat(point, self.batch // 2, 0))
+            self._keep(ascend(self.landscape, start, 30, 0.03, budget))
+
+    def _keep(self, probes: Probes) -> Probes:
+        self.elite = (self.elite.joined(probes) if self.elite else probes).best(KEPT)
+        return self.elite
+
+    def settle(self) -> Fraction:
+        """Evaluate the best probes exactly. One that sits on a kink may prove worthless, and is dropped."""
+        started, problem, landscape = time.monotonic(), self.problem, self.landscape
+        if self._pattern and self._pattern.value > self._settled:
+            self._settled, biases = self._pattern.value, patterns.biases_for(landscape, self._pattern)
+            self._try(np.zeros(problem.inputs.stop), self._pattern.t, biases)
+        while self.elite and self.elite.value[0] > float(self.witness.lower / problem.unit) * (1 + 1e-6):
+            best = landscape.probe(self.elite.x[:1], self.elite.y[:1], 30)
+            if self._try(best.x[0], best.t[0]) >= self.elite.value[0] * (1 - 1e-6):
+                break
+            self.elite = self.elite.take(np.s_[1:]) if len(self.elite.value) > 1 else None
+        self.settle_seconds = max(self.settle_seconds, time.monotonic() - started)
+        return self.witness.lower
+
+    def _try(self, x: Array, t: Array, biases: list[Array] | None = None) -> float:
+        with suppress(Rejected):  # in a box of a union that is one point wide, the pair may coincide
+            found = measured(self.problem.network, self.problem.question, pair(self.problem, x, t, biases))
+            self.adopt(found)
+            return float(found.lower / self.problem.unit)
+        return 0.0

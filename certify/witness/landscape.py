@@ -1,0 +1,111 @@
+"""The local slope of a rescaled problem as a function of the point, in floating point and in batches."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.floating import FloatLayer, Pass, forward, operator_image
+from checker.kernel.integers import Array
+from checker.kernel.problem import Problem
+
+DUAL = {"inf": "1", "2": "2", "1": "inf"}
+ORDER = {"inf": np.inf, "2": 2, "1": 1}
+
+
+class Probes(NamedTuple):
+    """Row by row: at point x, the direction t and the output covector y give the slope `value`."""
+
+    value: Array
+    x: Array
+    t: Array
+    y: Array
+
+    def take(self, rows: Array | slice) -> Probes:
+        return Probes(*(part[rows] for part in self))
+
+    def best(self, count: int) -> Probes:
+        """The steepest, with one of each value: points of one linear piece are alike."""
+        _, first = np.unique(-self.value.astype(np.float32), return_index=True)
+        return self.take(first[:count])
+
+    def joined(self, other: Probes) -> Probes:
+        return Probes(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+def align(vectors: Array, norm: str) -> Array:
+    """For each row g, the v with ||v|| = 1 that makes g·v largest."""
+    if norm == "inf":
+        return np.where(vectors < 0, -1.0, 1.0)
+    if norm == "2":
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.where(lengths > 0, vectors / np.where(lengths > 0, lengths, 1), vectors.shape[1] ** -0.5)
+    return (np.arange(vectors.shape[1]) == abs(vectors).argmax(1)[:, None]) * align(vectors, "inf")
+
+
+class Landscape:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.random = problem, np.random.default_rng(0)
+        self.norm, self.output_norm = problem.question.norm, problem.question.output_norm
+        self.layers = [FloatLayer.of(stage.layer) for stage in problem.stages]
+        self.directions = operator_image(problem.directions)
+        self.outputs = len(self.layers[-1].bias)
+        self.work = sum(len(stage.layer.weight.rows) for stage in problem.stages) + 30 * problem.size
+
+        factors = np.ldexp(1.0, [-e for e in problem.arithmetic["units"][: problem.inputs.stop]])
+        boxes = problem.question.union or [problem.question.intervals(problem.inputs.stop)]
+        ends = [[(-np.inf if lo is None else lo, np.inf if hi is None else hi) for lo, hi in box] for box in boxes]
+        self.lows, self.highs = (np.array(ends, float) * factors[:, None]).transpose(2, 0, 1)
+        self.low, self.high = self.lows.min(0), self.highs.max(0)
+        self.width = np.where(np.isfinite(self.high - self.low), self.high - self.low, 8.0)
+
+    def clip(self, points: Array) -> Array:
+        """The nearest points of the domain."""
+        if len(self.lows) == 1:
+            return np.clip(points, self.low, self.high)
+        moved = np.clip(points[:, None], self.lows, self.highs)
+        distances = (abs(moved - points[:, None]) / np.maximum(self.width, 1e-300)).sum(2)
+        return moved[np.arange(len(points)), distances.argmin(1)]
+
+    def sample(self, count: int) -> Array:
+        """Uniform in the box, some pushed to its faces. Unbounded inputs are drawn at many scales."""
+        random, shape = self.random, (count, len(self.low))
+        part = random.integers(len(self.lows), size=count)
+        low, high = self.lows[part], self.highs[part]
+        bounded = np.isfinite(high - low)
+        stretch = np.where(random.random((count, 1)) < 0.7, 1.0, 3.0)
+        share = np.clip(0.5 + stretch * (random.random(shape) - 0.5), 0, 1)
+        inside = np.where(bounded, low, 0) + share * np.where(bounded, high - low, 0)
+        noise = random.normal(size=shape) * 10 ** random.uniform(-2, 2, (count, 1))
+        beyond = np.where(np.isfinite(low), low + abs(noise), np.where(np.isfinite(high), high - abs(noise), noise))
+        return np.where(bounded, inside, beyond)
+
+    def push(self, slopes: list[Array], t: Array) -> list[Array]:
+        """Each layer's incoming tangents; the last are the outputs'."""
+        tangents, result = (self.directions @ t.T).T, []
+        for layer, slope in zip(self.layers, slopes, strict=True):
+            result.append((layer.weight @ tangents.T).T)
+            tangents = result[-1] * slope
+        return result
+
+    def pull(self, slopes: list[Array], y: Array) -> tuple[Array, list[Array]]:
+        """The gradient of y·outputs in the directions, and in each layer's outputs."""
+        gradients = [y]
+        for layer, slope in zip(reversed(self.layers), reversed(slopes), strict=True):
+            gradients.append((layer.weight.T @ (gradients[-1] * slope).T).T)
+        return (self.directions.T @ gradients.pop().T).T, gradients[::-1]
+
+    def covectors(self, count: int) -> Array:
+        return align(self.random.normal(size=(count, self.outputs)), DUAL[self.output_norm])
+
+    def probe(self, points: Array, y: Array | None = None, rounds: int = 2, at: Pass | None = None) -> Probes:
+        """Align t and y with each other in turn, which is the power method for any pair of norms."""
+        slopes = (at or forward(self.layers, points)).slopes
+        y = self.covectors(len(points)) if y is None else y
+        gradient, _ = self.pull(slopes, y)
+        for _ in range(rounds if self.outputs > 1 else 0):
+            y = align(self.push(slopes, align(gradient, self.norm))[-1], DUAL[self.output_norm])
+            gradient, _ = self.pull(slopes, y)
+        t = align(gradient, self.norm)
+        return Probes(np.nan_to_num((gradient * t).sum(1), posinf=0), points, t, y)
