@@ -80,10 +80,11 @@ def _run(argv: Sequence[str]) -> int:
 def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tuple[dict[str, Any], Checked]:
     """The certificate as it is to be written, and what it proves."""
     from checker import formats
+    from checker.kernel.verify import FORMAT
 
     if not (arguments.round or arguments.seal):
         return certificate, formats.examine(certificate, arguments.model)
-    wanted = formats.DRAFT if arguments.round else formats.FORMAT
+    wanted = formats.DRAFT if arguments.round else FORMAT
     if certificate.get("format") != wanted and certificate.get("format") in (formats.DRAFT, *formats.FORMATS):
         raise InputError(f"{'--round' if arguments.round else '--seal'} needs a file in the format {wanted}")
     network = formats.network_for(certificate, arguments.model)

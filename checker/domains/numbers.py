@@ -72,7 +72,7 @@ def non_negative(value: Any, what: str) -> Fraction:
 
 def whole(value: Any, what: str) -> int:
     if isinstance(value, str) and re.fullmatch(r"\s*[+-]?[0-9]{1,18}\s*", value):
-        return int(value)
+        return int(value.strip())
     try:
         if not isinstance(value, bool):
             return operator.index(value)

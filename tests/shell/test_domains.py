@@ -152,6 +152,11 @@ def test_an_impossible_domain_is_refused_with_its_cause(options, cause):
         domain(**options)
 
 
+def test_a_set_of_indices_may_hold_ranges_repeats_and_any_white_space():
+    """atheris found the last: a separator that counts as space for `re`, but not for `int`."""
+    assert arrays.indices([7, "2-4, 3", "\x1d0"], "--vary", 10, "input") == (0, 2, 3, 4, 7)
+
+
 def test_vnnlib_bounds_count_in_either_order_and_outputs_do_not(tmp_path):
     text = """; a comment (
         (assert (<= (- 0.1) X_0)) (assert (<= X_0 2000)) (assert (>= 1200.5 X_0))
