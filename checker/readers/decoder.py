@@ -11,6 +11,7 @@ import io
 import os
 import subprocess
 import sys
+import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,6 +49,7 @@ def _mat(path: str) -> Items:
 
     if matlab.matfile_version(path, appendmat=False)[0] == 2:
         raise ValueError("it has MATLAB's format 7.3; save it with save(..., '-v7')")
+    warnings.simplefilter("error", np.exceptions.ComplexWarning)  # mat_dtype would drop imaginary parts
     names = "A", "b", "c", "W", "act", "act_fcns", "activation_fcns", "weights", "biases"
     for name, value in matlab.loadmat(path, appendmat=False, mat_dtype=True, variable_names=names).items():
         if name in names and value.dtype == object:

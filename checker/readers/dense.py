@@ -8,6 +8,7 @@ from itertools import count, pairwise, takewhile
 
 import numpy as np
 
+from checker.errors import InputError
 from checker.floats import finite
 from checker.kernel.integers import Array
 from checker.kernel.network import Network
@@ -51,8 +52,11 @@ def _numbers(lines: Iterator[str], size: int, what: str) -> Array:
     require(line, f"the file ends before {what}")
     words = re.split(r"\s*[,;]\s*|\s+", line.strip(",; \t"))
     require(len(words) == size, f"{what} should have the size {size}, but the line has {len(words)} numbers")
-    require(line.isascii() and "_" not in line, f"{what} holds something that is not a number")
-    return finite(np.array([float(word) for word in words]))
+    try:
+        numbers = [float(word) for word in words]
+    except ValueError:
+        raise InputError(f"something in {what} is not a number") from None
+    return finite(np.array(numbers))
 
 
 def _sizes(lines: Iterator[str], size: int, what: str) -> list[int]:

@@ -18,6 +18,7 @@ from checker.readers.dense import NO_SOFTMAX, real, series
 from checker.readers.graph import Graph, exact
 from checker.readers.limits import at_most, require
 
+_PLAIN = "Activation", "Flatten", "Reshape", "Softmax", "LeakyReLU", "ELU", "ReLU"
 _IDLE = "InputLayer", "Dropout", "GaussianNoise", "GaussianDropout", "AlphaDropout", "ActivityRegularization"
 
 
@@ -115,6 +116,7 @@ def _layer(graph: Graph, x: Array, kind: str, config: dict[str, Any], weights: l
         gain, shift = weights[0] if scaled else np.ones(x.shape[-1]), weights[-3] if centred else np.zeros(x.shape[-1])
         return functions.normalize(graph, x, gain, shift, weights[-2], weights[-1], float(config["epsilon"]))
     else:
+        require(kind in _IDLE + _PLAIN, "the layer is not supported; export the model to ONNX")
         expect(0)
     match kind:
         case "Dense" | "Activation":
@@ -132,5 +134,4 @@ def _layer(graph: Graph, x: Array, kind: str, config: dict[str, Any], weights: l
             require(not config.get("threshold"), "a threshold is not supported")
             x = functions.leaky(graph, x, float(config.get("negative_slope", 0)))
             return functions.clip(graph, x, None, None if config.get("max_value") is None else number("max_value"))
-    require(kind in _IDLE, "the layer is not supported; export the model to ONNX")
     return x

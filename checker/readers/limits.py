@@ -3,7 +3,7 @@
 from checker.errors import InputError
 
 FILE_BYTES = 1 << 29
-ENTRIES = 1 << 25  # of a stored tensor, of all constants together, and of all weight matrices together
+ENTRIES = 1 << 24  # of one tensor, and of all weight matrices together
 UNITS = 1 << 21  # intermediate values included
 LAYERS = 2000
 NODES = 20_000

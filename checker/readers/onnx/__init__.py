@@ -63,7 +63,7 @@ class _State:
         computed = gates.varies(tensor) or tensor.dtype == object
         self.values[name], self.types[name] = tensor, dtype if computed else tensor.dtype
         self.size += tensor.size * (_COST if not gates.varies(tensor) and computed else 1) + _COST
-        at_most(self.size, 2 * limits.ENTRIES, "values in all its tensors")
+        at_most(self.size, 4 * limits.ENTRIES, "values in all its tensors")
 
     def look_up(self, name: Any) -> Any:
         cause = "the graph is cyclic or unsorted, or uses an output that is not supported"

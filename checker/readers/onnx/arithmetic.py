@@ -138,12 +138,13 @@ def clip(node: Node) -> Array:
     x, *ends = node.inputs(1, 2 * (node.opset >= 11))
     ends = ends or [node.get(name, "f", None) for name in ("min", "max")]
     low, high = (None if end is None else np.asarray(end).reshape(()) for end in ends)
-    return functions.clip(node.graph, x, _finite_end(low, -1), _finite_end(high, 1))
+    return functions.clip(node.graph, x, _real_end(low, -1, node.dtype), _real_end(high, 1, node.dtype))
 
 
-def _finite_end(end: Any, sign: int) -> Any:
-    """An infinite end is none."""
-    return None if end is not None and end.dtype.kind == "f" and end == sign * np.inf else end
+def _real_end(end: Any, sign: int, dtype: Any) -> Any:
+    """An end is absent if it is infinite, or the type's largest number, which is the specification's default."""
+    absent = end is None or (end.dtype.kind == dtype.kind == "f" and sign * end >= np.finfo(dtype).max)
+    return None if absent else end
 
 
 @operator("Min", "Max")

@@ -37,7 +37,7 @@ class Node:
         return self.inputs(max(1, len(self.operands)))
 
     def get(self, name: str, field: str, default: Any = ..., since: int = 0, before: int = OPSETS.stop) -> Any:
-        """An attribute that exists in the opsets from `since` and below `before`. It is required if it has no default."""
+        """An attribute that exists from opset `since` and below `before`. Without a default it is required."""
         if name not in self.unread or not since <= self.opset < before:
             require(default is not ..., f"the attribute {name} is missing")
             return default
