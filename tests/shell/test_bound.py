@@ -2,12 +2,14 @@
 
 import json
 import os
+from dataclasses import replace
 from fractions import Fraction as F
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from certify.search import prove
 from tests.shell.conftest import save_onnx
 
 pytestmark = pytest.mark.usefixtures("model")
@@ -72,24 +74,33 @@ def test_the_default_name_depends_on_the_claim_and_not_on_its_spelling(lipcert):
     assert len(list(Path().glob("net-????????.cert.json"))) == 2
 
 
-def test_an_earlier_tighter_certificate_is_kept_but_not_a_forged_one(lipcert, lipcheck):
-    loosely = "bound net.onnx --box -1:-0.5,0:1 --method product --json"
-    path = Path(lipcert("bound net.onnx --box -1:-0.5,0:1 --json").json["certificate"])
-    first = json.loads(path.read_text())
-    loose = json.loads(path.read_text())
-    loose["claim"]["upper"] = "100"
-    path.write_text(json.dumps(loose))
-    assert lipcert(loosely).json["kept"] is None and F(lipcheck(f"{path} net.onnx --json").json["upper"]) < 100
+@pytest.mark.parametrize(
+    ("earlier", "saved"),
+    [
+        ({"upper": "8"}, "8"),
+        ({"upper": "8", "lower": "0"}, "8"),  # it takes over the steeper witness
+        ({"upper": "100"}, "9"),
+        ({"upper": "1", "lower": "0"}, "9"),  # forged
+        ({"upper": "8", "box": [["0", "2"]] * 2}, "9"),  # another claim
+    ],
+)
+def test_only_an_earlier_certificate_that_is_tighter_and_true_is_kept(earlier, saved, lipcert, lipcheck, monkeypatch):
+    def prove_nine(*arguments):
+        outcome = prove(*arguments)
+        claim = replace(outcome.claim, upper=F(9))
+        return outcome._replace(claim=claim, certificate=outcome.certificate | {"claim": claim.to_json()})
 
-    first["claim"].update(upper="1", lower="0")
-    path.write_text(json.dumps(first))
-    assert lipcert(loosely).json["kept"] is None and lipcheck(f"{path} net.onnx").code == 0
+    monkeypatch.setattr("certify.api.prove", prove_nine)
+    Path("w.csv").write_text("1,2\n1,2\n")
+    line = "bound net.onnx --witness w.csv --json"
+    path = Path(lipcert(line).json["certificate"])
+    certificate = json.loads(path.read_text())
+    certificate["claim"] |= earlier
+    path.write_text(json.dumps(certificate | ({"witness": None} if "lower" in earlier else {})))
 
-    save_onnx("abs.onnx", [[1], [-1]], [[1, 1]])
-    tight = lipcert("bound abs.onnx --box -1:1 --json").json
-    again = lipcert("bound abs.onnx --box -1:1 --method product --json").json
-    assert F(again["upper"]) > F(tight["upper"])
-    assert again["kept"]["upper"] == tight["upper"] == lipcheck(f"{tight['certificate']} abs.onnx --json").json["upper"]
+    again, checked = lipcert(line).json, lipcheck(f"{path} net.onnx --json").json
+    assert (checked["lower"], checked["upper"]) == ("7", saved)
+    assert again["upper"] == "9" and again["kept"] == (None if saved == "9" else {"upper": "8", "lower": "7"})
 
 
 def test_resuming_is_no_worse_than_the_earlier_certificate(lipcert):
