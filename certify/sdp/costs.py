@@ -26,15 +26,22 @@ class Size(NamedTuple):
         dense = (9 * self.order**3 + self.rows**3 / 3) / FLOPS + 6e-8 * self.order**2 + 2e-8 * self.rows**2
         return 4e-4 + dense + (2e-3 + 1e-4 * self.cliques if self.cliques else 0.0)
 
+    def interior_seconds(self) -> float:
+        return ITERATIONS * self.iteration_seconds()
+
+    def round_seconds(self) -> float:
+        """One round of cuts on the first-order method."""
+        return 0.015 + 2e-4 * self.order + 2e-7 * self.order**2
+
     def rounding_seconds(self) -> float:
-        return 1e-3 + 2e-5 * self.rows + 6e-4 * self.cliques + 5 * self.order**3 / FLOPS + 1e-7 * self.order**2
+        return 1e-3 + 4e-5 * self.rows + 6e-4 * self.cliques + 5 * self.order**3 / FLOPS + 1e-7 * self.order**2
 
     def check_seconds(self) -> float:
         exact = 3e-7 * self.entries + 6e-7 * self.order**2 + 2e-10 * self.order**3
-        return 3e-3 + 3e-5 * self.rows + 6e-4 * self.cliques + exact
+        return 3e-3 + 6e-5 * self.rows + 6e-4 * self.cliques + exact
 
     def cost(self, backend: str = "native") -> Cost:
-        seconds = ITERATIONS * self.iteration_seconds()
+        seconds = self.interior_seconds()
         solver = 8 * (20 * self.order**2 + 2.2 * self.rows**2)
         triangle = self.order**2 / 2
         if backend != "native":  # cvxpy holds each constraint's matrix, and Clarabel the Hessian of the whole cone

@@ -63,7 +63,12 @@ def solve(program: Program, point: Point, budget: Budget, tolerance: float) -> O
             status = Status.SOLVED
         elif budget.left() <= seconds:
             status = Status.STOPPED
-        if status != Status.STALLED or progress.stalls(gap, tolerance) or x_factor is None or z_factor is None:
+        if (
+            status != Status.STALLED
+            or progress.stalls(gap, primal_residual + dual_residual, tolerance)
+            or x_factor is None
+            or z_factor is None
+        ):
             break
 
         began = time.monotonic()
@@ -88,21 +93,24 @@ def solve(program: Program, point: Point, budget: Budget, tolerance: float) -> O
 
 class _Progress:
     def __init__(self) -> None:
-        self.levels, self.gaps = [math.inf], list[float]()
+        self.level = math.inf
+        self.history: list[tuple[float, float, float]] = []
 
     def improves(self, level: float) -> bool:
-        self.levels.append(min(level, self.levels[-1]))
-        return level < self.levels[-2]
+        before, self.level = self.level, min(level, self.level)
+        return level < before
 
-    def stalls(self, gap: float, tolerance: float) -> bool:
-        """Neither the gap nor the level has moved for a while, or the gap has vanished beside the level."""
-        self.gaps.append(gap)
-        if not gap > 1e-3 * tolerance * abs(self.levels[-1]) and len(self.levels) > 1 or not gap > 1e-30 * self.gaps[0]:
+    def stalls(self, gap: float, residual: float, tolerance: float) -> bool:
+        """The gap has vanished, or nothing has moved for a while."""
+        self.history.append((self.level, gap, residual))
+        scale = abs(self.level) if self.level < math.inf else 0.0
+        if not gap > max(1e-3 * tolerance * scale, 1e-30 * self.history[0][1]):
             return True
-        if min(len(self.gaps), len(self.levels)) <= PATIENCE:
+        if len(self.history) <= PATIENCE:
             return False
-        still = self.levels[-PATIENCE] - self.levels[-1] <= 10 * tolerance * abs(self.levels[-1])
-        return still and gap > self.gaps[-PATIENCE] / 2
+        level, old_gap, old_residual = self.history[-PATIENCE]
+        moved = level - self.level > 10 * tolerance * scale or gap < old_gap / 2 or 1e-6 < residual < old_residual / 2
+        return not moved
 
 
 def _value(program: Program, point: Point) -> float:
@@ -117,7 +125,7 @@ def _centring(program: Program, point: Point, predictor: Point, primal: float, d
     """Mehrotra's σ: the more the predictor would close the gap, the less centring is needed."""
     terms = (primal, predictor, point), (dual, point, predictor), (primal * dual, predictor, predictor)
     predicted = gap + sum(step * complementarity(program, left, right) for step, left, right in terms)
-    return min(1.0, max(predicted / gap, 1e-3)) ** max(1.0, 3 * min(primal, dual) ** 2)
+    return min(1.0, max(predicted / gap, 1e-3)) ** max(2.0, 3 * min(primal, dual) ** 2)
 
 
 def _tested(matrix: Array, change: Array, step: float) -> tuple[float, Array]:

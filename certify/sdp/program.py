@@ -11,6 +11,7 @@ The A_k are sparse combinations of monomials, and each monomial is a pair of the
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,11 +29,12 @@ DENSE = 1 << 14  # a matrix with fewer entries is faster as an array
 
 
 class Solution(NamedTuple):
-    """The multipliers, the cliques' Gram matrices by stack, and the moment matrix X."""
+    """The multipliers, the cliques' Gram matrices by stack, and the moment matrix X, or else a thin V with X = V Vᵀ."""
 
     y: Array
     grams: Sequence[Array]
     moments: Array
+    factored: bool = False
 
 
 class Program:
@@ -64,7 +66,10 @@ class Program:
         self.signed = 1 + np.flatnonzero([not product(row[0]).equality for row in self.rows])
         self.shared = slice(1 + len(self.rows), self.size)
         self.objective = objective
-        self.cost = -self.frame.matrix(objective)
+
+    @cached_property
+    def cost(self) -> Array:
+        return -self.frame.matrix(self.objective)
 
     def adjoint(self, y: Array) -> Array:
         """Σ y_k A_k."""
@@ -87,6 +92,12 @@ class Program:
         """As `apply`, for a matrix that is already lifted to the atoms."""
         return self.combination @ lifted[self.first, self.second]
 
+    def multipliers(self, named: dict[str, float]) -> Array:
+        """The y that gives these multipliers to the rows of one product each."""
+        y = np.zeros(self.size)
+        y[1 : self.shared.start] = [named.get(row[0], 0.0) if len(row) == 1 else 0.0 for row in self.rows]
+        return y
+
     def level(self, y: Array, grams: Sequence[Array]) -> float:
         return float(y[0]) + (self.moments.constant(grams) if self.moments else 0.0)
 
@@ -94,7 +105,7 @@ class Program:
         """The draft's cuts: one that holds all the rows, and one for each clique."""
         multipliers: dict[str, float] = {}
         for row, value in zip(self.rows, solution.y[1 : self.shared.start].tolist(), strict=True):
-            for names in row:
+            for names in row if value else ():
                 multipliers[names] = multipliers.get(names, 0.0) + value
         return [{"multipliers": multipliers}, *(self.moments.drafts(solution.grams) if self.moments else [])]
 

@@ -9,11 +9,11 @@ from fractions import Fraction
 from functools import cache
 
 import numpy as np
-import psutil
 from scipy.linalg.lapack import dpstrf
 from threadpoolctl import ThreadpoolController
 
 from certify.budget import Budget
+from certify.memory import available_megabytes
 from certify.sdp import conic, interior
 from certify.sdp.costs import Size
 from certify.sdp.families import Families
@@ -39,7 +39,7 @@ _threads = cache(ThreadpoolController)
 
 
 def require_room(size: Size, backend: str) -> None:
-    needed, available = size.cost(backend).megabytes, psutil.virtual_memory().available / 2**20
+    needed, available = size.cost(backend).megabytes, available_megabytes()
     if size.order > MAX_ORDER:
         raise SolverError(f"the relaxation has order {size.order}, and the checker takes {MAX_ORDER}: {_INSTEAD}")
     if needed > available:
@@ -95,7 +95,8 @@ class Prover:
         bound = max(program.level(solution.y, solution.grams), 0.0) ** (1 / self.power)
         draft = {"rule": "sos", "bound": bound, "bilinear": self.families.bilinear, "cuts": program.cuts(solution)}
         leaf = round_leaf(self.image, draft)
-        moments = dict(zip(program.frame.atoms, program.frame.lift(gram_factor(solution.moments)), strict=True))
+        vectors = solution.moments if solution.factored else gram_factor(solution.moments)
+        moments = dict(zip(program.frame.atoms, program.frame.lift(vectors), strict=True))
         return Proof(Fraction(leaf["bound"]), [leaf], self.size(program).check_seconds(), [draft], moments)
 
 
@@ -103,7 +104,7 @@ def gram_factor(moments: Array) -> Array:
     """V with V Vᵀ near the matrix, and few columns if it is near one of low rank."""
     roots = np.sqrt(np.maximum(moments.diagonal(), 0.0))
     scales = np.where(roots > 0, roots, 1.0)
-    factor, pivots, rank, _ = dpstrf(moments / scales / scales[:, None], tol=1e-4, lower=1)
+    factor, pivots, rank, _ = dpstrf(moments / scales / scales[:, None], tol=1e-3, lower=1)
     vectors = np.zeros((len(moments), max(rank, 1)))
     vectors[pivots - 1, :rank] = np.tril(factor[:, :rank])
     return vectors * roots[:, None]

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from certify.budget import Budget
-from certify.sdp import conic, rounds
-from certify.sdp.costs import size_of
+from certify.sdp import conic
+from certify.sdp.costs import Size, size_of
 from certify.sdp.prover import BACKENDS, Prover, numerics, require_room
+from certify.sdp.rounds import QUICK, Rounds
 from certify.solver import Cost, Proof
 from checker.errors import InputError
 from checker.kernel.cases import Case
@@ -32,15 +33,19 @@ class _Method:
         return size_of(problem, case, self.family).cost(self.backend)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
-        size = size_of(problem, case, self.family)
-        if self.backend != "native":
-            conic.require(self.backend)
-        require_room(size, self.backend)
+        size = self._fitting(problem, case)
         with numerics(size):
             prover = Prover(problem, case, self.backend, size.entries)
             program = prover.compiled(getattr(prover.families, self.family)())
             proof = prover.proof(program, prover.solved(program, budget))
         yield proof
+
+    def _fitting(self, problem: Problem, case: Case) -> Size:
+        if self.backend != "native":
+            conic.require(self.backend)
+        size = size_of(problem, case, self.family)
+        require_room(size, self.backend)
+        return size
 
 
 class Sector(_Method):
@@ -62,7 +67,17 @@ class Tightening(_Method):
 
     name, family = "tightening", "products"
 
+    def cost(self, problem: Problem, case: Case) -> Cost | None:
+        size = size_of(problem, case, self.family)
+        cost = size.cost(self.backend)
+        if self.backend != "native" or size.interior_seconds() <= QUICK:
+            return cost
+        return cost._replace(
+            seconds=cost.seconds - size.interior_seconds() + 5 * (size.round_seconds() + size.rounding_seconds())
+        )
+
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
-        if self.backend != "native":
-            conic.require(self.backend)
-        return rounds.tighten(problem, case, budget, self.backend)
+        size = self._fitting(problem, case)
+        with numerics(size):
+            rounds = Rounds(Prover(problem, case, self.backend, size.entries), budget)
+        yield from rounds.proofs()

@@ -15,26 +15,30 @@ from checker.rounding.frames import Frame
 from checker.rounding.images import Image
 from checker.rounding.repair import least_level
 
-K = [2.0, 1.0, 1.0]
 
-
-def network_cushion(image: Image, frame: Frame) -> dict[str, float]:
-    """A cushion under which every bounded variable weighs about the same."""
-    sizes = np.array([1.0 if name[0] == "d" else image.form(name).size or 1.0 for name in frame.variables])
-    euclidean = image.system.problem.question.norm != "inf"
+def typical_sizes(image: Image, frame: Frame) -> Array:
+    """Of the variables, if those before each d were independent."""
+    sizes = np.array([image.form(name).size or 1.0 for name in frame.variables])
     directions = sum(name[0] == "t" for name in frame.variables)
-    if euclidean and directions:
+    if directions and image.system.problem.question.norm != "inf":
         sizes[:directions] = directions**-0.5
     forms = {atom: (panel, k) for panel in frame.panels for k, atom in enumerate(panel.atoms)}
     for k, name in enumerate(frame.variables[directions : frame.one], directions):
         panel, row = forms[f"w{name[1:]}"]
         sizes[k] = np.linalg.norm(panel.matrix[row] * sizes[panel.columns]) or 1.0
-    multipliers = cushion(image.system, frame, sizes**-2)
-    if frame.one > directions:
-        tangents = dict.fromkeys(confining(image.system, name) for name in frame.variables[: frame.one])
-        spent = _spent(image, frame, {names: multipliers[names] for names in tangents}) / max(1, directions)
-        multipliers |= {names: multipliers[names] / (spent or 1.0) for names in tangents}
-    return multipliers
+    return sizes
+
+
+def network_cushion(image: Image, frame: Frame) -> dict[str, float]:
+    """A cushion under which every bounded variable weighs about the same, though the t must carry all the d."""
+    multipliers = cushion(image.system, frame, typical_sizes(image, frame) ** -2)
+    directions = sum(name[0] == "t" for name in frame.variables)
+    if frame.one == directions:
+        return multipliers
+    names = (confining(image.system, variable) for variable in frame.variables[: frame.one])
+    tangents = {name: multipliers[name] for name in names}
+    spent = _spent(image, frame, tangents) / max(1, directions) or 1.0
+    return multipliers | {name: multiplier / spent for name, multiplier in tangents.items()}
 
 
 def _spent(image: Image, frame: Frame, multipliers: dict[str, float]) -> float:
@@ -47,13 +51,12 @@ def _spent(image: Image, frame: Frame, multipliers: dict[str, float]) -> float:
 def start(program: Program, multipliers: dict[str, float]) -> Point:
     """`multipliers` names rows whose sum makes Z definite, apart from the constant. Raises LinAlgError if not."""
     frame, signed = program.frame, program.signed
-    y = np.zeros(program.size)
-    y[1 : program.shared.start] = [multipliers.get(row[0], 0.0) if len(row) == 1 else 0.0 for row in program.rows]
+    y = program.multipliers(multipliers)
     padding = program.adjoint(y)
     least = least_level(padding, frame.one, 0.0, np.zeros(frame.order))
     y[0] = least + max(1.0, abs(least) / math.sqrt(frame.order))
     padding[frame.one, frame.one] += y[0]
-    y *= K[0] * max(cones.matrix_rate(_factor(padding), program.cost, 30), 0.0) or 1.0
+    y *= 2 * max(cones.matrix_rate(_factor(padding), program.cost, 30), 0.0) or 1.0
 
     # The other inequalities get multipliers small enough to leave Z definite, each by its own size.
     factor = _factor(program.cost + program.adjoint(y))
@@ -71,7 +74,7 @@ def centred(program: Program, y: Array) -> Point:
     frame = program.frame
     z = program.cost + program.adjoint(y)
     inverse = cones.inverse(_factor(z))
-    mu = K[1] / inverse[frame.one, frame.one]
+    mu = 1 / inverse[frame.one, frame.one]
     x, slack = mu * inverse, mu / y[program.signed]
     if not program.moments:
         return Point(x, slack, np.zeros(0), [], y, z, [])
@@ -80,7 +83,7 @@ def centred(program: Program, y: Array) -> Point:
     localising, grams = [], []
     for stack in program.moments.stacks:
         diagonals = (abs(stack.constant) + abs(stack.coefficients) @ extents).reshape(stack.shape).diagonal(0, 1, 2)
-        diagonals = K[2] * np.where(diagonals > 0, diagonals, 1.0)[:, :, None]
+        diagonals = 2 * np.where(diagonals > 0, diagonals, 1.0)[:, :, None]
         localising.append(np.eye(stack.shape[1]) * diagonals)
         grams.append(np.eye(stack.shape[1]) * mu / diagonals)
     return Point(x, slack, np.zeros(len(extents)), localising, y, z, grams)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,9 @@ class Image:
     def __init__(self, system: System, bits: int = BITS) -> None:
         self.system, self.bits = system, max(bits, system.problem.bits + 1)
         self.substitution = Substitution(system, self.bits)
-        self.product: Callable[[str], cuts.Constraint] = cache(lambda names: cuts.product(names, system.constraint))
+        self.product: Callable[[str], cuts.Constraint] = lru_cache(1 << 16)(
+            partial(cuts.product, constraints=system.constraint)
+        )
         self.objective: Callable[[bool], sos.Objective] = cache(
             lambda bilinear: sos.objective(self.substitution, bilinear)
         )

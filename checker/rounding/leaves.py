@@ -108,10 +108,9 @@ def _repaired(
     if level <= target or frame.order == 1 or not np.isfinite(matrix).all():
         return plain
 
-    # A variable that the draft does not confine gets a margin by its size.
+    # Rounding errs relative to each entry, and a first-order solver relative to the level.
     sizes = np.array([image.form(variable).size or 1.0 for variable in frame.variables])
-    typical = (abs(target) or 1.0) / frame.order / sizes**2
-    margins = np.where(magnitudes > 0, np.maximum(magnitudes, 2.0**-30 * typical), typical)
+    margins = magnitudes + (abs(target) or 1.0) / frame.order / sizes**2
     try:
         multipliers = cushion(image.system, frame, margins)
     except (np.linalg.LinAlgError, ValueError):
