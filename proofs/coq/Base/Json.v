@@ -15,18 +15,17 @@ Inductive json :=
 | Null | Boolean (b : bool) | Integer (n : Z) | Text (s : string)
 | Sequence (items : list json) | Mapping (pairs : list (string * json)).
 
-(** [Outside] is for what the theorem does not cover. *)
-Inductive result (A : Type) := Ok (value : A) | Rejected (reason : string) | Outside (what : string).
-Arguments Ok {A}. Arguments Rejected {A}. Arguments Outside {A}.
+Inductive result (A : Type) := Ok (value : A) | Rejected (reason : string).
+Arguments Ok {A}. Arguments Rejected {A}.
 
 Definition bind {A B} (r : result A) (f : A -> result B) : result B :=
-  match r with Ok a => f a | Rejected s => Rejected s | Outside s => Outside s end.
+  match r with Ok a => f a | Rejected s => Rejected s end.
 
 Notation "'do' x <- r ; k" := (bind r (fun x => k)) (at level 200, x pattern, r at level 100, k at level 200).
 Notation "'require' b 'else' s ; k" := (if b then k else Rejected s) (at level 200, b at level 100, s at level 0, k at level 200).
 
 Lemma bind_ok {A B} r (f : A -> result B) b : bind r f = Ok b -> exists a, r = Ok a /\ f a = Ok b.
-Proof. destruct r; [eauto|easy..]. Qed.
+Proof. destruct r; [eauto|easy]. Qed.
 
 Lemma require_ok {A} (c : bool) s k (a : A) : (require c else s; k) = Ok a -> c = true /\ k = Ok a.
 Proof. now destruct c. Qed.
@@ -38,7 +37,7 @@ Tactic Notation "step" hyp(H) "as" simple_intropattern(E) := apply require_ok in
 Fixpoint each_onto {A B} (f : A -> result B) (l : list A) (done : list B) : result (list B) :=
   match l with
   | [] => Ok (rev_append done [])
-  | a :: rest => match f a with Ok b => each_onto f rest (b :: done) | Rejected s => Rejected s | Outside s => Outside s end
+  | a :: rest => match f a with Ok b => each_onto f rest (b :: done) | Rejected s => Rejected s end
   end.
 
 Definition each {A B} (f : A -> result B) (l : list A) : result (list B) := each_onto f l [].
@@ -50,7 +49,7 @@ Proof.
     by now intros (new & -> & ?)%G.
   induction l as [|a l IH]; simpl; intros done H.
   - injection H as <-. exists []. now rewrite rev_append_rev.
-  - destruct (f a) as [b| |] eqn:E; try easy. apply IH in H as (new & -> & ?).
+  - destruct (f a) as [b|] eqn:E; try easy. apply IH in H as (new & -> & ?).
     exists (b :: new). simpl. rewrite <- app_assoc. auto.
 Qed.
 

@@ -47,7 +47,8 @@ Record well_formed (P : problem) : Prop := {
   inputs_straight : forall i, relu P 0 i = false;
   outputs_straight : forall i, relu P (depth P) i = false;
   ranged_biases : forall k i, ranged P k i = true -> has_biases P = true;
-  ranged_before : forall k i p, ranged P (S k) i = true -> In p (weight P (S k) i) -> ranged P k (fst p) = true }.
+  ranged_before : forall k i p, ranged P (S k) i = true -> In p (weight P (S k) i) -> ranged P k (fst p) = true;
+  ranged_inputs : forall i, ranged P 0 i = true -> exists l h, box P i = (Some l, Some h) }.
 
 (** Certificates number the units through: (k, i) has the number [first P k + i]. *)
 Fixpoint first (P : problem) (k : nat) : nat := match k with O => O | S k => (first P k + width P k)%nat end.

@@ -1,0 +1,22 @@
+(** The checker and its theorem: the counterpart of verify.py. *)
+
+From Lip Require Algebra.Sos Algebra.Layers.
+From Lip Require Export Claims.Witness Claims.Upper.
+
+(** [digest] is only compared with the one in the claim. The theorem is about [net], whatever its digest. *)
+Definition check (digest : string) (net : network) (certificate : json) : result claim :=
+  do format <- text (field certificate "format");
+  require String.eqb format "lipschitz-1" else "the format must be lipschitz-1";
+  do _ <- record certificate ["format"; "claim"; "witness"; "arithmetic"; "proof"]%string [];
+  do c <- read_claim digest net (field certificate "claim");
+  do _ <- check_witness net c (field certificate "witness");
+  do _ <- check_upper Sos.sos_leaf Layers.layers_leaf net c (field certificate "arithmetic") (field certificate "proof");
+  Ok c.
+
+Theorem check_sound : forall digest net certificate c, check digest net certificate = Ok c -> holds net c.
+Proof.
+  intros digest net certificate c H. step H as format _. step H as _. step H as _ _. step H as read _.
+  step H as [] Lower. step H as [] Upper. injection H as <-. split.
+  - exact (upper_sound _ _ _ _ _ _ Sos.sos_leaf_sound Layers.layers_leaf_sound Upper).
+  - exact (witness_sound _ _ _ Lower).
+Qed.
