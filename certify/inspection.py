@@ -90,7 +90,8 @@ def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box
     for low, high in box or [(-1, 1)] * network.inputs:
         start = float(low if low is not None else -1 if high is None else high - 2)
         ends.append((start, start + 2 if high is None else float(high)))
-    points = np.random.default_rng(0).uniform(*np.array(ends).T, (POINTS, network.inputs))
+    lows, highs = np.array(ends).T
+    points = np.random.default_rng(0).uniform(lows, highs, (POINTS, network.inputs))
     ours = forward([FloatLayer.of(layer) for layer in network.layers], points)
     theirs = np.array([run(point) for point in points])
     difference = float(abs(ours.outputs - theirs).max()) if theirs.shape == ours.outputs.shape else math.inf

@@ -203,29 +203,18 @@ class Graph:
         """Records for matrix @ units, with a unit opened at the marked entries. None if a number would not fit."""
         sources = self._units.data[units]
         owners, entries = self._expand(units[matrix.columns], opened)
-        rows = matrix.rows[owners]
-        used, places = np.unique(np.where(opened, matrix.columns, -1)[owners], return_inverse=True)
-        if (factored := _factor(np.append(sources["scale"], np.array(ONE))[used])) is None:
+        rows, mantissas, common = matrix.rows[owners], matrix.mantissas[owners], ONE
+        entries["exponent"] += matrix.exponents[owners]
+        if opened.any():
+            used, places = np.unique(np.where(opened, matrix.columns, -1)[owners], return_inverse=True)
+            if (factored := _factor(np.append(sources["scale"], np.array(ONE))[used])) is None:
+                return None
+            common, odd, shifts = factored
+            mantissas = mantissas * Integers.of(entries["mantissa"]) * Integers.of(odd)[places]
+            entries["exponent"] += shifts[places]
+        if (merged := _merge(rows, entries, mantissas, self._units.size)) is None:
             return None
-        common, odd, shifts = factored
-        mantissas = matrix.mantissas[owners] * Integers.of(entries["mantissa"]) * Integers.of(odd)[places]
-        exponents = matrix.exponents[owners] + entries["exponent"] + shifts[places]
-
-        keys, first, groups = np.unique(rows * self._units.size + entries["source"], True, True)
-        lowest = exponents[first]
-        np.minimum.at(lowest, groups, exponents)
-        gaps = exponents - lowest[groups]
-        if gaps.max(initial=0) >= 63 or abs(lowest).max(initial=0) > limits.BITS:
-            return None
-        order = np.argsort(groups, kind="stable")
-        sums = mantissas[order]
-        if len(keys) < len(rows):
-            sums = sums.scaled(gaps[order]).sum_by(groups[order], len(keys))
-        if sums.measure().bound >= WORD:
-            return None
-        entries = entries[first]
-        entries["mantissa"], entries["exponent"] = sums.data, lowest
-        rows, entries = rows[first][sums.data != 0], entries[sums.data != 0]
+        rows, entries = merged
 
         records = _blank(matrix.shape[0])
         records["count"] = np.bincount(rows, minlength=len(records))
@@ -243,6 +232,26 @@ def _blank(count: int) -> Array:
     """Records of the constant 0."""
     at_most(count, limits.UNITS, "units")
     return np.repeat(np.array([(0, 0, 1, LINEAR, ONE, ZERO)], UNIT), count)
+
+
+def _merge(rows: Index, entries: Array, mantissas: Integers, width: int) -> tuple[Index, Array] | None:
+    """The entries with these mantissas, sorted, and summed where a row repeats a source. None if one does not fit."""
+    keys = rows * width + entries["source"]
+    if (np.diff(keys) <= 0).any():
+        order = np.argsort(keys, kind="stable")
+        _, first, groups = np.unique(keys[order], return_index=True, return_inverse=True)
+        exponents = entries["exponent"][order]
+        rows, entries = rows[order[first]], entries[order[first]]
+        entries["exponent"] = np.minimum.reduceat(exponents, first)
+        gaps = exponents - entries["exponent"][groups]
+        if gaps.max() >= 63:
+            return None
+        mantissas = mantissas[order].scaled(gaps).sum_by(groups, len(first))
+    if mantissas.measure().bound >= WORD or abs(entries["exponent"]).max(initial=0) > limits.BITS:
+        return None
+    entries["mantissa"] = mantissas.data
+    kept = slice(None) if entries["mantissa"].all() else entries["mantissa"] != 0
+    return rows[kept], entries[kept]
 
 
 def _matrix(shape: tuple[int, int], rows: Index, columns: Index, weights: Array) -> Matrix:

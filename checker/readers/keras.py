@@ -35,7 +35,7 @@ def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Networ
         last["config"]["activation"] = "linear"
         last["class_name"] = last["class_name"].replace("Softmax", "Activation")
     first, whole = layers[0]["config"], model["config"] if isinstance(model["config"], dict) else {}
-    shape = first.get("batch_shape") or first.get("batch_input_shape") or whole.get("build_input_shape")
+    shape: Any = first.get("batch_shape") or first.get("batch_input_shape") or whole.get("build_input_shape")
     if not shape and layers[0]["class_name"] == "Dense" and weights[0]:
         shape = [None, len(weights[0][0])]
     require(shape and all(isinstance(size, int) for size in shape[1:]), "it does not state its input's shape")
@@ -121,6 +121,10 @@ def _layer(graph: Graph, x: Array, kind: str, config: dict[str, Any], weights: l
     match kind:
         case "Dense" | "Activation":
             require(isinstance(config["activation"], str), "custom activations are not supported")
+            if config["activation"] == "relu6":
+                return functions.clip(graph, x, exact(0), exact(6))
+            if config["activation"] == "leaky_relu":
+                return functions.leaky(graph, x, 0.2)
             return functions.named(graph, x, config["activation"])
         case "Flatten" | "Reshape":
             return x.reshape(config["target_shape"] if kind == "Reshape" else -1)

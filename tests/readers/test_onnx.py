@@ -61,6 +61,12 @@ def test_opset_6_aligns_an_operand_at_its_axis():
     assert exactly(m.network(), [0] * 4) == [1, 1, 2, 2]
 
 
+def test_gemm_keeps_leading_axes_from_opset_29_on():
+    m = Model((2, 2, 1), opset=29)
+    m("Gemm", "x", [[1.0], [10.0]], [[[100.0]], [[200.0]]], transA=1)
+    assert exactly(m.network(), [1, 2, 3, 4]) == [121, 243]
+
+
 def test_gelu_in_several_nodes_keeps_the_constant_of_the_file():
     m = Model()
     m("Mul", m("Mul", "x", 0.5), m("Add", m("Erf", m("Div", "x", 2**0.5)), 1.0))

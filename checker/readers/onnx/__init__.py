@@ -90,7 +90,7 @@ class _State:
             unread = [x.label for x in operands if isinstance(x, gates.Unread)]
             found = gates.recognise(self.graph, step, self.steps, self.values)
             results: list[Any] = [
-                gates.Unread([*unread, label][0], max(x.ndim for x in operands)) if found is None else found
+                gates.Unread([*unread, label][0], max(x.ndim for x in node.operands)) if found is None else found
             ]
         else:
             results = _run(node)

@@ -57,10 +57,10 @@ def gemm(node: Node) -> Array:
     a, b, c = node.inputs(2, 1)
     flip_a, flip_b = node.flag("transA"), node.flag("transB")
     node.flag("broadcast", before=7)
-    if a.ndim > 2 and a.size == a.shape[-1] and not flip_a:  # as MATLAB writes a row
+    if node.opset < 29 and a.ndim > 2 and a.size == a.shape[-1] and not flip_a:  # as MATLAB writes a row
         a = a.reshape(1, -1)
-    require(a.ndim == b.ndim == 2, "its factors must be matrices")
-    product = functions.matmul(node.graph, a.T if flip_a else a, b.T if flip_b else b)
+    require(b.ndim == 2 and (a.ndim == 2 or node.opset >= 29), "its factors must be matrices")
+    product = functions.matmul(node.graph, a.mT if flip_a and a.ndim > 1 else a, b.T if flip_b else b)
     product, beta = node.graph.affine(product, node.get("alpha", "f", 1.0)), node.get("beta", "f", 1.0)
     if c is None:
         return product

@@ -120,4 +120,4 @@ def _activation(form: Form) -> tuple[Activation, Fraction] | None:
         return None if cubic else (Activation("gelu", (rate,)), 2 * scale)
     if gate == "Tanh":  # 1 + tanh(u) = 2 sigmoid(2 u)
         scale, rate, cubic = 2 * scale, 2 * rate, 2 * cubic
-    return Activation("silu", () if (rate, cubic) == (1, 0) else (rate, cubic)), scale
+    return Activation("silu", () if rate == 1 and not cubic else (rate, cubic)), scale

@@ -18,7 +18,7 @@ PADDING, BEYOND = -1, -2  # in place of an index: in the padding, or past it, wh
 
 
 class Axis(NamedTuple):
-    """`count` windows over a `length` that is padded `before` and `after`."""
+    """So many `windows` slide over a `length` that is padded `before` and `after`."""
 
     length: int
     kernel: int
@@ -26,7 +26,7 @@ class Axis(NamedTuple):
     dilation: int
     before: int
     after: int
-    count: int = 0
+    windows: int = 0
 
     @property
     def span(self) -> int:
@@ -58,23 +58,23 @@ def _padded(axis: Axis, total: int, mode: str) -> Axis:
 def _slide(axis: Axis, mode: str, ceil: bool = False) -> Axis:
     if mode.startswith("SAME"):
         count = -(-axis.length // axis.stride)
-        return _padded(axis, max(0, (count - 1) * axis.stride + axis.span - axis.length), mode)._replace(count=count)
+        return _padded(axis, max(0, (count - 1) * axis.stride + axis.span - axis.length), mode)._replace(windows=count)
     room = axis.before + axis.length + axis.after - axis.span
     require(room >= 0, "its kernel is larger than its input")
     count = (-(-room // axis.stride) if ceil else room // axis.stride) + 1
-    return axis._replace(count=count - (ceil and (count - 1) * axis.stride >= axis.before + axis.length))
+    return axis._replace(windows=count - (ceil and (count - 1) * axis.stride >= axis.before + axis.length))
 
 
 def _windows(axes: list[Axis]) -> Index:
     """The grid's flat index, for each window (a row) and each place in the kernel (a column)."""
-    at_most(math.prod(axis.count * axis.kernel for axis in axes), limits.ENTRIES, "weights")
+    at_most(math.prod(axis.windows * axis.kernel for axis in axes), limits.ENTRIES, "weights")
     table = np.zeros((1, 1), np.intp)
     for axis in axes:
-        at = np.arange(axis.count)[:, None] * axis.stride + np.arange(axis.kernel) * axis.dilation - axis.before
+        at = np.arange(axis.windows)[:, None] * axis.stride + np.arange(axis.kernel) * axis.dilation - axis.before
         at = np.select([at >= axis.length + axis.after, (at < 0) | (at >= axis.length)], [BEYOND, PADDING], at)
         old, new = table[:, None, :, None], at[None, :, None, :]
         outside = np.minimum(old, new)
-        table = np.where(outside < 0, outside, old * axis.length + new).reshape(len(table) * axis.count, -1)
+        table = np.where(outside < 0, outside, old * axis.length + new).reshape(len(table) * axis.windows, -1)
     return table
 
 
@@ -88,7 +88,7 @@ def _transposed(node: Node, axes: list[Axis], mode: str) -> list[Axis]:
             require(node.opset >= 11 and full >= axis.length * axis.stride, f"{mode} is ambiguous here; give pads")
             axis = _padded(axis, full - axis.length * axis.stride, mode)
         require(full > axis.before + axis.after, "its pads remove the whole output")
-        result.append(axis._replace(length=full - axis.before - axis.after, count=axis.length))
+        result.append(axis._replace(length=full - axis.before - axis.after, windows=axis.length))
     return result
 
 
@@ -110,13 +110,14 @@ def convolution(node: Node) -> Array:
     at_most(len(x) * len(f) * len(table), limits.ENTRIES, "weights")
     sample, entry, window = np.nonzero(np.broadcast_to(table.T[k] >= 0, (len(x), len(f), len(table))))
     channel = f // (filters // groups) * weight.shape[1] + c
-    lengths, counts = [axis.length for axis in axes], [axis.count for axis in axes]
+    lengths, counts = [axis.length for axis in axes], [axis.windows for axis in axes]
     shape = (len(x), filters, *counts) if forward else (len(x), channels, *lengths)
     at_most(math.prod(shape), limits.UNITS, "units")
     rows = (sample * filters + f[entry]) * len(table) + window
     columns = (sample * channels + channel[entry]) * math.prod(lengths) + table[window, k[entry]]
-    places = (rows, columns) if forward else (columns, rows)
-    result = node.graph.linear(x, math.prod(shape), *places, weight[f, c, k][entry]).reshape(shape)
+    if not forward:
+        rows, columns = columns, rows
+    result = node.graph.linear(x, math.prod(shape), rows, columns, weight[f, c, k][entry]).reshape(shape)
     return result if bias is None else functions.add(node.graph, result, bias.reshape(shape[1], *[1] * len(axes)))
 
 
@@ -129,7 +130,7 @@ def _pool(node: Node, dilations_since: int) -> tuple[Array, Index, tuple[int, ..
     overhang = mode.startswith("SAME") and any((axis.length - 1) % axis.stride + 1 > axis.span for axis in axes)
     require(not overhang, "auto_pad would need negative pads, on which runtimes disagree; give pads")
     axes = [_slide(axis, mode, ceil) for axis in axes]
-    table, shape = _windows(axes), (*x.shape[:2], *(axis.count for axis in axes))
+    table, shape = _windows(axes), (*x.shape[:2], *(axis.windows for axis in axes))
     at_most(math.prod(x.shape[:2]) * table.size, limits.ENTRIES, "weights")
     require((table >= 0).any(1).all(), "a window lies wholly in the padding")
     return node.graph.variable(x).reshape(math.prod(x.shape[:2]), -1), table, shape
