@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 
 from certify.budget import Budget
 from certify.settings import Settings
-from certify.solver import Proof
 from certify.witness.hunt import Hunt
 from checker.kernel.problem import Problem
 
@@ -27,11 +25,6 @@ class Candidate(NamedTuple):
     nodes: Callable[[], list[dict[str, Any]]]
     draft: list[dict[str, Any]] | None = None
 
-    @staticmethod
-    def of(problem: Problem, proof: Proof, method: str) -> Candidate:
-        upper = max(proof.bound, Fraction(0)) * problem.unit
-        return Candidate(upper, method, proof.check_seconds, problem.arithmetic, lambda: proof.nodes, proof.draft)
-
 
 class Record:
     def __init__(self, hunt: Hunt, settings: Settings) -> None:
@@ -39,8 +32,12 @@ class Record:
         self.candidates: list[Candidate] = []  # tightest first
 
     @property
+    def best(self) -> Candidate:
+        return self.candidates[0]
+
+    @property
     def upper(self) -> Fraction:
-        return self.candidates[0].upper
+        return self.best.upper
 
     def offer(self, candidate: Candidate) -> None:
         """Keep each method's two best, and the quickest to check: a rejection then costs little."""
@@ -73,6 +70,3 @@ class Record:
         reserve = self.reserve(max([check_seconds, *(c.check_seconds for c in self.candidates[:1])]))
         budget = Budget(settings.deadline - reserve, 0.0, settings.interrupt, settings.report)
         return replace(budget, enough=self.target() / float(problem.unit))
-
-    def fits(self, check_seconds: float) -> bool:
-        return time.monotonic() + check_seconds <= self.settings.deadline

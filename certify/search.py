@@ -13,6 +13,7 @@ from certify.enclosure import Enclosure
 from certify.methods import METHODS, SOLVERS, solver_for
 from certify.named import run_named
 from certify.record import Candidate, Record
+from certify.resume import resume
 from certify.settings import Settings
 from certify.solver import SolverError
 from certify.start import Start
@@ -51,7 +52,7 @@ def prove(network: Network, question: Question, settings: Settings) -> Outcome:
     first = Start.of(problem_for(network, question, ranges="interval"))
     record = Record(Hunt(first.problem, first.case.region, witness), settings)
     if settings.resume is not None:
-        _resume(settings.resume, record)
+        resume(settings.resume, record)
     record.hunt.sample(record.hunt.batch, Budget())
     record.hunt.settle()
     fallback = first.candidate(next(Enclosure("interval").solve(first.problem, first.case, Budget())), "interval")
@@ -74,15 +75,6 @@ def _given_witness(network: Network, question: Question, settings: Settings) -> 
         return measured(network, question, {k: [*map(str, v)] for k, v in zip("xy", settings.witness, strict=True)})
     except Rejected as rejection:
         raise InputError(f"the witness cannot be used: {rejection}") from None
-
-
-def _resume(certificate: dict[str, Any], record: Record) -> None:
-    """The earlier proof is checked again only if nothing beats it, so its cost is a guess from its size."""
-    from certify.resume import earlier
-
-    candidate, witness = earlier(certificate, record.hunt.problem)
-    record.offer(candidate)
-    record.hunt.adopt(witness)
 
 
 def _named(first: Start, record: Record) -> Candidate | None:

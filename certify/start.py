@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
-from typing import NamedTuple
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from certify.arithmetic import FAST_BITS, FINE_BITS, with_arithmetic
+from certify.budget import Budget
 from certify.enclosure import product_seconds
 from certify.record import Candidate
 from certify.solver import Proof
+from certify.trees.lines import tuned
 from checker.kernel.cases import Case
 from checker.kernel.problem import Problem
 from checker.kernel.ranges import root
@@ -21,6 +23,7 @@ class Start(NamedTuple):
     problem: Problem
     case: Case
     seconds: float
+    hints: tuple[dict[str, Any], ...] = ()  # the nodes that lead from the root to `case`
 
     @staticmethod
     def of(problem: Problem) -> Start:
@@ -29,11 +32,20 @@ class Start(NamedTuple):
         return Start(problem, Case(problem.goal, region), time.monotonic() - started)
 
     def candidate(self, proof: Proof, method: str) -> Candidate:
-        return Candidate.of(self.problem, replace(proof, check_seconds=proof.check_seconds + self.seconds), method)
+        nodes, draft = [*self.hints, *proof.nodes], proof.draft and [*self.hints, *proof.draft]
+        upper, arithmetic = max(proof.bound, Fraction(0)) * self.problem.unit, self.problem.arithmetic
+        return Candidate(upper, method, proof.check_seconds + self.seconds, arithmetic, lambda: nodes, draft)
+
+    def with_lines(self, budget: Budget) -> Start:
+        """With tuned bounding lines. Each of their nodes has the ranges derived once more."""
+        hints, case = tuned(self.problem, self.case, budget)
+        return Start(self.problem, case, self.seconds * (1 + len(hints)), (*self.hints, *hints))
 
     def sharpened(self, seconds: float) -> Start:
         """With linear ranges if they fit the time, and with many bits if these cost next to nothing."""
-        for bits, allowed in (FINE_BITS, min(seconds, 0.02)), (self.problem.bits, seconds):
+        if self.problem.substitutes:
+            return self
+        for bits, allowed in (max(FINE_BITS, self.problem.bits), min(seconds, 0.02)), (self.problem.bits, seconds):
             if self.setup_seconds(bits) <= allowed:
                 return Start.of(with_arithmetic(self.problem, bits=bits, ranges="linear"))
         return self
@@ -42,6 +54,9 @@ class Start(NamedTuple):
         """At most what a start with linear ranges would cost, given the units that are uncertain in this one."""
         problem, region = self.problem, self.case.region
         curved = (region.least.data[0] < region.most.data[0]) & problem.ranged
-        counts, times = np.array([curved[stage.units].sum() for stage in problem.stages]), product_seconds(problem, bits)
+        counts, times = (
+            np.array([curved[stage.units].sum() for stage in problem.stages]),
+            product_seconds(problem, bits),
+        )
         entries = sum(len(stage.layer.weight.rows) for stage in problem.stages)
         return float(2 * counts @ (np.cumsum(times) - times)) + entries * (1e-6 if bits > FAST_BITS else 5e-8)

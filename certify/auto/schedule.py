@@ -1,10 +1,97 @@
-from certify.budget import Budget
-from certify.enclosure import Enclosure
+"""Whose turn it is.
+
+Each search forecasts the bound that it would reach with all the time that is left, and the best forecast
+gets the next slice. The others keep a small share, since a forecast can be wrong, until they are far behind.
+The witness search has a share of its own, which is large for as long as it keeps gaining.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+
+from certify.auto.arm import Arm
+from certify.auto.portfolio import first_answers, searches
 from certify.record import Record
 from certify.start import Start
 
+TRIAL = 0.03  # of the time limit: what each search gets before it is judged
+TRAILING = 0.04  # of the time so far, for each search that is not in the lead
+GAINING, STALE = 0.25, 0.04  # of the time so far, for the witness search
+
 
 def run_auto(first: Start, record: Record) -> None:
-    start = first.sharpened(10)
-    record.offer(start.candidate(next(Enclosure("linear").solve(start.problem, start.case, Budget())), "linear"))
-    record.hunt.step(record.budget(start.problem))
+    start = first_answers(first, record)
+    hunting, arms = _Hunting(record), list[Arm]()
+    began, limit = time.monotonic(), min(record.budget(start.problem).left(), 300)
+    if not record.decided():
+        hunting.step(limit / 20)
+    upcoming = searches(start, record)
+    try:
+        while not record.decided() and not record.budget(start.problem).expired():
+            elapsed = time.monotonic() - began
+            if all(arm.history or arm.done or not arm.horizon() or arm.hope() for arm in arms) and (
+                new := next(upcoming, None)
+            ):
+                arms.append(new)
+                continue
+            arm = _next_arm([arm for arm in arms if not arm.done and arm.horizon()], record, elapsed, TRIAL * limit)
+            if hunting.due(elapsed) or (arm is None and not hunting.exhausted()):
+                hunting.step(limit / 6)
+            elif arm is None:
+                return
+            else:
+                arm.step(min(max(0.1, arm.spent / 3), 3.0))
+                if arm.done:
+                    arm.close()
+    finally:
+        for arm in arms:
+            arm.close()
+
+
+def _next_arm(arms: list[Arm], record: Record, elapsed: float, trial: float) -> Arm | None:
+    upper = float(record.upper)
+    lower = max(record.hunt.estimate * float(record.hunt.problem.unit), upper * 1e-30)
+    forecasts = {arm: arm.forecast(lower) for arm in arms}
+
+    def hopeless(arm: Arm) -> bool:
+        """Even with half of the gap that it expects, it would lose to the bound in hand."""
+        return (arm.spent >= 2 * trial or not arm.history) and math.sqrt(forecasts[arm]) * math.sqrt(lower) > upper
+
+    arms = [arm for arm in arms if not hopeless(arm)]
+    for arm in arms:
+        if not forecasts[arm] or (arm.history and arm.spent < max(min(trial, elapsed / 3), TRAILING * elapsed)):
+            return arm
+    return min(arms, key=forecasts.__getitem__, default=None)
+
+
+class _Hunting:
+    def __init__(self, record: Record) -> None:
+        self.record, self.spent, self.last_gain, self.idle_rounds = record, 0.0, 0.0, 0
+        self._rounded: object = None
+
+    def _gaining(self) -> bool:
+        return self.idle_rounds < 3 or self.spent < 2 * self.last_gain
+
+    def due(self, elapsed: float) -> bool:
+        fresh = self.record.hunt.moments is not self._rounded
+        return self.spent < (GAINING if self._gaining() or fresh else STALE) * elapsed or (
+            fresh and self._rounded is None
+        )
+
+    def exhausted(self) -> bool:
+        return self.record.hunt.moments is self._rounded and self.idle_rounds >= 6 and self.spent > 3 * self.last_gain
+
+    def step(self, seconds: float) -> None:
+        hunt, started = self.record.hunt, time.monotonic()
+        before, budget = hunt.estimate, self.record.budget(hunt.problem).within(seconds)
+        budget.report("looking for a witness")
+        if hunt.moments is not None and (hunt.moments is not self._rounded or self.idle_rounds % 4 == 3):
+            hunt.round_moments(hunt.moments, budget)
+        else:
+            hunt.step(budget)
+        self._rounded = hunt.moments
+        self.spent += time.monotonic() - started
+        self.idle_rounds += 1
+        if hunt.estimate > before * 1.0005:
+            self.last_gain, self.idle_rounds = self.spent, 0

@@ -71,7 +71,9 @@ class PhaseOracle:
         wanted = self._generic_phases(region)
         wrong = program.fixed & (wanted[program.units] * program.weights < 0)
         if not wrong.any() or (solved := _widest_margin(program, wrong)) is None or solved[0] > THIN:
-            return Verdict(self._proved(region, program, multipliers, {}) if margin < 0 else None, point[self.problem.inputs])
+            return Verdict(
+                self._proved(region, program, multipliers, {}) if margin < 0 else None, point[self.problem.inputs]
+            )
         flipped = program.units[wrong & (solved[2] > THIN)].tolist()
         return Verdict(self._proved(region, program, solved[2], {unit: int(wanted[unit] > 0) for unit in flipped}))
 
@@ -118,7 +120,9 @@ class PhaseOracle:
             outputs = np.where(slope == most[stage.units], slope * z, np.maximum(z, 0))
         return signs
 
-    def _proved(self, region: Regions, program: _Program, duals: Array, phases: dict[int, int]) -> dict[str, Any] | None:
+    def _proved(
+        self, region: Regions, program: _Program, duals: Array, phases: dict[int, int]
+    ) -> dict[str, Any] | None:
         """Try the multipliers rounded, and then moved to cancel exactly wherever they cancel nearly."""
         total = np.bincount(program.units, duals * program.weights)
         total /= abs(total).max() or 1
@@ -134,7 +138,7 @@ class PhaseOracle:
                 if excess < 0:
                     return {"rule": "empty", "multipliers": written}
                 if excess == 0 and (flat := {str(unit): phases[unit] for unit in sorted(pinned & phases.keys())}):
-                    return {"rule": "flat", "multipliers": written, "phases": flat}
+                    return {"rule": "flat", "cases": 1, "multipliers": written, "phases": flat}
         return None
 
     def _cancelling(self, region: Regions, multipliers: dict[int, Fraction], inputs: Index) -> dict[int, Fraction]:
@@ -167,4 +171,6 @@ def _widest_margin(program: _Program, strict: Mask) -> tuple[float, Array, Array
     cost = np.r_[np.zeros(len(program.low)), -1.0]
     matrix = np.c_[rows[:, :-1] / lengths[:, None], -1.0 * strict]
     solution = solve_lp(cost, matrix, -rows[:, -1] / lengths, np.r_[program.low, -np.inf], np.r_[program.high, 1], 1.0)
-    return None if solution is None else (solution.x[-1], solution.x[:-1], np.maximum(solution.multipliers, 0) / lengths)
+    return (
+        None if solution is None else (solution.x[-1], solution.x[:-1], np.maximum(solution.multipliers, 0) / lengths)
+    )

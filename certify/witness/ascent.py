@@ -41,7 +41,9 @@ def ascend(landscape: Landscape, start: Probes, steps: int, reach: float, budget
 
 def _spreads(landscape: Landscape) -> list[Array]:
     """How far each pre-activation moves across the domain."""
-    centre = landscape.clip(np.zeros((1, len(landscape.low)))) if np.isinf(landscape.high - landscape.low).any() else None
+    centre = (
+        landscape.clip(np.zeros((1, len(landscape.low)))) if np.isinf(landscape.high - landscape.low).any() else None
+    )
     points = landscape.sample(16)
     if centre is not None:
         points = landscape.clip(centre + landscape.width * landscape.random.uniform(-0.5, 0.5, points.shape))

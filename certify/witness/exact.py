@@ -30,22 +30,26 @@ def measured(network: Network, question: Question, points: dict[str, Any]) -> Wi
     return Witness(Fraction(Context(prec=12, rounding=ROUND_FLOOR).divide(numerator, denominator)), points)
 
 
-def pair(problem: Problem, x: Array, t: Array, biases: Sequence[Array] | None = None) -> dict[str, Any]:
-    """A point next to x, and one a very short step from it along t: short enough to cross no kink."""
+def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[Array] | None = None) -> dict[str, Any]:
+    """A point next to x, and one a step from it along t, of about 2^-shortness of the box."""
     inputs, exponents = problem.inputs.stop, problem.arithmetic["units"]
     factors = [Fraction(2) ** e for e in exponents]
     point = [Fraction(v) * f for v, f in zip(x.tolist(), factors, strict=False)]
-    step = problem.question.direction_matrix(inputs).apply([Fraction(round(v * 2**30)) for v in (t / abs(t).max()).tolist()])
+    step = problem.question.direction_matrix(inputs).apply(
+        [Fraction(round(v * 2**30)) for v in (t / abs(t).max()).tolist()]
+    )
     boxes = problem.question.union or [problem.question.intervals(inputs)]
     box = min(boxes, key=lambda box: sum(abs(a - b) for a, b in zip(_clipped(box, point), point, strict=True)))
     widths = [f if lo is None or hi is None else min(hi - lo, f) for (lo, hi), f in zip(box, factors, strict=False)]
     step = [move if width else Fraction(0) for move, width in zip(step, widths, strict=True)]
     room = min((width / abs(move) for move, width in zip(step, widths, strict=True) if move), default=Fraction(1))
-    length = Fraction(2) ** (room.numerator.bit_length() - room.denominator.bit_length() - 48)
+    length = Fraction(2) ** (room.numerator.bit_length() - room.denominator.bit_length() - shortness)
     step = [move * length for move in step]
+    grids = [Fraction(2) ** (w.numerator.bit_length() - w.denominator.bit_length() - shortness - 4) for w in widths]
+    point = [round(v / grid) * grid for v, grid in zip(point, grids, strict=True)]
 
     inner = tuple(
-        (None if lo is None else lo + abs(move), None if hi is None else hi - abs(move))
+        (None if lo is None else lo - min(move, 0), None if hi is None else hi - max(move, 0))
         for (lo, hi), move in zip(box, step, strict=True)
     )
     point = _clipped(inner, point)

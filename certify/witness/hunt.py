@@ -5,14 +5,16 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from certify.budget import Budget
+from certify.floating import forward
 from certify.witness import patterns
 from certify.witness.ascent import ascend
 from certify.witness.exact import NO_WITNESS, Witness, measured, pair
-from certify.witness.landscape import Landscape, Probes, align
+from certify.witness.landscape import ORDER, Landscape, Probes, align
 from checker.errors import Rejected
 from checker.floats import image
 from checker.kernel.integers import Array
@@ -20,6 +22,7 @@ from checker.kernel.problem import Problem
 from checker.kernel.ranges import Regions
 
 KEPT = 32
+SHORTEST = 48
 
 
 class Hunt:
@@ -31,6 +34,7 @@ class Hunt:
         self.batch = int(np.clip(2e7 // self.landscape.work, 4, 256))
         self.rounds, self.settle_seconds = 0, 0.0
         self.elite: Probes | None = None
+        self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
         self._pattern: patterns.Pattern | None = None
         self._settled = 0.0
 
@@ -63,7 +67,8 @@ class Hunt:
         if not self.problem.dimension:
             return
         self.rounds += 1
-        if not self.problem.network.has_biases:
+        roomy = self.problem.dimension >= np.count_nonzero(self.least < self.most) / 2  # many patterns have a point
+        if not self.problem.network.has_biases or (roomy and self.rounds % 4 == 3):
             t = align(random.normal(size=(self.batch, self.problem.dimension)), landscape.norm)
             self._follow(t, random.uniform(self.least, self.most, (len(t), len(self.least))), budget)
             return
@@ -127,9 +132,25 @@ class Hunt:
         self.settle_seconds = max(self.settle_seconds, time.monotonic() - started)
         return self.witness.lower
 
+    def _widest(self, x: Array, t: Array) -> dict[str, Any]:
+        """A pair that loses next to nothing and lies far enough apart to be tried on the deployed model."""
+        problem, landscape = self.problem, self.landscape
+        factors = np.ldexp(1.0, [-e for e in problem.arithmetic["units"][: problem.inputs.stop]])
+        tangents = landscape.push(forward(landscape.layers, x[None]).slopes, t[None])
+        step, order = landscape.directions @ t, ORDER[landscape.output_norm]
+        for shortness in range(4, 30, 5):
+            points = pair(problem, x, t, shortness)
+            ends = np.array([[float(Fraction(v)) for v in points[key]] for key in "xy"]) * factors
+            outputs, length = forward(landscape.layers, ends).outputs, abs(ends[1] - ends[0]).max() / abs(step).max()
+            change = np.linalg.norm(outputs[1] - outputs[0], order)
+            if length > 1e-9 and change >= (1 - 5e-7) * length * np.linalg.norm(tangents[-1][0], order):
+                return points
+        return pair(problem, x, t, SHORTEST)
+
     def _try(self, x: Array, t: Array, biases: list[Array] | None = None) -> float:
         with suppress(Rejected):  # in a box of a union that is one point wide, the pair may coincide
-            found = measured(self.problem.network, self.problem.question, pair(self.problem, x, t, biases))
+            points = pair(self.problem, x, t, SHORTEST, biases) if biases else self._widest(x, t)
+            found = measured(self.problem.network, self.problem.question, points)
             self.adopt(found)
             return float(found.lower / self.problem.unit)
         return 0.0

@@ -62,7 +62,7 @@ def smooth_hull(activation: Activation, low: Integers, high: Integers, bits: int
 
 
 def _grid_shift(bits: int) -> int:
-    return bits // 2 + 3
+    return bits // 2 + 1
 
 
 @cache
