@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
-from checker.errors import InputError, Rejected
+from checker.errors import InputError, Rejected, Unproved
 from checker.parallel import WorkerDied
 
 if TYPE_CHECKING:
@@ -93,6 +93,8 @@ def guarded(program: str, command: Callable[[Sequence[str]], int], argv: Sequenc
         return code
     except Rejected as rejection:
         code, status, message = 1, "rejected", str(rejection)
+    except Unproved as reason:
+        code, status, message = 3, "unproved", str(reason)
     except (InputError, WorkerDied) as error:
         code, status, message = 2, "error", str(error)
     except MemoryError:

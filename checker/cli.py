@@ -32,6 +32,8 @@ def _parser() -> Parser:
     parser.add_argument("--at-most", metavar="L", help="pass only if L is proved for the claim that the options state")
     parser.add_argument("--round", action="store_true", help="CERTIFICATE is a draft: make it exact, and write it")
     parser.add_argument("--seal", action="store_true", help="write the certificate with its LDL^T factors")
+    parser.add_argument("--verified", action="store_true", help="also run the checker that is proved correct in Coq")
+    parser.add_argument("--export", metavar="FILE", help="write the network in the form that lipcheck-verified reads")
     parser.add_argument("-o", dest="out", metavar="FILE", help="where --round and --seal write")
     add_claim_options(parser)
     return parser
@@ -53,6 +55,9 @@ def _run(argv: Sequence[str]) -> int:
     threshold = None if arguments.at_most is None else non_negative(arguments.at_most, "--at-most")
     if arguments.out is not None:
         document.require_writable(arguments.out, arguments.model, *options.values())
+    if arguments.export is not None:
+        spared = arguments.certificate, arguments.model, arguments.out, *options.values()
+        document.require_writable(arguments.export, *spared)
     certificate = formats.loaded(arguments.certificate, floats=arguments.round)
     if threshold is not None:
         network = formats.read(arguments.model, options)
@@ -60,12 +65,25 @@ def _run(argv: Sequence[str]) -> int:
     certificate, checked = _examine(certificate, arguments)
 
     words, summary, verdict = list(checked.words), {"status": "accepted", **checked.summary}, None
+    if arguments.verified:
+        from checker.verified import check_verified
+
+        check_verified(certificate, checked.network)
+        words.append(("Verified", "also accepted by the checker that is proved correct in Coq"))
+        summary["verified"] = True
     if threshold is not None:
         if not isinstance(checked.claim, Claim):
             raise InputError("--at-most applies to Lipschitz certificates only")
         verdict = thresholds.judge(checked.claim, certificate["witness"], network, stated, threshold)
         words += [("Threshold", str(verdict)), *verdict.points()]
         summary |= verdict.to_json()
+    if arguments.export is not None:
+        from checker.verified import export
+
+        if checked.network is None:
+            raise InputError("--export needs a certificate about a model")
+        export(checked.network, arguments.export)
+        words.append(("Exported", arguments.export))
     if arguments.out is not None:
         document.save(certificate, arguments.out)
         words.append(("Written", arguments.out))

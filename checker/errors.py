@@ -1,4 +1,4 @@
-"""The two ways in which a check ends without a proof."""
+"""The ways in which a check ends without a proof."""
 
 
 class Rejected(Exception):
@@ -7,3 +7,7 @@ class Rejected(Exception):
 
 class InputError(ValueError):
     """A model, a domain or an option cannot be read or is not supported (exit code 2)."""
+
+
+class Unproved(Exception):
+    """The certificate lies outside what the Coq theorem covers (exit code 3)."""
