@@ -64,11 +64,9 @@ def searches(start: Start, record: Record) -> Iterator[Arm]:
     layers = Relaxing(record, start, Layerwise())
     yield layers
 
-    from certify.lowrank import LowRank
     from certify.sdp.solvers import Tightening
 
     backend = record.settings.solver
-    yield Relaxing(record, start, LowRank(), by_rows=True, hoped=0.7)
     tightening = Relaxing(record, start, Tightening(backend), by_rows=True, hoped=0.8)
     yield tightening
     if splits:
