@@ -143,7 +143,7 @@ def _main(kind: str, path: str) -> None:
     except MemoryError:
         sys.exit(f"it is too large: decoding it takes more than {MEMORY >> 30} GiB")
     except Exception as error:
-        sys.exit(" ".join(str(error).split())[:300] or "it is truncated or corrupt")
+        sys.exit(f"decoding it failed: {' '.join(str(error).split())[:300] or 'it is truncated'}")
     sys.stdout.buffer.write(stream.getbuffer())
 
 

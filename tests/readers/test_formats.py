@@ -222,6 +222,16 @@ def test_a_crash_of_the_decoder_is_a_refusal(tmp_path, monkeypatch):
         read_model(write_h5(tmp_path / "m.h5"))
 
 
+def test_a_mat_file_with_an_unknown_number_type_is_refused(tmp_path):
+    """SciPy indexes a table with that type unchecked, and can crash."""
+    path = tmp_path / "m.mat"
+    savemat(path, {"A": W0, "b": B0, "c": W1})
+    doubles = np.array([9, W0.nbytes], "u4").tobytes()
+    path.write_bytes(path.read_bytes().replace(doubles, np.array([0, W0.nbytes], "u4").tobytes()))
+    with pytest.raises(InputError):
+        read_model(path)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
