@@ -30,20 +30,30 @@ Lemma each_all {A B} (good : B -> Prop) f (l : list A) all :
   (forall a b, f a = Ok b -> good b) -> each f l = Ok all -> Forall good all.
 Proof. intros F H%each_ok. induction H; eauto. Qed.
 
+Definition max_products : Z := 1000000.
+
 Section Cuts.
   Variables (P : problem) (G : goal) (factor_bits : Z).
 
   (** The constraint that some words name. *)
   Variable named : list string -> result constraint.
 
-  Definition both (c d : constraint) := {| body := multiply (body c) (body d); equality := equality c || equality d |}.
+  Definition times (p q : polynomial) : result polynomial :=
+    require (Z.of_nat (length p) * Z.of_nat (length q) <=? max_products)%Z else "a product has too many terms";
+    Ok (multiply p q).
+
+  Fixpoint all_of (c : constraint) (others : list constraint) : result constraint :=
+    match others with
+    | [] => Ok c
+    | d :: others => do p <- times (body c) (body d); all_of {| body := p; equality := equality c || equality d |} others
+    end.
 
   (** Names of constraints joined by " * ", or "1" for none. *)
   Definition read_product (names : string) : result constraint :=
     let parts := if String.eqb names "1" then [] else pieces (String.eqb "*") (split_at " " names) in
     require (length parts <=? max_degree)%nat else "a product has too many constraints";
     do factors <- each named parts;
-    Ok match factors with [] => {| body := term 1 []; equality := false |} | c :: rest => fold_left both rest c end.
+    match factors with [] => Ok {| body := term 1 []; equality := false |} | c :: others => all_of c others end.
 
   Definition multiple (p : string * json) : result polynomial :=
     do c <- read_product (fst p);
@@ -55,7 +65,7 @@ Section Cuts.
     do c <- read_product (fst p);
     require equality c else "a constraint is no equality";
     do factor <- read_polynomial P G (snd p);
-    Ok (multiply factor (body c)).
+    times factor (body c).
 
   Definition lcm (a : positive) (q : Q) : positive :=
     Z.to_pos (Zpos a * (Zpos (Qden q) / Z.gcd (Zpos a) (Zpos (Qden q)))).
@@ -75,9 +85,10 @@ Section Cuts.
     let integral q := (Qnum q * (Zpos common / Zpos (Qden q)))%Z in
     let gram := of_list (fun _ => 0%Z) (map (fun row => of_list 0%Z (map integral row)) rows) in
     do hints <- require_psd_matrix factor_bits n gram hints;
-    do times <- text (field v "times");
-    do c <- read_product times;
-    Ok (multiply (gram_form n (of_list [] basis) gram common) (body c), hints).
+    do names <- text (field v "times");
+    do c <- read_product names;
+    do p <- times (gram_form n (of_list [] basis) gram common) (body c);
+    Ok (p, hints).
 
   Definition optional {A} (read : json -> result (list A)) (v : json) (key : string) : result (list A) :=
     match optional_field v key with Some x => read x | None => Ok [] end.
@@ -97,13 +108,16 @@ Section Cuts.
 
   Let nonnegative p := 0 <= eval value p.
 
+  Lemma times_sound p q r : times p q = Ok r -> eval value r = eval value p * eval value q.
+  Proof. intros [_ [= <-]]%require_ok. apply eval_multiply. Qed.
+
   Lemma read_product_sound names c : read_product names = Ok c -> satisfied value c.
   Proof.
-    intros H. step H as _. step H as factors F. injection H as <-.
-    apply (each_all _ _ _ _ named_sound) in F. destruct F as [|c rest C F].
-    - split; [|easy]. cbn [body]. rewrite eval_term, Q2R_one. simpl. lra.
-    - revert c C. induction F as [|d rest [D D0] _ IH]; intros c [C C0]; [easy|].
-      apply IH. split; cbn [both body equality]; rewrite eval_multiply; [nra|].
+    intros H. step H as _. step H as factors F.
+    apply (each_all _ _ _ _ named_sound) in F. destruct F as [|first rest C F].
+    - injection H as <-. split; [|easy]. cbn [body]. rewrite eval_term, Q2R_one. simpl. lra.
+    - revert first C H. induction F as [|d rest [D D0] _ IH]; intros first [C C0] H; [now injection H as <-|].
+      cbn [all_of] in H. step H as p E%times_sound. revert H. apply IH. split; cbn [body equality]; rewrite E; [nra|].
       intros [->%C0 | ->%D0]%orb_prop; lra.
   Qed.
 
@@ -116,8 +130,8 @@ Section Cuts.
 
   Lemma vanishing_sound p q : vanishing p = Ok q -> nonnegative q.
   Proof.
-    intros H. step H as c [_ C0]%read_product_sound. step H as E. step H as f _. injection H as <-.
-    unfold nonnegative. rewrite eval_multiply, C0 by easy. lra.
+    intros H. step H as c [_ C0]%read_product_sound. step H as E. step H as f _.
+    unfold nonnegative. rewrite (times_sound _ _ _ H), C0 by easy. lra.
   Qed.
 
   Lemma eval_gram_form n basis gram common :
@@ -131,8 +145,8 @@ Section Cuts.
   Lemma square_sound v hints p rest : square v hints = Ok (p, rest) -> nonnegative p.
   Proof.
     intros H. step H as ? _. step H as ? _. step H as basis _. step H as _. step H as ? _. step H as rows _.
-    step H as ? Psd. step H as ? _. step H as c [C _]%read_product_sound. injection H as <- _.
-    unfold nonnegative. rewrite eval_multiply, eval_gram_form. repeat apply Rmult_le_pos; [| |easy].
+    step H as ? Psd. step H as ? _. step H as c [C _]%read_product_sound. step H as q E%times_sound.
+    injection H as <- _. unfold nonnegative. rewrite E, eval_gram_form. repeat apply Rmult_le_pos; [| |easy].
     - apply (require_psd_matrix_sound _ _ _ _ _ Psd).
     - now apply Rlt_le, Rinv_0_lt_compat, IZR_lt.
   Qed.

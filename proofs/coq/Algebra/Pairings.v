@@ -88,19 +88,7 @@ Qed.
 
 (** * The product A G Aᵀ, from the rows of A G *)
 
-Fixpoint dot_onto (sum : Z) (r : zrow) (v : nat -> Z) : Z :=
-  match r with
-  | [] => sum
-  | (j, c) :: r => dot_onto (if is_zero c then sum else sum + c * v j)%Z r v
-  end.
-
-Lemma dot_onto_real sum r v : IZR (dot_onto sum r v) = IZR sum + rdot r (reals v).
-Proof.
-  revert sum; induction r as [|[j c] r IH]; intros; simpl; [lra|]. rewrite IH. unfold is_zero, reals.
-  destruct (Z.eqb_spec c 0) as [->|]; rewrite ?plus_IZR, ?mult_IZR; lra.
-Qed.
-
-Definition sandwich (a : nat -> zrow) (carried : matrix) : matrix := fun i k => dot_onto 0 (a k) (carried i).
+Definition sandwich (a : nat -> zrow) (carried : matrix) : matrix := fun i k => zdot (a k) (carried i).
 
 Section Sandwich.
   Variables (r c : nat) (a : nat -> zrow) (m carried : matrix).
@@ -111,8 +99,8 @@ Section Sandwich.
   Proof.
     assert (E : forall i k, (i < r)%nat -> (k < r)%nat ->
                 IZR (sandwich a carried i k) = pairing c (reals (entry (a k))) (act c m (reals (entry (a i))))).
-    { intros i k I K. unfold sandwich. rewrite dot_onto_real, (rdot_dense c _ _ _ (Fits k K)), Rplus_0_l.
-      apply sum_ext. intros. unfold reals at 1. now rewrite Carried. }
+    { intros i k I K. unfold sandwich. rewrite zdot_real, (rdot_dense c _ _ _ (Fits k K)).
+      apply sum_ext. intros. now rewrite Carried. }
     intros i k I K. apply eq_IZR. rewrite !E by easy. now apply act_symmetric.
   Qed.
 
@@ -127,7 +115,7 @@ Section Sandwich.
   Proof.
     rewrite !quadratic_act, <- pairing_carried. apply pairing_ext. intros i I. f_equal.
     transitivity (pairing r g (fun k => rdot (a k) (reals (carried i)))).
-    - apply pairing_ext. intros. unfold reals at 1, sandwich. rewrite dot_onto_real. lra.
+    - apply pairing_ext. intros. unfold reals at 1, sandwich. rewrite zdot_real. apply Rmult_comm.
     - rewrite (pairing_pulled r c) by easy. apply pairing_ext. intros. lra.
   Qed.
 End Sandwich.

@@ -63,12 +63,24 @@ Lemma quadratic_corner n charge shift after product g : (0 <= shift)%Z ->
   quadratic n (corner charge shift after product) g = two shift * quadratic n after g - quadratic n product g - weighed n charge g.
 Proof. intros. unfold corner. now rewrite !quadratic_minus, quadratic_shiftl, quadratic_diagonal. Qed.
 
-Definition times_columns (f : nat -> Z) (r : zrow) : zrow := map (fun p => (fst p, snd p * f (fst p))%Z) r.
+(** Most lower slopes are 0, and their entries are dropped. *)
+Fixpoint times_columns (f : nat -> Z) (r : zrow) : zrow :=
+  match r with
+  | [] => []
+  | (j, c) :: r => if is_zero (f j) then times_columns f r else (j, c * f j)%Z :: times_columns f r
+  end.
+
+Lemma times_columns_ascends f n r : forall first start,
+  (start <= first)%nat -> ascending first n r = true -> ascending start n (times_columns f r) = true.
+Proof.
+  induction r as [|[j c] r IH]; [easy|]. intros first start Le [J A]%ascending_cons. cbn [times_columns].
+  destruct is_zero; [|apply ascending_cons; split]; try apply (IH (S j)); easy || lia.
+Qed.
 
 Lemma entry_times_columns f r j : entry (times_columns f r) j = (f j * entry r j)%Z.
 Proof.
-  unfold entry. induction r as [|[k c] r IH]; simpl; [lia|]. fold (times_columns f r). rewrite IH.
-  destruct (Nat.eqb_spec k j) as [->|]; simpl; lia.
+  unfold entry. induction r as [|[k c] r IH]; simpl; [lia|]. unfold is_zero.
+  destruct (Z.eqb_spec (f k) 0); simpl; rewrite IH; destruct (Nat.eqb_spec k j) as [->|]; simpl; nia.
 Qed.
 
 Definition unpacked (n : nat) (r : zrow) : nat -> Z := combination n 1 (fun _ => 1%Z) (fun _ => r).
@@ -107,7 +119,7 @@ Definition full_block (b : Z) (l : link) (m : matrix) (multipliers : nat -> Z) (
   let open := memo c (undecided l) in
   let charge := charge b l (Dense m) in
   let steady := memo r (fun i => times_columns (lower_slope l) (map_row l i)) in
-  let carried := memo r (fun i => memo c (fun j => dot_onto 0 (steady i) (m j))) in
+  let carried := memo r (fun i => memo c (fun j => zdot (steady i) (m j))) in
   let pulls := memo c (fun j => multipliers j * (upper_slope l j - lower_slope l j))%Z in
   let pulled := memo r (fun i => unpacked c (times_columns pulls (map_row l i))) in
   let inner j k := if open j && open k then (diagonal (fun j => multipliers j + multipliers j) j k - m j k)%Z else 0%Z in
@@ -122,11 +134,11 @@ Proof.
   intros Fits M Same Signs Shift Psd. split; [easy|]. intros slopes g A. unfold full_block, memo in Psd. cbn [matrix_of].
   set (r := rows l) in *. set (c := columns l) in *. set (u := pulled r (map_row l) g).
   set (steady := fun i => times_columns (lower_slope l) (map_row l i)) in Psd.
-  set (carried := fun i j => dot_onto 0 (times_columns _ _) (m j)) in Psd.
+  set (carried := fun i j => zdot (times_columns _ _) (m j)) in Psd.
   set (pulls := fun j => (multipliers j * _)%Z) in Psd.
-  assert (Steady : fits r c steady) by (intros i I; unfold steady, times_columns; rewrite ascending_map; auto).
+  assert (Steady : fits r c steady) by (intros i I%Fits; now apply (times_columns_ascends _ _ _ 0)).
   assert (Carried : forall i j, (i < r)%nat -> (j < c)%nat -> IZR (carried i j) = act c m (reals (entry (steady i))) j).
-  { intros i j I J. unfold carried. rewrite dot_onto_real, (rdot_dense c _ _ _ (Steady i I)), Rplus_0_l.
+  { intros i j I J. unfold carried. rewrite zdot_real, (rdot_dense c _ _ _ (Steady i I)).
     apply sum_ext. intros. apply Rmult_comm. }
   assert (Pulled : forall f j, pulled r (fun i => times_columns f (map_row l i)) g j = IZR (f j) * u j).
   { intros. unfold u, pulled. one_sum. apply sum_ext. intros. rewrite entry_times_columns, mult_IZR. lra. }
