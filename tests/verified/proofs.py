@@ -68,7 +68,7 @@ def _candidates(random, problem, case):
             yield {"rule": "empty", "multipliers": multipliers}
         elif excess == 0 and pinned and random.random() < 0.5:
             yield {"rule": "flat", "multipliers": multipliers, "phases": {str(j): random.randint(0, 1) for j in pinned}}
-    for _ in range(6):
+    for _ in range(12):
         rule = random.choice(("split",) * 6 + ("lines", "rows", "direction", "vertices"))
         if rule == "direction":
             yield {"rule": rule, "index": random.randrange(problem.dimension + 1)}
@@ -107,7 +107,7 @@ def _proved(random):
         arithmetic["units"] = [random.randint(-3, 3) for _ in arithmetic["units"]]
         arithmetic |= {"directions": random.randint(-3, 3), "outputs": random.randint(-3, 3)}
     problem = Problem(network, Claim.from_json(document["claim"]).question, arithmetic)
-    document["proof"] = _grow(random, problem, cases.Case(problem.goal, root(problem)), random.choice((1, 6, 24)))
+    document["proof"] = _grow(random, problem, cases.Case(problem.goal, root(problem)), random.choice((1, 12, 24, 40)))
     upper = Tree(problem, document["proof"], None).bound(lambda task, count: map(task, range(count)))
     document["claim"]["upper"] = str(upper)
     return network, document
