@@ -15,6 +15,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Unpack
 
+from certify.executors import Executor, Processes
 from certify.search import Settings, prove
 from checker import describe, document, formats, questions, thresholds
 from checker.document import Location
@@ -113,6 +114,7 @@ def bound(
     sparse_order: int | None = None,
     draft: bool = False,
     example: Any = None,
+    executor: Executor | None = None,
     started: float | None = None,
     interrupt: Event | None = None,
     report: Callable[[str], None] = lambda _: None,
@@ -145,6 +147,7 @@ def bound(
         order=None if order is None else numbers.whole(order, "--order"),
         sparse_order=None if sparse_order is None else numbers.whole(sparse_order, "--sparse-order"),
         draft=draft,
+        executor=executor or Processes(),
         interrupt=interrupt or Event(),
         report=report,
     )

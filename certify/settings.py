@@ -9,6 +9,8 @@ from fractions import Fraction
 from threading import Event
 from typing import Any
 
+from certify.executors import Executor, Processes
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -24,5 +26,6 @@ class Settings:
     order: int | None = None
     sparse_order: int | None = None
     draft: bool = False
+    executor: Executor = field(default_factory=Processes)
     interrupt: Event = field(default_factory=Event)
     report: Callable[[str], None] = lambda _: None

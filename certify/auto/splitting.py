@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from fractions import Fraction
 from typing import Any
@@ -16,13 +15,15 @@ from certify.auto.arm import Arm
 from certify.record import CHECK_MARGIN, Candidate, Record
 from certify.start import Start
 from certify.trees.branching import NO_SPLIT, Progress
+from certify.trees.dives import Profile, dive
 from certify.trees.expansion import Expander, Growth
-from certify.trees.frontier import Frontier
+from certify.trees.frontier import MAX_NODES, Frontier
 from certify.trees.script import Script
-from certify.trees.workers import Workers
+from certify.trees.workers import Pending, Workers
+from checker import parallel
 from checker.kernel import cases
 
-BATCH_SECONDS = 0.04
+BATCH_SECONDS = 0.2
 NODE_SECONDS = 1e-5  # to write a node out, and to parse it
 SMALL = 20_000  # nodes of a tree that is worth growing again
 MAX_SIGNS = 5  # outputs whose signs are taken in turn, where no other rule is exact for the pair of norms
@@ -31,6 +32,7 @@ MAX_SIGNS = 5  # outputs whose signs are taken in turn, where no other rule is e
 class Splitting(Arm):
     def __init__(self, record: Record, start: Start, script: Script | None = None) -> None:
         super().__init__(record)
+        self._profile: Profile | None = None
         self._plant(start, script)
 
     def _plant(self, start: Start, script: Script | None) -> None:
@@ -44,16 +46,16 @@ class Splitting(Arm):
         landscape = record.hunt.landscape
         generic = landscape.clip(np.zeros((1, len(landscape.low))))[0] / 2 + landscape.sample(64).mean(0) / 2
         expander = Expander(problem, roots, generic)
-        self.workers, self.frontier = Workers(expander), Frontier(problem, roots)
+        self.workers, self.frontier = Workers(expander, record.settings.executor, self._left), Frontier(problem, roots)
         self._roots = roots
-        self._leaf_seconds = BATCH_SECONDS
+        self._leaf_seconds, self._profile = 0.0, None
 
     def _target(self) -> int:
         return int(Fraction(self.record.target()) / self.start.problem.unit * self.start.problem.one)
 
     def _check_seconds(self) -> float:
         nodes = len(self.frontier.reach)
-        sharing = self.workers.count if nodes > 500 else 1
+        sharing = parallel.cores() if nodes > 500 else 1
         return self.start.seconds + self.frontier.check_seconds / sharing + nodes * NODE_SECONDS
 
     def _left(self) -> float:
@@ -61,6 +63,26 @@ class Splitting(Arm):
 
     def horizon(self) -> float:
         return self._left() / (1 + CHECK_MARGIN) if self._left() > 2 * self._leaf_seconds else 0.0
+
+    def forecast(self, lower: float) -> float:
+        """From the walks' profile, corrected by how far off it is for the tree so far."""
+        frontier, problem = self.frontier, self.start.problem
+        if self._profile is None or not self.history:
+            return super().forecast(lower)
+        nodes = len(frontier.reach)
+        more = min(self.horizon(), 1000.0) * self.workers.count * 2 / self._leaf_seconds
+        bound = self._profile.bound_with(self._profile.nodes_for(frontier.upper) * (1 + more / nodes))
+        return min(bound / problem.one * float(problem.unit), super().forecast(lower))
+
+    def _survey(self) -> None:
+        """Worth its time only if the first steps have not closed the gap."""
+        frontier, expander = self.frontier, self.workers.expander
+        root = frontier.root[frontier.heap[0][1]]
+        growth = expander.assess(*self._roots[root], Progress.fresh(1), np.zeros(1, bool), 0)
+        budget = self.record.budget(self.start.problem)
+        self._profile = dive(
+            expander, root, growth, self._target(), MAX_NODES, budget.within(min(budget.left(), 300) / 15)
+        )
 
     def advance(self, seconds: float) -> float:
         frontier, problem, end = self.frontier, self.start.problem, time.monotonic() + seconds
@@ -71,6 +93,8 @@ class Splitting(Arm):
             self._grow(end)
             upper = frontier.upper
             self.done = not frontier.useful(self._target())
+            if not self.done and self._profile is None and self.history:
+                self._survey()
         except BrokenProcessPool:  # a worker was killed; the tree as it stood is still a proof
             self.done = True
         bound = Fraction(upper, problem.one) * problem.unit
@@ -85,12 +109,13 @@ class Splitting(Arm):
 
     def _grow(self, end: float) -> None:
         frontier, workers, target = self.frontier, self.workers, self._target()
-        pending: deque[tuple[list[int], Future[Growth]]] = deque()
+        pending: deque[tuple[list[int], Pending]] = deque()
         while True:
             going = time.monotonic() < end and self._left() > 0
             while going and len(pending) < 2 * workers.count and frontier.useful(target):
                 # Small batches at first: they follow the loosest leaves closely, and need no other process.
-                count = int(np.clip(BATCH_SECONDS / self._leaf_seconds, 1, min(128, 4 + len(frontier.reach) // 64)))
+                affordable = min(BATCH_SECONDS, self._left() / 8) / max(self._leaf_seconds, 1e-6)
+                count = int(np.clip(affordable, 1, min(192, 8 + len(frontier.reach) // 24)))
                 parents, leaves = frontier.pop(count, target)
                 here = not pending and (self.spent < 0.1 or not frontier.useful(target))
                 pending.append((parents, workers.submit(frontier.root[parents[0]], leaves, target, here)))

@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--resume", metavar="CERT", help="continue from an earlier certificate of the same claim")
     add("--order", metavar="D", help="the order of a hierarchy")
     add("--sparse-order", metavar="K", help="the sparse order of a term-sparse hierarchy")
+    add("--cluster", metavar="ADDRESS", help="grow the case tree on this Dask cluster; the check still runs here")
     add = parser.add_argument_group("the results").add_argument
     add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-HASH.cert.json; a tighter one is kept)")
     add("--draft", metavar="FILE", help="also save the solver's floating-point Gram matrices and multipliers")
@@ -42,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from certify.cluster import executor_at
     from checker import document
 
     options = claim_options(arguments)
@@ -51,12 +53,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.draft is not None:
         document.require_writable(arguments.draft, arguments.out, arguments.resume, *spared)
 
-    with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
+    with (
+        executor_at(arguments.cluster) as executor,
+        terminal.interruptible() as interrupt,
+        terminal.progress(arguments.started, interrupt) as report,
+    ):
         from certify.api import bound
 
         result = bound(
             arguments.model,
             draft=arguments.draft is not None,
+            executor=executor,
             started=arguments.started,
             interrupt=interrupt,
             report=report,

@@ -1,58 +1,92 @@
-"""Processes that expand batches of leaves. They are forked once, and so keep their tables of enclosures."""
+"""Workers that expand batches of leaves. Each gets the expander once, and so keeps its tables of enclosures.
+
+A batch that a cluster loses or delays is expanded here instead, so the time limit does not depend on the cluster.
+"""
 
 from __future__ import annotations
 
-import multiprocessing
-import os
-import signal
-import threading
-import warnings
-from concurrent.futures import Future, ProcessPoolExecutor
-from multiprocessing.connection import wait
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
+from certify.executors import Executor, Pool, Processes
 from certify.trees.expansion import Expander, Growth, Leaves
-from checker.parallel import cores
+from checker.kernel.cases import Case
+from checker.kernel.claim import Question
+from checker.kernel.integers import Array
+from checker.kernel.network import Network
+from checker.kernel.problem import Goal, Problem
+from checker.kernel.ranges import root
 
-_expander: Expander
+PATIENCE = 1.0  # seconds after which a cluster's batch is late
+GRACE = 0.25  # the same, once the search is out of time
+
+
+class Pending(NamedTuple):
+    """`result()` raises BrokenProcessPool if the batch cannot be had."""
+
+    result: Callable[[], Growth]
 
 
 class Workers:
-    def __init__(self, expander: Expander) -> None:
-        self.expander = expander
-        self.count = 1 if multiprocessing.current_process().daemon else cores()
-        self._pool: ProcessPoolExecutor | None = None
+    """`left` tells for how many more seconds the search may run."""
 
-    def submit(self, root: int, leaves: Leaves, target: int, here: bool) -> Future[Growth]:
-        if here or self.count == 1:
-            done: Future[Growth] = Future()
-            done.set_result(self.expander.expand(root, leaves, target))
-            return done
+    def __init__(
+        self, expander: Expander, executor: Executor | None = None, left: Callable[[], float] = lambda: math.inf
+    ) -> None:
+        self.expander, self._executor, self._left = expander, executor or Processes(), left
+        self.count = max(1, self._executor.slots())
+        self._pool: Pool | None = None
+        self._late: Future[Growth] | None = None
+        self._last_call = math.inf
+
+    def submit(self, root: int, leaves: Leaves, target: int, here: bool) -> Pending:
+        remote, expand = self._executor.remote, partial(self.expander.expand, root, leaves, target)
+        if here or (self.count == 1 and not remote):
+            growth = expand()
+            return Pending(lambda: growth)
+        if self._late is not None and not self._late.done():
+            return Pending(partial(self._instead, expand))  # the cluster is still starting, or is stuck
         if self._pool is None:
-            self._pool = ProcessPoolExecutor(self.count, multiprocessing.get_context("fork"), _begin, (self.expander,))
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about BLAS's idle threads
-            return self._pool.submit(_expand, root, leaves, target)
+            self._pool = self._executor.pool(_Recipe(self.expander) if remote else self.expander, self.count)
+        future = self._pool.submit(Expander.expand, root, leaves, target)
+        return Pending(partial(self._collect, future, time.monotonic() + PATIENCE, expand) if remote else future.result)
+
+    def _collect(self, future: Future[Growth], due: float, expand: Callable[[], Growth]) -> Growth:
+        try:
+            return future.result(max(0, min(due - time.monotonic(), self._left() + GRACE)))
+        except Exception:  # if the fault is not the cluster's, it shows again here
+            self._late = future
+        return self._instead(expand)
+
+    def _instead(self, expand: Callable[[], Growth]) -> Growth:
+        if not self._left():
+            self._last_call = min(self._last_call, time.monotonic() + GRACE)
+            if time.monotonic() > self._last_call:
+                raise BrokenProcessPool("the cluster has not answered in time")
+        return expand()
 
     def close(self) -> None:
         if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
+            self._pool.close()
+            self._pool = self._late = None
 
 
-def _begin(expander: Expander) -> None:
-    global _expander
-    _expander = expander
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent decides
-    threadpool_limits(1)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+class _Recipe(NamedTuple):
+    """It is unpickled as an expander, whose own tables do not pickle."""
+
+    expander: Expander
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        problem, goals, generic = self.expander.problem, self.expander.goals, self.expander.oracle.generic
+        return _rebuilt, (problem.network, problem.question, problem.arithmetic, goals, generic)
 
 
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        wait([parent.sentinel])
-        os._exit(1)
-
-
-def _expand(root: int, leaves: Leaves, target: int) -> Growth:
-    return _expander.expand(root, leaves, target)
+def _rebuilt(network: Network, question: Question, arithmetic: Any, goals: list[Goal], generic: Array) -> Expander:
+    problem = Problem(network, question, arithmetic)
+    region = root(problem)
+    return Expander(problem, [Case(goal, region) for goal in goals], generic)
