@@ -30,6 +30,7 @@ class Record:
     def __init__(self, hunt: Hunt, settings: Settings) -> None:
         self.hunt, self.settings = hunt, settings
         self.candidates: list[Candidate] = []  # tightest first
+        self.slowdown = 1.0  # wall time over processor time: a busy machine stretches every estimate
 
     @property
     def best(self) -> Candidate:

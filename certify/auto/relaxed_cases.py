@@ -58,8 +58,11 @@ class RelaxedCases(Arm):
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
         self._sharing = 1
 
+    def _wall(self, check_seconds: float) -> float:
+        return check_seconds * self.record.slowdown / parallel.cores()
+
     def _left(self) -> float:
-        return self.record.budget(self.start.problem, self.start.seconds + self._check_seconds / self._sharing).left()
+        return self.record.budget(self.start.problem, self.start.seconds + self._wall(self._check_seconds)).left()
 
     def horizon(self) -> float:
         if not self.after.done or not self.after.history:
@@ -86,13 +89,13 @@ class RelaxedCases(Arm):
             self._split(1 + int(min(len(self.leaves) / 6, min(0.5, self._left() / 4) / max(each, 1e-3))))
         upper = max(leaf.reach for leaf in self.leaves)
         proof = self.root.proof(upper)
-        proof = replace(proof, check_seconds=proof.check_seconds / self._sharing)
+        proof = replace(proof, check_seconds=self._wall(proof.check_seconds))
         self.record.offer(self.start.candidate(proof, f"cases with {self.solver.name}"))
         return float(upper * problem.unit)
 
     def _split(self, count: int) -> None:
         problem = self.start.problem
-        budget = self.record.budget(problem, self.start.seconds + self._check_seconds / self._sharing)
+        budget = self.record.budget(problem, self.start.seconds + self._wall(self._check_seconds))
         self.leaves.sort(key=lambda leaf: (leaf.reach, min(proof.bound for proof in leaf.proofs)))
         if self.leaves[-1].head is None or self.leaves[-1].reach <= budget.enough or self._count >= MAX_NODES:
             self.done = True

@@ -43,7 +43,7 @@ class Relaxing(Arm):
             self.proofs[k].check_seconds if k in self.proofs else self.cost.check_seconds
             for k in range(len(self.cases))
         ]
-        return self.start.seconds + sum(each)
+        return self.start.seconds + self.record.slowdown * sum(each)
 
     def horizon(self) -> float:
         left = self.record.budget(self.start.problem, self._check_seconds()).left()
@@ -67,7 +67,8 @@ class Relaxing(Arm):
                 if len(self.proofs) == len(self.cases):
                     proofs = [self.proofs[k] for k in range(len(self.cases))]
                     proof = joined(self.head, proofs) if self.head else proofs[0]
-                    self.record.offer(self.start.candidate(proof, self.solver.name))
+                    candidate = self.start.candidate(proof, self.solver.name)
+                    self.record.offer(candidate._replace(check_seconds=self._check_seconds()))
                     self.record.hunt.moments = proof.moments or self.record.hunt.moments
         except SolverError:
             self.done = True

@@ -69,6 +69,7 @@ class _Hunting:
     def __init__(self, record: Record) -> None:
         self.record, self.spent, self.last_gain, self.idle_rounds = record, 0.0, 0.0, 0
         self._rounded: object = None
+        self._computed = 0.0
 
     def _gaining(self) -> bool:
         return self.idle_rounds < 3 or self.spent < 2 * self.last_gain
@@ -83,7 +84,7 @@ class _Hunting:
         return self.record.hunt.moments is self._rounded and self.idle_rounds >= 6 and self.spent > 3 * self.last_gain
 
     def step(self, seconds: float) -> None:
-        hunt, started = self.record.hunt, time.monotonic()
+        hunt, started, computed = self.record.hunt, time.monotonic(), time.thread_time()
         before, budget = hunt.estimate, self.record.budget(hunt.problem).within(seconds)
         budget.report("looking for a witness")
         if hunt.moments is not None and (hunt.moments is not self._rounded or self.idle_rounds % 4 == 3):
@@ -92,6 +93,8 @@ class _Hunting:
             hunt.step(budget)
         self._rounded = hunt.moments
         self.spent += time.monotonic() - started
+        self._computed += time.thread_time() - computed
+        self.record.slowdown = max(1.0, (self.spent + 0.05) / (self._computed + 0.05))
         self.idle_rounds += 1
         if hunt.estimate > before * 1.0005:
             self.last_gain, self.idle_rounds = self.spent, 0

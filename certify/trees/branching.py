@@ -42,6 +42,7 @@ class Brancher:
         mass = np.where(widths * problem.one > 2, widths * abs(layers[0].weight).sum(0), 0)
         heaviest = np.argsort(-mass, kind="stable")[: min(MAX_INPUTS, np.count_nonzero(mass))]
         self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() else heaviest[:0]
+        self.crowd = max(8, np.count_nonzero(root.least.data < root.most.data) // 4)
         self.widths = widths[self.inputs]
 
     def blame(self, regions: Regions, enclosed: Gradients) -> Array:
@@ -57,7 +58,8 @@ class Brancher:
 
     def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
         slack, each = blame.sum(1), np.arange(regions.total)
-        gained = slack < 0.8 * before.slack
+        uncertain = np.count_nonzero(blame, axis=1)
+        gained = (slack < 0.8 * before.slack) | (uncertain > self.crowd)  # at the top of a tree, nothing gains yet
         progress = Progress(np.where(gained, slack, before.slack), np.where(gained, 0, before.stalled + 1))
 
         kinks = blame * self.problem.relu
@@ -66,7 +68,7 @@ class Brancher:
             return phase, progress
         shares, scores = self._shares(regions, blame)
         best = scores.argmax(1)
-        few = (np.count_nonzero(blame, axis=1) <= 2) | (progress.stalled > 2 * len(self.inputs))
+        few = (uncertain <= 2) | (progress.stalled > 2 * len(self.inputs))
         prefer_phase = (phase != NO_SPLIT) & (few | (shares[each, best] < PHASE_WEIGHT * kinks.max(1)))
         return np.where(prefer_phase | (scores[each, best] <= 0), phase, self.inputs[best]), progress
 
