@@ -33,11 +33,14 @@ def cushioned(prover: Prover, program: Program, y: Array, weights: Array) -> Arr
     return np.r_[level(multiple), (y + multiple * padding)[1:]]
 
 
-def polished(prover: Prover, base: Program, program: Program, y: Array, budget: Budget) -> Array:
-    frozen, rest = _shortened(y), copy.copy(base)
-    frozen[: base.size] = 0.0
-    rest.cost = base.cost + program.adjoint(frozen)
-    return np.r_[prover.solved(rest, budget, 1e-4).y, frozen[base.size :]]
+def polished(prover: Prover, part: Program, program: Program, y: Array, budget: Budget) -> Array:
+    """The best multipliers for the rows of `part`, given those of the program's other rows."""
+    places = {row: k for k, row in enumerate(program.rows, 1)}
+    free, y, rest = [0, *(places[row] for row in part.rows)], _shortened(y), copy.copy(part)
+    y[free] = 0.0
+    rest.cost = part.cost + program.adjoint(y)
+    y[free] = prover.solved(rest, budget, 1e-4).y
+    return y
 
 
 def _shortened(y: Array) -> Array:

@@ -21,7 +21,8 @@ from checker.kernel.integers import Array
 
 MAX_ITERATIONS = 120
 PATIENCE = 8
-DEBUG = False
+FEASIBLE = 1e-9  # the share of the cliques' first residual that rounding absorbs
+LEAST_SHIFT = 1e-14
 
 
 class Status(Enum):
@@ -38,28 +39,26 @@ class Outcome(NamedTuple):
     iterations: int
 
 
-def solve(program: Program, point: Point, budget: Budget, tolerance: float) -> Outcome:
-    """Until the relative gap is below `tolerance`, or the level below `budget.enough`."""
+def solve(program: Program, point: Point, budget: Budget, tolerance: float, seconds: float = 0.0) -> Outcome:
+    """Until the relative gap is below `tolerance`, or the level below `budget.enough`.
+
+    `seconds` is a guess at the time of an iteration. None is begun that would end after the deadline.
+    """
     assembly = Assembly(program)
     degree = len(point.x) + len(point.slack) + sum(len(g) * g.shape[1] for g in point.grams)
     x_factor, z_factor = cones.cholesky(point.x), cones.cholesky(point.z)
     primal_residual, dual_residual = 1.0, float(bool(point.grams))  # as shares of those at the start
-    best, shift, seconds, progress = point, 1e-14, 0.0, _Progress()
+    best, shift, progress = point, LEAST_SHIFT, _Progress()
     status = Status.STALLED
     for iteration in range(MAX_ITERATIONS):
+        budget.report(f"interior point step {iteration}")
         level, gap = program.level(point.y, point.grams), complementarity(program, point, point)
-        if dual_residual > 1e-9 or progress.improves(level):
+        if dual_residual > FEASIBLE or progress.improves(level):
             best = point
         value = _value(program, point)
-        if DEBUG:
-            print(
-                iteration,
-                f"{level:.7g} {value:.7g} gap {gap:.2g} res {primal_residual:.1g} {dual_residual:.1g} shift {shift:.0g} {seconds:.2f}s",
-                iteration and (round(primal, 2), round(dual, 2), round(centring, 3)),
-            )
-        if dual_residual <= 1e-9 and level <= budget.enough:
+        if dual_residual <= FEASIBLE and level <= budget.enough:
             status = Status.ENOUGH
-        elif dual_residual <= 1e-9 and max(gap, abs(level - value)) <= tolerance * abs(level):
+        elif dual_residual <= FEASIBLE and max(gap, abs(level - value)) <= tolerance * abs(level):
             status = Status.SOLVED
         elif budget.left() <= seconds:
             status = Status.STOPPED
@@ -84,7 +83,7 @@ def solve(program: Program, point: Point, budget: Budget, tolerance: float) -> O
             dual, z_factor = _tested(point.z, corrector.z, dual)
         except np.linalg.LinAlgError:
             break
-        point, shift = point.moved(corrector, primal, dual), max(1e-14, newton.factor.shift / 10)
+        point, shift = point.moved(corrector, primal, dual), max(LEAST_SHIFT, newton.factor.shift / 10)
         primal_residual, dual_residual = primal_residual * (1 - primal), dual_residual * (1 - dual)
         del newton, predictor, corrector
         seconds = time.monotonic() - began
@@ -104,7 +103,7 @@ class _Progress:
         """The gap has vanished, or nothing has moved for a while."""
         self.history.append((self.level, gap, residual))
         scale = abs(self.level) if self.level < math.inf else 0.0
-        if not gap > max(1e-3 * tolerance * scale, 1e-30 * self.history[0][1]):
+        if not gap > max(1e-3 * tolerance * scale, 1e-24 * self.history[0][1]):
             return True
         if len(self.history) <= PATIENCE:
             return False

@@ -89,7 +89,8 @@ class Prover:
             return Solution(np.r_[-program.cost[0], np.zeros(program.size - 1)], [], np.ones((1, 1)))
         if self.backend != "native":
             return conic.solve(program, self.backend, budget.left())
-        return interior.solve(program, start(program, self.cushion(program)), budget, tolerance).solution
+        point = start(program, self.cushion(program))
+        return interior.solve(program, point, budget, tolerance, self.size(program).iteration_seconds()).solution
 
     def proof(self, program: Program, solution: Solution) -> Proof:
         bound = max(program.level(solution.y, solution.grams), 0.0) ** (1 / self.power)

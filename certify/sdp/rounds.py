@@ -10,38 +10,43 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 
 from certify.budget import Budget
 from certify.sdp import feasible
 from certify.sdp.program import Program, Solution
 from certify.sdp.prover import Prover, numerics
+from certify.sdp.relaxation import Relaxation
 from certify.sdp.search import CutSearch
 from certify.solver import Proof, SolverError
 
-QUICK = 1.0  # seconds for which the interior point method is worth the first proof
+QUICK = 0.5  # seconds for which the interior point method is worth the first proof
 TRIVIAL = 0.05  # and any other
+TOLERANCE = 1e-4
 LEAST_GAIN = 3e-4
-DEBUG = False
+PATIENCE = 3  # batches without that gain
+NEGLIGIBLE = 1e-16  # a level; the problem is scaled so that its numbers are near 1
 
 
 class Rounds:
     def __init__(self, prover: Prover, budget: Budget) -> None:
         self.prover, self.budget, families = prover, budget, prover.families
         self.base = prover.compiled(families.products() if families.values_can_pay() else families.signed())
-        self.size = prover.size(self.base)
+        self.size, self.enough = prover.size(self.base), float(budget.enough) ** prover.power
         self.search: CutSearch | None = None
-        self.solution: Solution | None = None
+        self.solution: Solution | None = None  # of the base, if the interior point method solved it
         self.level = math.inf  # of the best proof
-        self.worked = 0.0  # seconds, without the pauses between proofs
+        self.worked = self.finishing = 0.0  # seconds, in all and for making the last multipliers feasible
 
     def proofs(self) -> Iterator[Proof]:
+        began = time.monotonic()
         with numerics(self.size):
-            began = time.monotonic()
             best = self._first()
-        idle, count = 0, 2
         self.worked = time.monotonic() - began
         yield best
-        while idle < 3 and best.bound > self.budget.enough and self.base.frame.order > 1 and self._has_time():
+        idle, count = 0, 2
+        while idle < PATIENCE and best.bound > self.budget.enough and self._can_go_on():
             began, before = time.monotonic(), self.level
             try:
                 with numerics(self.size):
@@ -51,52 +56,60 @@ class Rounds:
             self.worked += time.monotonic() - began
             if proof and proof.bound < best.bound:
                 yield (best := proof)
-            idle = 0 if self.level < before * (1 - LEAST_GAIN) else idle + 1 + 2 * exhausted
+            idle = 0 if self.level < before * (1 - LEAST_GAIN) else PATIENCE if exhausted else idle + 1
             count = min(count + 1 + count // 2, 16)
 
     def _first(self) -> Proof:
         if self.prover.backend == "native" and self.size.interior_seconds() > QUICK:
-            try:
-                self.search = CutSearch(self.prover, self.base, None)
-                self.search.settle(16, self._working(self.base))
-                solution = self._feasible(self.search, 0.01, True)
-                if solution.y[0] < math.inf and (proof := self._proof(self.base, solution)):
+            with suppress(ArithmeticError, ValueError):
+                self.search = search = CutSearch(self.prover, self.base, None)
+                search.settle(16, self._working())
+                if proof := self._proof(self.base, self._feasible(search, 0.03, patient=True)):
                     return proof
-            except (ArithmeticError, ValueError):
-                pass
-        self.search, self.solution = None, self.prover.solved(self.base, self.budget, 1e-4)
+        self.search, self.solution = None, self.prover.solved(self.base, self.budget, TOLERANCE)
         self.level = float(self.solution.y[0])
         return self.prover.proof(self.base, self.solution)
 
     def _batch(self, count: int, idle: int) -> tuple[Proof | None, bool]:
-        """A proof if the level fell, and whether no cut is left."""
+        """A proof if the level fell, and whether nothing is left to try."""
         search = self.search = self.search or CutSearch(self.prover, self.base, self.solution)
         search.penalty *= 1.5**idle
-        enough, added = float(self.budget.enough) ** self.prover.power, 0
         for _ in range(count):
             self.budget.report(f"{search.program.size - self.base.size} cuts")
-            added = search.cut(self._working(search.program))
-            if not added or self._working(search.program).expired() or search.state.estimate < 0.99 * enough:
+            began, added = time.monotonic(), search.cut(self._working())
+            short = self._working().left() < 3 * (time.monotonic() - began)  # the multipliers must still settle
+            if not added or short or search.state.estimate < 0.99 * self.enough:
                 break
-        if search.program.size == self.base.size and self.solution:
+        program = search.program
+        if program.size == self.base.size and self.solution:
             return None, True
-        if self.prover.backend != "native" or self.prover.size(search.program).interior_seconds() < TRIVIAL:
-            return self._proof(search.program, self.prover.solved(search.program, self.budget, 1e-4)), not added
-        search.settle(8 + count, self._working(search.program))
+        if self.prover.backend != "native" or self.prover.size(program).interior_seconds() < TRIVIAL:
+            return self._proof(program, self.prover.solved(program, self.budget, TOLERANCE)), not added
+        search.settle(8 + count, self._working())
         allowed = max(LEAST_GAIN, (1 - search.state.estimate / self.level) / 4)
-        return self._proof(search.program, self._feasible(search, allowed, idle > 0)), not added and idle > 0
+        return self._proof(program, self._feasible(search, allowed, patient=idle > 0)), not added and idle > 0
 
     def _feasible(self, search: CutSearch, allowed: float, patient: bool) -> Solution:
-        """With a cushion, unless that costs over the `allowed` share of the level and there is time to do better."""
-        program, state, seconds = search.program, search.state, self.size.interior_seconds()
+        """By ever dearer means, while the last one cost over the `allowed` share of the level and there is time."""
+        program, state, began = search.program, search.state, time.monotonic()
         y = feasible.cushioned(self.prover, program, state.y, search.weights)
-        cheap = y[0]
-        costly = not y[0] <= state.estimate * (1 + allowed) and y[0] > float(self.budget.enough) ** self.prover.power
-        if costly and (patient or seconds <= max(QUICK, self.worked)) and seconds < self._working(program).left():
-            y = min(y, feasible.polished(self.prover, self.base, program, state.y, self.budget), key=lambda y: y[0])
-        if DEBUG:
-            print(f"      est {state.estimate:.5g} cushion {cheap:.5g} final {y[0]:.5g} r {state.vectors.shape[1]}")
-        return Solution(y, [], state.vectors.astype(float), True)
+        for part, share in self._parts:
+            seconds = self.prover.size(part).interior_seconds()
+            worthwhile = patient or seconds <= share * max(2 * QUICK, self.worked)
+            costly = not y[0] <= max(state.estimate * (1 + allowed), self.enough)
+            if costly and worthwhile and seconds < self.budget.left() - self._reserve():
+                y = min(y, feasible.polished(self.prover, part, program, state.y, self.budget), key=lambda y: y[0])
+        self.finishing = time.monotonic() - began
+        return Solution(y, [], state.vectors.astype(float), factored=True)
+
+    @cached_property
+    def _parts(self) -> list[tuple[Program, float]]:
+        """The rows whose multipliers may be chosen anew, and the share of the time so far that this may take."""
+        rows = [(name,) for name in self.prover.cushion(self.base)]
+        confining = self.prover.compiled(Relaxation(rows), self.base.frame)
+        if self.prover.size(confining).interior_seconds() > self.size.interior_seconds() / 2:
+            return [(self.base, 1.0)]
+        return [(confining, 1.0), (self.base, 0.05)]
 
     def _proof(self, program: Program, solution: Solution) -> Proof | None:
         if not solution.y[0] < self.level:
@@ -104,11 +117,14 @@ class Rounds:
         self.level = float(solution.y[0])
         return self.prover.proof(program, solution)
 
-    def _working(self, program: Program) -> Budget:
-        """What is left, less the time that a proof and the check of its cuts take."""
-        size = self.prover.size(program)
-        reserve = 3 * size.rounding_seconds() + size.check_seconds() - self.size.check_seconds()
-        return self.budget.within(self.budget.left() - reserve)
+    def _reserve(self) -> float:
+        """The time for rounding, and for checking the cuts, which the caller could not foresee."""
+        size = self.prover.size(self.search.program) if self.search else self.size
+        return 2 * size.rounding_seconds() + size.check_seconds() - self.size.check_seconds()
 
-    def _has_time(self) -> bool:
-        return self._working(self.search.program if self.search else self.base).left() > self.size.round_seconds()
+    def _working(self) -> Budget:
+        return self.budget.within(self.budget.left() - self._reserve() - 1.5 * self.finishing)
+
+    def _can_go_on(self) -> bool:
+        nontrivial = self.level > NEGLIGIBLE and self.base.frame.order > 1
+        return nontrivial and self._working().left() > 2 * self.size.round_seconds()

@@ -15,7 +15,11 @@ from certify.sdp.start import typical_sizes
 from checker.kernel.integers import Array
 from checker.rounding.frames import times
 
-P = dict(pen=4.0, add=2.0, passes=4, floor=0.1, spare=16, cap=30)
+PENALTY = 4.0
+PASSES = 4  # steps in the multipliers after each round
+CUTS_PER_ROUND = 2  # for each variable
+CUTS = 30  # for each variable
+SPARE_COLUMNS = 16
 MAX_CUTS = 24_000
 MAX_RANK = 256
 
@@ -26,7 +30,7 @@ class CutSearch:
     def __init__(self, prover: Prover, base: Program, solution: Solution | None) -> None:
         self.prover, self.base, frame = prover, base, base.frame
         self.separator, self.random = Separator(prover.image, frame), np.random.default_rng(0)
-        self.penalty = P["pen"]
+        self.penalty = PENALTY
         sizes = typical_sizes(prover.image, frame)
         y = base.multipliers(prover.cushion(base))
         self._prior = abs(base.adjoint(y).diagonal()) + np.finfo(float).tiny
@@ -34,9 +38,10 @@ class CutSearch:
             rank = min(frame.order, 48)
             vectors = self.random.standard_normal((frame.order, rank)) * sizes[:, None] * (0.5 / rank) ** 0.5
             vectors[frame.one] = np.eye(rank)[0]
-            reach = abs(times(base.cost, vectors) * vectors).sum() / float((self._prior * sizes**2).sum())
-            self.weights = self._prior * reach * 8
-            self.state = Lagrangian(base, vectors, y * reach * 8)
+            # Aligned vectors attain several times what random ones do.
+            reach = 8 * abs(times(base.cost, vectors) * vectors).sum() / float((self._prior * sizes**2).sum())
+            self.weights = self._prior * reach
+            self.state = Lagrangian(base, vectors, y * reach)
         else:
             self.state = Lagrangian(base, np.zeros((frame.order, 1)), solution.y)
             self.weights = self._weights()
@@ -59,19 +64,19 @@ class CutSearch:
         kept = base.size + np.flatnonzero(state.y[base.size :])
         rows = [self.program.rows[k - 1] for k in kept.tolist()]
         atoms = state.lifted().astype(float)
-        room = min(int(P["add"] * order), min(MAX_CUTS, P["cap"] * order) - len(rows))
+        room = min(CUTS_PER_ROUND * order, min(MAX_CUTS, CUTS * order) - len(rows))
         added = self.separator.violated(times(atoms, atoms.T), room, set(rows)) if room > 0 else []
         program = self.prover.compiled(Relaxation([*base.rows, *rows, *added]), base.frame)
         y = np.concatenate([state.y[: base.size], state.y[kept], np.zeros(len(added))])
         self.state = Lagrangian(program, self._resized(state.vectors.astype(float)), y)
-        self.settle(P["passes"], budget)
+        self.settle(PASSES, budget)
         return len(added)
 
     def _weights(self) -> Array:
         """A variable whose multiplier vanishes must still not move without limit."""
         diagonal = abs(self.state.diagonal())
         diagonal[self.base.frame.one] = 0.0
-        return np.maximum(diagonal, P["floor"] * np.mean(diagonal / self._prior) * self._prior)
+        return np.maximum(diagonal, 0.1 * np.mean(diagonal / self._prior) * self._prior)
 
     def _leading(self, moments: Array) -> Array:
         """The means, and then the leading directions of the covariance."""
@@ -89,7 +94,7 @@ class CutSearch:
         weighted = spread * np.sqrt(self.weights)[:, None]
         values, turn = np.linalg.eigh(times(weighted.T, weighted))
         needed = int((values > 1e-4 * values.max(initial=0.0)).sum())
-        rank = min(needed + P["spare"], MAX_RANK, len(vectors))
+        rank = min(needed + SPARE_COLUMNS, MAX_RANK, len(vectors))
         spread = times(spread, turn[:, ::-1][:, : min(needed, rank)].copy())
         faint = (
             self.random.standard_normal((len(vectors), rank - spread.shape[1]))

@@ -8,7 +8,6 @@ short way to write a Gram matrix of order 1 over the basis 1, or a constant poly
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +16,7 @@ from flint import fmpq
 
 from checker.kernel import fields
 from checker.kernel.integers import Integers
+from checker.kernel.matrix import common_denominator
 from checker.kernel.polynomials import (
     MAX_DEGREE,
     Polynomial,
@@ -72,7 +72,7 @@ def _gram_form(square: dict[str, Any], advice: Advice) -> Polynomial:
     fields.require(basis, "a basis is empty")
     rows = fields.sequence(square["gram"], "a Gram matrix", len(basis))
     gram = [fields.numbers(row, "a row of a Gram matrix", len(basis)) for row in rows]
-    common = math.lcm(*(entry.denominator for row in gram for entry in row))
+    common = common_denominator(entry for row in gram for entry in row)
     integral = [[entry.numerator * (common // entry.denominator) for entry in row] for row in gram]
     require_psd(Integers.of(integral), advice, f"the Gram matrix of {square['times']!r}")
     return collect(

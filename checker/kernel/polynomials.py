@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from flint import fmpq
 
+from checker.errors import Rejected
 from checker.kernel import fields
 
 Monomial: TypeAlias = tuple[str, ...]  # sorted, with an atom repeated for each power
@@ -16,6 +17,7 @@ Polynomial: TypeAlias = dict[Monomial, fmpq]  # no coefficient is zero
 
 MAX_DEGREE = 32
 MAX_PRODUCTS = 10**6
+MAX_TERMS = 4 * 10**6
 
 _ATOM = re.compile("[A-Za-z_][A-Za-z0-9_]{0,63}")
 
@@ -28,6 +30,8 @@ def collect(terms: Iterable[tuple[Monomial, fmpq]]) -> Polynomial:
     result: Polynomial = {}
     for monomial, coefficient in terms:
         result[monomial] = result[monomial] + coefficient if monomial in result else coefficient
+        if len(result) > MAX_TERMS:
+            raise Rejected(f"a polynomial has over {MAX_TERMS} terms")
     return {monomial: coefficient for monomial, coefficient in result.items() if coefficient}
 
 

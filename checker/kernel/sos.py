@@ -6,6 +6,7 @@ gives Q, so a certificate holds no entry of it. What the rounding can hide is ta
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -61,12 +62,17 @@ def check(system: System, leaf: dict[str, Any], advice: Advice) -> Fraction:
     )
     goal = objective(substitution, fields.boolean(leaf["bilinear"], "bilinear"))
     fields.require(goal.power == 1 or bound >= 0, "the bound on a norm is negative")
-    proved = [cuts.expand(cut, system.constraint, advice) for cut in fields.sequence(leaf["cuts"], "the cuts")]
-    for k, cut in enumerate(proved):
-        fields.require(all(len(monomial) <= 2 for monomial in cut), f"cut {k} is not quadratic: its identity fails")
-    excess = add([goal.polynomial, *proved, polynomial((-(bound**goal.power),))])
+    proved = add(_quadratics(fields.sequence(leaf["cuts"], "the cuts"), system, advice))
+    excess = add([goal.polynomial, proved, polynomial((-(bound**goal.power),))])
     require_psd(gram(substitution, {m: -c for m, c in excess.items()}, goal.rest), advice, "the leaf's matrix Q")
     return bound
+
+
+def _quadratics(given: list[Any], system: System, advice: Advice) -> Iterator[Polynomial]:
+    for k, cut in enumerate(given):
+        proved = cuts.expand(cut, system.constraint, advice)
+        fields.require(all(len(monomial) <= 2 for monomial in proved), f"cut {k} is not quadratic: its identity fails")
+        yield proved
 
 
 def gram(substitution: Substitution, quadratic: Polynomial, rest: Forms | None) -> Integers:

@@ -38,6 +38,7 @@ def cushion(system: System, frame: Frame, margins: Array) -> dict[str, float]:
         [np.searchsorted(ends, int(v[1:]), "right") if v[0] == "d" else -1 for v in frame.variables[:end]]
     )
     owed = np.diag(margins[:end])
+    kept = 0.1 / len(ends)  # a share of each multiplier stays unspent, or a deep cushion is singular in floating point
     for layer in sorted(set(layers.tolist()) - {-1}, reverse=True):
         start = int(np.searchsorted(layers, layer))
         multipliers[start:end] = 2 * _dominating(owed[start:, start:])
@@ -46,12 +47,12 @@ def cushion(system: System, frame: Frame, margins: Array) -> dict[str, float]:
             atom = f"w{variable[1:]}"
             row[starts[atom] : starts[atom] + len(forms[atom])] = forms[atom]
         coupling = owed[start:, :start] + multipliers[start:end, None] / 2 * incoming[:, :start]
-        spare = linalg.cholesky(np.diag(multipliers[start:end]) - owed[start:, start:], lower=True)
+        spare = linalg.cholesky(np.diag(multipliers[start:end] * (1 - kept)) - owed[start:, start:], lower=True)
         passed = linalg.solve_triangular(spare, coupling, lower=True) if start else coupling
         owed, end = owed[:start, :start] + times(passed.T, passed), start
     if end:
         euclidean = system.problem.question.norm != "inf"
-        multipliers[:end] = _largest(owed) if euclidean else _dominating(owed)
+        multipliers[:end] = (1 + kept) * (_largest(owed) if euclidean else _dominating(owed))
     return {confining(system, v): float(k) for v, k in zip(frame.variables, multipliers, strict=True) if v != "1"}
 
 

@@ -12,7 +12,7 @@ from checker.floats import image
 from checker.kernel import cuts, sos
 from checker.kernel.constraints import System
 from checker.kernel.forms import Forms, Substitution
-from checker.kernel.integers import Array
+from checker.kernel.integers import Array, Index
 from checker.kernel.polynomials import Polynomial
 from checker.rounding.frames import Frame, Panel, coefficients
 
@@ -63,15 +63,19 @@ class Image:
             panels.append(Panel(members, slice(columns.min(), columns.max() + 1), matrix))
         return Frame(variables, panels)
 
+    def terms(self, quadratic: Polynomial, frame: Frame) -> tuple[Index, Index, Array]:
+        """Those of minus the quadratic, with the coefficients rounded as the kernel rounds them."""
+        scale = 1 << self.bits
+        return *frame.pairs(quadratic), np.array([int((-c * scale).floor()) / scale for c in quadratic.values()])
+
     def hidden(self, quadratic: Polynomial, frame: Frame) -> float:
         """What the kernel takes off Q's constant for the rounding of forms and coefficients, or a little more."""
         first, second = frame.pairs(quadratic)
         errors, sizes = np.array([self.form(atom)[2:] for atom in frame.atoms]).T
         step = 2.0**-self.bits
         carried = errors[first] * (sizes[second] + errors[second]) + sizes[first] * errors[second]
-        return 1.01 * float(
-            ((abs(coefficients(quadratic)) + step) * carried + step * sizes[first] * sizes[second]).sum()
-        )
+        each = (abs(coefficients(quadratic)) + step) * carried + step * sizes[first] * sizes[second]
+        return 1.01 * float(each.sum()) + 3 * step * bool(each.any())  # the level is rounded too, unless it is 0
 
     def _grouped(self, atoms: Iterable[str]) -> list[tuple[list[str], list[str], Array]]:
         """(variables, atoms, their rows), for each set of atoms that are forms in the same variables."""
@@ -95,7 +99,11 @@ class Image:
     def _row(self, block: Forms, k: int) -> Form:
         if id(block) not in self._blocks:
             limits, matrix, errors = (image(part, self.bits) for part in block[1:])
-            self._blocks[id(block)] = matrix, errors, (abs(matrix) * limits).sum(1) + errors + 2.0**-self.bits
+            self._blocks[id(block)] = (
+                matrix,
+                errors,
+                np.ldexp(np.ceil(np.ldexp((abs(matrix) * limits).sum(1), self.bits)), -self.bits) + errors,
+            )
         matrix, errors, sizes = self._blocks[id(block)]
         return Form(block.variables, matrix[k], float(errors[k]), float(sizes[k]))
 

@@ -1,18 +1,44 @@
 """Move a cut's numbers onto their identity, in floating point, without leaving the inside of their cones.
 
-The orthogonal projection would ruin the small eigenvalues. So each step is the shortest in the metric of the
-current point, in which the boundary is at distance 1 in every direction, and it is cut off before the boundary.
+Alternating projections stay near the draft, but may not reach the inside. Steps in the metric of the current point,
+in which the boundary is at distance 1 in every direction, never leave it, but may go far. The nearest result wins.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from checker.kernel.integers import Array
 
 STEPS = 40
+
+
+def repairs(
+    values: Array, signed: Sequence[int], grams: Sequence[Array], identity: Array, offset: Array, bits: int
+) -> Iterator[Array]:
+    """Points with identity @ point + offset near 0, nearest first, inside the cones by more than `bits` can resolve."""
+    scale, inverse = abs(values).max(), np.linalg.pinv(identity)
+    found: list[tuple[float, Array]] = []
+    for depth in range(bits - 4, 0, -2):
+        floor = scale * 2.0**-depth
+        found.sort(key=lambda pair: -pair[0])
+        while found and found[-1][0] <= floor:
+            yield found.pop()[1]
+        with suppress(np.linalg.LinAlgError):
+            point = values
+            for _ in range(8):
+                point = inside(point, signed, grams, floor)
+                point -= inverse @ (identity @ point + offset)
+            if (point[list(signed)] < 0).any() or any(
+                np.linalg.eigvalsh(point[places])[0] <= floor / 16 for places in grams
+            ):
+                point = onto(inside(point, signed, grams, floor), signed, grams, identity, offset)
+            if np.isfinite(point).all():
+                found.append((abs(point - values).max(), point))
+    yield from (point for _, point in sorted(found, key=lambda pair: pair[0]))
 
 
 def inside(values: Array, signed: Sequence[int], grams: Sequence[Array], floor: float) -> Array:

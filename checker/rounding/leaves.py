@@ -23,7 +23,7 @@ from checker.kernel.sos import MAX_ORDER
 from checker.rounding import precise
 from checker.rounding.advisor import FLOAT_BITS, margin
 from checker.rounding.cushions import confining, cushion
-from checker.rounding.frames import Frame, coefficients
+from checker.rounding.frames import Frame
 from checker.rounding.images import Image, atoms_of
 from checker.rounding.projection import DraftCut, Projected, dyadic, real
 from checker.rounding.repair import NOISE, best_multiple, least_level
@@ -100,7 +100,7 @@ def _repaired(
     frame = _frame(image, quadratic)
     factor_bits = max([factor_bits, *(cut.factor_bits for cut in cuts)])
     share = margin(frame.order, factor_bits if frame.order > ELIMINATED else FLOAT_BITS)
-    terms = *frame.pairs(quadratic), -coefficients(quadratic)
+    terms = image.terms(quadratic, frame)
     matrix, magnitudes = frame.quadratic(*terms), frame.magnitudes(*terms)
     noise = magnitudes * (NOISE * math.sqrt(frame.order))
     level = least_level(matrix, frame.one, share, noise) + image.hidden(quadratic, frame)
@@ -116,13 +116,16 @@ def _repaired(
     except (np.linalg.LinAlgError, ValueError):
         return plain
     padding = frame.matrix(_combined(image, {name: dyadic(value, 53) for name, value in multipliers.items()}))
-    multiple = best_multiple(lambda t: least_level(matrix - t * padding, frame.one, share, noise), 2 * share, price / 4)
+    coarse = noise + 2.0 ** (4 - image.bits)  # the kernel will round the cushion too
+    multiple = best_multiple(
+        lambda t: least_level(matrix - t * padding, frame.one, share, coarse), 2 * share, price / 4
+    )
     if not all(math.isfinite(multiple * value) for value in multipliers.values()):
         return plain
     bits = 12 if multiple < 2.0**-12 else 30
     exact = {name: dyadic(multiple * value * (1 + 2.0 ** (4 - bits)), bits) for name, value in multipliers.items()}
     quadratic = add([quadratic, _combined(image, exact)])
-    terms = *frame.pairs(quadratic), -coefficients(quadratic)
+    terms = image.terms(quadratic, frame)
     level = least_level(frame.quadratic(*terms), frame.one, share, noise) + image.hidden(quadratic, frame)
     return plain._replace(level=level, cuts=_merged(plain.cuts, exact)) if level < plain.level else plain
 

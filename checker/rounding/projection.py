@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,7 +147,7 @@ class DraftCut:
         return all(numbers[k] >= 0 for k in self.signed) and all(map(_semidefinite, grams))
 
     def _candidates(self, bits: int) -> Iterator[Array]:
-        """The draft itself, and then points ever deeper inside the cones that nearly satisfy the identity."""
+        """The draft itself, and then points inside the cones that nearly satisfy the identity."""
         yield inward.inside(self.values, self.signed, [], 0.0)
         rows: dict[Monomial, int] = {}
         columns = enumerate([*self.columns, self.offset])
@@ -158,12 +157,7 @@ class DraftCut:
         identity = np.zeros((len(rows), len(self.values) + 1))
         for row, column, entry in entries:
             identity[row, column] = entry
-        for depth in range(bits - 4, 0, -4):
-            with suppress(np.linalg.LinAlgError):
-                values = inward.inside(self.values, self.signed, self.grams, 2.0**-depth * abs(self.values).max())
-                values = inward.onto(values, self.signed, self.grams, identity[:, :-1], identity[:, -1])
-                if np.isfinite(values).all():
-                    yield values
+        yield from inward.repairs(self.values, self.signed, self.grams, identity[:, :-1], identity[:, -1], bits)
 
     def _written(self, numbers: list[fmpq]) -> dict[str, Any]:
         def nonzero(places: dict[str, int]) -> dict[str, str]:
