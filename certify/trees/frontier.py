@@ -54,7 +54,7 @@ class Frontier:
     def pop(self, count: int, target: int) -> tuple[list[int], Leaves]:
         """Up to `count` of the loosest leaves, of one root."""
         entries = [heapq.heappop(self.heap)]
-        others = []
+        others: list[tuple[int, int, float, float, bool]] = []
         while len(entries) + len(others) < count * len(self.roots) and len(entries) < count and self.useful(target):
             entry = heapq.heappop(self.heap)
             (entries if self.root[entry[1]] == self.root[entries[0][1]] else others).append(entry)
@@ -99,8 +99,8 @@ class Frontier:
         self._bytes_each = max(
             self._bytes_each, 200 + packed.shape[1] * (48 if packed.dtype == object else packed.itemsize)
         )
-        if len(self.regions) * self._bytes_each > self.region_bytes:
-            for k in heapq.nsmallest(len(self.regions) // 3 + 1, self.regions, key=self.reach.__getitem__):
+        if len(self.regions) > (allowed := self.region_bytes // self._bytes_each):
+            for k in heapq.nsmallest(len(self.regions) - 2 * allowed // 3, self.regions, key=self.reach.__getitem__):
                 del self.regions[k]
 
     def _derive(self, leaves: list[int]) -> Regions:

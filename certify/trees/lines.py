@@ -76,7 +76,7 @@ def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, 
     momentum = [0 * slopes for slopes in tuned]
     best, least = np.hstack(tuned), np.full(len(start), np.inf)
     for step in range(STEPS):
-        coefficients, bound, trail = start, np.zeros(len(start)), []
+        coefficients, bound, trail = start, np.zeros(len(start)), list[tuple[Array, Array, Index]]()
         for layer, curve, chord, slopes in reversed(list(zip(layers, curves, chords, tuned, strict=False))):
             weight = coefficients[:, curve.units]
             used = np.where(layer.relu[curve.units] & (weight > 0), chord, slopes)  # above a ReLU, the chord is best

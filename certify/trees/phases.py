@@ -63,19 +63,17 @@ class PhaseOracle:
         program = self._program(region) if self.problem.network.has_biases else None
         if program is None or (solved := _widest_margin(program, program.fixed)) is None:
             return Verdict()
-        margin, point, multipliers = solved
+        margin, point, multipliers = solved[0], solved[1][self.problem.inputs], solved[2]
         if margin > THIN:
-            return Verdict(point=point[self.problem.inputs])
-        if margin < -THIN:
-            return Verdict(self._proved(region, program, multipliers, {}))
+            return Verdict(None, point)
+        if margin < 0 and (node := self._proved(region, program, multipliers, {})):
+            return Verdict(node)
         wanted = self._generic_phases(region)
         wrong = program.fixed & (wanted[program.units] * program.weights < 0)
         if not wrong.any() or (solved := _widest_margin(program, wrong)) is None or solved[0] > THIN:
-            return Verdict(
-                self._proved(region, program, multipliers, {}) if margin < 0 else None, point[self.problem.inputs]
-            )
-        flipped = program.units[wrong & (solved[2] > THIN)].tolist()
-        return Verdict(self._proved(region, program, solved[2], {unit: int(wanted[unit] > 0) for unit in flipped}))
+            return Verdict(None, point)
+        flipped = {unit: int(wanted[unit] > 0) for unit in program.units[wrong & (solved[2] > THIN)].tolist()}
+        return Verdict(self._proved(region, program, solved[2], flipped), point)
 
     def _program(self, region: Regions) -> _Program | None:
         problem = self.problem
@@ -125,7 +123,7 @@ class PhaseOracle:
     ) -> dict[str, Any] | None:
         """Try the multipliers rounded, and then moved to cancel exactly wherever they cancel nearly."""
         total = np.bincount(program.units, duals * program.weights)
-        total /= abs(total).max() or 1
+        total = total / (abs(total).max() or 1)
         multipliers = {int(j): Fraction(round(total[j] * 2**32), 2**32) for j in np.flatnonzero(abs(total) > 1e-9)}
         residual = abs(duals @ program.rows)[self.problem.inputs]
         cancelled = np.flatnonzero(residual <= 1e-9 * (duals @ abs(program.rows)).max())

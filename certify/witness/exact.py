@@ -49,7 +49,7 @@ def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[
     point = [round(v / grid) * grid for v, grid in zip(point, grids, strict=True)]
 
     inner = tuple(
-        (None if lo is None else lo - min(move, 0), None if hi is None else hi - max(move, 0))
+        (None if lo is None else lo - move * (move < 0), None if hi is None else hi - move * (move > 0))
         for (lo, hi), move in zip(box, step, strict=True)
     )
     point = _clipped(inner, point)
