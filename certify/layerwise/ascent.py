@@ -18,7 +18,6 @@ from certify.layerwise.chain import Chain, Move, Plan
 from checker.kernel.integers import Array
 
 FLOOR = 1e-8  # of a typical squared length: keeps the multipliers of idle units finite
-MOMENTUM = 0.9
 
 
 class Guide(NamedTuple):
@@ -41,7 +40,7 @@ class Ascent:
             self.weights.append(abs(link.weight) if move is Move.SPARSE else link.weight)
             self.slopes.append((link.middle, link.radius) if move is Move.BLOCK else (0 * link.middle, link.steepest))
         self.typical = self._typical()
-        widest = max(len(link.middle) for link, move in zip(chain.links, plan, strict=True) if move is not Move.SPARSE)
+        widest = max(len(link.middle) * (move is not Move.SPARSE) for link, move in zip(chain.links, plan, strict=True))
         self.rank = min(48, 4 + math.isqrt(2 * widest)) + chain.rows * self.each_row
         self.covectors = [
             np.ones((len(link.middle), 1))
@@ -50,7 +49,7 @@ class Ascent:
             for link, move in zip(chain.links, plan, strict=True)
         ]
         self.ahead, self.streak = self.covectors, 0
-        self.log_value = -math.inf  # no multipliers for this plan prove less
+        self.log_value = -math.inf  # but for the floors, no multipliers for this plan prove less
 
     @property
     def sweep_seconds(self) -> float:
@@ -65,11 +64,11 @@ class Ascent:
         self.ahead, self.streak, self.rank = self.covectors, 0, self.rank + more
 
     def sweep(self) -> None:
-        """One step, with momentum that starts afresh whenever the value falls."""
+        """One step, with Nesterov's momentum, which starts afresh whenever the value falls."""
         tangents = self._forward(self.ahead)
         covectors, _, log_value = self._backward(tangents)
         self.streak = self.streak + 1 if log_value >= self.log_value else 0
-        push = min(MOMENTUM, self.streak / (self.streak + 3))
+        push = self.streak / (self.streak + 3)
         self.ahead = [new + push * (new - old) for new, old in zip(covectors, self.covectors, strict=True)]
         self.covectors, self.log_value = covectors, log_value
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.solver import Cost
 from checker.floats import entries_image, image
 from checker.kernel import layers
 from checker.kernel.cases import Case
@@ -61,11 +60,9 @@ class Chain:
         before = np.ones(problem.dimension, bool)
         for link, natural in zip(layers.links(problem, case, self.bits), sizes, strict=True):
             least, most = (image(slopes, problem.bits)[before] for slopes in (link.least, link.most))
-            weight, *pattern = _restricted(link.weight, link.live, before, self.bits)
-            area = math.prod(link.weight.shape)
-            self.links.append(
-                Link((most + least) / 2, abs(most - least) / 2, weight, link.live, area, *pattern, natural[link.live])
-            )
+            weight, entries, monomial = _restricted(link.weight, link.live, before, self.bits)
+            middle, radius, area = (most + least) / 2, abs(most - least) / 2, math.prod(link.weight.shape)
+            self.links.append(Link(middle, radius, weight, link.live, area, entries, monomial, natural[link.live]))
             before = link.live
 
     @property
@@ -84,30 +81,6 @@ class Chain:
                 dense = order <= limit and not link.monomial
                 moves.append(Move.GRAM if dense else Move.SPARSE)
         return tuple(moves)
-
-    def cost(self, plan: Plan) -> Cost:
-        """Of the closed-form proof. The kernel's time goes to passes over big integers, and to its products."""
-        seconds = check = entries = 0.0
-        for link, move, following in zip(self.links, plan, [*plan[1:], Move.BLOCK], strict=True):
-            (height, width), order = link.weight.shape, len(link.live)
-            seconds, check = seconds + 2e-4 + 3e-8 * link.entries, check + 5e-4 + 1e-7 * link.entries
-            if move is Move.SPARSE:
-                check += 3e-7 * link.entries
-                continue
-            uncertain = len(link.uncertain) if move is Move.BLOCK else 0
-            steady = np.count_nonzero(abs(link.middle) != link.radius) if move is Move.BLOCK else width
-            block = height + uncertain
-            seconds += 2e-11 * (block**3 + height**2 * width) + 6e-11 * height**3
-            check += 1e-3 + 1e-7 * (order + uncertain) ** 2 + 3e-7 * block**2 + 6e-11 * block**3
-            if steady and move is Move.BLOCK:
-                check += 8e-10 * height * steady * (width + height) + 8e-7 * height * (width + height)
-            elif move is Move.GRAM:
-                pairs = link.entries**2 / max(1, width)
-                check += min(3e-7 * pairs, 8e-10 * height**2 * width + 8e-7 * height * (width + height))
-            if following is not Move.BLOCK:
-                check += 2e-7 * height**2 + 6e-11 * height**3
-            entries = max(entries, (order + uncertain) ** 2)
-        return Cost(seconds, check, 2e-4 * entries + 1e-4 * sum(link.entries for link in self.links))
 
 
 @lru_cache(2)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -11,17 +10,19 @@ from fractions import Fraction
 import numpy as np
 
 from certify.budget import Budget
+from certify.enclosure import Enclosure
 from certify.layerwise.ascent import Ascent
-from certify.layerwise.chain import Chain, Move, Plan
+from certify.layerwise.chain import Chain, Plan
+from certify.layerwise.costs import affordable, cost_of
 from certify.layerwise.forms import Passage
-from certify.solver import Cost, Proof
-from checker.kernel import cases, linear
+from certify.solver import Cost, Proof, joined
+from checker.kernel import cases
 from checker.kernel.cases import Case
 from checker.kernel.problem import Problem
 
-LIMITS = (0, 128, 300, 600, 1100, 1700, 2500, 3300, 4200, 5000)  # on a block's order; the last needs about 5 GB
 AT_ONCE = 3.0  # seconds for the first proof and its check
-MAX_ROW_CASES = 64
+MAX_ROW_CASES, MAX_ROW_SECONDS = 64, 300
+INTERVAL = Enclosure("interval")
 
 
 @dataclass(frozen=True)
@@ -36,38 +37,37 @@ class Layerwise:
 
     def cost(self, problem: Problem, case: Case) -> Cost:
         chain = Chain(problem, case)
-        return _interval_cost(problem, case) if chain.broken else chain.cost(_affordable(chain, AT_ONCE))
+        return INTERVAL.cost(problem, case) if chain.broken else cost_of(chain, affordable(chain, AT_ONCE))
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
-        started = time.monotonic()
         for best in self._together(problem, case, budget):
             yield best
         count = _row_cases(problem, case)
-        needed = count * (best.check_seconds + (time.monotonic() - started) / 4)
-        if count > 1 and best.bound > budget.enough and needed < min(budget.left(), 300):
-            yield from self._row_by_row(problem, case, budget.within(budget.left() - count * best.check_seconds), best)
+        checks = count * best.check_seconds  # and the rows take about as long to solve
+        if count > 1 and best.bound > budget.enough and 2 * checks < min(budget.left(), MAX_ROW_SECONDS):
+            yield from self._row_by_row(problem, case, budget.within(budget.left() - checks), best)
 
     def _together(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         """At least one proof, however little time is left."""
         chain = Chain(problem, case)
         if chain.broken:
-            yield interval_proof(problem, case)
+            yield from INTERVAL.solve(problem, case, budget)
             return
         best: Fraction | float = math.inf
         for plan, passage in self._passages(chain, budget):
             if passage.bound < best:
                 best = passage.bound
-                yield Proof(best, [passage.leaf], chain.cost(plan).check_seconds)
+                yield Proof(best, [passage.leaf], cost_of(chain, plan).check_seconds)
             if best <= budget.enough:
                 return
 
     def _passages(self, chain: Chain, budget: Budget) -> Iterator[tuple[Plan, Passage]]:
-        first = _affordable(chain, min(AT_ONCE, budget.left()))
+        first = affordable(chain, min(AT_ONCE, budget.left()))
         yield first, Passage(chain, first)
-        plan = _affordable(chain, budget.left(), passes=8)
+        plan = max(first, affordable(chain, budget.left(), passes=4), key=lambda p: cost_of(chain, p).check_seconds)
         if plan != first:
             yield plan, Passage(chain, plan)
-        if (check := chain.cost(plan).check_seconds) > 1:
+        if (check := cost_of(chain, plan).check_seconds) > 1:
             budget = budget.within(budget.left() - check)
         yield from ((plan, passage) for passage in self._optimised(chain, plan, budget))
 
@@ -75,7 +75,7 @@ class Layerwise:
         """Rounds of ever more sweeps. After each, the slack moves by factors of 4 while that helps."""
         if budget.expired():
             return
-        ascent, seconds = Ascent(chain, plan), chain.cost(plan).seconds
+        ascent, seconds = Ascent(chain, plan), cost_of(chain, plan).seconds
         sweeps = int(np.clip(2 * seconds / ascent.sweep_seconds, 30, 300))
         slack, gap, stalls = 1 / 64, math.inf, 0
         while gap > self.tolerance and stalls < 3 and budget.left() > seconds:
@@ -105,7 +105,7 @@ class Layerwise:
 
     def _row_by_row(self, problem: Problem, case: Case, budget: Budget, together: Proof) -> Iterator[Proof]:
         """A row needs work only while it is above the rows before it."""
-        children = cases.children(problem, case, {"rule": "rows", "cases": _row_cases(problem, case)})
+        children = cases.children(problem, case, {"rule": "rows"})
         proofs: list[Proof] = []
         for child in children:
             share = budget.within(2 * budget.left() / (len(children) - len(proofs) + 1))
@@ -114,8 +114,7 @@ class Layerwise:
             if proof.bound >= together.bound:
                 return
             proofs.append(proof)
-        nodes = [{"rule": "rows", "cases": len(proofs)}, *(node for proof in proofs for node in proof.nodes)]
-        yield Proof(max(proof.bound for proof in proofs), nodes, sum(proof.check_seconds for proof in proofs))
+        yield joined({"rule": "rows"}, proofs)
 
 
 @dataclass(frozen=True)
@@ -131,30 +130,18 @@ class Product:
     def cost(self, problem: Problem, case: Case) -> Cost:
         chain = Chain(problem, case)
         if not _euclidean(problem, chain):
-            return _interval_cost(problem, case)
-        return chain.cost(_affordable(chain, AT_ONCE, blocks=False))
+            return INTERVAL.cost(problem, case)
+        return cost_of(chain, affordable(chain, AT_ONCE, blocks=False))
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         chain, best = Chain(problem, case), None
         if not _euclidean(problem, chain) or problem.question.norm != "2" or problem.question.output_norm != "2":
-            yield (best := interval_proof(problem, case))
+            yield (best := next(INTERVAL.solve(problem, case, budget)))
         if _euclidean(problem, chain):
-            plan = _affordable(chain, budget.left(), blocks=False)
+            plan = affordable(chain, budget.left(), blocks=False)
             passage = Passage(chain, plan)
             if best is None or passage.bound < best.bound:
-                yield Proof(passage.bound, [passage.leaf], chain.cost(plan).check_seconds)
-
-
-def interval_proof(problem: Problem, case: Case) -> Proof:
-    enclosed = linear.gradients(problem, *case, symbols=False)
-    bound = Fraction(linear.bounds(problem, *case, enclosed).item(0), problem.one)
-    return Proof(bound, [{"rule": "interval"}], _interval_cost(problem, case).check_seconds)
-
-
-def _interval_cost(problem: Problem, case: Case) -> Cost:
-    rows, entries = len(case.goal.rows), sum(len(stage.layer.weight.rows) for stage in problem.stages)
-    seconds = 1e-3 * len(problem.stages) + 1e-7 * entries + rows * (5e-9 * entries + 1e-6 * problem.size)
-    return Cost(seconds, seconds, 1e-4 * (entries + rows * problem.size))
+                yield Proof(passage.bound, [passage.leaf], cost_of(chain, plan).check_seconds)
 
 
 def _euclidean(problem: Problem, chain: Chain) -> bool:
@@ -162,19 +149,10 @@ def _euclidean(problem: Problem, chain: Chain) -> bool:
     return "2" in (problem.question.norm, chain.output_norm) and not chain.broken
 
 
-def _affordable(chain: Chain, seconds: float, passes: int = 1, blocks: bool = True) -> Plan:
-    """The tightest plan whose passes and check fit, or else the cheapest. Small blocks are always worth it."""
-    for plan in dict.fromkeys(chain.plan(limit, blocks) for limit in reversed(LIMITS)):
-        cost = chain.cost(plan)
-        if passes * cost.seconds + cost.check_seconds <= max(seconds, 0.5):
-            return plan
-    return (Move.SPARSE,) * len(chain.links)
-
-
 def _row_cases(problem: Problem, case: Case) -> int:
     """Into how many single rows the goal splits, or 1 if it does not."""
     rows = len(case.goal.rows)
-    count = {"inf": rows, "1": 1 << (rows - 1), "2": 1}[problem.question.output_norm]
+    count = {"inf": rows, "1": 2 ** (rows - 1), "2": 1}[problem.question.output_norm]
     return count if count <= MAX_ROW_CASES and not case.goal.fixed else 1
 
 

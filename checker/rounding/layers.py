@@ -39,7 +39,8 @@ def propose_form(leaf: dict[str, Any], corner: Integers, cross: Integers, inner:
 def forward_solve(lower: Array, right: Array) -> Array:
     """lower⁻¹ right, by halves: NumPy has no triangular solver, and SciPy takes longer to load than most checks."""
     if len(lower) <= 64:
-        return np.linalg.solve(lower, right)
+        sizes = abs(lower).max(1, keepdims=True)  # pivoting on rows of unequal size would lose the small ones
+        return np.linalg.solve(lower / sizes, right / sizes)
     half = len(lower) // 2
     top = forward_solve(lower[:half, :half], right[:half])
     return np.concatenate([top, forward_solve(lower[half:, half:], right[half:] - lower[half:, :half] @ top)])
