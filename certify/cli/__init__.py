@@ -8,12 +8,14 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from certify.cli import bound, demo, inspect
+from certify.cli import bound, demo, inspect, report, run
 from checker.arguments import Parser, guarded
 from checker.errors import InputError
 
 COMMANDS = [
     bound,
+    report,
+    run,
     inspect,
     demo,
 ]

@@ -1,0 +1,85 @@
+"""lipcert run: decide every claim of a project's file."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from certify.cli import terminal
+
+if TYPE_CHECKING:
+    from certify.gate.outcome import Outcome
+
+HELP = "Decide a project's claims, reusing the certificates that still check. Exit 0 only if all are proved."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s CLAIMS [options]"
+    add = parser.add_argument
+    add("claims", metavar="CLAIMS", type=Path, help="a TOML file with a [[claim]] for each threshold")
+    add("--junit", metavar="FILE", type=Path, help="the JUnit XML (default: junit.xml in the certificates' folder)")
+    add("--no-search", action="store_true", help="only check the stored certificates")
+    add("--jobs", metavar="N", type=int, help="at most this many claims at once (default: one for each core or worker)")
+    add("--cluster", metavar="ADDRESS", help="search on this Dask cluster; every certificate is still checked here")
+    add("--json", action="store_true", help="print one JSON object and nothing else")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from contextlib import closing
+
+    from certify.cluster import executor_at
+    from certify.gate.deciding import Gate
+    from certify.gate.outcome import Outcome, junit
+    from certify.gate.project import read_project
+    from certify.gate.store import Store, make_folder
+    from checker import document
+    from checker.errors import InputError
+
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise InputError("--jobs must be at least 1")
+    requirements, folder, files = read_project(arguments.claims)
+    store, xml = Store(folder), arguments.junit or folder / "junit.xml"
+    outcomes = {requirement.name: Outcome(requirement) for requirement in requirements}
+
+    def write_junit() -> None:
+        document.write_bytes(junit(arguments.claims.name, list(outcomes.values())), xml)
+
+    with executor_at(arguments.cluster) as executor:
+        make_folder(xml.parent)
+        document.require_writable(xml, *files, *map(store.path, requirements))
+        if not arguments.no_search:
+            make_folder(folder)
+            for requirement in requirements:
+                document.require_writable(store.path(requirement))
+        write_junit()  # so that a run that is killed leaves no earlier run's passes
+        with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
+            gate = Gate(store, executor, arguments.jobs or len(requirements), interrupt, report)
+            with closing(gate.decide(requirements, search=not arguments.no_search)) as decided:
+                outcomes |= ((outcome.requirement.name, outcome) for outcome in decided)
+            write_junit()
+
+    passed = all(outcome.status == "proved" for outcome in outcomes.values())
+    if arguments.json:
+        facts = {"junit": str(xml), "interrupted": interrupt.is_set()}
+        claims = [outcome.to_json() for outcome in outcomes.values()]
+        print(json.dumps({"status": "passed" if passed else "failed", "claims": claims, **facts}))
+    else:
+        _print_words(list(outcomes.values()), folder, xml)
+    if passed:
+        return 0
+    failed = ", ".join(name for name, outcome in outcomes.items() if outcome.status != "proved")
+    print(f"lipcert: {'interrupted; ' * interrupt.is_set()}not proved: {failed}", file=sys.stderr)
+    return 130 if interrupt.is_set() else 1
+
+
+def _print_words(outcomes: list[Outcome], folder: Path, xml: Path) -> None:
+    lines = [(outcome.requirement.name, f"{outcome.status:9}  {outcome.line()}") for outcome in outcomes]
+    counts = Counter(outcome.status for outcome in outcomes)
+    terminal.show(lines)
+    print()
+    totals = ", ".join(f"{count} {status}" for status, count in counts.items())
+    terminal.show([("Claims", totals), ("Certificates", str(folder)), ("JUnit XML", str(xml))])
