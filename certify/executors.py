@@ -74,7 +74,7 @@ def become_worker(cores: int, stop: Callable[[], object]) -> None:
 
     global _stopping
     _stopping = Polled(stop)
-    parallel._in_worker = cores == 1
+    parallel.limit(cores)
     threadpool_limits(cores)
     os.environ |= dict.fromkeys(BLAS_VARIABLES, str(cores))  # for libraries that are loaded later
 

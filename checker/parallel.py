@@ -22,7 +22,7 @@ T = TypeVar("T")
 TINY_SECONDS = 0.05  # less work than this does not repay the forks
 FEW = 8  # with fewer tasks, timing the first alone would leave the other cores idle for too much of the work
 
-_in_worker = False
+_share: int | None = None
 
 
 class WorkerDied(RuntimeError):
@@ -31,9 +31,15 @@ class WorkerDied(RuntimeError):
 
 def cores() -> int:
     """How many tasks `run` works on at once."""
-    if _in_worker or not hasattr(os, "fork"):
+    if not hasattr(os, "fork"):
         return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _share or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def limit(count: int) -> None:
+    """From now on this process uses at most `count` cores: it is one of several workers."""
+    global _share
+    _share = min(count, cores())
 
 
 def run(task: Callable[[int], T], count: int) -> list[T]:
@@ -89,9 +95,8 @@ def _forked(task: Callable[[int], T], indices: range, workers: int) -> list[T]:
 
 
 def _serve(task: Callable[[int], Any], pipe: Connection, inherited: list[Connection]) -> NoReturn:
-    global _in_worker
     try:
-        _in_worker = True
+        limit(1)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent decides
         for other in inherited:
             other.close()  # so that the parent's death ends this loop

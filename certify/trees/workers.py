@@ -1,6 +1,6 @@
 """Workers that expand batches of leaves. Each gets the expander once, and so keeps its tables of enclosures.
 
-A batch that a cluster loses or delays is expanded here instead, so the time limit does not depend on the cluster.
+A batch that is lost, or that a cluster delays, is expanded here instead. So the search outlives any worker.
 """
 
 from __future__ import annotations
@@ -54,9 +54,20 @@ class Workers:
         if self._pool is None:
             self._pool = self._executor.pool(_Recipe(self.expander) if remote else self.expander, self.count)
         future = self._pool.submit(Expander.expand, root, leaves, target)
-        return Pending(partial(self._collect, future, time.monotonic() + PATIENCE, expand) if remote else future.result)
+        if remote:
+            return Pending(partial(self._from_cluster, future, time.monotonic() + PATIENCE, expand))
+        return Pending(partial(self._from_fork, future, self._pool, expand))
 
-    def _collect(self, future: Future[Growth], due: float, expand: Callable[[], Growth]) -> Growth:
+    def _from_fork(self, future: Future[Growth], pool: Pool, expand: Callable[[], Growth]) -> Growth:
+        try:
+            return future.result()
+        except BrokenProcessPool:
+            if pool is self._pool:  # memory may have run out, so the next pool is smaller
+                self.close()
+                self.count = (self.count + 1) // 2
+        return self._instead(expand)
+
+    def _from_cluster(self, future: Future[Growth], due: float, expand: Callable[[], Growth]) -> Growth:
         try:
             return future.result(max(0, min(due - time.monotonic(), self._left() + GRACE)))
         except Exception:  # if the fault is not the cluster's, it shows again here
@@ -67,7 +78,7 @@ class Workers:
         if not self._left():
             self._last_call = min(self._last_call, time.monotonic() + GRACE)
             if time.monotonic() > self._last_call:
-                raise BrokenProcessPool("the cluster has not answered in time")
+                raise BrokenProcessPool("the workers have not answered in time")
         return expand()
 
     def close(self) -> None:
