@@ -7,33 +7,26 @@ N = ⟨F_m, G F_n S⁻¹⟩ has one block per clique. So they add the shared par
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from certify.sdp.cones import symmetric
-from certify.sdp.moments import Moments, Stack
+from certify.sdp.moments import Moments
+from certify.sdp.normal import factored
 from checker.kernel.integers import Array
-
-BATCHED = 16  # up to this order, the Kronecker products of a stack are formed at once
 
 
 class Elimination:
     def __init__(self, moments: Moments, eta: Array, localising: Sequence[Array], grams: Sequence[Array]) -> None:
         self.moments, self.eta, self.localising, self.grams = moments, eta, localising, grams
         self.inverses = [symmetric(np.linalg.inv(matrices)) for matrices in localising]
-        normal = sum(map(_normal, moments.stacks, grams, self.inverses), sparse.csc_array((len(eta), len(eta))))
-        normal = sparse.csc_array(normal + sparse.diags_array(1e-15 * normal.diagonal()))
-        try:
-            self.factor = splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
-        except RuntimeError as error:
-            raise np.linalg.LinAlgError(str(error)) from None
+        self.factor = factored(moments, grams, self.inverses)
 
     def add_to(self, schur: Array) -> None:
         """Cliques are independent, so one solve gives a column of each one's block."""
         shared = self.moments.shared
+        if not len(shared):
+            return
         owners = self.moments.owners[shared]
         firsts = np.searchsorted(owners, owners)
         ranks = np.arange(len(shared)) - firsts
@@ -57,23 +50,3 @@ class Elimination:
         steps = [stack.at(self.eta + change) - s for stack, s in zip(self.moments.stacks, self.localising, strict=True)]
         parts = zip(targets, self.grams, steps, self.inverses, strict=True)
         return steps, [symmetric(k - gram - gram @ step @ inverse) for k, gram, step, inverse in parts]
-
-
-def _normal(stack: Stack, grams: Array, inverses: Array) -> Any:
-    count, order, _ = stack.shape
-    area, width = order**2, stack.coefficients.shape[1]
-    if order <= BATCHED:
-        products = np.einsum("bik,bjl->bijkl", grams, inverses).reshape(count, area, area)
-        blocks = sparse.bsr_array((products, np.arange(count), np.arange(count + 1)))
-        return stack.coefficients.T @ (blocks.tocsr() @ stack.coefficients)
-    total = sparse.csc_array((width, width))
-    for k, (gram, inverse) in enumerate(zip(grams, inverses, strict=True)):
-        own = stack.coefficients[k * area : (k + 1) * area]
-        used = np.unique(own.indices)
-        own, block = own[:, used], np.zeros((len(used), len(used)))
-        for i in range(order):
-            rows = own[i * order : (i + 1) * order]
-            touched = np.unique(rows.indices)
-            block[touched] += rows[:, touched].T @ (own.T @ np.kron(gram[:, i : i + 1], inverse)).T
-        total += sparse.csc_array((block.ravel(), (np.repeat(used, len(used)), np.tile(used, len(used)))), total.shape)
-    return total

@@ -1,0 +1,1 @@
+"""Hierarchies of relaxations for a polynomial on a cube: dense, sparse and term-sparse sums of squares, and LPs."""
