@@ -1,0 +1,33 @@
+"""Print the tables of docs/results.md, one thing at a time."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+from pathlib import Path
+
+from benchmarks.common import Options
+
+SECTIONS = ("paper", "tight", "scale", "conic", "eclipse", "bands", "growth", "branching", "interfaces")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all")
+    parser.add_argument("--networks", type=Path, help="a folder of published networks, laid out as in published.toml")
+    parser.add_argument("--only", default="", help="run only the rows whose name contains this")
+    parser.add_argument("--plots", type=Path, default=Path("docs"), help="where to write the plots (default: docs)")
+    parser.add_argument("--patience", type=float, default=120, help="seconds after which a peer or method is stopped")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"there is no section {', '.join(sorted(unknown))}")
+    options = Options(arguments.networks, arguments.only, arguments.plots, arguments.patience)
+    for section in arguments.sections or SECTIONS:
+        print(f"\n## {section}\n", flush=True)
+        if section in ("paper", "tight", "scale"):
+            importlib.import_module("benchmarks.published").run(section, options)
+        else:
+            importlib.import_module(f"benchmarks.{section}").run(options)
+
+
+main()

@@ -1,0 +1,81 @@
+"""Branching rules side by side: the bound of a tree of equal size under each."""
+
+from __future__ import annotations
+
+import shlex
+from fractions import Fraction
+
+import numpy as np
+
+from benchmarks.common import Options, header, random_layers, relu_network, row
+from benchmarks.published import claims
+from certify.arithmetic import problem_for
+from certify.auto.precision import ROOMY_BITS
+from certify.floating import FloatLayer
+from certify.start import Start
+from certify.trees.branching import NO_SPLIT, Brancher, Progress
+from certify.trees.expansion import Expander
+from certify.trees.frontier import Frontier
+from checker import questions
+from checker.describe import above
+from checker.floats import image
+from checker.kernel.integers import Array, Index
+from checker.kernel.ranges import Regions
+from checker.kernel.tree import Tree
+from checker.readers import read_model
+
+NODES = 2000
+PUBLISHED = ("hcas", "double-pendulum", "acas-property-3", "lunar-lander", "gcas")
+
+
+class Widest(Brancher):
+    """The input that has been halved least."""
+
+    def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
+        widths = image((regions.high - regions.low)[:, self.inputs], self.problem.bits) / self.widths
+        return self.inputs[widths.argmax(1)], before
+
+
+class Counting(Brancher):
+    """As ours, but with every uncertain unit equally to blame."""
+
+    def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
+        return super().choose(regions, 1.0 * (blame > 0), before)
+
+
+class Phases(Brancher):
+    """The ReLU that is most to blame."""
+
+    def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
+        return np.where(blame.any(1), blame.argmax(1), NO_SPLIT), before
+
+
+RULES = {"Widest input": Widest, "Uncertain units counted": Counting, "Phases only": Phases, "Blame (ours)": Brancher}
+
+
+def _bound(start: Start, rule: type[Brancher]) -> str:
+    problem = start.problem
+    expander = Expander(problem, [start.case], np.random.default_rng(0).normal(size=problem.inputs.stop))
+    expander.brancher = rule(problem, [FloatLayer.of(stage.layer) for stage in problem.stages], start.case.region)
+    frontier = Frontier(problem, [start.case])
+    frontier.attach(None, expander.assess(*start.case, Progress.fresh(1), np.zeros(1, bool), 0))
+    while len(frontier.reach) < NODES and frontier.useful(0):
+        parents, leaves = frontier.pop(4 + len(frontier.reach) // 32, 0)
+        frontier.attach(parents, expander.expand(0, leaves, 0))
+    checked: Fraction = Tree(problem, frontier.proof(frontier.upper), None).bound(lambda task, n: map(task, range(n)))
+    return f"{float(above(checked)):.4g}"
+
+
+def run(options: Options) -> None:
+    network = relu_network(random_layers([4, 40, 40, 40, 1]))
+    asked = {"random 4-40-40-40": (network, questions.ask(network, box="-2:2"))}
+    for name, claim in claims("tight", options).items():
+        if name in PUBLISHED and options.networks:
+            path, *words = shlex.split(claim["args"])
+            box = next(word.removeprefix("--box=") for word in words if word.startswith("--box="))
+            network = read_model(options.networks / path)
+            asked[name] = network, questions.ask(network, box=box if ":" in box else options.networks / box, output=0)
+    header("Claim", *RULES)
+    for name, (network, question) in asked.items():
+        start = Start.of(problem_for(network, question, ROOMY_BITS))
+        row(name, *(_bound(start, rule) for rule in RULES.values()))
