@@ -26,7 +26,7 @@ def require(backend: str) -> None:
 def solve(program: Program, backend: str, seconds: float) -> Solution:
     """The solution may be slightly infeasible, which rounding repairs."""
     require(backend)
-    import cvxpy
+    cvxpy = importlib.import_module("cvxpy")
 
     order, y = program.frame.order, cvxpy.Variable(program.size)
     semidefinite = program.cost + cvxpy.reshape(_matrices(program) @ y, (order, order), order="C") >> 0

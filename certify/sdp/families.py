@@ -14,7 +14,7 @@ from scipy import linalg
 
 from certify.sdp.relaxation import Clique, Relaxation, Row, Square, monomials
 from checker.rounding.cushions import confining
-from checker.rounding.frames import Frame
+from checker.rounding.frames import Frame, times
 from checker.rounding.images import Image, atoms_of
 
 MAX_DOUBT = 1e-7  # past a curved smooth unit, a value's form is only a rough enclosure, and of no use
@@ -84,10 +84,18 @@ class Families:
         forms = self.values.lift(np.eye(self.values.order))[[self.values.place[f"z{j}"] for j in self.valued]]
         slopes, offsets = forms[:, inputs], forms[:, self.values.one]
         try:
-            point = slopes.T @ linalg.cho_solve(linalg.cho_factor(slopes @ slopes.T), -offsets)
+            factor = linalg.cho_factor(times(slopes, slopes.T))
         except np.linalg.LinAlgError:
             return True
-        return bool(abs(point).max() >= 1)
+        point = np.zeros((len(inputs), 1))
+        for _ in range(30):  # project in turn onto the box and onto the kinks
+            point = point.clip(-0.8, 0.8)
+            point -= times(
+                slopes.T, linalg.cho_solve(factor, times(slopes, point) + offsets[:, None], check_finite=False)
+            )
+            if abs(point).max() < 1:
+                return False
+        return True
 
     def _exact(self, j: int) -> bool:
         form = self.image.form(f"z{j}")

@@ -57,7 +57,7 @@ class Moments:
         self.places: list[list[tuple[int, int]]] = []  # per clique and square: its order, and its place in that stack
         terms: dict[tuple[int, Monomial], int] = {}  # (clique, monomial), before reduction
         entries, counts = defaultdict[int, _Entries](_Entries), defaultdict[int, int](int)
-        offsets = {}
+        offsets: dict[int, float] = {}
         for c, clique in enumerate(cliques):
             self.places.append([])
             for names, basis in clique.squares:

@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from flint import fmpq
 from scipy import sparse
 
 from certify.sdp.moments import Moments
@@ -53,12 +54,12 @@ class Program:
         polynomials = [product(row[0]).polynomial if len(row) == 1 else _sum(row, product) for row in self.rows]
         places: dict[Monomial, int] = {(): 0}
         columns, values, ends = [0], [1.0], [0, 1]
-        for polynomial in [*polynomials, *({monomial: 1} for monomial in shared)]:
+        for polynomial in polynomials + [{monomial: fmpq(1)} for monomial in shared]:
             columns += [places.setdefault(monomial, len(places)) for monomial in polynomial]
             values += [-float(c) for c in polynomial.values()]
             ends.append(len(columns))
         self.size = len(ends) - 1
-        self.frame = frame_of(atoms_of([objective, dict.fromkeys(places)]))  # type: ignore[list-item]
+        self.frame = frame_of(atoms_of([objective, places]))
         self.first, self.second = self.frame.pairs(places)
         self.sparse = sparse.csr_array((values, columns, ends), (self.size, len(places)))
         self.combination = self.sparse.toarray() if self.size * len(places) < DENSE else self.sparse

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +24,9 @@ from checker.rounding.images import Image
 NEIGHBOURS = 64
 LEAST_VIOLATION = 2e-3
 KINDS = "tsxyza"
-SHARE = 3
+SHARE = 3  # an atom may be in this many times its even share of the new cuts
+
+Candidate: TypeAlias = tuple[float, tuple[int, ...]]  # the slack, and the signed lines
 
 
 class Separator:
@@ -67,9 +70,9 @@ class Separator:
                     break
         return list(chosen)
 
-    def _triangles(self, moments: Array, each: int) -> list[tuple[float, tuple[int, ...]]]:
+    def _triangles(self, moments: Array, each: int) -> list[Candidate]:
         """Two of a violated triangle's products are negative. Try each atom as the one they share, with its closest."""
-        size, found = len(moments), []
+        size, found = len(moments), list[Candidate]()
         width = min(NEIGHBOURS, size - 2)
         if width < 2:
             return []
@@ -84,9 +87,9 @@ class Separator:
             found += [(slack[k], (a, signed[b[k]], signed[c[k]])) for k in _worst(slack, each)]
         return found
 
-    def _products(self, moments: Array, each: int) -> list[tuple[float, tuple[int, ...]]]:
+    def _products(self, moments: Array, each: int) -> list[Candidate]:
         """Factor k is 1 + line k, factor -k is 1 - line k, and the lines past the atoms are factors as they are."""
-        size, found = len(self.atoms), []
+        size, found = len(self.atoms), list[Candidate]()
         factors = np.r_[1 : len(moments), -np.arange(1, size)]
         lines, signs, constants = abs(factors), np.sign(factors), abs(factors) < size
         means = constants + signs * moments[0, lines]

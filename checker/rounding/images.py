@@ -13,7 +13,7 @@ from checker.kernel import cuts, sos
 from checker.kernel.constraints import System
 from checker.kernel.forms import Forms, Substitution
 from checker.kernel.integers import Array, Index
-from checker.kernel.polynomials import Polynomial
+from checker.kernel.polynomials import Monomial, Polynomial
 from checker.rounding.frames import Frame, Panel, coefficients
 
 BITS = 48
@@ -108,5 +108,5 @@ class Image:
         return Form(block.variables, matrix[k], float(errors[k]), float(sizes[k]))
 
 
-def atoms_of(polynomials: Iterable[Polynomial]) -> set[str]:
+def atoms_of(polynomials: Iterable[Iterable[Monomial]]) -> set[str]:
     return {atom for polynomial in polynomials for monomial in polynomial for atom in monomial}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from flint import fmpq
 
 from checker.kernel import sos
@@ -23,8 +24,7 @@ def least_level(image: Image, quadratic: Polynomial, bilinear: bool) -> float:
 
     excess = {(): fmpq(0)} | {monomial: -c for monomial, c in quadratic.items()}
     exact = sos.gram(image.substitution, excess, image.objective(bilinear).rest).data
-    used = exact.any(0)
-    used[-1] = True
+    used = np.append(exact[:, :-1].any(0), True)
     rows = exact[used][:, used].tolist()
     with mpmath.workprec(2 * BITS):
         kept = 1 - mpmath.mpf(margin(len(rows), BITS))

@@ -84,14 +84,15 @@ def test_a_draft_with_no_multipliers_gets_a_loose_bound(leaf):
     assert leaf["bound"] < proved([leaf | {"cuts": []}]) < 1000 * leaf["bound"]
 
 
-def test_a_draft_that_float64_cannot_see_as_definite_is_rounded_in_mpmath():
-    """Both directions are fixed, so d = w is the only variable, and huge multipliers of one polynomial cancel."""
+def test_a_draft_that_float64_cannot_see_as_definite_is_rounded_in_mpmath(monkeypatch):
+    """The square of w's definition vanishes once w is substituted. Times 2^47, it drowns Q in floating point."""
     network = network_of(([[1, 1]], [0]), ([[1]], [0]))
-    problem, _ = whole(network, question_for(network, (-1, 1)))
-    leaf = next(Sector().solve(*whole(network, problem.question), Budget())).draft[0]
-    tied = {"define w2 * define w2": 2.0**47}  # vanishes once w is substituted, but not in floating point
-    found = proved([leaf | {"cuts": [*leaf["cuts"], {"multipliers": tied}]}], problem)
-    assert found == pytest.approx(leaf["bound"], rel=1e-4)
+    problem, case = whole(network, question_for(network, (-1, 1)))
+    leaf = next(Sector().solve(problem, case, Budget())).draft[0]
+    nodes = [leaf | {"cuts": [*leaf["cuts"], {"multipliers": {"define w2 * define w2": 2.0**47}}]}]
+    assert proved(nodes, problem) == pytest.approx(leaf["bound"], rel=1e-4)
+    monkeypatch.setattr("checker.rounding.precise.MAX_ORDER", 0)
+    assert proved(nodes, problem) > 1.1 * leaf["bound"]
 
 
 def test_other_nodes_pass_through_and_the_claim_is_the_largest_leaf():
