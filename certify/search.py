@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from certify.arithmetic import problem_for
 from certify.budget import Budget
 from certify.enclosure import Enclosure
-from certify.methods import METHODS, SOLVERS, solver_for
+from certify.methods import require_options, solver_for
 from certify.named import run_named
 from certify.record import Candidate, Record
 from certify.resume import resume
@@ -45,8 +45,7 @@ class Outcome(NamedTuple):
 def prove(network: Network, question: Question, settings: Settings) -> Outcome:
     started = time.monotonic()
     question.validate(network)
-    if settings.method not in METHODS or settings.solver not in SOLVERS:
-        raise InputError(f"the methods are {', '.join(METHODS)}, and the solvers {', '.join(SOLVERS)}")
+    require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
     witness = _given_witness(network, question, settings)
     settings.report("reading the ranges")
     first = Start.of(problem_for(network, question, ranges="interval"))

@@ -88,6 +88,8 @@ class Hunt:
 
     def round_moments(self, moments: dict[str, Array], budget: Budget) -> None:
         """Cut the relaxation's vectors by random hyperplanes, as Goemans and Williamson do."""
+        if not self.problem.dimension:
+            return
         landscape, problem, one = self.landscape, self.problem, moments["1"]
         planes = landscape.random.normal(size=(len(one), 8 * self.batch))
         planes *= np.sign(one @ planes)
