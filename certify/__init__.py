@@ -7,16 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from certify.api import Result, bound
+    from certify.comparison import compare
+    from certify.hierarchies.polynomials import maximize
     from certify.solver import SolverError
     from checker.errors import InputError
 
-__all__ = ["InputError", "Result", "SolverError", "bound"]
+__all__ = ["InputError", "Result", "SolverError", "bound", "compare", "maximize"]
 
 _HOMES = {
     "InputError": "checker.errors",
     "Result": "certify.api",
     "SolverError": "certify.solver",
     "bound": "certify.api",
+    "compare": "certify.comparison",
+    "maximize": "certify.hierarchies.polynomials",
 }
 
 

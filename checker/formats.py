@@ -7,6 +7,7 @@ import os
 from typing import Any, NamedTuple
 
 from checker import describe, document, parallel, questions
+from checker.derived.execution import execution_error
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
 from checker.kernel.claim import Claim
@@ -16,6 +17,10 @@ from checker.kernel.verify import FORMAT, verify
 # format -> "module:function". The function takes (certificate, model or None) and returns a Checked, or raises.
 FORMATS = {
     FORMAT: "checker.formats:check_lipschitz",
+    "sensitivity-1": "checker.derived.sensitivity:check",
+    "radius-1": "checker.derived.radius:check",
+    "polynomial-1": "checker.polynomial:check_polynomial",
+    "loop-1": "checker.derived.loop:check",
 }
 DRAFT = "draft-1"
 
@@ -50,8 +55,27 @@ def check_lipschitz(certificate: dict[str, Any], model: Any) -> Checked:
 
 
 def described(claim: Claim, network: Network, model: Any) -> Checked:
-    name = model if isinstance(model, str | os.PathLike) else "given in Python"
-    return Checked(claim, network, describe.in_words(claim, network, name), describe.summary(claim))
+    execution = execution_error(network, claim.question)
+    words = [*describe.in_words(claim, network, name_of(model)), execution.words()]
+    return Checked(claim, network, words, describe.summary(claim) | {"floating_point": execution.to_json()})
+
+
+def name_of(model: Any) -> str:
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else "given in Python"
+
+
+def sealed(certificate: dict[str, Any], model: Any) -> tuple[dict[str, Any], Checked]:
+    """The certificate with its LDL^T factors, and what it proves."""
+    from checker.sealing import seal
+
+    fields.text(certificate.get("format"), "the format", FORMATS)
+    if certificate["format"] == FORMAT:
+        network = network_for(certificate, model)
+        certificate, claim = seal(network, certificate)
+        return certificate, described(claim, network, model)
+    checked = examine(certificate, model)
+    proofs = [seal(checked.claim.subject, proof)[0] for proof in certificate["proofs"]]
+    return {**certificate, "proofs": proofs}, checked
 
 
 def read(model: Any, options: questions.Options) -> Network:

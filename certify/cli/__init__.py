@@ -8,12 +8,13 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from certify.cli import bound, demo, inspect, report, run
+from certify.cli import bound, compare, demo, inspect, report, run
 from checker.arguments import Parser, guarded
 from checker.errors import InputError
 
 COMMANDS = [
     bound,
+    compare,
     report,
     run,
     inspect,

@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter, defaultdict
-from functools import cached_property
+from functools import cache
 from itertools import chain, combinations, product
 from typing import Any
 
@@ -31,8 +31,7 @@ from checker.kernel.polynomials import Polynomial, add
 from checker.rounding.frames import coefficients
 from checker.rounding.projection import dyadic
 
-MAX_PRODUCTS = 1 << 25
-MAX_ORDER = 10
+MAX_PRODUCTS = 1 << 24
 CONVERGED = 2e-4
 DEBUG = False
 P = dict(solver="ipm", add=2.0, tol=1e-6)
@@ -48,16 +47,25 @@ class Products:
             for clique in _cliques(task, order)
         ]
         self.pools, self.order = pools, min(order, *map(len, pools))
-        self.count = sum(math.comb(len(pool), self.order) for pool in pools) << self.order
-        if self.count > MAX_PRODUCTS or self.order > MAX_ORDER or (len(self.number) + 1) ** self.order >= 1 << 63:
-            raise TooLarge(f"up to {self.count:,} products")
+        counts = [math.comb(len(pool), self.order) for pool in pools]
+        listable = sum(counts) <= MAX_PRODUCTS and max(counts) << self.order <= MAX_PRODUCTS
+        if not listable or (len(self.number) + 1) ** self.order >= 1 << 63:
+            raise TooLarge(f"{max(counts) << self.order:,} products in the largest of {len(pools):,} cliques")
+        self.sets = self._sets()
+        if len(self.sets) << self.order > MAX_PRODUCTS:
+            raise TooLarge(self.size())
 
-    @cached_property
-    def sets(self) -> Index:
+    def _sets(self) -> Index:
         """The variables of the products, in rows."""
-        chosen = chain.from_iterable(combinations(pool, self.order) for pool in self.pools)
-        sets = np.fromiter(chain.from_iterable(chosen), np.int64).reshape(-1, self.order)
-        return sets[np.unique(self._keys(sets), return_index=True)[1]]
+
+        @cache
+        def subsets(count: int) -> Index:
+            return np.fromiter(chain.from_iterable(combinations(range(count), self.order)), np.intp).reshape(
+                -1, self.order
+            )
+
+        keys = np.unique(np.concatenate([self._keys(np.array(pool)[subsets(len(pool))]) for pool in self.pools]))
+        return np.stack(np.unravel_index(keys, (len(self.number) + 1,) * self.order), 1)
 
     def size(self) -> str:
         return f"{len(self.sets) << self.order:,} products"

@@ -29,7 +29,6 @@ from checker.kernel.polynomials import rational
 from checker.kernel.problem import Problem
 
 OVERRUN = 3  # a relaxation is not begun if its estimate is this many times what time is left
-_INSTEAD = "try a lower order, a sparser hierarchy, or --method auto"
 
 
 class Plan(NamedTuple):
@@ -40,16 +39,18 @@ class Plan(NamedTuple):
     cost: Cost
     run: Callable[[Budget], squares.Found | None]
 
-    def require_room(self, seconds: float = math.inf) -> None:
-        """Refuse it, with its size, if it does not fit the memory or the time."""
-        needed, free = self.cost.megabytes / 1000, available_megabytes() / 1000
-        if needed > free:
-            lack = f"about {needed:,.1f} GB, and {free:,.1f} GB are free"
-        elif self.cost.seconds > max(OVERRUN * seconds, 1.0):
-            lack = f"about {self.cost.seconds:,.0f} s, and {seconds:,.1f} s are left"
-        else:
-            return
-        raise SolverError(f"{self.title} does not fit: it has {self.size}, so it needs {lack}; {_INSTEAD}")
+
+def require_room(title: str, size: str, cost: Cost, seconds: float = math.inf, cases: int = 1) -> None:
+    """Refuse a relaxation, with its size, if it does not fit the memory, or its cases do not fit the time."""
+    needed, free = cost.megabytes / 1000, available_megabytes() / 1000
+    if needed > free:
+        lack = f"about {needed:,.1f} GB, and {free:,.1f} GB are free"
+    elif cases * cost.seconds > max(OVERRUN * seconds, 1.0):
+        lack = f"about {cases * cost.seconds:,.0f} s, and {seconds:,.1f} s are left"
+    else:
+        return
+    size += f" in each of {cases:,} cases" * (cases > 1)
+    raise SolverError(f"{title} does not fit: it has {size}, so it needs {lack}")
 
 
 @contextmanager
@@ -59,9 +60,11 @@ def explained(title: str) -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     except TooLarge as size:
-        raise SolverError(f"{title} does not fit: it has {size}; {_INSTEAD}") from None
+        raise SolverError(f"{title} does not fit: it has {size}") from None
     except (np.linalg.LinAlgError, ArithmeticError, MemoryError, Rejected) as error:
-        raise SolverError(f"{title} could not be solved ({str(error) or 'out of memory'}); {_INSTEAD}") from error
+        raise SolverError(
+            f"{title} could not be solved ({str(error) or 'out of memory'}); try another order or solver"
+        ) from error
 
 
 def chosen_order(given: int | None, least: int, usual: int, reason: str) -> int:
@@ -90,7 +93,7 @@ class Hierarchy:
         """Raises SolverError, with the size, for a relaxation that does not fit the memory."""
         count = 2 * problem.dimension if _by_vertices(problem, case) else 1
         plan = self.plan(System(problem, *_parts(problem, case)[0]))
-        plan.require_room()
+        require_room(plan.title, plan.size, plan.cost)
         return Cost(count * plan.cost.seconds, count * plan.cost.check_seconds, plan.cost.megabytes)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
@@ -100,7 +103,7 @@ class Hierarchy:
             plan, share = self.plan(system), budget.within(budget.left() / (len(parts) - k))
             if budget.expired():
                 return
-            plan.require_room(share.left())
+            require_room(plan.title, plan.size, plan.cost, budget.left(), len(parts) - k)
             budget.report(f"{plan.title}: {plan.size}")
             with explained(plan.title):
                 if (found := plan.run(share)) is None:

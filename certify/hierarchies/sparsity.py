@@ -62,7 +62,9 @@ def layout_of(task: Task, order: int, correlative: bool, sparse_order: int | Non
         raise TooLarge(f"{len(task.variables):,} variables")
     cliques = chordal_cliques(task) if correlative else [task.variables]
     homes = [(name, clique) for clique in cliques for name in ("1", *_sides(task, clique))]
-    homes += [(name, _home(atoms_of([g]), cliques)) for name, g in task.constraints.items()]
+    homes += [(name, _home(atoms_of([g]), cliques)) for name, g in task.inequalities.items()]
+    holds = {name: atoms_of([h]) for name, h in task.equalities.items()}
+    homes += [(name, clique) for clique in cliques for name, needed in holds.items() if needed.issubset(clique)]
     reaches = [2 * order - degree(task.polynomial(name)) for name, _ in homes]
     entries = sum(
         _count(task, clique, reach // 2) ** 2 * len(task.polynomial(name))
@@ -74,11 +76,11 @@ def layout_of(task: Task, order: int, correlative: bool, sparse_order: int | Non
             f"{len(widest):,} variables in one clique, with {_count(task, widest, 2 * order):,} moments "
             f"and a Gram matrix of order {_count(task, widest, order):,}"
         )
-    squares, shifts = [], {}
+    squares, shifts = [], dict[str, list[Monomial]]()
     for (name, clique), reach in zip(homes, reaches, strict=True):
         squares.append(Square(name, _basis(task, clique, reach // 2)))
         if name in task.equalities:
-            shifts[name] = _basis(task, clique, reach)
+            shifts[name] = list(dict.fromkeys([*shifts.get(name, ()), *_basis(task, clique, reach)]))
     codes = _Codes(task)
     if sparse_order:
         squares = _blocks(task, codes, squares, sparse_order)

@@ -25,6 +25,7 @@ from certify.sdp.newton import Point
 from certify.sdp.program import Program, Solution
 from certify.sdp.relaxation import Clique, Relaxation, Square
 from certify.solver import Cost
+from checker.errors import InputError
 from checker.kernel.cuts import Constraint
 from checker.kernel.polynomials import Monomial, Polynomial, multiply, read_monomial
 from checker.rounding.echelon import Echelon
@@ -161,6 +162,8 @@ def _independent(task: Task, layout: Layout) -> Iterator[Square]:
     for name, every in layout.shifts.items():
         for shift in every:
             multiples.include((name, shift), multiply({shift: fmpq(1)}, task.equalities[name]))
+    if not multiples.divide({(): fmpq(1)})[0]:
+        raise InputError("the equalities contradict each other")
     reduced = cache(lambda names, shift: multiples.divide(multiply({shift: fmpq(1)}, task.polynomial(names)))[0])
     for names, basis in layout.squares:
         rows, kept = Echelon[Monomial](), []

@@ -1,0 +1,63 @@
+"""lipcert compare: a thin shell over certify.compare."""
+
+from __future__ import annotations
+
+import argparse
+import json
+
+from certify.cli import terminal
+from certify.methods import SOLVERS
+from checker.arguments import add_claim_options, claim_options
+from checker.errors import InputError
+
+HELP = "Run several methods on one claim, and compare their bounds and times."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL [options]"
+    parser.add_argument("model", metavar="MODEL", help="an .onnx, .nnet, .mat, .h5, .keras or .npz file")
+    add_claim_options(parser)
+    add = parser.add_argument_group("the methods").add_argument
+    add(
+        "--methods",
+        "--method",
+        metavar="LIST",
+        action="append",
+        help="such as shor,hr2,lipopt-3,tssos-2-1,auto; repeatable (default: all but auto)",
+    )
+    add("--solver", choices=SOLVERS, type=str.lower, help="for the semidefinite methods (default: native)")
+    add("--time-limit", metavar="S", help="for each method, check included (default: 60)")
+    add = parser.add_argument_group("the results").add_argument
+    add("--csv", metavar="FILE", help="write the table")
+    add("--plot", metavar="FILE", help="draw bounds and times, as .png, .svg or .pdf")
+    add("--json", action="store_true", help="print one JSON object and nothing else")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from certify.comparison import compare, plot_format
+    from checker import document
+
+    options = claim_options(arguments)
+    given = {
+        name: value for name in ("methods", "solver", "time_limit") if (value := getattr(arguments, name)) is not None
+    }
+    if arguments.csv is not None:
+        document.require_writable(arguments.csv, arguments.model, arguments.plot, *options.values())
+    if arguments.plot is not None:
+        plot_format(arguments.plot)
+        document.require_writable(arguments.plot, arguments.model, *options.values())
+
+    with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
+        comparison = compare(arguments.model, interrupt=interrupt, report=report, **given, **options)
+    if not any(row.result for row in comparison.rows):
+        raise InputError("\n".join(["no method gave a bound", *(f"{r.method}: {r.note}" for r in comparison.rows)]))
+    if arguments.csv is not None:
+        comparison.save_csv(arguments.csv)
+    if arguments.plot is not None:
+        comparison.save_plot(arguments.plot)
+    print(
+        json.dumps({"status": "accepted", "rows": [r.to_json() for r in comparison.rows]})
+        if arguments.json
+        else comparison
+    )
+    return 0
