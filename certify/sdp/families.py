@@ -25,7 +25,7 @@ class Families:
         self.image, self.system = image, image.system
         self.bilinear = len(self.system.goal.rows) == 1
         self.objective = image.objective(self.bilinear)
-        self.core = self._closed(atoms_of([self.objective.polynomial]))
+        self.core = image.frame(atoms_of([self.objective.polynomial]))
         self.gated, self.last = (_numbers(self.core, kind) for kind in "ds")
         self.linked = self.bilinear or bool(self.system.goal.fixed)
 
@@ -100,12 +100,6 @@ class Families:
     def _exact(self, j: int) -> bool:
         form = self.image.form(f"z{j}")
         return form.error <= MAX_DOUBT * form.size
-
-    def _closed(self, atoms: set[str]) -> Frame:
-        frame = self.image.frame(atoms)
-        if ("ball",) in self._confined(frame.variables[:1]):
-            return self.image.frame(atoms | atoms_of([self.image.product("ball").polynomial]))
-        return frame
 
     def _confined(self, variables: list[str]) -> list[Row]:
         return list(dict.fromkeys((confining(self.system, name),) for name in variables if name != "1"))

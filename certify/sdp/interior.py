@@ -62,12 +62,8 @@ def solve(program: Program, point: Point, budget: Budget, tolerance: float, seco
             status = Status.SOLVED
         elif budget.left() <= seconds:
             status = Status.STOPPED
-        if (
-            status != Status.STALLED
-            or progress.stalls(gap, primal_residual + dual_residual, tolerance)
-            or x_factor is None
-            or z_factor is None
-        ):
+        stalled = progress.stalls(gap, primal_residual + dual_residual, tolerance)
+        if status != Status.STALLED or stalled or x_factor is None or z_factor is None:
             break
 
         began = time.monotonic()
@@ -115,9 +111,8 @@ class _Progress:
 def _value(program: Program, point: Point) -> float:
     """The objective at the moments: a lower bound on the level, once they are feasible."""
     moments = program.moments
-    return (cones.inner(moments.offset, point.eta) + moments.constant_offset if moments else 0.0) - cones.inner(
-        program.cost, point.x
-    )
+    offset = cones.inner(moments.offset, point.eta) + moments.constant_offset if moments else 0.0
+    return offset - cones.inner(program.cost, point.x)
 
 
 def _centring(program: Program, point: Point, predictor: Point, primal: float, dual: float, gap: float) -> float:

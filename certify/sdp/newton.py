@@ -83,9 +83,8 @@ class Newton:
         right[0] -= 1.0
         right[program.signed] += slack
         if cliques:
-            right[program.shared] += (point.eta + cliques.moment_change(targets, point.y[program.shared]))[
-                cliques.moments.shared
-            ]
+            eta = point.eta + cliques.moment_change(targets, point.y[program.shared])
+            right[program.shared] += eta[cliques.moments.shared]
 
         y = self.factor.solve(right)
         z = program.adjoint(y)

@@ -33,6 +33,7 @@ from checker.rounding.leaves import PRICE, round_leaf
 
 BACKENDS = ("native", "clarabel", "scs", "mosek")
 CONVERGED = 1e-5
+CLIQUES_CONVERGED = 5e-5  # further on, their Gram matrices are so near singular that they need long numbers
 _INSTEAD = "try --method auto, which does without this relaxation if it must"
 
 _threads = cache(ThreadpoolController)
@@ -89,6 +90,7 @@ class Prover:
             return Solution(np.r_[-program.cost[0], np.zeros(program.size - 1)], [], np.ones((1, 1)))
         if self.backend != "native":
             return conic.solve(program, self.backend, budget.left())
+        tolerance = max(tolerance, CLIQUES_CONVERGED) if program.moments else tolerance
         point = start(program, self.cushion(program))
         return interior.solve(program, point, budget, tolerance, self.size(program).iteration_seconds()).solution
 

@@ -76,7 +76,7 @@ class Factor:
             self.factor, failed = dpotrf(work.T, lower=0, clean=0, overwrite_a=1)
             if not failed:
                 break
-            shift *= 100
+            shift *= 1000
             if shift > 1e-3:
                 raise np.linalg.LinAlgError("the Schur matrix is not positive definite")
         self.shift = shift

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from checker.floats import image
-from checker.kernel import cuts, sos
+from checker.kernel import cuts, fields, sos
 from checker.kernel.constraints import System
 from checker.kernel.forms import Forms, Substitution
 from checker.kernel.integers import Array, Index
@@ -43,16 +43,19 @@ class Image:
         self._blocks: dict[int, tuple[Array, Array, Array]] = {}
 
     def frame(self, atoms: Iterable[str]) -> Frame:
-        """For these atoms, the variables that they involve, and the w of each such d, which is what bounds it."""
+        """For these atoms, the variables that they involve, and whatever else a cushion on those would mention."""
         seen, waiting = set[str](), {"1", *atoms}
         while waiting:
             seen |= waiting
             found = {f"w{atom[1:]}" for atom in waiting if atom[0] == "d"}
+            if self.system.problem.question.norm != "inf" and any(atom[0] == "t" for atom in waiting):
+                found |= atoms_of([self.product("ball").polynomial])
             for names, _, rows in self._grouped(waiting):
                 found.update(names[k] for k in np.flatnonzero(rows.any(0)))
             waiting = found - seen
         variables = [atom for atom in seen if self.form(atom).row is None]
         variables.sort(key=lambda name: (_KINDS.index(name[0]), len(name), name))
+        fields.require(len(variables) <= sos.MAX_ORDER, f"the leaf's matrix Q has order above {sos.MAX_ORDER}")
         place = {name: k for k, name in enumerate(variables)}
         panels = []
         for names, members, rows in self._grouped(seen):

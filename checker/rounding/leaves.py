@@ -19,11 +19,9 @@ from checker.kernel import fields
 from checker.kernel.polynomials import Polynomial, add
 from checker.kernel.problem import MAX_BITS
 from checker.kernel.psd import ELIMINATED
-from checker.kernel.sos import MAX_ORDER
 from checker.rounding import precise
 from checker.rounding.advisor import FLOAT_BITS, margin
-from checker.rounding.cushions import confining, cushion
-from checker.rounding.frames import Frame
+from checker.rounding.cushions import cushion
 from checker.rounding.images import Image, atoms_of
 from checker.rounding.projection import DraftCut, Projected, dyadic, real
 from checker.rounding.repair import NOISE, best_multiple, least_level
@@ -61,9 +59,8 @@ def round_leaf(image: Image, draft: Any, price: float = PRICE) -> dict[str, Any]
                 best = found
             if best.level <= target or (best.level < math.inf and before <= best.level * (1 + 4 * price)):
                 break
-        if best.level > target and (level := precise.least_level(image, quadratic, bilinear)) < best.level * (
-            1 - price
-        ):
+        level = precise.least_level(image, quadratic, bilinear) if best.level > target else math.inf
+        if level < best.level * (1 - price):
             best = Candidate(level, [cut.cut for cut in cuts if cut.cut], image.bits, precise.BITS)
     if not math.isfinite(best.level):
         raise Rejected("no increase of the bound repairs the draft")
@@ -72,19 +69,9 @@ def round_leaf(image: Image, draft: Any, price: float = PRICE) -> dict[str, Any]
     return {"rule": "sos", **numbers, "bilinear": bilinear, "cuts": best.cuts}
 
 
-def _frame(image: Image, quadratic: Polynomial) -> Frame:
-    """With all that a cushion would mention."""
-    atoms = atoms_of([quadratic])
-    frame = image.frame(atoms)
-    if frame.variables[0][0] == "t" and confining(image.system, frame.variables[0]) == "ball":
-        frame = image.frame(atoms | atoms_of([image.product("ball").polynomial]))
-    fields.require(frame.order <= MAX_ORDER, f"the leaf's matrix Q has order above {MAX_ORDER}")
-    return frame
-
-
 def _fine_enough(image: Image, quadratic: Polynomial, allowed: float) -> Image:
     """More bits, while they shrink what the rounding of the forms can hide."""
-    frame = _frame(image, quadratic)
+    frame = image.frame(atoms_of([quadratic]))
     hidden = image.hidden(quadratic, frame)
     while 0 < allowed < hidden and 2 * image.bits <= MAX_BITS // 4:
         finer = Image(image.system, 2 * image.bits)
@@ -97,7 +84,7 @@ def _fine_enough(image: Image, quadratic: Polynomial, allowed: float) -> Image:
 def _repaired(
     image: Image, quadratic: Polynomial, cuts: list[Projected], factor_bits: int, target: float, price: float
 ) -> Candidate:
-    frame = _frame(image, quadratic)
+    frame = image.frame(atoms_of([quadratic]))
     factor_bits = max([factor_bits, *(cut.factor_bits for cut in cuts)])
     share = margin(frame.order, factor_bits if frame.order > ELIMINATED else FLOAT_BITS)
     terms = image.terms(quadratic, frame)
