@@ -37,7 +37,8 @@ Proof. eexists. vm_compute. reflexivity. Qed.
 
 Example a_smaller_bound_is_false : ~ upper_bound_holds net (claimed 0 (29 # 10)).
 Proof.
-  intros H. assert (Box : forall v, -1 <= v <= 1 -> exists box, In box [[(Some (-1)%Q, Some 1%Q)]] /\ in_box box (axis 0 v)).
+  intros H. assert (Box : forall v, -1 <= v <= 1 -> exists box, In box [[(Some (-1)%Q, Some 1%Q)]] /\
+    in_box box (axis 0 v)).
   { intros v ?. eexists. split; [now left|]. intros [|[|]]; split; cbn; auto; unfold Q2R; simpl; lra. }
   specialize (H (fun k i => Q2R (offset (neuron_at net k i))) (axis 0 1) (axis 0 0) (fun _ _ _ => eq_refl)).
   lapply H; [|repeat split; try (apply Box; lra); intros [|]; simpl; tauto]. clear.
@@ -50,5 +51,6 @@ Proof.
   - unfold Q2R in Zero. simpl in Zero. lra.
   - specialize (Upper b x y B Pair).
     change (change net (claimed 4 4) b x y <= Q2R 3 * distance (claimed 4 4) x y) in Upper.
-    revert Upper Apart Steep. generalize (change net (claimed 4 4) b x y) (distance (claimed 4 4) x y). unfold Q2R. simpl. intros. lra.
+    revert Upper Apart Steep. generalize (change net (claimed 4 4) b x y) (distance (claimed 4 4) x y). unfold Q2R.
+    simpl. intros. lra.
 Qed.

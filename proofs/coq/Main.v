@@ -10,7 +10,8 @@ Definition check (digest : string) (net : network) (certificate : json) : result
   do _ <- record certificate ["format"; "claim"; "witness"; "arithmetic"; "proof"]%string [];
   do c <- read_claim digest net (field certificate "claim");
   do _ <- check_witness net c (field certificate "witness");
-  do _ <- check_upper Sos.sos_leaf Layers.layers_leaf net c (field certificate "arithmetic") (field certificate "proof");
+  do _ <- check_upper Sos.sos_leaf Layers.layers_leaf net c (field certificate "arithmetic")
+    (field certificate "proof");
   Ok c.
 
 Theorem check_sound : forall digest net certificate c, check digest net certificate = Ok c -> holds net c.

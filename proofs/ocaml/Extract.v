@@ -31,7 +31,8 @@ Extract Constant Z.to_nat => "fun n -> Stdlib.Int.max 0 (Runtime.Z.to_int n)".
 Extract Inlined Constant Z.leb => "Runtime.Z.leq".
 Extract Inlined Constant Z.ltb => "Runtime.Z.lt".
 Extract Inlined Constant Z.gcd => "Runtime.Z.gcd".
-Extract Constant Z.ggcd => "Runtime.Z.(fun a b -> let g = gcd a b in if sign g = 0 then (g, (a, b)) else (g, (div a g, div b g)))".
+Extract Constant Z.ggcd =>
+  "Runtime.Z.(fun a b -> let g = gcd a b in if sign g = 0 then (g, (a, b)) else (g, (div a g, div b g)))".
 Extract Constant Z.pow => "Runtime.Z.(fun a b -> if sign b < 0 then zero else pow a (to_int b))".
 Extract Constant Z.sqrt => "Runtime.Z.(fun a -> if sign a < 0 then zero else sqrt a)".
 Extract Constant Z.log2 => "Runtime.Z.(fun a -> if sign a <= 0 then zero else of_int (log2 a))".

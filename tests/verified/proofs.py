@@ -98,6 +98,14 @@ def _grow(random, problem, case, leaves):
     return [{"rule": random.choice(("linear", "linear", "interval"))}]
 
 
+def _problem(network, document):
+    return Problem(network, Claim.from_json(document["claim"]).question, document["arithmetic"])
+
+
+def kernel_bound(network, document):
+    return Tree(_problem(network, document), document["proof"], None).bound(lambda task, count: map(task, range(count)))
+
+
 def _proved(random):
     network = _network(random)
     bits, ranges = random.choice((16, 17, 26, 70)), random.choice(("linear", "linear", "interval"))
@@ -106,10 +114,9 @@ def _proved(random):
     if random.random() < 0.6:
         arithmetic["units"] = [random.randint(-3, 3) for _ in arithmetic["units"]]
         arithmetic |= {"directions": random.randint(-3, 3), "outputs": random.randint(-3, 3)}
-    problem = Problem(network, Claim.from_json(document["claim"]).question, arithmetic)
+    problem = _problem(network, document)
     document["proof"] = _grow(random, problem, cases.Case(problem.goal, root(problem)), random.choice((1, 12, 24, 40)))
-    upper = Tree(problem, document["proof"], None).bound(lambda task, count: map(task, range(count)))
-    document["claim"]["upper"] = str(upper)
+    document["claim"]["upper"] = str(kernel_bound(network, document))
     return network, document
 
 

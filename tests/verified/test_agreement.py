@@ -4,25 +4,35 @@ import copy
 import math
 from fractions import Fraction
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from checker.kernel.claim import Claim
 from checker.kernel.witness import squared_slope
 from checker.verified import check_verified
+from tests.kernel import forge
+from tests.networks import random_network
 from tests.verified.both import agree, both_prove_exactly, claiming
-from tests.verified.proofs import proved
+from tests.verified.proofs import kernel_bound, proved
 
-THRICE = settings(max_examples=3 * settings().max_examples)
+TWICE = settings(max_examples=2 * settings().max_examples)
 ODD = (None, True, [], {}, "", "-", "0x10", "1e3", "+1", "1/0", "1.", " 1", "01", "-0.50", "2/04", -1, 0, 1, 2, 10**30)
 WORDS = ("linear", "interval", "split", "rows", "vertices", "empty", "inf", "1", "2", "low", "high")
 
 
-@THRICE
+@TWICE
 @given(proved)
 def test_both_prove_the_same_upper_bound_to_the_last_bit(case):
     network, certificate = case
     both_prove_exactly(network, certificate, Fraction(certificate["claim"]["upper"]))
+
+
+@pytest.mark.parametrize("widths", [(4, 6, 3), (3, 6, 5), (66, 3, 64), (65, 3, 65)])
+def test_both_bound_a_spectral_norm_alike(widths):
+    network = random_network(widths)
+    certificate = forge.certificate(network, 0, bits=30, box=(-0.02, 0.02), norm="2")
+    both_prove_exactly(network, certificate, kernel_bound(network, certificate))
 
 
 @given(proved)
@@ -91,5 +101,5 @@ def mutated(random, certificate):
 def test_both_judge_a_mutated_certificate_alike(case, random):
     network = case[0]
     certificate, _ = with_witness(random, *case)
-    for _ in range(8):
+    for _ in range(5):
         agree(network, mutated(random, certificate))

@@ -161,7 +161,9 @@ Lemma zdot_real r v : IZR (zdot r v) = rdot r (fun j => IZR (v j)).
 Proof. induction r as [|[]]; simpl; [easy|]. now rewrite plus_IZR, mult_IZR, IHr. Qed.
 
 Lemma dot_ext r u v : (forall p, In p r -> u (fst p) = v (fst p)) -> dot r u = dot r v.
-Proof. induction r as [|[j c]]; simpl; intros H; [easy|]. rewrite IHr, (H (j, c) (or_introl eq_refl) : u j = v j); auto. Qed.
+Proof.
+  induction r as [|[j c]]; simpl; intros H; [easy|]. rewrite IHr, (H (j, c) (or_introl eq_refl) : u j = v j); auto.
+Qed.
 
 Lemma dot_linear r a b u v : dot r (fun j => a * u j + b * v j) = a * dot r u + b * dot r v.
 Proof. induction r as [|[]]; simpl; [|rewrite IHr]; lra. Qed.

@@ -22,7 +22,8 @@ Definition bind {A B} (r : result A) (f : A -> result B) : result B :=
   match r with Ok a => f a | Rejected s => Rejected s end.
 
 Notation "'do' x <- r ; k" := (bind r (fun x => k)) (at level 200, x pattern, r at level 100, k at level 200).
-Notation "'require' b 'else' s ; k" := (if b then k else Rejected s) (at level 200, b at level 100, s at level 0, k at level 200).
+Notation "'require' b 'else' s ; k" :=
+  (if b then k else Rejected s) (at level 200, b at level 100, s at level 0, k at level 200).
 
 Lemma bind_ok {A B} r (f : A -> result B) b : bind r f = Ok b -> exists a, r = Ok a /\ f a = Ok b.
 Proof. destruct r; [eauto|easy]. Qed.

@@ -156,7 +156,8 @@ Section Rounded.
   Proof. cbn. unfold memo, round_row. rewrite ascending_map. now apply rows_ascend. Qed.
 
   Lemma rounded_abs_ascends : ascending 0 (fan_in P k) (mabs m i) = true.
-  Proof. change (mabs m i) with (absolute (mweight m i)). unfold absolute. rewrite ascending_map. apply rounded_ascends. Qed.
+  Proof. change (mabs m i) with (absolute (mweight m i)). unfold absolute. rewrite ascending_map. apply rounded_ascends.
+  Qed.
 
   Lemma rounded_abs u v : (forall j, (j < fan_in P k)%nat -> Rabs (u j) <= v j) ->
     Rabs (rdot (mweight m i) u) <= rdot (mabs m i) v.

@@ -32,13 +32,15 @@ Qed.
 Lemma over_common qs q : In q qs -> IZR (over (common qs) q) = Q2R q * IZR (common qs).
 Proof.
   intros H. assert (Zpos (Qden q) | common qs)%Z as [k ->].
-  { induction qs; [easy|]. destruct H as [->|H]; [apply Z.divide_lcm_l|]. eapply Z.divide_trans; [now apply IHqs|apply Z.divide_lcm_r]. }
+  { induction qs; [easy|]. destruct H as [->|H]; [apply Z.divide_lcm_l|].
+    eapply Z.divide_trans; [now apply IHqs|apply Z.divide_lcm_r]. }
   unfold over, Q2R. rewrite Z.div_mul, !mult_IZR by easy. field. now apply not_0_IZR.
 Qed.
 
 Lemma divide_real q d : (0 < d)%Z -> Q2R (divide q d) = Q2R q / IZR d.
 Proof.
-  intros. unfold divide. rewrite Q2R_red. unfold Q2R. cbn [Qnum Qden]. rewrite Pos2Z.inj_mul, Z2Pos.id, mult_IZR by easy.
+  intros. unfold divide. rewrite Q2R_red. unfold Q2R. cbn [Qnum Qden].
+  rewrite Pos2Z.inj_mul, Z2Pos.id, mult_IZR by easy.
   field. split; apply not_0_IZR; lia.
 Qed.
 

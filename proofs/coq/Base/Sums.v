@@ -64,7 +64,10 @@ Proof.
 Qed.
 
 Lemma sum_prefix m n f : (m <= n)%nat -> (forall i, (i < n)%nat -> 0 <= f i) -> sum m f <= sum n f.
-Proof. induction 1 as [|n _ IH]; simpl; intros H; [lra|]. assert (0 <= f n) by auto. enough (sum m f <= sum n f) by lra. auto. Qed.
+Proof.
+  induction 1 as [|n _ IH]; simpl; intros H; [lra|]. assert (0 <= f n) by auto. enough (sum m f <= sum n f) by lra.
+  auto.
+Qed.
 
 Lemma sum_term n f j : (j < n)%nat -> (forall i, (i < n)%nat -> 0 <= f i) -> f j <= sum n f.
 Proof.

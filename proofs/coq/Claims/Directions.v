@@ -55,9 +55,11 @@ Section Directions.
     let rank := of_list O (stages count_mobile n 0 O) in
     Ok (rank n, memo n (fun i => if mobile i then map (fun p => (rank (fst p), snd p)) (V i) else [])).
 
-  Lemma dot_dense (f : nat -> Q) v m : dot (nonzero (map (fun j => (j, f j)) (seq 0 m))) v = sum m (fun j => Q2R (f j) * v j).
+  Lemma dot_dense (f : nat -> Q) v m :
+    dot (nonzero (map (fun j => (j, f j)) (seq 0 m))) v = sum m (fun j => Q2R (f j) * v j).
   Proof.
-    assert (App : forall r s, dot (r ++ s) v = dot r v + dot s v) by (induction r as [|[]]; intros; simpl; rewrite ?IHr; lra).
+    assert (App : forall r s, dot (r ++ s) v = dot r v + dot s v)
+      by (induction r as [|[]]; intros; simpl; rewrite ?IHr; lra).
     unfold nonzero. induction m; [easy|]. rewrite seq_S, map_app, filter_app, App, IHm. simpl.
     destruct (Z.eqb_spec (Qnum (f m)) 0) as [E|]; simpl; [unfold Q2R at 3; rewrite E|]; lra.
   Qed.
@@ -67,14 +69,17 @@ Section Directions.
   Proof.
     unfold unweighting. intros H Hi M. destruct (every n _) eqn:Diagonal in H.
     - injection H as <-. pose proof (proj1 (every_true _ _) Diagonal i Hi) as D. unfold of_list, row in *.
-      destruct (nth i weights []) as [|[j w] []] eqn:E; try easy. apply andb_true_iff in D as [->%Nat.eqb_eq N%negb_true_iff].
+      destruct (nth i weights []) as [|[j w] []] eqn:E; try easy.
+      apply andb_true_iff in D as [->%Nat.eqb_eq N%negb_true_iff].
       split; [now intros p [<-|[]]|]. intros d. simpl. unfold apply, row. rewrite E, Q2R_inv by now apply Qeq_bool_neq.
       destruct (qeq_spec w 0) as [|Z]; [easy|]. rewrite Q2R_zero in Z. simpl. now field.
-    - step H as All. step H as Asc. step H as Inverse. injection H as <-. rewrite every_true in All, Asc, Inverse. split.
+    - step H as All. step H as Asc. step H as Inverse. injection H as <-. rewrite every_true in All, Asc, Inverse.
+      split.
       + intros p [(j & <- & [_ ?]%in_seq)%in_map_iff _]%filter_In. auto.
       + intros d. rewrite dot_dense. unfold apply. rewrite <- (exact_combination_real n) by easy.
         specialize (Inverse i Hi). cbv zeta in Inverse. rewrite every_true in Inverse.
-        rewrite (sum_ext n _ (fun j => Q2R (delta i j) * d j)) by (intros j Hj; f_equal; now apply Qeq_eqR, Qeq_bool_iff, Inverse).
+        rewrite (sum_ext n _ (fun j => Q2R (delta i j) * d j))
+          by (intros j Hj; f_equal; now apply Qeq_eqR, Qeq_bool_iff, Inverse).
         unfold delta. rewrite (sum_single _ _ i Hi), Nat.eqb_refl, Q2R_one; [lra|].
         intros j _ ->%not_eq_sym%Nat.eqb_neq. rewrite Q2R_zero. lra.
   Qed.
@@ -86,14 +91,16 @@ Section Directions.
     (forall c, (c < rank m)%nat -> exists i, (i < m)%nat /\ t c = v i).
   Proof.
     intros rank. induction m as [|m (t & Same & Sums & From)]; [exists v; cbn; repeat split; intros; lia || lra|].
-    exists (set t (rank m) (v m)). change (rank (S m)) with (count_mobile m (rank m)). unfold count_mobile, set. split; [|split].
+    exists (set t (rank m) (v m)). change (rank (S m)) with (count_mobile m (rank m)). unfold count_mobile, set.
+    split; [|split].
     - intros i ? M. destruct (Nat.eq_dec i m) as [->|]; [rewrite M, Nat.eqb_refl; auto|].
       destruct (Same i); [lia|easy|]. destruct (Nat.eqb_spec (rank i) (rank m)), (mobile m); auto; lia.
     - intros g G. specialize (Sums g G). specialize (G (v m)).
       rewrite (sum_ext _ _ (fun c => g (if (c =? rank m)%nat then v m else t c))) in Sums
         by (intros c ?; destruct (Nat.eqb_spec c (rank m)); [lia|easy]).
       destruct (mobile m); simpl; rewrite ?Nat.eqb_refl; lra.
-    - intros c Hc. destruct (Nat.eqb_spec c (rank m)); [eauto|]. destruct (From c) as (i & ? & ?); [destruct (mobile m); lia|eauto].
+    - intros c Hc. destruct (Nat.eqb_spec c (rank m)); [eauto|].
+      destruct (From c) as (i & ? & ?); [destruct (mobile m); lia|eauto].
   Qed.
 
   Theorem directions_sound dim T : directions = Ok (dim, T) ->
@@ -107,8 +114,10 @@ Section Directions.
       + apply norm_inf_le. split; [apply norm_nonneg|]. intros c (i & ? & ->)%From. now apply norm_entry.
       + apply sqrt_le_1_alt, (Sums (fun x => x * x)). intros; nra.
       + apply (Sums Rabs), Rabs_pos.
-    - intros i Hi. destruct (mobile i) eqn:M; [|now rewrite Still]. destruct (unweighting_sound V i E Hi M) as [Columns <-].
-      induction (V i) as [|[j q] r IH]; [easy|]. simpl. destruct (Columns (j, q)) as [Hj Mj]; [now left|]. simpl in Hj, Mj.
+    - intros i Hi. destruct (mobile i) eqn:M; [|now rewrite Still].
+      destruct (unweighting_sound V i E Hi M) as [Columns <-].
+      induction (V i) as [|[j q] r IH]; [easy|]. simpl. destruct (Columns (j, q)) as [Hj Mj]; [now left|].
+      simpl in Hj, Mj.
       rewrite IH, stages_nth, (proj2 (Nat.leb_le j n)), (proj2 (Same j Hj Mj)) by (auto with datatypes; lia). easy.
   Qed.
 End Directions.

@@ -5,11 +5,13 @@ From Lip Require Export Base.Rationals Base.Json.
 Definition nullable {A} (v : json) (default : A) (read : json -> result A) : result A :=
   match v with Null => Ok default | _ => read v end.
 
-Definition list_of {A} (read : json -> result A) (v : json) : result (list A) := do items <- sequence v; each read items.
+Definition list_of {A} (read : json -> result A) (v : json) : result (list A) := do items <- sequence v;
+  each read items.
 
 Definition read_norm (v : json) : result norm_kind :=
   do s <- text v;
-  if s == "inf" then Ok Linf else if s == "2" then Ok L2 else if s == "1" then Ok L1 else Rejected "a norm is inf, 2 or 1".
+  if s == "inf" then Ok Linf else if s == "2" then Ok L2 else if s == "1" then Ok L1
+    else Rejected "a norm is inf, 2 or 1".
 
 Definition read_interval (v : json) : result interval :=
   do ends <- sequence_of 2 v;
@@ -17,7 +19,8 @@ Definition read_interval (v : json) : result interval :=
   require match ends with [Some l; Some h] => Qle_bool l h | _ => true end else "the box is empty";
   Ok (nth 0 ends None, nth 1 ends None).
 
-Definition read_box (n : nat) (v : json) : result (list interval) := do items <- sequence_of n v; each read_interval items.
+Definition read_box (n : nat) (v : json) : result (list interval) := do items <- sequence_of n v;
+  each read_interval items.
 
 Fixpoint insert (p : nat * Q) (r : row) : row :=
   match r with q :: rest => if (fst q <? fst p)%nat then q :: insert p rest else p :: r | [] => [p] end.
@@ -32,7 +35,8 @@ Definition nonzero (r : row) : row := filter (fun p => negb (Qnum (snd p) =? 0)%
 
 Definition read_claim (digest : string) (net : network) (v : json) : result claim :=
   let (n, m) := (inputs net, length (last (layers net) [])) in
-  do _ <- record v ["upper"; "lower"; "digest"; "box"; "norm"; "output_norm"; "outputs"; "weighting"; "varying"; "union";
+  do _ <- record v ["upper"; "lower"; "digest"; "box"; "norm"; "output_norm"; "outputs"; "weighting"; "varying";
+    "union";
                     "activation"; "logits"]%string [];
   do named <- text (field v "digest");
   require named == digest else "the claim is about another model";
@@ -71,11 +75,13 @@ Definition narrower (inner outer : interval) : bool :=
   match snd outer, snd inner with None, _ => true | Some a, Some b => Qle_bool b a | _, _ => false end.
 
 Definition inside (inner outer : list interval) : bool :=
-  let (a, b) := (of_list (None, None) inner, of_list (None, None) outer) in every (length outer) (fun i => narrower (a i) (b i)).
+  let (a, b) := (of_list (None, None) inner, of_list (None, None) outer) in
+    every (length outer) (fun i => narrower (a i) (b i)).
 
 Lemma inside_sound inner outer x : inside inner outer = true -> in_box inner x -> in_box outer x.
 Proof.
-  unfold inside, of_list. rewrite every_true. intros H X i. destruct (Nat.lt_ge_cases i (length outer)) as [Hi|]; [|now rewrite nth_overflow].
+  unfold inside, of_list. rewrite every_true. intros H X i.
+  destruct (Nat.lt_ge_cases i (length outer)) as [Hi|]; [|now rewrite nth_overflow].
   destruct (X i) as [L U]. apply H, andb_true_iff in Hi as [A B]. unfold interval in *.
   destruct (nth i inner _) as [l h], (nth i outer _) as [l' h']. split; simpl in *.
   - destruct l' as [a|], l as [b|]; try easy. destruct (qle_spec a b); [lra|easy].

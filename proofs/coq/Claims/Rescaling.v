@@ -30,22 +30,26 @@ Qed.
 Definition scale_row (before : nat -> Z) (after : Z) (r : row) : row :=
   map (fun p => (fst p, scale (before (fst p) - after) (snd p))) r.
 
-Lemma scale_row_real before after r v : dot (scale_row before after r) (fun j => v j * power (- before j)) = dot r v * power (- after).
+Lemma scale_row_real before after r v :
+  dot (scale_row before after r) (fun j => v j * power (- before j)) = dot r v * power (- after).
 Proof.
   induction r as [|[j q] r IH]; simpl; [lra|]. fold (scale_row before after r). rewrite IH, scale_real, power_minus.
   transitivity (Q2R q * v j * power (- after) * (power (before j) * power (- before j)) + dot r v * power (- after));
     [|rewrite power_cancel]; lra.
 Qed.
 
-Definition scale_interval (e : Z) (ends : interval) : interval := (option_map (scale e) (fst ends), option_map (scale e) (snd ends)).
+Definition scale_interval (e : Z) (ends : interval) : interval :=
+  (option_map (scale e) (fst ends), option_map (scale e) (snd ends)).
 
 Lemma scale_within e ends v : within ends v -> within (scale_interval e ends) (v * power e).
 Proof.
-  pose proof (power_pos e). destruct ends as [[l|] [h|]]; unfold within; simpl; rewrite ?scale_real; intros []; split; auto; nra.
+  pose proof (power_pos e). destruct ends as [[l|] [h|]]; unfold within; simpl; rewrite ?scale_real; intros []; split;
+    auto; nra.
 Qed.
 
 (** The certificate's choices: a unit's value is divided by 2^exponent. *)
-Record arithmetic := { precision : Z; linear_ranges : bool; exponent : nat -> nat -> Z; for_outputs : Z; for_directions : Z }.
+Record arithmetic := { precision : Z; linear_ranges : bool; exponent : nat -> nat -> Z; for_outputs : Z;
+  for_directions : Z }.
 
 Definition read_arithmetic (net : network) (v : json) : result arithmetic :=
   let sizes := of_list O (inputs net :: map (@length _) (layers net)) in
@@ -65,7 +69,8 @@ Definition read_arithmetic (net : network) (v : json) : result arithmetic :=
 
 Lemma read_precision net v A : read_arithmetic net v = Ok A -> (16 <= precision A)%Z.
 Proof.
-  intros H. step H as _ _. step H as b ?%integer_ok. step H as ? _. step H as _. do 4 step H as ? _. injection H as <-. easy.
+  intros H. step H as _ _. step H as b ?%integer_ok. step H as ? _. step H as _. do 4 step H as ? _. injection H as <-.
+  easy.
 Qed.
 
 Section Rescale.
@@ -86,8 +91,10 @@ Section Rescale.
                                        end) in
     let biases := by_unit (fun k i => match k with O => 0%Q | S l => scale (- e k i) (offset (neurons l i)) end) in
     let ends := of_list (None, None) (hull c) in
-    let bounded := memo (inputs net) (fun i => biases_known net && match ends i with (Some _, Some _) => true | _ => false end) in
-    let next k before := memo (sizes (S k)) (fun i => biases_known net && forallb (fun p => before (fst p)) (weights (S k) i)) in
+    let bounded := memo (inputs net) (fun i => biases_known net && match ends i with (Some _, Some _) => true | _ =>
+      false end) in
+    let next k before :=
+      memo (sizes (S k)) (fun i => biases_known net && forallb (fun p => before (fst p)) (weights (S k) i)) in
     {| depth := last; dimension := dim; width := sizes; weight := weights; bias := biases;
        relu := by_unit (fun k i => match k with O => false | S l => rectifies (neurons l i) end);
        ranged := of_list (fun _ => false) (stages next last 0 bounded);
@@ -105,7 +112,8 @@ Section Rescale.
   Lemma hidden_layer k : (k < L)%nat -> nth k all_layers [] = nth k (layers net) [].
   Proof. apply app_nth1. Qed.
 
-  Lemma output_neuron i : nth i (nth L all_layers []) (Build_neuron [] 0 false) = Build_neuron (nth i (outputs c) []) 0 false.
+  Lemma output_neuron i :
+    nth i (nth L all_layers []) (Build_neuron [] 0 false) = Build_neuron (nth i (outputs c) []) 0 false.
   Proof. unfold all_layers. rewrite nth_middle. apply (map_nth (fun r => Build_neuron r 0 false)). Qed.
 
   Lemma output_width : width P (depth P) = length (outputs c).
@@ -114,14 +122,16 @@ Section Rescale.
   Lemma rescaled_well_formed : (16 <= precision A)%Z -> rows_ascending P = true -> well_formed P.
   Proof.
     intros B Asc. split; try easy.
-    - intros k i [? ?]. unfold rows_ascending in Asc. rewrite every_true in Asc. now apply (proj1 (every_true _ _) (Asc k ltac:(lia))).
+    - intros k i [? ?]. unfold rows_ascending in Asc. rewrite every_true in Asc.
+      now apply (proj1 (every_true _ _) (Asc k ltac:(lia))).
     - intros i. cbn. unfold memo, of_list. now rewrite output_neuron.
     - intros k i. cbn [ranged rescaled has_biases]. unfold of_list at 1. rewrite stages_nth.
       destruct (k <=? _)%nat; [|easy]. destruct k; now intros []%andb_true_iff.
     - intros k i p. cbn [ranged rescaled]. unfold of_list at 1 4. rewrite !stages_nth.
       destruct (Nat.leb_spec (S k) (S L)); [|easy]. rewrite (proj2 (Nat.leb_le k _)) by lia.
       intros [_ F]%andb_true_iff I. exact (proj1 (forallb_forall _ _) F p I).
-    - intros i [_ E]%andb_true_iff. cbn. unfold memo, interval in *. destruct (of_list _ _ i) as [[l|] [h|]]; try easy. now do 2 eexists.
+    - intros i [_ E]%andb_true_iff. cbn. unfold memo, interval in *. destruct (of_list _ _ i) as [[l|] [h|]]; try easy.
+      now do 2 eexists.
   Qed.
 
   Definition scaled_input (x : vector) : vector := fun i => x i * power (- exponent A 0 i).
@@ -130,9 +140,11 @@ Section Rescale.
     fun i => match k with O => 0 | S l => if (l <? L)%nat then b l i * power (- exponent A k i) else 0 end.
 
   Lemma scaled_run b x k : (k <= L)%nat ->
-    (fun i => activate P k i (values P (scaled_biases b) (scaled_input x) k i)) = fun i => run net b x k i * power (- exponent A k i).
+    (fun i => activate P k i (values P (scaled_biases b) (scaled_input x) k i)) = fun i =>
+      run net b x k i * power (- exponent A k i).
   Proof.
-    induction k; intros Hk; [easy|]. extensionality i. cbn [values run]. rewrite IHk by lia. unfold activate, scaled_biases.
+    induction k; intros Hk; [easy|]. extensionality i. cbn [values run]. rewrite IHk by lia.
+    unfold activate, scaled_biases.
     cbn [relu weight rescaled]. unfold memo, of_list. rewrite hidden_layer by lia. fold (neuron_at net k i).
     rewrite (proj2 (Nat.ltb_lt k L)), !(proj2 (Nat.eqb_neq _ (S L))) by lia.
     rewrite (scale_row_real (fun j => exponent A k j)), <- Rmult_plus_distr_r. destruct (rectifies _); [|easy].
@@ -140,7 +152,8 @@ Section Rescale.
   Qed.
 
   Lemma scaled_outputs b x i :
-    values P (scaled_biases b) (scaled_input x) (depth P) i = apply (outputs c) (evaluate net b x) i * power (- for_outputs A).
+    values P (scaled_biases b) (scaled_input x) (depth P) i
+      = apply (outputs c) (evaluate net b x) i * power (- for_outputs A).
   Proof.
     change (depth P) with (S L). cbn [values]. rewrite scaled_run by easy. unfold scaled_biases. cbn [weight rescaled].
     unfold memo, of_list. rewrite output_neuron, Nat.ltb_irrefl, Nat.eqb_refl, (proj2 (Nat.eqb_neq L (S L))) by lia.
@@ -156,6 +169,7 @@ Section Rescale.
     - replace k with L by lia. rewrite output_neuron. cbn [offset]. rewrite Q2R_zero. lra.
   Qed.
 
-  Lemma scaled_tangent t i : input_tangent P (fun j => t j * power (- for_directions A)) i = dot (T i) t * power (- exponent A 0 i).
+  Lemma scaled_tangent t i :
+    input_tangent P (fun j => t j * power (- for_directions A)) i = dot (T i) t * power (- exponent A 0 i).
   Proof. apply (scale_row_real (fun _ => for_directions A)). Qed.
 End Rescale.

@@ -27,7 +27,8 @@ Proof.
 Qed.
 
 Lemma immobile_inputs net c x y i : forallb (fun i => i <? inputs net)%nat (varying c) = true ->
-  in_box (hull c) x -> in_box (hull c) y -> (~ In i (varying c) -> x i = y i) -> mobile_inputs net c i = false -> minus x y i = 0.
+  in_box (hull c) x -> in_box (hull c) y -> (~ In i (varying c) -> x i = y i) -> mobile_inputs net c i = false ->
+    minus x y i = 0.
 Proof.
   intros Range X Y Same [M|M%negb_false_iff]%andb_false_iff; unfold minus.
   - rewrite Same; [lra|]. intros I. rewrite (proj2 (member_spec _ _ _)) in M; [easy|]. split; [|easy].
@@ -39,12 +40,14 @@ Theorem upper_sound sos layered net c choices proof : sound_leaf sos -> sound_le
   check_upper sos layered net c choices proof = Ok tt -> upper_bound_holds net c.
 Proof.
   intros Sos Layered H b x y Biases (X & Y & Same).
-  step H as _. step H as Union. step H as Range. step H as Rows%Nat.eqb_eq. step H as [dim T] [Still Onto]%directions_sound.
+  step H as _. step H as Union. step H as Range. step H as Rows%Nat.eqb_eq.
+  step H as [dim T] [Still Onto]%directions_sound.
   step H as A Bits%read_precision. step H as Asc. pose proof (rescaled_well_formed _ _ _ _ _ Bits Asc) as WF.
   pose proof (scaled_tangent net c A dim T) as Tangent. pose proof (scaled_outputs net c A dim T b) as Outputs.
   pose proof (output_width net c A dim T) as Width. set (P := rescaled net c A dim T) in *.
   assert (Hull : forall p, (exists box, In box (hull c :: union c) /\ in_box box p) -> in_box (hull c) p).
-  { intros p (part & [<-|I] & W); [easy|]. apply (inside_sound part); [|easy]. now apply (proj1 (forallb_forall _ _) Union). }
+  { intros p (part & [<-|I] & W); [easy|]. apply (inside_sound part); [|easy].
+    now apply (proj1 (forallb_forall _ _) Union). }
   apply Hull in X, Y. pose proof (fun i => immobile_inputs net c x y i Range X Y (Same i)) as Allowed.
   destruct (Onto (input_norm c) _ Allowed) as (step & Short & Image). rewrite <- Rows in Short.
   apply unit_multiple in Short as (t & Ball & Multiple). fold (distance c x y) in Multiple.
@@ -55,25 +58,32 @@ Proof.
     by (intros p W i _; apply scale_within, W).
   assert (Move : move y' 1 (minus x' y') = x') by (extensionality i; unfold move, minus; lra).
   assert (Bound : norm (output_norm c) (width P (depth P))
-                    (minus (values P (scaled_biases net A b) x' (depth P)) (values P (scaled_biases net A b) y' (depth P)))
+                    (minus (values P (scaled_biases net A b) x' (depth P))
+                      (values P (scaled_biases net A b) y' (depth P)))
                   <= size * Q2R (scale (for_directions A - for_outputs A) (upper c))).
-  { rewrite <- Move at 1. eapply (mean_value P _ (mobile_inputs net c) WF); [apply norm_convex|apply (box_cell P _ y' (Boxed y Y))|..].
-    - intros i [_ N%negb_true_iff]%andb_true_iff. cbn. unfold memo, interval in *. destruct (of_list _ _ i) as [[l|] [h|]]; try easy.
+  { rewrite <- Move at 1.
+    eapply (mean_value P _ (mobile_inputs net c) WF); [apply norm_convex|apply (box_cell P _ y' (Boxed y Y))|..].
+    - intros i [_ N%negb_true_iff]%andb_true_iff. cbn. unfold memo, interval in *.
+      destruct (of_list _ _ i) as [[l|] [h|]]; try easy.
       simpl in *. destruct (qeq_spec l h) as [|Apart]; [easy|]. apply not_true_is_false. intros E%Qeq_bool_iff%Qeq_eqR.
       rewrite !scale_real in E. pose proof (power_pos (- exponent A 0 i)). apply Apart. nra.
     - intros u i E%Still. unfold input_tangent. cbn. unfold memo. now rewrite E.
     - split; [now apply Boxed|]. intros i _. unfold minus. lra.
     - rewrite Move. split; [now apply Boxed|]. intros i E%Allowed. unfold minus, x', y', scaled_input in *. nra.
-    - intros p [Inside _] Generic. eapply Rle_trans; [apply (norm_scaled _ _ size _ (output P (values P (scaled_biases net A b) p) t) Size)|].
+    - intros p [Inside _] Generic.
+      eapply Rle_trans; [apply (norm_scaled _ _ size _ (output P (values P (scaled_biases net A b) p) t) Size)|].
       + intros i Hi. apply tangent_scale; [easy| |easy]. intros j Hj. unfold minus, x', y', scaled_input.
         rewrite <- Rmult_minus_distr_r. fold (minus x y j). rewrite <- Image, <- Tangent by easy. unfold input_tangent.
         rewrite <- dot_scale. apply weight_ext; [easy|split; [lia|easy]|]. intros l ->%Multiple. unfold size. lra.
-      + apply Rmult_le_compat_l; [easy|]. apply (tree_bounds sos layered P _ _ Sos Layered WF) with proof; auto. now apply scaled_point. }
+      + apply Rmult_le_compat_l; [easy|]. apply (tree_bounds sos layered P _ _ Sos Layered WF) with proof; auto.
+        now apply scaled_point. }
   rewrite Width, scale_real, power_minus in Bound. pose proof (power_pos (for_outputs A)) as Out.
-  eapply Rle_trans; [eapply (norm_scaled _ _ (power (for_outputs A))); [lra|]|eapply Rle_trans; [apply Rmult_le_compat_l, Bound; lra|]].
+  eapply Rle_trans; [eapply (norm_scaled _ _ (power (for_outputs A))); [lra|]|eapply Rle_trans;
+    [apply Rmult_le_compat_l, Bound; lra|]].
   - intros i _. unfold minus at 2. unfold x', y'. rewrite !Outputs, <- Rmult_minus_distr_r, Rmult_comm, Rmult_assoc.
     rewrite (Rmult_comm (power _)), power_cancel. unfold apply.
-    rewrite (dot_ext _ _ (fun j => 1 * evaluate net b x j + -1 * evaluate net b y j)), dot_linear by (intros; unfold minus; lra). lra.
+    rewrite (dot_ext _ _ (fun j => 1 * evaluate net b x j + -1 * evaluate net b y j)), dot_linear
+      by (intros; unfold minus; lra). lra.
   - right. transitivity (Q2R (upper c) * distance c x y * (power (for_directions A) * power (- for_directions A))
                          * (power (for_outputs A) * power (- for_outputs A))); [unfold size|rewrite !power_cancel]; lra.
 Qed.

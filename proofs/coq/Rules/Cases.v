@@ -12,7 +12,8 @@ Section Children.
   Definition split : result (list case) :=
     do (k, i) <- read_unit P (below (size P) (field node "unit"));
     let r := X k i in
-    let halves lower upper := Ok [(G, refine P no_hints (replace X k i lower)); (G, refine P no_hints (replace X k i upper))] in
+    let halves lower upper :=
+      Ok [(G, refine P no_hints (replace X k i lower)); (G, refine P no_hints (replace X k i upper))] in
     match k with
     | O =>
         require ranged P k i else "only a bounded input splits";
@@ -56,7 +57,8 @@ Section Children.
     do phases <- mapping (field node "phases");
     do chosen <- each (fun p => do (k, i) <- read_unit P (index (size P) (fst p));
                                 do phase <- integer 0 1 (snd p);
-                                require Qle_bool top 0 && pinned k i else "the multipliers do not show that a unit is flat";
+                                require Qle_bool top 0 && pinned k i
+                                  else "the multipliers do not show that a unit is flat";
                                 Ok (k, i, phase)) phases;
     Ok [(G, refine P no_hints (fold_left flatten chosen X))].
 
@@ -74,7 +76,8 @@ Section Children.
     require (0 <? count G)%nat else "the goal has no rows";
     match norm_out P with
     | Linf => Ok (map (fun r => single (goal_row G r)) (seq 0 (count G)))
-    | L1 => require (count G <=? 16)%nat else "too many outputs to be taken row by row"; Ok (map single (signed (count G - 1)))
+    | L1 => require (count G <=? 16)%nat else "too many outputs to be taken row by row";
+      Ok (map single (signed (count G - 1)))
     | L2 => Rejected "these outputs cannot be taken row by row"
     end.
 
@@ -96,9 +99,11 @@ Section Children.
     end.
 
   Definition children (rule : string) : result (list case) :=
-    let having keys (r : unit -> result (list case)) := do _ <- record node ("rule" :: "cases" :: keys)%string []; r tt in
+    let having keys (r : unit -> result (list case)) := do _ <- record node ("rule" :: "cases" :: keys)%string [];
+      r tt in
     if rule == "direction" then having ["index"%string] (fun _ => direction) else
-    require every (dimension P) (fun j => if fixed G j then false else true) else "a rule must come before the cases of the direction";
+    require every (dimension P) (fun j => if fixed G j then false else true)
+      else "a rule must come before the cases of the direction";
     if rule == "split" then having ["unit"%string] (fun _ => split)
     else if rule == "lines" then having ["units"; "bounds"]%string (fun _ => lines)
     else if rule == "flat" then having ["multipliers"; "phases"]%string (fun _ => flat)
@@ -132,7 +137,8 @@ Section Soundness.
 
   Lemma replace_contains X k i r : contains P X z -> fits P k i r (z k i) -> contains P (replace X k i r) z.
   Proof.
-    intros C F l j U. unfold replace, set. destruct (Nat.eqb_spec l k) as [->|]; [destruct (Nat.eqb_spec j i) as [->|]|]; auto.
+    intros C F l j U. unfold replace, set.
+    destruct (Nat.eqb_spec l k) as [->|]; [destruct (Nat.eqb_spec j i) as [->|]|]; auto.
   Qed.
 
   Lemma split_covers G X node : covers G X (split P G X node).
@@ -150,7 +156,8 @@ Section Soundness.
   Qed.
 
   Lemma lines_covers G X node : covers G X (lines P G X node).
-  Proof. intros cs H S C. step H as h _. injection H as <-. apply (S _ (or_introl eq_refl)). now apply refine_contains. Qed.
+  Proof. intros cs H S C. step H as h _. injection H as <-. apply (S _ (or_introl eq_refl)). now apply refine_contains.
+  Qed.
 
   Lemma flat_covers G X node : covers G X (flat P G X node).
   Proof.
@@ -173,7 +180,8 @@ Section Soundness.
       by (intros; now apply (S C)).
     pose proof (Up t Ball). enough (- paired y (output t) <= bound) by (cases; lra).
     eapply Rle_trans; [|apply (Up (fun j => - t j))].
-    - unfold paired. one_sum. apply sum_le. intros i Hi. rewrite (output_linear (-1) 0 t t (fun j => - t j)); intros; easy || lra.
+    - unfold paired. one_sum. apply sum_le. intros i Hi.
+      rewrite (output_linear (-1) 0 t t (fun j => - t j)); intros; easy || lra.
     - eapply Rle_trans; [|apply Ball]. apply norm_monotone. intros. rewrite Rabs_Ropp. lra.
   Qed.
 
@@ -194,7 +202,8 @@ Section Soundness.
     intros cs H S C t [Ball _]. step H as Some%Nat.ltb_lt. eapply Rle_trans; [apply goal_norm|]. simpl fst.
     destruct (norm_out P); [|easy|step H as _]; injection H as <-.
     - assert (B : forall r, (r < count G)%nat -> Rabs (row_value P G (output t) r) <= bound).
-      { intros r Hr. apply (single_magnitude X); auto. apply S, (in_map (fun r => single X (goal_row G r))), in_seq. lia. }
+      { intros r Hr. apply (single_magnitude X); auto. apply S, (in_map (fun r => single X (goal_row G r))), in_seq.
+        lia. }
       apply norm_inf_le. split; [|easy]. eapply Rle_trans; [apply Rabs_pos|apply B, Some].
     - destruct (signed_attains G (output t) (count G - 1)) as (y & I & B).
       replace (Datatypes.S (count G - 1)) with (count G) in B by lia.
@@ -205,17 +214,20 @@ Section Soundness.
   Proof.
     intros cs H S C t [Ball Fixed]. step H as i Hi%below_ok. destruct (norm_in P) eqn:K, (fixed G i); try easy.
     injection H as <-. apply norm_inf_le in Ball as [_ Cube].
-    assert (Side : forall c, Rabs (IZR c) <= 1 -> in_face P (fst (fixing G X (set (fixed G) i (Some c)))) (set t i (IZR c))).
+    assert (Side : forall c, Rabs (IZR c) <= 1 ->
+      in_face P (fst (fixing G X (set (fixed G) i (Some c)))) (set t i (IZR c))).
     { intros c Hc. split; [rewrite K; apply norm_inf_le; split; [lra|]|]; intros j; simpl; unfold set;
         destruct (j =? i)%nat; auto; congruence. }
-    apply (convex_side _ _ t i _ (output_convex G)); [auto|apply (S _ (or_intror (or_introl eq_refl)) C)|apply (S _ (or_introl eq_refl) C)];
+    apply (convex_side _ _ t i _ (output_convex G));
+      [auto|apply (S _ (or_intror (or_introl eq_refl)) C)|apply (S _ (or_introl eq_refl) C)];
       apply Side; cases; lra.
   Qed.
 
   Lemma vertices_covers G X : covers G X (vertices P G X).
   Proof.
     intros cs H S C t [Ball _]. unfold vertices in H. destruct (norm_in P) eqn:K; try easy.
-    assert (0 < dimension P /\ cs = flat_map (fun i => [vertex G X i (-1); vertex G X i 1]) (seq 0 (dimension P)))%nat as [Hn ->]
+    assert (0 < dimension P /\
+      cs = flat_map (fun i => [vertex G X i (-1); vertex G X i 1]) (seq 0 (dimension P)))%nat as [Hn ->]
       by (destruct (dimension P); [easy|split; [lia|congruence]]).
     apply (convex_cross _ _ _ (output_convex G)); auto. intros i Hi.
     assert (Corner : forall c, Rabs (IZR c) <= 1 -> in_face P (fst (vertex G X i c)) (axis i (IZR c))).
@@ -229,7 +241,9 @@ Section Soundness.
   Theorem children_cover G X node rule : covers G X (children P G X node rule).
   Proof.
     intros cs H. unfold children in H.
-    repeat match type of H with (if ?c then _ else _) = _ => destruct c end; try discriminate H; step H as _ _; revert cs H;
-      [apply direction_covers|apply split_covers|apply lines_covers|apply flat_covers|apply rows_covers|apply vertices_covers].
+    repeat match type of H with (if ?c then _ else _) = _ => destruct c end; try discriminate H; step H as _ _;
+      revert cs H;
+      [apply direction_covers|apply split_covers|apply lines_covers|apply flat_covers|apply rows_covers
+        |apply vertices_covers].
   Qed.
 End Soundness.

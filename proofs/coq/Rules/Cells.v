@@ -99,7 +99,8 @@ Section Cells.
   Let secant (r s : R) : vector :=
     fun i => (values P b (move x s d) (depth P) i - values P b (move x r d) (depth P) i) / (s - r).
 
-  Let good (K : vector -> Prop) : Prop := forall r s, r < s -> K (move x r d) -> K (move x s d) -> N (secant r s) <= bound.
+  Let good (K : vector -> Prop) : Prop := forall r s, r < s -> K (move x r d) -> K (move x s d) ->
+    N (secant r s) <= bound.
 
   Lemma crossing K g r s : cell K -> affine_on K g -> r < s -> K (move x r d) -> K (move x s d) ->
     g (move x r d) * g (move x s d) < 0 -> exists m, r < m < s /\ K (move x m d) /\ g (move x m d) = 0.
@@ -127,7 +128,8 @@ Section Cells.
       intros l u v ? ? ?. rewrite A; auto; lra. }
     assert (Same : forall r s, r < s -> K (move x r d) -> K (move x s d) ->
                      0 <= g (move x r d) * g (move x s d) -> N (secant r s) <= bound).
-    { intros r s ? ? ? ?. destruct (Rle_dec 0 (g (move x r d) + g (move x s d))); [apply Above|apply Below]; auto; split; auto; nra. }
+    { intros r s ? ? ? ?. destruct (Rle_dec 0 (g (move x r d) + g (move x s d))); [apply Above|apply Below]; auto;
+        split; auto; nra. }
     intros r s Hrs Kr Ks. destruct (Rle_lt_dec 0 (g (move x r d) * g (move x s d))) as [|G]; [auto|].
     destruct (crossing K g r s) as (m & Hm & Km & Z); auto.
     apply (Convex (secant r m) (secant m s) _ ((m - r) / (s - r))); try (apply Same; auto; rewrite ?Z; lra).

@@ -40,7 +40,8 @@ Qed.
 Lemma norm_monotone kind n u v : (forall i, (i < n)%nat -> Rabs (u i) <= Rabs (v i)) -> norm kind n u <= norm kind n v.
 Proof. intros H. rewrite <- Rmult_1_l. apply norm_dominated; [lra|]. intros i ?%H. lra. Qed.
 
-Lemma norm_scaled kind n c u v : 0 <= c -> (forall i, (i < n)%nat -> u i = c * v i) -> norm kind n u <= c * norm kind n v.
+Lemma norm_scaled kind n c u v : 0 <= c -> (forall i, (i < n)%nat -> u i = c * v i) ->
+  norm kind n u <= c * norm kind n v.
 Proof. intros Hc H. apply norm_dominated; [easy|]. intros i ->%H. cases; nra. Qed.
 
 Lemma norm_single kind x : norm kind 1 x = Rabs (x O).

@@ -59,7 +59,8 @@ Section Steps.
 
   Definition gradient (symbols : bool) (G : goal) (X : region) (r : nat) : enclosure :=
     pull_back symbols X (depth P)
-      {| centre := memo (width P (depth P)) (fun i => Z.shiftl (goal_row G r i) (bits P)); radius := fun _ => 0; noises := [] |}.
+      {| centre := memo (width P (depth P)) (fun i => Z.shiftl (goal_row G r i) (bits P)); radius := fun _ => 0;
+        noises := [] |}.
 End Steps.
 
 Lemma ztotal_real {A} (f : A -> Z) l : IZR (ztotal f l) = total (fun a => IZR (f a)) l.
@@ -130,12 +131,14 @@ Section Soundness.
   Proof.
     intros S [R H]. set (mid i := middle (layer i)). set (gap i := IZR (most (layer i) - mid i) / u).
     set (lost g i := IZR (b2z (loses (g i * mid i) (bits P)))).
-    assert (Gap : forall i, gap i * u = IZR (most (layer i)) - IZR (mid i)) by (intros; unfold gap; rewrite minus_IZR; field; lra).
+    assert (Gap : forall i, gap i * u = IZR (most (layer i)) - IZR (mid i))
+      by (intros; unfold gap; rewrite minus_IZR; field; lra).
     assert (Near : forall i, (i < n)%nat -> Rabs (s i * u - IZR (mid i)) <= gap i * u).
     { intros i [_ ?]%S. pose proof (down_le (least (layer i) + most (layer i)) 1 ltac:(easy)) as D.
       rewrite plus_IZR in D. change (two 1) with 2 in D. rewrite Gap. apply abs_le. unfold mid, middle. lra. }
     assert (Doubt : forall i, IZR (magnitude E i) * gap i <= IZR (doubt P layer E i)).
-    { intros i. apply Rmult_le_reg_r with u; [easy|]. rewrite Rmult_assoc, Gap, <- minus_IZR. unfold doubt. fold (mid i).
+    { intros i. apply Rmult_le_reg_r with u; [easy|]. rewrite Rmult_assoc, Gap, <- minus_IZR. unfold doubt.
+      fold (mid i).
       destruct (Z.eqb_spec (most (layer i) - mid i) 0) as [->|]; [lra|]. rewrite <- mult_IZR. now apply up_ge. }
     set (cost g := sum n (fun i => (Rabs (IZR (g i)) * gap i + lost g i) * Rabs (w i))).
     assert (Row : forall g, Rabs (inner n g e - inner n (fun i => down (g i * mid i) (bits P)) w) <= cost g).
@@ -145,7 +148,8 @@ Section Soundness.
       pose proof (abs_mul_le (IZR (g i)) _ _ _ (Rle_refl _) (Near i Hi)) as M. rewrite abs_le in *. split; nra. }
     assert (Costs : forall l, total cost l = sum n (fun i =>
       (total (fun g => IZR (Z.abs (g i))) l * gap i + total (fun g => lost g i) l) * Rabs (w i))).
-    { induction l; simpl; [rewrite sum_zero; intros; lra|]. rewrite IHl. unfold cost. one_sum. apply sum_ext. intros. rewrite abs_IZR. lra. }
+    { induction l; simpl; [rewrite sum_zero; intros; lra|]. rewrite IHl. unfold cost. one_sum. apply sum_ext. intros.
+      rewrite abs_IZR. lra. }
     split.
     - intros i Hi. simpl. unfold memo. autorewrite with real. specialize (Doubt i). specialize (Near i Hi).
       pose proof (spread_nonneg E i (R i Hi)). unfold magnitude in Doubt. autorewrite with real in Doubt.
@@ -155,13 +159,15 @@ Section Soundness.
       + pose proof (Rabs_pos (IZR (centre E i))). nra.
     - pose proof (noises_move _ _ _ (noises E) Row) as N. pose proof (Row (centre E)) as C.
       unfold leeway in *. cbn [through_slopes centre noises]. rewrite total_map. unfold memo. fold mid.
-      enough (weighed n (radius E) e + total cost (noises E) + cost (centre E) <= weighed n (radius (through_slopes P n layer E)) w)
+      enough (weighed n (radius E) e + total cost (noises E) + cost (centre E)
+        <= weighed n (radius (through_slopes P n layer E)) w)
         by (unfold mid in *; rewrite abs_le in *; lra).
       rewrite Costs. unfold weighed, cost. one_sum. apply sum_le. intros i Hi. destruct (S i Hi) as [-> _].
       rewrite Rabs_mult, <- Rmult_assoc, <- !Rmult_plus_distr_r. apply Rmult_le_compat_r; [apply Rabs_pos|].
       simpl. unfold memo, lost. fold (mid i). specialize (Doubt i). unfold magnitude, spread in Doubt.
       pose proof (up_ge (radius E i * Z.abs (mid i)) _ Bits) as Up. autorewrite with real in *.
-      enough (IZR (radius E i) * Rabs (s i) <= IZR (up (radius E i * Z.abs (mid i)) (bits P)) + IZR (radius E i) * gap i) by lra.
+      enough (IZR (radius E i) * Rabs (s i)
+        <= IZR (up (radius E i * Z.abs (mid i)) (bits P)) + IZR (radius E i) * gap i) by lra.
       assert (Rabs (s i) * u <= Rabs (IZR (mid i)) + gap i * u) by (generalize (Near i Hi); cases; nra).
       specialize (R i Hi). apply Rmult_le_reg_r with u; [easy|]. nra.
   Qed.
@@ -178,21 +184,27 @@ Section Soundness.
     { intros i Hi. rewrite W by easy. now apply rounded_weight. }
     set (exact g := combination n m g (mweight A)).
     set (misread g := sum m (fun i => Rabs (IZR (g i)) * bad i)).
-    assert (Row : forall g (lost : nat -> bool), (forall j, (j < n)%nat -> loses (exact g j) (bits P) = true -> lost j = true) ->
-      Rabs (inner m g w - inner n (fun j => down (exact g j) (bits P)) v) <= misread g * size / u + weighed n (fun j => b2z (lost j)) v).
+    assert (Row : forall g (lost : nat -> bool), (forall j, (j < n)%nat -> loses (exact g j) (bits P) = true ->
+      lost j = true) ->
+      Rabs (inner m g w - inner n (fun j => down (exact g j) (bits P)) v)
+        <= misread g * size / u + weighed n (fun j => b2z (lost j)) v).
     { intros g lost L.
       assert (B1 : Rabs (u * inner m g w - inner n (exact g) v) <= misread g * size).
       { unfold inner, exact, misread. rewrite combination_real by (intros; now apply rounded_ascends).
-        one_sum. apply sum_abs_le. intros i Hi%Err. apply (abs_mul_le (IZR (g i)) _ _ _ (Rle_refl _)) in Hi. rewrite abs_le in *. lra. }
-      assert (B2 : Rabs (inner n (exact g) v - u * inner n (fun j => down (exact g j) (bits P)) v) <= u * weighed n (fun j => b2z (lost j)) v).
-      { unfold inner, weighed. one_sum. apply sum_abs_le. intros j Hj. pose proof (down_spec (exact g j) _ Bits). specialize (L j Hj).
+        one_sum. apply sum_abs_le. intros i Hi%Err. apply (abs_mul_le (IZR (g i)) _ _ _ (Rle_refl _)) in Hi.
+        rewrite abs_le in *. lra. }
+      assert (B2 : Rabs (inner n (exact g) v - u * inner n (fun j => down (exact g j) (bits P)) v)
+        <= u * weighed n (fun j => b2z (lost j)) v).
+      { unfold inner, weighed. one_sum. apply sum_abs_le. intros j Hj. pose proof (down_spec (exact g j) _ Bits).
+        specialize (L j Hj).
         destruct (loses _ _); [rewrite L by easy|destruct (lost j)]; simpl in *; cases; nra. }
       assert (misread g * size / u * u = misread g * size) by (field; lra). rewrite abs_le in *. split; nra. }
     set (carried := combination n m (radius E) (mabs A)).
     assert (Carried : forall y, inner n carried y = sum m (fun i => IZR (radius E i) * rdot (mabs A i) y))
       by (intros; apply combination_real; intros; now apply rounded_abs_ascends).
     assert (Rad : u * weighed m (radius E) w <= weighed n carried v + misread (radius E) * size).
-    { change (weighed n carried v) with (inner n carried (fun j => Rabs (v j))). rewrite Carried. unfold weighed, misread.
+    { change (weighed n carried v) with (inner n carried (fun j => Rabs (v j))). rewrite Carried.
+      unfold weighed, misread.
       one_sum. apply sum_le. intros i Hi. specialize (R i Hi). rewrite (Rabs_pos_eq (IZR _)) by easy.
       pose proof (rounded_abs P (bits P) k i WF (conj Hk Hi) v _ (fun j _ => Rle_refl _)) as B. fold A in B.
       assert (u * Rabs (w i) <= rdot (mabs A i) (fun j => Rabs (v j)) + bad i * size); [|nra].
@@ -200,8 +212,10 @@ Section Soundness.
     set (all := zsum m _). set (lost := ztotal _ _).
     assert (All : IZR all = misread (centre E) + total misread (noises E) + misread (radius E)).
     { assert (T : forall l, total misread l = sum m (fun i => total (fun g => IZR (Z.abs (g i))) l * bad i)).
-      { induction l; simpl; [rewrite sum_zero; intros; lra|]. rewrite IHl. unfold misread. one_sum. apply sum_ext. intros. rewrite abs_IZR. lra. }
-      unfold all. rewrite zsum_real, T. unfold misread. one_sum. apply sum_ext. intros i Hi%R. rewrite (Rabs_pos_eq _ Hi).
+      { induction l; simpl; [rewrite sum_zero; intros; lra|]. rewrite IHl. unfold misread. one_sum. apply sum_ext.
+        intros. rewrite abs_IZR. lra. }
+      unfold all. rewrite zsum_real, T. unfold misread. one_sum. apply sum_ext. intros i Hi%R.
+      rewrite (Rabs_pos_eq _ Hi).
       unfold bad, magnitude, spread. destruct (inexact A i); simpl; autorewrite with real; lra. }
     assert (Misread : forall g, 0 <= misread g).
     { intros. apply sum_nonneg. intros. apply Rmult_le_pos; [apply Rabs_pos|apply b2z_range]. }
@@ -246,7 +260,8 @@ Section Soundness.
     assert (All : forall k E, (k <= depth P)%nat -> encloses (width P k) E (se s k) value ->
                     encloses (dimension P) (pull_back P symbols X k E) (st s) value).
     { induction k; intros E Hk H%Step; auto. apply IHk; [lia|easy]. }
-    apply All; [easy|]. split; [intros; simpl; lra|]. unfold leeway, weighed, inner, value, row_value. simpl. unfold memo.
+    apply All; [easy|]. split; [intros; simpl; lra|]. unfold leeway, weighed, inner, value, row_value. simpl.
+    unfold memo.
     rewrite Rplus_0_l. one_sum. apply sum_abs_le. intros. autorewrite with real. apply abs_le. lra.
   Qed.
 End Soundness.
@@ -266,7 +281,8 @@ Proof.
       + apply sum_abs_le. intros i Hi%R. rewrite Rmult_assoc, Rabs_mult, (Rabs_pos_eq _ Hi), (proj2 (Sign _ _)). lra.
       + apply sum_ext. intros. now rewrite Rmult_assoc, (proj1 (Sign _ 0)).
     - exists (fun i => sign (inner n g v) * IZR (g i) + far i).
-      assert (S : forall c y, sum n (fun i => (c * IZR (g i) + far i) * y i) = c * inner n g y + sum n (fun i => far i * y i))
+      assert (S : forall c y, sum n (fun i => (c * IZR (g i) + far i) * y i)
+        = c * inner n g y + sum n (fun i => far i * y i))
         by (intros; unfold inner; one_sum; apply sum_ext; intros; lra).
       split; [intros y|]; rewrite S.
       + eapply Rle_trans; [apply Rabs_triang|]. rewrite (proj2 (Sign _ _)). specialize (D y). lra.
@@ -274,17 +290,21 @@ Proof.
   assert (exists l, Rabs l <= 1 /\ value - inner n (centre E) v = l * leeway n E v) as (l & Hl & V).
   { apply abs_le in H. destruct (Req_dec (leeway n E v) 0); [exists 0; cases; lra|].
     exists ((value - inner n (centre E) v) / leeway n E v).
-    assert (Q : value - inner n (centre E) v = (value - inner n (centre E) v) / leeway n E v * leeway n E v) by now field.
+    assert (Q : value - inner n (centre E) v = (value - inner n (centre E) v) / leeway n E v * leeway n E v)
+      by now field.
     split; [apply abs_le; assert (0 < leeway n E v) by lra; split; nra|easy]. }
   exists (fun i => l * far i). split.
-  - intros y. rewrite (sum_ext n _ (fun i => l * (far i * y i))), sum_scale, <- Rmult_1_l by (intros; lra). now apply abs_mul_le.
-  - replace value with (inner n (centre E) v + l * leeway n E v) by lra. rewrite <- F. unfold inner. one_sum. apply sum_ext. intros; lra.
+  - intros y. rewrite (sum_ext n _ (fun i => l * (far i * y i))), sum_scale, <- Rmult_1_l by (intros; lra).
+    now apply abs_mul_le.
+  - replace value with (inner n (centre E) v + l * leeway n E v) by lra. rewrite <- F. unfold inner. one_sum.
+    apply sum_ext. intros; lra.
 Qed.
 
 Lemma deviation_spread n E delta i : deviates n E delta -> (i < n)%nat -> Rabs (delta i) <= IZR (spread E i).
 Proof.
   intros D Hi. specialize (D (set (fun _ => 0) i 1)). unfold leeway, weighed, set in D.
-  rewrite !(sum_single n _ i Hi), Nat.eqb_refl, Rabs_R1, !Rmult_1_r in D by (intros ? _ ->%Nat.eqb_neq; rewrite ?Rabs_R0; lra).
+  rewrite !(sum_single n _ i Hi), Nat.eqb_refl, Rabs_R1, !Rmult_1_r in D
+    by (intros ? _ ->%Nat.eqb_neq; rewrite ?Rabs_R0; lra).
   eapply Rle_trans; [apply D|]. unfold spread. autorewrite with real. apply Rplus_le_compat_r, total_le. intros g.
   rewrite (inner_single n _ _ i Hi), Nat.eqb_refl, Rmult_1_r, abs_IZR; [lra|]. intros ? ->%Nat.eqb_neq. lra.
 Qed.

@@ -9,7 +9,8 @@ Definition either (f : Q -> Q -> Q) (p q : option Q) : option Q :=
 Definition meet (a b : interval) : interval := (either qmax (fst a) (fst b), either qmin (snd a) (snd b)).
 
 Definition has_zero (ends : interval) : bool :=
-  match fst ends with Some l => Qle_bool l 0 | None => true end && match snd ends with Some h => Qle_bool 0 h | None => true end.
+  match fst ends with Some l => Qle_bool l 0 | None => true end && match snd ends with Some h => Qle_bool 0 h | None =>
+    true end.
 
 (** The function that is 0 at 0, with slopes l and r to its left and right; and its maximum on an interval. *)
 Definition kinked (l r z : Q) : Q := (z * if Qle_bool z 0 then l else r)%Q.
@@ -41,7 +42,8 @@ Lemma peak_bounds l r ends top z : peak l r ends = Ok top -> within ends z ->
 Proof.
   intros H W value. step H as [B1 B2]%andb_true_iff.
   assert (K : forall q, Q2R (kinked l r q) = Q2R q * if Rle_dec (Q2R q) 0 then Q2R l else Q2R r).
-  { intros q. unfold kinked. rewrite Q2R_mult. destruct (qle_spec q 0), (Rle_dec (Q2R q) 0); rewrite Q2R_zero in *; lra. }
+  { intros q. unfold kinked. rewrite Q2R_mult.
+    destruct (qle_spec q 0), (Rle_dec (Q2R q) 0); rewrite Q2R_zero in *; lra. }
   assert (Top : match fst ends with Some q => Q2R (kinked l r q) <= Q2R top | None => True end /\
                 match snd ends with Some q => Q2R (kinked l r q) <= Q2R top | None => True end /\
                 (has_zero ends = true -> 0 <= Q2R top)).
@@ -56,7 +58,8 @@ Proof.
        | H : context [Qeq_bool ?a ?b] |- _ => destruct (qeq_spec a b); try discriminate H
        end; rewrite ?Q2R_zero in *.
   all: repeat match goal with H : context [Rle_dec ?a ?b] |- _ => destruct (Rle_dec a b); try lra end.
-  all: destruct (Rle_dec z 0); [assert (z < 0 \/ z = 0) as [| ->] by lra; destruct (Rle_dec 0 (Q2R l))|destruct (Rle_dec 0 (Q2R r))]; nra.
+  all: destruct (Rle_dec z 0);
+    [assert (z < 0 \/ z = 0) as [| ->] by lra; destruct (Rle_dec 0 (Q2R l))|destruct (Rle_dec 0 (Q2R r))]; nra.
 Qed.
 
 (** * The sweep from the outputs to the inputs *)
@@ -69,11 +72,13 @@ Section Sweep.
   Definition known (k i : nat) : interval :=
     let r := X k i in
     meet (match k with O => box P i | _ => (None, None) end)
-      (meet (if ranged P k i then (Some (fixed_point (low r) (bits P)), Some (fixed_point (high r) (bits P))) else (None, None))
+      (meet (if ranged P k i then (Some (fixed_point (low r) (bits P)), Some (fixed_point (high r) (bits P)))
+        else (None, None))
             (if relu P k i && (0 <? least r)%Z then Some 0%Q else None, if (most r =? 0)%Z then Some 0%Q else None)).
 
   Definition multiplier (k i : nat) (on_a : Q) : Q :=
-    if relu P k i then ((if (least (X k i) =? 0)%Z then 0 else on_a) + match given k i with Some q => q | None => 0 end)%Q
+    if relu P k i then ((if (least (X k i) =? 0)%Z then 0 else on_a) + match given k i with Some q => q | None =>
+      0 end)%Q
     else match k with O => 0%Q | _ => on_a end.
 
   Definition idle (k i : nat) (on_a : Q) : bool := Qeq_bool on_a 0 && if given k i then false else true.
@@ -109,7 +114,8 @@ Section Sweep.
     pose proof (two_pos _ Bits). repeat apply within_meet.
     - destruct k; [apply Point, U|easy].
     - unfold range_fits in Range. destruct (ranged P k i); [specialize (Range eq_refl)|easy].
-      split; simpl; rewrite fixed_point_real by easy; apply Rmult_le_reg_r with (two (bits P)); auto; field_simplify; lra.
+      split; simpl; rewrite fixed_point_real by easy; apply Rmult_le_reg_r with (two (bits P)); auto; field_simplify;
+        lra.
     - split; simpl.
       + destruct (relu P k i) eqn:R, (Z.ltb_spec 0 (least (X k i))); simpl; auto. rewrite Q2R_zero. apply On; [easy|].
         unfold slopes_shaped in Sh. lia.
@@ -127,7 +133,8 @@ Section Sweep.
       destruct (relu P k i), (least (X k i) =? 0)%Z, k; autorewrite with real in *; rewrite ?E; lra. }
     destruct (relu P k i) eqn:R.
     - step H as t E. injection H as <-. destruct (peak_bounds _ _ _ _ _ E W) as [B S]. autorewrite with real in *.
-      split; [|intros [_ Sharp]%andb_true_iff N; specialize (S Sharp N)]; unfold Rmax; destruct (Rle_dec (z k i) 0); lra.
+      split; [|intros [_ Sharp]%andb_true_iff N; specialize (S Sharp N)]; unfold Rmax; destruct (Rle_dec (z k i) 0);
+        lra.
     - rewrite andb_false_r. split; [|easy]. unfold multiplier in *. rewrite R in *. destruct k.
       + destruct (peak_bounds _ _ _ _ _ H W) as [B _]. rewrite Q2R_zero. destruct (Rle_dec _ _); lra.
       + injection H as <-. rewrite Q2R_mult. lra.
@@ -139,7 +146,8 @@ Section Sweep.
     unfold Q2R at 2. rewrite E. fold (qsum qs). lra.
   Qed.
 
-  Lemma terms_bound (f : nat -> result Q) (value : vector) (strict : nat -> Prop) n terms : each f (seq 0 n) = Ok terms ->
+  Lemma terms_bound (f : nat -> result Q) (value : vector) (strict : nat -> Prop) n terms :
+    each f (seq 0 n) = Ok terms ->
     (forall i top, (i < n)%nat -> f i = Ok top -> value i <= Q2R top /\ (strict i -> value i < Q2R top)) ->
     sum n value <= Q2R (qsum terms) /\ forall i, (i < n)%nat -> strict i -> sum n value < Q2R (qsum terms).
   Proof.
@@ -159,15 +167,18 @@ Section Sweep.
   Proof.
     induction k; intros on_a top pinned Hk H; cbn [sweep] in H; step H as terms E.
     - injection H as <- <-. split; [|easy]. eapply (terms_bound _ _ (fun _ => False) _ _ E). intros i t Hi T.
-      apply term_bounds in T as [T _]; [|easy]. unfold multiplier in T. rewrite inputs_straight, Q2R_zero in T by easy. split; [lra|easy].
+      apply term_bounds in T as [T _]; [|easy]. unfold multiplier in T. rewrite inputs_straight, Q2R_zero in T by easy.
+      split; [lra|easy].
     - step H as [rest below] Sw. assert (T : top = qsum (rest :: terms)) by congruence. injection H as _ <-.
       apply IHk in Sw as [B St]; [|lia]. unfold memo in *.
       rewrite exact_combination_real in B, St by (intros; now apply (rows_ascend P WF (S k))).
       destruct (terms_bound _ (fun i => Q2R (on_a i) * activate P (S k) i (z (S k) i)
-                                 - Q2R (multiplier (S k) i (on_a i)) * dot (weight P (S k) i) (fun j => activate P k j (z k j)))
+                                 - Q2R (multiplier (S k) i (on_a i)) * dot (weight P (S k) i) (fun j =>
+                                     activate P k j (z k j)))
                   (fun i => pins (S k) i (on_a i) = true /\ z (S k) i <> 0) _ _ E) as [B' St'].
       { intros i t Hi Ti. apply term_bounds in Ti; [|easy]. cbv zeta in Ti.
-        replace (dot _ _) with (z (S k) i - Q2R (bias P (S k) i)) by (rewrite (point_affine P z Point) by easy; lra). tauto. }
+        replace (dot _ _) with (z (S k) i - Q2R (bias P (S k) i)) by (rewrite (point_affine P z Point) by easy; lra).
+        tauto. }
       rewrite sum_minus in B', St'. rewrite T, qsum_cons. split; [lra|]. intros l i. unfold set.
       destruct (Nat.eqb_spec l (S k)) as [->|]; intros Pin.
       + pose proof Pin as Parts. unfold pins in Parts. rewrite !andb_true_iff, Nat.ltb_lt in Parts.
@@ -180,7 +191,9 @@ Definition read_unit (P : problem) (r : result nat) : result (nat * nat) :=
   do j <- r; match locate P j with Some place => Ok place | None => Rejected "there is no such unit" end.
 
 Lemma read_unit_ok P r k i : read_unit P r = Ok (k, i) -> is_unit P k i.
-Proof. intros H. step H as j _. destruct (locate P j) eqn:E; [|easy]. injection H as ->. now apply locate_unit in E. Qed.
+Proof.
+  intros H. step H as j _. destruct (locate P j) eqn:E; [|easy]. injection H as ->. now apply locate_unit in E.
+Qed.
 
 Definition excess (P : problem) (X : region) (multipliers : json) : result (Q * (nat -> nat -> bool)) :=
   require has_biases P else "the biases are unknown, so no phase case can be ruled out";
@@ -197,5 +210,6 @@ Theorem excess_sound P X multipliers top pinned z : well_formed P -> point P z -
 Proof.
   intros WF Point C H. step H as B. step H as pairs _. step H as given _.
   apply (sweep_bounds _ _ _ z) in H; auto. cbv zeta in H. rewrite sum_zero in H by (intros; rewrite Q2R_zero; lra).
-  destruct H as [? S]. split; [easy|]. intros k i ? [? Lt]%S. split; [easy|]. destruct (Req_dec (z k i) 0) as [|?%Lt]; lra.
+  destruct H as [? S]. split; [easy|]. intros k i ? [? Lt]%S. split; [easy|].
+  destruct (Req_dec (z k i) 0) as [|?%Lt]; lra.
 Qed.

@@ -83,11 +83,13 @@ Proof.
     - destruct (relu P k i); intuition lra.
     - destruct (Z.eqb_spec 0 (one P)); [lia|]. intuition lra.
     - destruct (Z.eqb_spec 0 (one P)), (Z.eqb_spec (one P) 0), (Rlt_dec 0 (z k i)); lia || lra. }
-  replace (w (depth P)) with (e (depth P)) by (extensionality i; unfold e, slope_at; rewrite outputs_straight; auto; lra).
+  replace (w (depth P)) with (e (depth P))
+    by (extensionality i; unfold e, slope_at; rewrite outputs_straight; auto; lra).
   apply (B {| sz := z; sa := fun k i => activate P k i (z k i); slope := s; sw := w; se := e; st := t |}).
   split; simpl; auto; intros k i U; try (now apply F); try (now apply C).
   - now destruct k.
-  - destruct (F k i U) as [Ph _]. unfold activate. destruct (relu P k i); [destruct Ph as [[-> ?]|[-> ?]]|rewrite Ph]; cases; lra.
+  - destruct (F k i U) as [Ph _]. unfold activate.
+    destruct (relu P k i); [destruct Ph as [[-> ?]|[-> ?]]|rewrite Ph]; cases; lra.
   - destruct (F k i U) as [Ph _]. specialize (Gen k i t U). fold w in Gen. unfold e, slope_at.
     destruct (relu P k i); [|now rewrite Ph]. destruct Ph as [[-> ?]|[-> ?]], (Rlt_dec 0 (z k i)); lra.
 Qed.

@@ -40,7 +40,8 @@ Section Refine.
     match g with
     | Zero => 0
     | Straight => c
-    | Bent _ _ above below => down (c * match hint with Some s => s | None => if 0 <? c then above else below end) (bits P)
+    | Bent _ _ above below =>
+      down (c * match hint with Some s => s | None => if 0 <? c then above else below end) (bits P)
     end.
 
   (** The most by which c a exceeds m z. *)
@@ -144,7 +145,8 @@ Section Refine.
     intros F. set (L := pass k layer).
     assert (O : forall j, (j < width P k)%nat -> IZR (a_low L j) <= a k j * u <= IZR (a_high L j)).
     { intros j Fj%F. unfold range_fits in Fj. cbn. unfold memo, output_end, a, masked, activate.
-      destruct (ranged P k j); [specialize (Fj eq_refl)|lra]. destruct (relu P k j); [|easy]. rewrite !max_IZR. cases; nra. }
+      destruct (ranged P k j); [specialize (Fj eq_refl)|lra]. destruct (relu P k j); [|easy]. rewrite !max_IZR.
+      cases; nra. }
     assert (E : sum (width P k) (fun j => Rabs (a k j)) * u <= IZR (extent L)).
     { change (extent L) with (zsum (width P k) (fun i => Z.max (Z.abs (a_low L i)) (Z.abs (a_high L i)))).
       rewrite zsum_real, <- sum_scale_r. apply sum_le. intros j ?%O. autorewrite with real. cases; lra. }
@@ -174,7 +176,9 @@ Section Refine.
     destruct g as [| |l r]; cbn [on_graph gap line].
     - intros ->. destruct (c =? 0)%Z; split; easy || lra.
     - intros [? ->]. destruct (Z.eqb_spec c 0) as [->|]; split; easy || lra.
-    - intros (? & -> & ?). generalize (if (c =? 0)%Z then 0%Z else down (c * match hint with Some s => s | None => if (0 <? c)%Z then above else below end) (bits P)).
+    - intros (? & -> & ?).
+      generalize (if (c =? 0)%Z then 0%Z
+        else down (c * match hint with Some s => s | None => if (0 <? c)%Z then above else below end) (bits P)).
       intros m. split; [easy|]. autorewrite with real. destruct (Rle_dec 0 (z k j)).
       + assert (0 <= z k j * u) by nra. rewrite (Rmax_left (z k j)) by easy.
         destruct (Rle_dec (IZR m) (IZR c)); cases; nra.
@@ -184,7 +188,8 @@ Section Refine.
   Lemma substitute_bounds before hinted : forall k on_z total, (k < depth P)%nat ->
     (forall l, (l <= k)%nat -> describes l (before l)) ->
     (forall i, (i < width P (S k))%nat -> on_z i <> 0%Z -> ranged P (S k) i = true) ->
-    sum (width P (S k)) (fun i => IZR (on_z i) * z (S k) i) * u + IZR total <= IZR (substitute before hinted k on_z total) * u.
+    sum (width P (S k)) (fun i => IZR (on_z i) * z (S k) i) * u + IZR total
+      <= IZR (substitute before hinted k on_z total) * u.
   Proof.
     induction k as [k IH] using lt_wf_ind. intros on_z total Hk D R. pose proof (D k (le_n _)) as Dk.
     set (m := maps P (S k)). set (L := before k) in *. set (n := width P k).
@@ -199,7 +204,8 @@ Section Refine.
       one_sum. apply sum_le. intros i Hi. destruct (Z.eqb_spec (on_z i) 0) as [->|N]; [lra|].
       pose proof (mul_le_abs (IZR (on_z i)) _ _ (row_encloses k i L (conj Hk Hi) (R i Hi N) Dk)).
       autorewrite with real. unfold m. lra. }
-    assert (Round : sum n (fun j => IZR (exact j) * a k j) <= sum n (fun j => IZR (c j) * a k j * u) + IZR lost * IZR (extent L)).
+    assert (Round : sum n (fun j => IZR (exact j) * a k j)
+      <= sum n (fun j => IZR (c j) * a k j * u) + IZR lost * IZR (extent L)).
     { apply Rle_trans with (sum n (fun j => IZR (c j) * a k j * u) + IZR lost * (sum n (fun j => Rabs (a k j)) * u)).
       2: { apply Rplus_le_compat_l, Rmult_le_compat_l; [apply b2z_range|apply Dk]. }
       rewrite <- sum_scale_r, <- sum_scale, <- sum_plus. apply sum_le. intros j Hj.
@@ -229,7 +235,8 @@ Section Refine.
     - intros j _ ->%Nat.eqb_neq. lra.
   Qed.
 
-  Lemma decide_fits k i old lo hi v : phase_fits P k i old v -> IZR lo <= v * u <= IZR hi -> fits P k i (decide k i old lo hi) v.
+  Lemma decide_fits k i old lo hi v : phase_fits P k i old v -> IZR lo <= v * u <= IZR hi ->
+    fits P k i (decide k i old lo hi) v.
   Proof.
     intros (Sh & On & Off) B. split; [|easy]. pose proof (one_pos P WF). unfold phase_fits, slopes_shaped in *. simpl.
     destruct (relu P k i); [|easy]. destruct (Z.ltb_spec (least old) (most old)); [|easy]. simpl.
@@ -241,8 +248,10 @@ Section Refine.
     phase_fits P (S k) i (old i) (z (S k) i) -> (fresh = false -> range_fits P (S k) i (old i) (z (S k) i)) ->
     fits P (S k) i (narrow H fresh before k old i) (z (S k) i).
   Proof.
-    intros U D Ph Old. unfold narrow, memo. destruct (ranged P (S k) i) eqn:R; [|split; [easy|unfold range_fits; congruence]].
-    pose proof (D k (le_n _)) as Dk. pose proof (row_encloses k i _ U R Dk) as Row. cbv zeta in Row. apply abs_le in Row.
+    intros U D Ph Old. unfold narrow, memo.
+    destruct (ranged P (S k) i) eqn:R; [|split; [easy|unfold range_fits; congruence]].
+    pose proof (D k (le_n _)) as Dk. pose proof (row_encloses k i _ U R Dk) as Row. cbv zeta in Row.
+    apply abs_le in Row.
     set (centre := zdot (mweight _ _) _). set (radius := zdot (mabs _ _) _).
     assert (Box : Rabs (2 * u * rdot (mweight (maps P (S k)) i) (a k) + -1 * IZR centre) <= IZR radius).
     { unfold centre, radius. rewrite !zdot_real, <- rdot_linear, (maps_rounded P WF). apply rounded_abs; auto.
@@ -261,17 +270,20 @@ Section Refine.
   Qed.
 
   Lemma refine_to_contains H fresh X :
-    (forall k i, is_unit P k i -> phase_fits P k i (X k i) (z k i) /\ (k = O \/ fresh = false -> range_fits P k i (X k i) (z k i))) ->
+    (forall k i, is_unit P k i ->
+      phase_fits P k i (X k i) (z k i) /\ (k = O \/ fresh = false -> range_fits P k i (X k i) (z k i))) ->
     contains P (fst (refine_to H fresh X (depth P))) z.
   Proof.
     intros C. enough (G : forall k, (k <= depth P)%nat -> forall l, (l <= k)%nat ->
       describes l (snd (refine_to H fresh X k) l) /\
-      forall i, (i < width P l)%nat -> fits P l i (fst (refine_to H fresh X k) l i) (z l i)) by (intros k i []; now apply G).
+      forall i, (i < width P l)%nat -> fits P l i (fst (refine_to H fresh X k) l i) (z l i)) by (intros k i [];
+        now apply G).
     induction k; intros Hk l Hl; simpl.
     - replace l with O by lia. split; [apply pass_describes|split]; intros; apply C; auto; now split.
     - destruct (refine_to H fresh X k) as [Y before]. simpl in *. unfold set.
       destruct (Nat.eqb_spec l (S k)) as [->|]; [|apply IHk; lia].
-      assert (F : forall i, (i < width P (S k))%nat -> fits P (S k) i (narrow H fresh before k (X (S k)) i) (z (S k) i)).
+      assert (F : forall i, (i < width P (S k))%nat ->
+        fits P (S k) i (narrow H fresh before k (X (S k)) i) (z (S k) i)).
       { intros i Hi. destruct (C (S k) i); [easy|]. apply narrow_fits; auto; [easy|]. intros; apply IHk; lia. }
       split; [apply pass_describes|]; intros; now apply F.
   Qed.

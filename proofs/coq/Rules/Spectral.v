@@ -26,11 +26,14 @@ Lemma cauchy_schwarz n x y : sum n (fun i => x i * y i) <= norm L2 n x * norm L2
 Proof.
   pose proof (norm_nonneg L2 n x). pose proof (norm_nonneg L2 n y).
   destruct (Req_dec (norm L2 n x * norm L2 n y) 0) as [Z|].
-  - rewrite sum_zero; [lra|]. intros i Hi. pose proof (abs_mul_le _ _ _ _ (norm_entry L2 n x i Hi) (norm_entry L2 n y i Hi)) as B.
+  - rewrite sum_zero; [lra|]. intros i Hi.
+    pose proof (abs_mul_le _ _ _ _ (norm_entry L2 n x i Hi) (norm_entry L2 n y i Hi)) as B.
     apply abs_le in B. lra.
-  - pose proof (norm_squared n x) as X. pose proof (norm_squared n y) as Y. set (a := norm L2 n x) in *. set (b := norm L2 n y) in *.
+  - pose proof (norm_squared n x) as X. pose proof (norm_squared n y) as Y. set (a := norm L2 n x) in *.
+    set (b := norm L2 n y) in *.
     assert (B : 2 * (a * b) * sum n (fun i => x i * y i) <= b * b * squares n x + a * a * squares n y).
-    { unfold squares. one_sum. apply sum_le. intros i _. pose proof (Rle_0_sqr (b * x i - a * y i)). unfold Rsqr in *. lra. }
+    { unfold squares. one_sum. apply sum_le. intros i _. pose proof (Rle_0_sqr (b * x i - a * y i)). unfold Rsqr in *.
+      lra. }
     rewrite <- X, <- Y in B. assert (0 < a * b) by nra. nra.
 Qed.
 
@@ -40,7 +43,8 @@ Proof.
   destruct (Z.lt_ge_cases 0 x) as [?%Z.sqrt_up_spec|]; nia.
 Qed.
 
-Definition bilinear (m n : nat) (M : nat -> vector) (x y : vector) : R := sum m (fun i => sum n (fun j => x i * M i j * y j)).
+Definition bilinear (m n : nat) (M : nat -> vector) (x y : vector) : R :=
+  sum m (fun i => sum n (fun j => x i * M i j * y j)).
 
 (** The spectral norm of M is at most b. *)
 Definition stretches (m n : nat) (M : nat -> vector) (b : R) : Prop :=
@@ -52,7 +56,8 @@ Proof.
   unfold bilinear. rewrite sum_swap. do 2 (apply sum_ext; intros). lra.
 Qed.
 
-Lemma stretches_sum m n A B M a b c : 0 <= c -> (forall i j, (i < m)%nat -> (j < n)%nat -> M i j = c * (A i j + B i j)) ->
+Lemma stretches_sum m n A B M a b c : 0 <= c ->
+  (forall i j, (i < m)%nat -> (j < n)%nat -> M i j = c * (A i j + B i j)) ->
   stretches m n A a -> stretches m n B b -> stretches m n M ((a + b) * c).
 Proof.
   intros Hc E HA HB x y. specialize (HA x y). specialize (HB x y).
@@ -69,7 +74,8 @@ Proof.
   eapply Rle_trans; [apply Rle_abs|]. repeat apply abs_mul_le; auto using Rle_refl.
 Qed.
 
-Lemma stretches_rows m M b : (forall i j, M i j = M j i) -> (forall i, (i < m)%nat -> sum m (fun j => Rabs (M i j)) <= b) ->
+Lemma stretches_rows m M b : (forall i j, M i j = M j i) ->
+  (forall i, (i < m)%nat -> sum m (fun j => Rabs (M i j)) <= b) ->
   stretches m m M b.
 Proof.
   intros Sym H x y. set (part v := sum m (fun i => sum m (fun j => Rabs (M i j) * (v i * v i)))).
@@ -77,7 +83,8 @@ Proof.
   { intros v. unfold squares. rewrite <- sum_scale. apply sum_le. intros i ?%H. rewrite sum_scale_r. nra. }
   pose proof (B x). pose proof (B y). enough (2 * bilinear m m M x y <= part x + part y) by lra.
   unfold part at 2. rewrite sum_swap. unfold part, bilinear. do 2 (one_sum; apply sum_le; intros).
-  rewrite (Sym i0 i). pose proof (Rle_0_sqr (x i - y i0)). pose proof (Rle_0_sqr (x i + y i0)). unfold Rsqr in *. cases; nra.
+  rewrite (Sym i0 i). pose proof (Rle_0_sqr (x i - y i0)). pose proof (Rle_0_sqr (x i + y i0)). unfold Rsqr in *.
+  cases; nra.
 Qed.
 
 Lemma stretches_root m n M c b : 0 <= b -> c <= b * b ->
@@ -105,7 +112,8 @@ Proof.
     rewrite abs_IZR, zsum_real. right. f_equal. apply sum_ext. intros. now rewrite mult_IZR.
   - set (shift := Z.max 0 _). assert (Hs : (0 <= shift)%Z) by lia. pose proof (two_pos _ Hs).
     set (square i j := zsum n (fun k => M i k * M j k)%Z). autorewrite with real.
-    eapply (stretches_sum m m _ (fun i j => IZR (square i j) / two shift - IZR (down (square i j) shift))); [lra| |apply IHsteps|].
+    eapply (stretches_sum m m _ (fun i j => IZR (square i j) / two shift - IZR (down (square i j) shift)));
+      [lra| |apply IHsteps|].
     + intros i j _ _. cbv beta. fold (square i j). field_simplify; [|lra]. unfold square. rewrite zsum_real.
       apply sum_ext. intros. now rewrite mult_IZR.
     + apply stretches_dominated with (fun _ _ => IZR (b2z (0 <? shift)%Z)).
@@ -128,9 +136,11 @@ Proof.
   intros H Hb [_ Ht]%norm_two_le. set (v i := sum n _). pose proof (norm_squared m v) as V. set (a := norm L2 m v) in *.
   destruct (Req_dec a 0); [lra|]. specialize (H (fun i => / a * v i) t).
   replace (bilinear _ _ _ _ _) with (/ a * squares m v) in H.
-  2: { unfold squares, bilinear. one_sum. apply sum_ext. intros i _. unfold v at 2. one_sum. apply sum_ext. intros; lra. }
+  2: { unfold squares, bilinear. one_sum. apply sum_ext. intros i _. unfold v at 2. one_sum. apply sum_ext.
+  intros; lra. }
   replace (squares m (fun i => / a * v i)) with (/ a * / a * squares m v) in H
     by (unfold squares; one_sum; apply sum_ext; intros; lra).
-  rewrite <- V in H. replace (/ a * (a * a)) with a in H by now field. replace (/ a * / a * (a * a)) with 1 in H by now field.
+  rewrite <- V in H. replace (/ a * (a * a)) with a in H by now field.
+  replace (/ a * / a * (a * a)) with 1 in H by now field.
   fold (squares n t) in Ht. nra.
 Qed.

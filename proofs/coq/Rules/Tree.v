@@ -52,8 +52,10 @@ Section Walk.
 
   Lemma leaf_settles G X node rule bound : leaf_bound G X node rule = Some (Ok bound) -> settles P z (Q2R bound) (G, X).
   Proof.
-    intros H C t Face. pose proof (bounded_at P G X z t (Q2R bound) WF Point Generic C Face) as B. unfold leaf_bound in H.
-    destruct (_ || _); [|destruct (rule == "empty"); [|destruct (rule == "sos"); [|destruct (rule == "layers"); [|easy]]]];
+    intros H C t Face. pose proof (bounded_at P G X z t (Q2R bound) WF Point Generic C Face) as B.
+    unfold leaf_bound in H.
+    destruct (_ || _); [|destruct (rule == "empty");
+      [|destruct (rule == "sos"); [|destruct (rule == "layers"); [|easy]]]];
       injection H as H; [| |now apply B, (Sos _ _ _ node)|now apply B, (Layers _ _ _ node)].
     - step H as _ _. injection H as <-. now apply B, linear_leaf_sound.
     - step H as _ _. step H as [top pinned] E. apply (excess_sound _ _ _ _ _ z) in E as [? _]; auto.
@@ -62,7 +64,8 @@ Section Walk.
 
   Lemma walk_settles : forall fuel c nodes rest, walk fuel c nodes = Ok rest -> settles P z (Q2R limit) c.
   Proof.
-    induction fuel as [|fuel IH]; intros [G X] [|node nodes] rest H; try easy. cbn [walk fst snd] in H. step H as rule _.
+    induction fuel as [|fuel IH]; intros [G X] [|node nodes] rest H; try easy. cbn [walk fst snd] in H.
+    step H as rule _.
     destruct (leaf_bound G X node rule) eqn:L.
     - step H as bound ->. destruct (qle_spec bound limit); [|easy]. intros C t Face.
       eapply Rle_trans; [now apply (leaf_settles _ _ _ _ _ L)|easy].
