@@ -52,8 +52,8 @@ def _products(link: Link, move: Move) -> float:
     height, width = link.weight.shape
     if move is Move.GRAM:
         return min(3e-7 * link.entries**2 / width, height * (7e-10 * height * width + 6e-7 * (width + height)))
-    steady = int(np.count_nonzero(link.middle != link.radius))
-    entries = link.entries * steady / width
+    steady, dense = link.middle != link.radius, isinstance(link.weight, np.ndarray)
+    entries = link.entries * float(steady.mean()) if dense else int(steady[link.weight.nonzero()[1]].sum())
     if 16 * entries < height * width:
         return (height + width) * (1e-7 * entries + 1e-7 * height)
-    return (height + width) * height * (7e-10 * steady + 6e-7)
+    return (height + width) * height * (7e-10 * int(steady.sum()) + 6e-7)

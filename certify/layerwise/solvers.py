@@ -21,6 +21,7 @@ from checker.kernel.cases import Case
 from checker.kernel.problem import Problem
 
 AT_ONCE = 3.0  # seconds for the first proof and its check
+MAX_ROUNDS, PATIENCE = 24, 3
 MAX_ROW_CASES, MAX_ROW_SECONDS = 64, 300
 INTERVAL = Enclosure("interval")
 
@@ -78,7 +79,9 @@ class Layerwise:
         ascent, seconds = Ascent(chain, plan), cost_of(chain, plan).seconds
         sweeps = int(np.clip(2 * seconds / ascent.sweep_seconds, 30, 300))
         slack, gap, stalls = 1 / 64, math.inf, 0
-        while gap > self.tolerance and stalls < 3 and budget.left() > seconds:
+        for _ in range(MAX_ROUNDS):
+            if stalls >= PATIENCE or budget.left() <= seconds:
+                return
             budget.report("tuning the multipliers, layer by layer")
             before, sweeping = ascent.log_value, budget.within(max(budget.left() - 3 * seconds, budget.left() / 3))
             for _ in range(sweeps):
