@@ -181,14 +181,26 @@ def test_both_stretch_the_sealed_factor_of_hr2_equally_far(widths):
     assert not slot.agree(with_entry(leaf, ("sealed", -1, 0), [0, *factor[0]]))
 
 
+def coarsened(leaf):
+    """With weights of so few bits that the charge for their rounding shows."""
+    steps = copy.deepcopy(leaf["steps"])
+    for step in steps:
+        if step["kind"] != "diagonal":
+            step["shift"] = max(0, step["shift"] - 2 * (leaf["bits"] - 16))
+    steps[-1]["shift"] += steps[-1]["kind"] == "diagonal"
+    return leaf | {"bits": 16, "steps": steps, "bound": str(4 * Fraction(leaf["bound"]))}
+
+
 @FEW
 @given(proved, RANDOMS, st.sampled_from([Layerwise(), Layerwise(), Product()]))
 def test_both_shrink_the_forms_of_a_layers_leaf_equally_far(case, random, solver):
     slot = slot_in(*case, random)
     proof = next(solver.solve(slot.problem, slot.case, Budget()))
     assume([node["rule"] for node in proof.nodes] == ["layers"] and proof.bound > 0)
-    leaf = slot.sealed(proof.nodes[0])
-    slot.require_same_edge(lambda n: leaf | {"bound": str(proof.bound * n / 2**30)}, 2**30, 0)
+    leaf = coarsened(proof.nodes[0])
+    assume(not objection(slot.sealed, leaf))
+    leaf = slot.sealed(leaf)
+    slot.require_same_edge(lambda n: leaf | {"bound": str(proof.bound * n / 2**28)}, 2**30, 0)
     if forms := [(k, rows[0][0]) for k, rows in enumerate(leaf.get("sealed", ())) if rows and rows[0]]:
         k, entry = random.choice(forms)
         slot.require_same_edge(lambda n: with_entry(leaf, ("sealed", k, 0, 0), n), entry, -1)
