@@ -30,6 +30,17 @@ class Profile(NamedTuple):
     def bound_with(self, nodes: float) -> float:
         return float(np.interp(nodes, self.nodes, self.reach))
 
+    def until(self, bound: float) -> Profile:
+        kept = self.reach > bound
+        return Profile(np.r_[self.reach[kept], bound], np.r_[self.nodes[kept], self.nodes_for(bound)])
+
+    def continued(self, floor: float) -> Profile:
+        """Beyond where the walks stopped, each doubling of the tree is taken to gain what the last three did."""
+        doublings = np.arange(1, 25)
+        rate = (self.reach[-1] / self.bound_with(self.nodes[-1] / 8)) ** (1 / 3)
+        reach = np.maximum(self.reach[-1] * rate**doublings, floor)
+        return Profile(np.r_[self.reach, reach], np.r_[self.nodes, self.nodes[-1] * 2.0**doublings])
+
 
 def dive(expander: Expander, root: int, growth: Growth, target: int, most_nodes: float, budget: Budget) -> Profile:
     """`growth` holds the root alone. A walk ends once it is below what `most_nodes` could reach."""
@@ -43,10 +54,10 @@ def dive(expander: Expander, root: int, growth: Growth, target: int, most_nodes:
             floor = max(floor, profile.bound_with(most_nodes))
         reach, weights = reach[growth.above], weights[growth.above]
         alive = np.flatnonzero((reach > floor) & (growth.leaves.units != NO_SPLIT))
-        if not len(alive) or budget.expired():
-            last = max(floor, float(reach.max(initial=0)))
-            kept = profile.reach > last
-            return Profile(np.r_[profile.reach[kept], last], np.r_[profile.nodes[kept], profile.nodes_for(last)])
+        if not len(alive):
+            return profile.until(max(floor, float(reach.max(initial=0))))
+        if budget.expired():
+            return profile.until(float(reach.max())).continued(floor)
         appeal = np.sqrt(weights[alive] / weights[alive].max()) * ((reach[alive] - floor) / (reach.max() - floor)) ** 3
         chance = np.clip(WALKERS * appeal / appeal.sum(), 1e-9, 1) if len(alive) > WALKERS else np.ones(len(alive))
         drawn = np.diff(np.floor(np.r_[0, np.cumsum(chance)] + random.random())) > 0
