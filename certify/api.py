@@ -18,6 +18,7 @@ from typing import Any, Unpack
 from certify.executors import Executor, Processes
 from certify.search import Settings, prove
 from checker import describe, document, formats, questions, thresholds
+from checker.derived.execution import Execution, execution_error
 from checker.document import Location
 from checker.domains import numbers
 from checker.errors import InputError, Rejected
@@ -59,6 +60,11 @@ class Result:
         points = self.certificate["witness"]
         return None if points is None else (tuple(map(Fraction, points["x"])), tuple(map(Fraction, points["y"])))
 
+    @property
+    def execution(self) -> Execution:
+        """How far the model's floating-point evaluation can stray from the real function, if that can be proved."""
+        return execution_error(self.network, self.claim.question)
+
     def save(self, path: Location | None = None) -> Path:
         """Write the certificate, and beside it any `model_bytes`. The default name keeps an earlier, tighter one."""
         return self.keep_tighter()[0] if path is None else self._write(self.certificate, Path(path))
@@ -81,16 +87,10 @@ class Result:
         return self._write(self.certificate, path), self.claim
 
     def _write(self, certificate: dict[str, Any] | None, path: Path) -> Path:
-        model = self.model if self.model_bytes is None else path.parent / self.model
-        document.require_writable(path, model)
-        if self.model_bytes is not None:
-            document.write_bytes(self.model_bytes, model)
-        if certificate is not None:
-            document.save(certificate, path)
-        return path
+        return write(certificate, path, self.model, self.model_bytes)
 
     def words(self) -> list[tuple[str, str]]:
-        lines = describe.in_words(self.claim, self.network, self.model)
+        lines = [*describe.in_words(self.claim, self.network, self.model), self.execution.words()]
         return lines if self.verdict is None else [*lines, ("Threshold", str(self.verdict)), *self.verdict.points()]
 
     def __str__(self) -> str:
@@ -129,13 +129,14 @@ def bound(
     """
     started = time.monotonic() if started is None else started
     method, solver = str(method).lower(), str(solver).lower()
-    deadline = started + _seconds(time_limit, method)
+    deadline = started + seconds_for(time_limit, method)
     threshold = None if at_most is None else numbers.non_negative(at_most, "--at-most")
     report("reading the model")
-    network, name, model_bytes = _read(model, options, example)
+    network, name, model_bytes = read(model, options, example)
     if model_bytes is not None:
         options["activation"] = None  # that file names its activations
     question = questions.ask(network, **options)
+    execution_error(network, question)  # it is cached, and its time then counts toward the limit
     settings = Settings(
         method=method,
         solver=solver,
@@ -167,7 +168,17 @@ def bound(
     )
 
 
-def _read(model: Any, options: questions.Options, example: Any) -> tuple[Network, str, bytes | None]:
+def write(certificate: dict[str, Any] | None, path: Path, name: str, model_bytes: bytes | None) -> Path:
+    model = name if model_bytes is None else path.parent / name
+    document.require_writable(path, model)
+    if model_bytes is not None:
+        document.write_bytes(model_bytes, model)
+    if certificate is not None:
+        document.save(certificate, path)
+    return path
+
+
+def read(model: Any, options: questions.Options, example: Any) -> tuple[Network, str, bytes | None]:
     if isinstance(model, str | os.PathLike | Network):
         return formats.read(model, options), "network" if isinstance(model, Network) else os.fspath(model), None
     from certify.sources import model_file
@@ -185,7 +196,7 @@ def _earlier(resume: Any) -> dict[str, Any]:
         raise InputError(f"--resume needs a certificate: {rejection}") from None
 
 
-def _seconds(time_limit: Any, method: str) -> float:
+def seconds_for(time_limit: Any, method: str) -> float:
     """What the search and the check may take. The rest is for saving the certificate."""
     if time_limit is None:
         time_limit = AUTO_SECONDS if method == "auto" else math.inf

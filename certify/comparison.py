@@ -134,7 +134,7 @@ def compare(
         raise InputError("--time-limit must be a positive number of seconds")
 
     report("reading the model")
-    network, name, model_bytes = api._read(model, options, example)
+    network, name, model_bytes = api.read(model, options, example)
     if model_bytes is not None:
         options["activation"] = None  # that file names its activations
     question, interrupt = questions.ask(network, **options), interrupt or Event()

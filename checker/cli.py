@@ -98,22 +98,15 @@ def _run(argv: Sequence[str]) -> int:
 def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tuple[dict[str, Any], Checked]:
     """The certificate as it is to be written, and what it proves."""
     from checker import formats
-    from checker.kernel.verify import FORMAT
 
-    if not (arguments.round or arguments.seal):
-        return certificate, formats.examine(certificate, arguments.model)
-    wanted = formats.DRAFT if arguments.round else FORMAT
-    if certificate.get("format") != wanted and certificate.get("format") in (formats.DRAFT, *formats.FORMATS):
-        raise InputError(f"{'--round' if arguments.round else '--seal'} needs a file in the format {wanted}")
-    network = formats.network_for(certificate, arguments.model)
     if arguments.round:
         from checker.rounding.drafts import round_draft
 
-        certificate = round_draft(network, certificate)
+        if certificate.get("format") in tuple(formats.FORMATS):
+            raise InputError(f"--round needs a file in the format {formats.DRAFT}")
+        certificate = round_draft(formats.network_for(certificate, arguments.model), certificate)
+    elif arguments.seal and certificate.get("format") == formats.DRAFT:
+        raise InputError("--seal needs a certificate; a draft needs --round too")
     if arguments.seal:
-        from checker.sealing import seal
-
-        certificate, claim = seal(network, certificate)
-    else:
-        claim = formats.examine(certificate, network).claim
-    return certificate, formats.described(claim, network, arguments.model)
+        return formats.sealed(certificate, arguments.model)
+    return certificate, formats.examine(certificate, arguments.model)

@@ -47,10 +47,8 @@ def summary(claim: Claim) -> dict[str, Any]:
     return {"upper": above(claim.upper), "lower": below(claim.lower), "claim": claim.to_json()}
 
 
-def in_words(claim: Claim, network: Network, model: object) -> list[tuple[str, str]]:
-    """The whole claim, as (label, text)."""
-    question, inputs = claim.question, network.inputs
-    sizes = f"{_count(inputs, 'input')}, {_count(network.outputs, 'output')}"
+def model_and_domain(question: Question, network: Network, model: object) -> list[tuple[str, str]]:
+    sizes = f"{_count(network.inputs, 'input')}, {_count(network.outputs, 'output')}"
     lines = [("Model", f"{model} ({sizes})"), ("Digest", question.digest)]
     if question.activation is not None:
         lines.append(("Read with", f"the activation {question.activation}"))
@@ -58,9 +56,15 @@ def in_words(claim: Claim, network: Network, model: object) -> list[tuple[str, s
         lines.append(("Read as", "logits: without a trailing Softmax or LogSoftmax"))
     if not network.has_biases:
         lines.append(("Biases", "not stored: the upper bound holds for all biases, the lower bound for some"))
-    lines += _domain(question, inputs)
+    return lines + _domain(question, network.inputs)
+
+
+def in_words(claim: Claim, network: Network, model: object) -> list[tuple[str, str]]:
+    """The whole claim, as (label, text)."""
+    question = claim.question
+    lines = model_and_domain(question, network, model)
     if question.varying is not None:
-        lines.append(("Varying", f"x and y differ only in these inputs: {_listed(map(str, question.varying))}"))
+        lines.append(("Varying", f"x and y differ only in these inputs: {listed(map(str, question.varying))}"))
     outputs = "all" if question.outputs is None else _rows(question.outputs, "f")
     weighted = "" if question.weighting is None else f" of ({_rows(question.weighting, 'x')})"
     return [
@@ -83,7 +87,7 @@ def _domain(question: Question, inputs: int) -> list[tuple[str, str]]:
         lines = [("Domain", f"all of R^{inputs}")]
     else:
         fixed = sum(low is not None and low == high for low, high in question.box)
-        lines = [("Domain", _box(question.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else ""))]
+        lines = [("Domain", box_in_words(question.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else ""))]
     if question.union:
         boxes = _count(len(question.union), "box")
         lines.append(
@@ -92,10 +96,10 @@ def _domain(question: Question, inputs: int) -> list[tuple[str, str]]:
     return lines
 
 
-def _box(box: Box) -> str:
+def box_in_words(box: Box) -> str:
     if len(box) > 1 and len(set(box)) == 1:
         return f"every input in {_interval(box[0])}"
-    return _listed((f"x{i} in {_interval(interval)}" for i, interval in enumerate(box[:SHOWN])), len(box))
+    return listed((f"x{i} in {_interval(interval)}" for i, interval in enumerate(box[:SHOWN])), len(box))
 
 
 def _interval(interval: Interval) -> str:
@@ -109,12 +113,12 @@ def _rows(rows: Rows, symbol: str) -> str:
 
     def combination(row: dict[int, Fraction]) -> str:
         terms = [term(j, value) for j, value in sorted(row.items(), key=lambda item: (item[1] < 0, item[0]))]
-        return _listed(terms, separator=" ").removeprefix("+ ") or "0"
+        return listed(terms, separator=" ").removeprefix("+ ") or "0"
 
-    return _listed(map(combination, rows[:SHOWN]), len(rows))
+    return listed(map(combination, rows[:SHOWN]), len(rows))
 
 
-def _listed(items: Iterable[str], count: int = 0, separator: str = ", ") -> str:
+def listed(items: Iterable[str], count: int = 0, separator: str = ", ") -> str:
     given = list(items)
     hidden = max(count, len(given)) - SHOWN
     return separator.join(given[:SHOWN]) + (f" and {hidden} more (see --json)" if hidden > 0 else "")

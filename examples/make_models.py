@@ -26,6 +26,7 @@ FOLDER = Path(__file__).resolve().parents[1] / "certify" / "examples"
 A = np.array([[1, 0.05], [0.4905, 1]])
 B = np.array([[0], [0.05]])
 TORQUE = 30
+LOOP = "box = [[-0.2, 0.2], [-0.4, 0.4]]\ndisturbance = [0, 0.01]  # bounds on w, added to each step\n"
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
 
@@ -74,4 +75,4 @@ if __name__ == "__main__":
     save("pendulum", pendulum())
     save("digits", digits())
     plant = f"# x+ = A x + B controller(x), for pendulum.onnx; x = (angle, angular velocity)\nA = {A.tolist()}\n"
-    (FOLDER / "pendulum.toml").write_text(f"{plant}B = {B.tolist()}\n")
+    (FOLDER / "pendulum.toml").write_text(f"{plant}B = {B.tolist()}\n{LOOP}")

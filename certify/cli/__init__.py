@@ -8,13 +8,16 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from certify.cli import bound, compare, demo, inspect, report, run
+from certify.cli import bound, compare, demo, inspect, loop, radius, report, run, sensitivity
 from checker.arguments import Parser, guarded
 from checker.errors import InputError
 
 COMMANDS = [
     bound,
     compare,
+    sensitivity,
+    radius,
+    loop,
     report,
     run,
     inspect,

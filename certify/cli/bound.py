@@ -89,6 +89,7 @@ def _print_json(result: Result, path: Path, kept: dict[str, str] | None, interru
     from checker.describe import summary
 
     facts = {
+        "floating_point": result.execution.to_json(),
         "certificate": str(path),
         "kept": kept,
         "method": result.method,

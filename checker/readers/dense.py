@@ -117,6 +117,7 @@ def _chain(
     require(biases or "softmax" not in "".join(names), "a softmax needs the biases, which the file does not store")
     require(all(weight.ndim == 2 and weight.size for weight in weights), "each layer's weights must be a matrix")
     graph = Graph()
+    graph.trace.precisions.update(weight.dtype.name for weight in weights if weight.dtype.kind == "f")
     stored = biases or [np.zeros(len(weight)) for weight in weights]
     return graph.network([_layers(graph, graph.input(weights[0].shape[1:]), weights, stored, names)], bool(biases))
 

@@ -13,8 +13,9 @@ from checker.errors import InputError
 from checker.kernel.integers import Array
 from checker.kernel.network import IDENTITY, RELU, Activation
 from checker.readers import limits
-from checker.readers.graph import ONE, VARIABLE, Graph, broadcast, exact, is_variable
+from checker.readers.graph import ONE, VARIABLE, Graph, broadcast, exact, is_variable, units_of
 from checker.readers.limits import at_most, require
+from checker.readers.trace import Extreme, Folded, Leaky
 
 SOFTPLUS, SIGMOID = Activation("softplus"), Activation("sigmoid")
 NAMED = {
@@ -88,15 +89,23 @@ def add(graph: Graph, a: Array, b: Array, sign: int = 1) -> Array:
 
 def leaky(graph: Graph, x: Array, slope: Any) -> Array:
     """slope * x + (1 - slope) * relu(x), which holds for any slope."""
-    return add(graph, graph.affine(x, slope), graph.affine(graph.activate(x, RELU), 1 - exact(slope)))
+    with graph.trace.lowering():
+        result = add(graph, graph.affine(x, slope), graph.affine(graph.activate(x, RELU), 1 - exact(slope)))
+    source, slopes = broadcast(graph.variable(x), exact(slope))
+    graph.trace.add(Leaky(units_of(result), units_of(source), slopes.ravel()))
+    return result
 
 
 def maximum(graph: Graph, a: Array, b: Array, sign: int = 1) -> Array:
     """b + relu(a - b), or for the sign -1 the minimum, b - relu(b - a)."""
     if not is_variable(a):  # a constant needs no unit to carry it
         a, b = b, a
-    gap = add(graph, a, b, -1) if sign > 0 else add(graph, b, a, -1)
-    return add(graph, b, graph.activate(gap, RELU), sign)
+    with graph.trace.lowering():
+        gap = add(graph, a, b, -1) if sign > 0 else add(graph, b, a, -1)
+        result = add(graph, b, graph.activate(gap, RELU), sign)
+    first, second = map(units_of, broadcast(graph.variable(a), graph.variable(b)))
+    graph.trace.add(Extreme(units_of(result), first, second, sign))
+    return result
 
 
 def clip(graph: Graph, x: Array, low: Array | None, high: Array | None) -> Array:
@@ -146,4 +155,8 @@ def normalize(graph: Graph, x: Array, gain: Array, shift: Array, mean: Array, va
         result[..., channel] = (
             graph.affine(z, 1 / root) if rational else graph.activate(z, Activation("over_sqrt", (square,)))
         )
-    return graph.affine(result, shift=shift)
+    result, squares = graph.affine(result, shift=shift), exact(variance) + exact(epsilon)
+    if min(epsilon, variance.min()) < 0:
+        graph.trace.omit("a normalisation has a negative variance or epsilon")
+    graph.trace.add(Folded(units_of(result), 16, (exact(gain), exact(mean), squares, 1 / squares)))
+    return result

@@ -23,6 +23,7 @@ from checker.kernel.matrix import Matrix
 from checker.kernel.network import IDENTITY, Activation, Layer, Network
 from checker.readers import limits
 from checker.readers.limits import at_most, require
+from checker.readers.trace import Activate, Affine, Constant, Linear, Trace, TracedNetwork
 
 VARIABLE = np.dtype([("unit", np.intp)])  # a record, so that NumPy refuses to mix units with numbers
 ENTRY = np.dtype([("source", np.intp), ("mantissa", np.int64), ("exponent", np.int64)])
@@ -34,6 +35,10 @@ GROWTH = 3  # opening may multiply the number of entries by this much
 
 def is_variable(tensor: Array) -> bool:
     return tensor.dtype == VARIABLE
+
+
+def units_of(tensor: Array) -> Index:
+    return tensor["unit"].ravel()
 
 
 def exact(constant: Any) -> Array:
@@ -80,7 +85,8 @@ class Graph:
         self._units = _Table(UNIT, limits.UNITS, "units")
         self._entries = _Table(ENTRY, limits.ENTRIES, "weights")
         self._kinds = {IDENTITY: LINEAR}
-        self._inputs: list[int] = []
+        self.trace = Trace()
+        self._inputs = self.trace.inputs
 
     def input(self, shape: Sequence[int]) -> Array:
         """The model's next inputs."""
@@ -96,8 +102,10 @@ class Graph:
         if is_variable(tensor):
             return tensor
         records = _blank(tensor.size)
-        records["bias"] = exact(tensor).ravel()
-        return self._store(records).reshape(tensor.shape)
+        records["bias"] = values = exact(tensor).ravel()
+        result = self._store(records)
+        self.trace.add(Constant(units_of(result), values))
+        return result.reshape(tensor.shape)
 
     def constant(self, tensor: Array) -> Array:
         """The values of a tensor that was computed from constants. If they are irrational, it stays as it is."""
@@ -119,7 +127,9 @@ class Graph:
             records["count"][vanished], records["depth"][vanished], records["scale"][vanished] = 0, 1, ONE
         if shifts:
             records["bias"] += shift.ravel()
-        return self._store(records).reshape(x.shape)
+        result = self._store(records)
+        self.trace.add(Affine(units_of(result), units_of(x), scale.ravel(), shift.ravel()))
+        return result.reshape(x.shape)
 
     def activate(self, x: Array, activation: Activation) -> Array:
         distinct, places = np.unique(self.variable(x).ravel()["unit"], return_inverse=True)
@@ -128,7 +138,9 @@ class Graph:
         if activation.name == "relu":
             fixed = records["count"] == 0
             records["kind"][fixed], records["bias"][fixed] = LINEAR, np.maximum(records["bias"][fixed], np.array(ZERO))
-        return self._store(records)[places].reshape(x.shape)
+        result = self._store(records)
+        self.trace.add(Activate(units_of(result), distinct, activation))
+        return result[places].reshape(x.shape)
 
     def linear(self, x: Array, height: int, rows: Index, columns: Index, weights: Array) -> Array:
         """The vector M @ x.ravel(), where M has these constant weights. No place may be named twice."""
@@ -151,12 +163,15 @@ class Graph:
             records = self._product(matrix, self._store(self._forms(x))["unit"], np.zeros_like(useful))
         if records is None:
             raise ValueError("the weights are out of range")
-        return self._store(records)
+        result = self._store(records)
+        self.trace.add(Linear(units_of(result), units_of(x), matrix))
+        return result
 
     def network(self, outputs: Sequence[Array], has_biases: bool = True) -> Network:
         """Walk back from the outputs. A unit sits in the first layer that can hold it, and is carried from there."""
         needed = np.concatenate([self.variable(tensor).ravel()["unit"] for tensor in outputs])
         require(len(needed) and self._inputs, "the model has no inputs or no outputs")
+        self.trace.outputs = needed.tolist()
         activations, layers, units, weights = list(self._kinds), [], 0, 0
         for depth in range(max(1, self._units.data["depth"][needed].max()), 0, -1):
             records = self._units.data[needed]
@@ -171,7 +186,7 @@ class Graph:
             scales, bias = (np.where(here, records[key], np.array(e)) for key, e in (("scale", ONE), ("bias", ZERO)))
             weight = Matrix((len(records), len(needed)), *places, *numbers, tuple(scales))
             layers.append(Layer(weight, tuple(bias), tuple(activations[kind] for kind in records["kind"] * here)))
-        return Network(tuple(reversed(layers)), has_biases)
+        return TracedNetwork(tuple(reversed(layers)), has_biases, self.trace)
 
     def _store(self, records: Array) -> Array:
         short(records["scale"]), short(records["bias"])

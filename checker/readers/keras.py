@@ -48,6 +48,7 @@ def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Networ
             policy = config.get("dtype") or "float32"
             policy = policy["config"].get("name") if isinstance(policy, dict) else policy
             require(re.fullmatch(r"(mixed_)?b?float(16|32|64)", str(policy)), "quantised layers are not supported")
+            graph.trace.precisions.add(str(policy))
             x = _layer(graph, x, kind, config, own)
         except ValueError as error:
             raise InputError(f"layer {str(config.get('name'))[:80]!r} ({kind[:40]}): {error}") from None

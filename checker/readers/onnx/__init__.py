@@ -37,6 +37,7 @@ def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
         state.define(tensor.name, tensors.stored(tensor, folder))
     for name, shape, dtype in graph_inputs(body):
         state.define(name, state.graph.input(shape), dtype)
+        state.graph.trace.precisions.add(dtype.name)
     dropped = _trailing_softmaxes(body) if logits else set()
     for k, proto in enumerate(body.node):
         label = f"node {proto.name[:80] or k!r} ({proto.op_type[:40]})"
@@ -129,6 +130,8 @@ def _run(node: Node) -> list[Array]:
     if given and given[0].dtype.kind in "iu":  # integer arithmetic truncates toward zero
         whole = np.frompyfunc(int, 1, 1)
         return [np.array(whole(t), given[0].dtype) if t.dtype == object else t for t in results]
+    if any(t.dtype == object for t in results):
+        node.graph.trace.omit(f"the file computes constants of its own (with {node.operator}), and rounds them")
     return results
 
 

@@ -12,9 +12,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from checker.kernel.integers import Array
 from checker.kernel.network import Activation
 from checker.readers import functions
-from checker.readers.graph import broadcast, exact, is_variable
+from checker.readers.graph import broadcast, exact, is_variable, units_of
 from checker.readers.limits import require
 from checker.readers.onnx.node import Node, operator
+from checker.readers.trace import Folded
 
 
 def _float32(number: float) -> float:
@@ -65,7 +66,10 @@ def gemm(node: Node) -> Array:
     if c is None:
         return product
     term = node.graph.affine(c, beta) if is_variable(c) else np.asarray(exact(c) * exact(beta))
-    return functions.add(node.graph, product, np.broadcast_to(term, product.shape))
+    result = functions.add(node.graph, product, np.broadcast_to(term, product.shape))
+    if beta != 1 and not is_variable(c):
+        node.graph.trace.add(Folded(units_of(result), 2, (exact(c), exact(beta))))
+    return result
 
 
 @operator("ReduceSum", "ReduceMean")

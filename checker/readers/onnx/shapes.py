@@ -80,6 +80,7 @@ def cast(node: Node) -> Array:
         node.dtype = np.dtype(TYPES[code])
     if x.dtype.kind in "VO":
         require(node.dtype.kind == "f", f"a cast of computed values to {node.dtype} is not supported")
+        node.graph.trace.precisions.add(node.dtype.name)
         return x  # the model computes in real numbers
     result = x.astype(node.dtype)
     require(result.dtype.kind in "fb" or (result == np.trunc(x)).all(), "a constant does not fit its new type")

@@ -1,0 +1,63 @@
+"""What the commands sensitivity, radius and loop share: their common options, and how they run."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shlex
+from collections.abc import Sequence
+from itertools import chain
+
+from certify.cli import terminal
+from checker.arguments import add_claim_options
+
+CLAIM = "box", "center", "radius", "clip", "activation", "logits"
+
+
+def configure(parser: argparse.ArgumentParser, plot: str, table: str, claim: Sequence[str] = CLAIM) -> None:
+    add_claim_options(parser, claim, "the model and its domain")
+    add = parser.add_argument_group("the search").add_argument
+    add("--real", action="store_true", help="leave out the rounding errors of floating-point execution")
+    add("--time-limit", metavar="S", help="for the whole command, shared among its bounds (default: 60)")
+    add("--gap", metavar="G", help="stop once each bound is within this fraction of the truth (default: 0.01)")
+    add = parser.add_argument_group("the results").add_argument
+    add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-COMMAND-HASH.cert.json)")
+    add("--plot", metavar="FILE", help=f"{plot}, as .png, .svg or .pdf")
+    add("--table", metavar="FILE", help=f"{table}, as CSV")
+    add("--json", action="store_true", help="print one JSON object and nothing else")
+
+
+def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int:
+    """Call certify.`function` with the common options and its `own`."""
+    import certify
+    from checker import document
+
+    names = "model", *CLAIM, "real", "time_limit", "gap", *own
+    options = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+    spared = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in options.values()))
+    for path in "./*.cert.json" if arguments.out is None else arguments.out, arguments.plot, arguments.table:
+        if path is not None:
+            document.require_writable(path, *spared)
+            spared.append(path)
+    if arguments.plot is not None:
+        from certify.derived.plots import kind_of
+
+        kind_of(arguments.plot)
+
+    with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
+        result = getattr(certify, function)(started=arguments.started, interrupt=interrupt, report=report, **options)
+        report("saving the results")
+        written = {"certificate": str(result.save(arguments.out))}
+        for kind in "plot", "table":
+            if (path := getattr(arguments, kind)) is not None:
+                getattr(result, kind)(path)
+                written[kind] = path
+
+    checked = result.claim.checked(result.model)
+    if arguments.json:
+        print(json.dumps({"status": "accepted", **checked.summary, **written, "interrupted": interrupt.is_set()}))
+    else:
+        files = [(kind.capitalize(), path) for kind, path in written.items()]
+        again = shlex.join(["lipcheck", written["certificate"], result.model])
+        terminal.show([*checked.words, *files, ("Check with", again)])
+    return 0

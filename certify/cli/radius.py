@@ -1,0 +1,28 @@
+"""lipcert radius: a thin shell over certify.radius."""
+
+from __future__ import annotations
+
+import argparse
+
+from certify.cli import derived
+
+HELP = "Certify a radius around each point within which a classifier's answer cannot change."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL POINTS [options]"
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("points", metavar="POINTS", help="a table or a .npy file, with a row per point")
+    add = parser.add_argument_group("the classifier").add_argument
+    add("--labels", metavar="FILE", help="the true class of each point, counted from 0")
+    add("--label-column", choices=("first", "last"), type=str.lower, help="the labels are in this column of POINTS")
+    add("--norm", metavar="inf|2|1", help="the norm in which radii are measured (default: inf)")
+    add("--smallest", action="store_true", help="the class is the smallest output, not the largest")
+    add("--threshold", metavar="T", help="for a model with one output: the class is 1 above T, and 0 below")
+    add("--margins", metavar="CERT", help="reuse the margin constants of an earlier radius certificate")
+    derived.configure(parser, "certified accuracy against radius", "each point's class and radius")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    own = "points", "labels", "label_column", "norm", "smallest", "threshold", "margins"
+    return derived.run(arguments, "radius", own)

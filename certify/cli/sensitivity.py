@@ -1,0 +1,26 @@
+"""lipcert sensitivity: a thin shell over certify.sensitivity."""
+
+from __future__ import annotations
+
+import argparse
+
+from certify.cli import derived
+
+HELP = "Bound how each output responds to each input, and to noise."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL [options]"
+    parser.add_argument("model", metavar="MODEL")
+    add = parser.add_argument_group("the table (default: each input against each output)").add_argument
+    add("--input", dest="inputs", metavar="NAME=I", action="append", help="an input or a group, such as 'gyro=3-5'")
+    add("--output", dest="outputs", metavar="NAME=K", action="append", help="an output; both options are repeatable")
+    add("--noise", metavar="NAME=SIZE", action="append", help="repeatable; or one size for all, or a list of sizes")
+    add("--norm", metavar="inf|2|1", help="the norm within a group (default: inf)")
+    add("--scale", metavar="W", help="per input, the physical size of the model's unit (default: 1)")
+    add("--output-scale", metavar="W", help="the same per output")
+    derived.configure(parser, "a heat map", "the constants")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return derived.run(arguments, "sensitivity", ("inputs", "outputs", "noise", "norm", "scale", "output_scale"))
