@@ -5,6 +5,7 @@ A task is bound by the interpreter's lock, so each worker process is one slot, h
 
 from __future__ import annotations
 
+import logging
 import pickle
 import threading
 import uuid
@@ -40,12 +41,16 @@ def executor_at(address: str | None) -> Iterator[Executor]:
         client = Client(address.strip(), timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    log = logging.getLogger("distributed.client")
+    level = log.level
+    log.setLevel(logging.CRITICAL)  # it would print tracebacks of losses that are made up for
     try:
         _require_ready(client, address)
         yield Cluster(client)
     finally:
         with suppress(OSError):
             client.close(ASK_SECONDS)
+        log.setLevel(level)
 
 
 def _require_ready(client: Any, address: str) -> None:
@@ -90,7 +95,7 @@ class _Tasks:
     def __init__(self, client: Any, context: bytes, workers: list[str]) -> None:
         self._client, self._context, self._name = client, context, uuid.uuid4().hex
         self._held: Any = None
-        self._open: dict[str | None, list[Future[Any]]] = {worker: [] for worker in workers or [None]}
+        self._open: dict[str | None, list[Future[Any]]] = {worker: [] for worker in workers} or {None: []}
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         for futures in self._open.values():

@@ -14,7 +14,7 @@ HELP = "Check a certificate, and write one HTML page about it, with the sealed c
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s CERTIFICATE MODEL [-o PAGE]"
     parser.add_argument("certificate", metavar="CERTIFICATE")
-    parser.add_argument("model", metavar="MODEL", nargs="?")
+    parser.add_argument("model", metavar="MODEL")
     parser.add_argument("-o", dest="out", metavar="PAGE", help="default: the certificate's name, with .html")
     parser.add_argument("--verified", action="store_true", help="also run the checker that is proved correct in Coq")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")

@@ -10,6 +10,7 @@ import math
 import re
 import reprlib
 import tomllib
+import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
@@ -94,7 +95,7 @@ def _parsed(text: bytes) -> dict[str, Any]:
 
 def _keyed(table: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
     """With keys in lower case, and underscores for hyphens."""
-    result = {}
+    result: dict[str, Any] = {}
     for typed, value in table.items():
         key = re.sub(r"[-\s]+", "_", typed.lower()).strip("_")
         if key not in known:
@@ -147,10 +148,11 @@ class _Reader:
         return Requirement(name, model, network, questions.ask(network, **options), at_most, seconds, search)
 
 
-def _name(name: Any) -> str:
-    """It becomes part of a file's name."""
-    if not (isinstance(name, str) and re.fullmatch(r"\w[\w .,+=()-]*", name := name.strip())):
-        raise InputError("a name is text that starts with a letter or digit, and has only these, spaces and _.,+=()-")
+def _name(typed: Any) -> str:
+    """It becomes part of a file's name, on any system."""
+    name = unicodedata.normalize("NFC", " ".join(typed.split())) if isinstance(typed, str) else ""
+    if not (name.isprintable() and re.fullmatch(r'(?!\.)[^/\\:*?"<>|]+', name)):
+        raise InputError('a name is text in quotes that a file could have: no leading dot, and none of /\\:*?"<>|')
     if len(name.encode()) > MAX_NAME_BYTES:
         raise InputError(f"the name is longer than the limit of {MAX_NAME_BYTES} bytes")
     return name

@@ -10,11 +10,11 @@ from collections import Counter
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jinja2
 
-from certify.report import statement
+from certify.report import derived, statement
 from certify.report.shape import shape
 from checker import describe, document, formats
 from checker.document import Location
@@ -46,7 +46,7 @@ class File(NamedTuple):
         return File(describe.printable(path.name), _shell_word(path.name), sha256)
 
 
-def write_report(certificate: Location, model: Location | None, page: Location, verified: bool = False) -> Report:
+def write_report(certificate: Location, model: Location, page: Location, verified: bool = False) -> Report:
     """Write PAGE.html and PAGE.sealed.json. A certificate that is not accepted raises, and nothing is written."""
     page = Path(page)
     if page.suffix.lower() not in (".html", ".htm"):
@@ -54,31 +54,32 @@ def write_report(certificate: Location, model: Location | None, page: Location, 
     beside = page.with_suffix(".sealed.json")
     document.require_writable(page, certificate, model)
     document.require_writable(beside, model)
-    sealed, checked = formats.sealed(formats.loaded(certificate), model)
+    loaded, served = formats.loaded(certificate), (FORMAT, *derived.KINDS)
+    if loaded.get("format") not in served and loaded.get("format") in (formats.DRAFT, *formats.FORMATS):
+        raise InputError(f"a report needs a certificate in one of the formats {', '.join(served)}")
+    sealed, checked = formats.sealed(loaded, model)
     if verified:
         from checker.verified import check_verified
 
         check_verified(sealed, checked.network)
-    facts = _facts(sealed, checked, None if model is None or checked.network is None else Path(model))
+    facts = _facts(sealed, checked) | {"model": File.of(Path(model)), "verified": verified}
     document.save(sealed, beside)
-    document.write_bytes(_render(facts | {"sealed": File.of(beside), "verified": verified}), page)
+    document.write_bytes(_render(facts | {"sealed": File.of(beside)}), page)
     return Report(page, beside, checked)
 
 
-def _facts(sealed: dict[str, Any], checked: formats.Checked, model: Path | None) -> dict[str, Any]:
-    network, claim = checked.network, checked.claim
-    proofs = [sealed] if sealed["format"] == FORMAT else sealed.get("proofs", [])
-    activations = {a for layer in network.layers for a in layer.activations} if network else set()
-    words = [(label, describe.printable(text)) for label, text in checked.words]
+def _facts(sealed: dict[str, Any], checked: formats.Checked) -> dict[str, Any]:
+    network, claim = cast(Network, checked.network), checked.claim
+    proofs = [sealed] if sealed["format"] == FORMAT else sealed["proofs"]
+    words = _grouped(checked.words)
     facts = {
-        "format": sealed["format"],
-        "words": [line for line in words if line[0] not in ("Model", "Digest", FLOATING_POINT)],
-        "floating_point": [text for label, text in words if label == FLOATING_POINT],
-        "rounding_is_bounded": checked.summary.get("floating_point", {}).get("error") is not None,
-        "model": model and File.of(model),
+        "words": {label: lines for label, lines in words.items() if label not in ("Model", "Digest", FLOATING_POINT)},
+        "floating_point": " ".join(words[FLOATING_POINT]),
+        "rounding_is_bounded": checked.summary["floating_point"]["error"] is not None,
+        "stated": sealed["claim"],
         "network": network,
-        "layers": network and _layers(network),
-        "smooth": bool(activations - {IDENTITY, RELU}),
+        "layers": _layers(network),
+        "smooth": any(set(layer.activations) - {IDENTITY, RELU} for layer in network.layers),
         "proofs": len(proofs),
         "shape": shape(proof["proof"] for proof in proofs),
         "date": datetime.now(UTC).date().isoformat(),
@@ -86,8 +87,8 @@ def _facts(sealed: dict[str, Any], checked: formats.Checked, model: Path | None)
         "versions": {name: version(name) for name in ("lipcert", "numpy", "python-flint")},
         "claim": None,
     }
-    if not isinstance(claim, Claim) or network is None:
-        return facts | {"parts": statement.parts([Claim.from_json(proof["claim"]) for proof in proofs], proofs)}
+    if not isinstance(claim, Claim):
+        return facts | derived.facts(sealed, claim, network)
     question, witness = claim.question, sealed["witness"]
     return facts | {
         "claim": claim,
@@ -100,6 +101,14 @@ def _facts(sealed: dict[str, Any], checked: formats.Checked, model: Path | None)
         "domain": question.box and statement.domain(question.box),
         "witness": witness and statement.witness(witness, question, network),
     }
+
+
+def _grouped(words: list[tuple[str, str]]) -> dict[str, list[str]]:
+    """A line without a label continues the one before, as the next row of an aligned table."""
+    grouped: dict[str, list[str]] = {}
+    for label, text in words:
+        grouped.setdefault(label or next(reversed(grouped)), []).append(describe.printable(text))
+    return grouped
 
 
 def _layers(network: Network) -> statement.Table:

@@ -84,12 +84,3 @@ def _compared(heading: str, left: str, right: str, first: Sequence[Fraction], se
     chosen = sorted(sorted(range(len(first)), key=lambda i: -abs(first[i] - second[i]))[: MAX_ROWS // 2])
     rows = [(str(i), shown(first[i]), shown(second[i]), shown(first[i] - second[i])) for i in chosen]
     return Table((heading, left, right, f"{left} − {right}"), rows, len(first) - len(rows))
-
-
-def parts(claims: Sequence[Claim], certificates: Sequence[dict[str, Any]]) -> Table:
-    """The Lipschitz claims that a derived claim rests on."""
-    rows = [
-        (str(k), describe.below(claim.lower), describe.above(claim.upper), f"{len(certificate['proof']):,}")
-        for k, (claim, certificate) in enumerate(zip(claims[:MAX_ROWS], certificates, strict=False))
-    ]
-    return Table(("Lipschitz proof", "Lower bound", "Upper bound", "Nodes"), rows, len(claims) - len(rows))

@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 import threading
+import time
 
 from distributed import Worker
 from distributed.comm.inproc import global_manager
 
+from certify.executors import stopping
 from certify.gate import deciding
 from certify.trees.expansion import Expander
 
@@ -45,6 +47,12 @@ def behave(fault, after=0):
     released.clear() if fault == "stall" else released.set()
     deciding.prove = faulty(HONEST[0], halved)
     Expander.expand = faulty(HONEST[1], lambda growth: growth._replace(bounds=[0] * len(growth.bounds)))
+
+
+def until_stopped(context):
+    calls.append("started")
+    while not stopping().is_set():
+        time.sleep(0.01)
 
 
 def count_calls():

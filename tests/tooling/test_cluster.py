@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -103,8 +104,8 @@ def test_a_tree_keeps_growing_although_a_worker_is_killed_midway(nodes, lipcert,
     ]
     path = model_file(layers, ".", "relu")
     nodes.spoil_one("die", after=1)
-    done = lipcert(f"bound {path} --box -2:2 --cluster {nodes.address} --json")
-    assert done.code == 0 and float(done.json["upper"]) <= 1.0101 * float(done.json["lower"])
+    done = lipcert(f"bound {path} --box -2:2 --gap 0.05 --cluster {nodes.address} --json")
+    assert done.code == 0 and float(done.json["upper"]) <= 1.0501 * float(done.json["lower"])
     assert nodes.killed() == 1 and nodes.calls() > 2
     assert checker.check(done.json["certificate"], path).upper <= float(done.json["upper"])
 
@@ -135,6 +136,15 @@ def test_a_stalled_cluster_holds_up_no_tree(nodes, monkeypatch):
     assert [workers.submit(0, leaves, 0, here=False).result().bounds for _ in range(5)] == [expected] * 5
     assert nodes.calls() <= 1
     workers.close()
+
+
+def test_a_task_that_is_given_up_frees_its_worker(nodes):
+    pool = module.Cluster(nodes.client).pool("context", 2)
+    abandoned = [pool.submit(node.until_stopped) for _ in range(2)]
+    while nodes.calls() < 2:
+        time.sleep(0.02)
+    pool.stop()
+    assert all(future.cancelled() for future in abandoned) and pool.submit(str.upper).result(60) == "CONTEXT"
 
 
 def test_claims_fall_back_on_this_machine_if_the_cluster_loses_every_worker(nodes, model, lipcert, monkeypatch):

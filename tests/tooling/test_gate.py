@@ -153,6 +153,11 @@ def test_a_mistake_is_named_before_anything_is_written(gate, text, message):
     assert sorted(os.listdir()) == ["claims.toml", "net.onnx"]
 
 
+def test_a_name_is_the_same_however_its_accents_and_spaces_are_typed(gate):
+    assert column(gate(ONE.replace('"a"', '" e\u0301\xa0& 5 °C"')), "name") == ["\xe9 & 5 °C"]
+    assert junit() == {"\xe9 & 5 °C": "system-out"} and Path("certificates/\xe9 & 5 °C.cert.json").exists()
+
+
 @pytest.mark.parametrize("target", ["claims.toml", "net.onnx", "certificates/a.cert.json"])
 def test_the_junit_file_replaces_no_input_and_no_certificate(gate, target):
     assert "also uses that file" in gate(ONE, f"--junit {target}").err

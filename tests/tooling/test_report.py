@@ -83,6 +83,22 @@ def test_the_page_says_when_only_real_arithmetic_is_covered(model, lipcert):
     assert lipcert("report c.sealed.json net.onnx").code == 0
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("sensitivity net.onnx --box -1:1 --input <i>left=0 --input right=1 --noise 0.5", "<i>left ± 0.5"),
+        ("radius net.onnx points.csv --box -2:2 --gap 1", "class(x) = class(p)"),
+        ("loop pendulum.onnx pendulum.toml --gap 1", "The plant is exactly"),
+    ],
+)
+def test_a_derived_claim_gets_a_page_and_a_sealed_certificate(bundled, model, lipcert, lipcheck, command, expected):
+    Path("points.csv").write_text("1,1\n0.5,0.25\n")
+    name = command.split()[1]
+    assert lipcert(f"{command} -o c.json").code == lipcert(f"report c.json {name}").code == 0
+    error = lipcheck(f"c.sealed.json {name} --json").json["floating_point"]["error"]
+    assert expected in text_of("c.html") and f"E = {error}" in text_of("c.html", "floating-point")
+
+
 def test_a_constant_of_zero_has_a_page(model, lipcert):
     certify.bound(model, box="-2:-1").save("c.json")
     assert lipcert("report c.json net.onnx").code == 0 and text_of("c.html", "interval") == "0 ≤ L ≤ 0"
