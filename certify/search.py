@@ -53,7 +53,6 @@ def prove(network: Network, question: Question, settings: Settings) -> Outcome:
     if settings.resume is not None:
         resume(settings.resume, record)
     record.hunt.sample(record.hunt.batch, Budget())
-    record.hunt.settle()
     fallback = first.candidate(next(Enclosure("interval").solve(first.problem, first.case, Budget())), "interval")
 
     if settings.method == "auto":

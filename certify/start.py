@@ -43,11 +43,11 @@ class Start(NamedTuple):
 
     def sharpened(self, seconds: float) -> Start:
         """With linear ranges if they fit the time, and with many bits if these cost next to nothing."""
-        if self.problem.substitutes:
-            return self
-        for bits, allowed in (max(FINE_BITS, self.problem.bits), min(seconds, 0.02)), (self.problem.bits, seconds):
-            if self.setup_seconds(bits) <= allowed:
-                return Start.of(with_arithmetic(self.problem, bits=bits, ranges="linear"))
+        problem = self.problem
+        if problem.bits < FINE_BITS and self.setup_seconds(FINE_BITS) <= min(seconds, 0.02):
+            return Start.of(with_arithmetic(problem, bits=FINE_BITS, ranges="linear"))
+        if problem.bounded.any() and not problem.substitutes and self.setup_seconds(problem.bits) <= seconds:
+            return Start.of(with_arithmetic(problem, ranges="linear"))
         return self
 
     def setup_seconds(self, bits: int) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from certify.arithmetic import with_arithmetic
 from certify.auto.arm import Arm
-from certify.auto.precision import ROOMY_BITS, adequate, precise
+from certify.auto.precision import ROOMY_BITS, adequate, precise, too_thin
 from certify.auto.relaxing import Relaxing
 from certify.auto.splitting import Splitting
 from certify.budget import Budget
@@ -14,23 +14,36 @@ from certify.enclosure import Enclosure
 from certify.record import Record
 from certify.start import Start
 from certify.trees.script import Script
+from checker.floats import image
 
 CHEAP = 0.1  # the part of the time left that a step may take without having been measured
+FEW_UNITS = 40  # with so few uncertain ones, a tree often closes the gap before SciPy has loaded
 
 
 def first_answers(first: Start, record: Record) -> Start:
     """Settle the arithmetic, and try the leaves that need no search."""
-    start = first
-    if not record.decided() and (problem := precise(first.problem, record)) is not first.problem:
-        start = Start.of(problem)
-        _enclose("interval", start, record)
-    if not record.decided():
-        start = start.sharpened(CHEAP * record.budget(first.problem).left())
-        record.hunt.narrow(start.problem, start.case.region)
-    for rule in "interval", "linear":
-        if not record.decided():
-            _enclose(rule, start, record)
+    if record.decided():
+        return first
+    seconds = CHEAP * record.budget(first.problem).left()
+    start = first if too_thin(first.problem) else first.sharpened(seconds)
+    if too_thin(first.problem) or _enclosable(start):
+        if (problem := precise(start.problem, record)) is not start.problem:
+            start = Start.of(problem)
+            _enclose("interval", start, record)
+            start = start if record.decided() else start.sharpened(seconds)
+        for rule in "interval", "linear":
+            if not record.decided():
+                _enclose(rule, start, record)
+    record.hunt.narrow(start.problem, start.case.region)
     return start
+
+
+def _enclosable(start: Start) -> bool:
+    """Whether an enclosure can be tight, because most slopes are nearly known, or else costs next to nothing."""
+    problem, region = start.problem, start.case.region
+    curved = sum(stage.relu.sum() + sum(map(len, stage.smooth.values())) for stage in problem.stages)
+    doubt = image(region.most - region.least, problem.bits).sum()
+    return doubt <= curved / 8 or Enclosure("linear").cost(problem, start.case).seconds < 0.03
 
 
 def _enclose(rule: str, start: Start, record: Record) -> None:
@@ -44,31 +57,35 @@ def _cheap(enclosure: Enclosure, start: Start, record: Record, share: float) -> 
 
 
 def searches(start: Start, record: Record) -> Iterator[Arm]:
-    problem = start.problem
-    splits = start.seconds < CHEAP / 10 * record.budget(problem).left() and _cheap(
-        Enclosure("linear"), start, record, CHEAP / 10
-    )
-    if splits:
-        roomy = with_arithmetic(problem, bits=ROOMY_BITS)
-        quick = Start.of(roomy) if adequate(roomy, record) else start
-        earlier = record.settings.resume
-        script = Script(quick.problem, earlier["proof"]) if earlier else None
-        yield Splitting(record, quick, script)
+    problem, region = start.problem, start.case.region
+    quick = start.seconds < CHEAP / 10 * record.budget(problem).left()
+    splits = quick and _cheap(Enclosure("linear"), start, record, CHEAP / 10)
+    tree_first = splits and (region.least.data < region.most.data).sum() <= FEW_UNITS
+    if tree_first:
+        yield _tree(start, record)
 
-    from certify.auto.relaxed_cases import RelaxedCases
     from certify.layerwise.solvers import Layerwise
 
-    budget = record.budget(problem)
+    budget, tuned = record.budget(problem), start
     if problem.substitutes and len(problem.stages) * start.seconds < CHEAP * budget.left():
-        start = start.with_lines(budget.within(CHEAP * budget.left()))
-    layers = Relaxing(record, start, Layerwise())
+        tuned = start.with_lines(budget.within(CHEAP * budget.left()))
+    layers = Relaxing(record, tuned, Layerwise())
     yield layers
+    if splits and not tree_first:
+        yield _tree(start, record)
 
+    from certify.auto.relaxed_cases import RelaxedCases
     from certify.sdp.solvers import Tightening
 
     backend = record.settings.solver
-    tightening = Relaxing(record, start, Tightening(backend), by_rows=True, hoped=0.8)
+    tightening = Relaxing(record, tuned, Tightening(backend), by_rows=True, hoped=0.8)
     yield tightening
     if splits:
-        yield RelaxedCases(record, start, Layerwise(tolerance=3e-3), layers, directions=False)
-        yield RelaxedCases(record, start, Tightening(backend), tightening, directions=True)
+        yield RelaxedCases(record, tuned, Layerwise(tolerance=3e-3), layers, directions=False)
+        yield RelaxedCases(record, tuned, Tightening(backend), tightening, directions=True)
+
+
+def _tree(start: Start, record: Record) -> Splitting:
+    roomy, earlier = with_arithmetic(start.problem, bits=ROOMY_BITS), record.settings.resume
+    start = Start.of(roomy) if adequate(roomy, record) else start
+    return Splitting(record, start, Script(start.problem, earlier["proof"]) if earlier else None)

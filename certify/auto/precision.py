@@ -28,11 +28,16 @@ def precise(problem: Problem, record: Record) -> Problem:
     return problem
 
 
+def too_thin(problem: Problem) -> bool:
+    """Whether the box is only a few thousand units in the last place wide."""
+    widths = [high - low for low, high in problem.box if low is not None and high is not None and low < high]
+    return bool(widths) and max(widths) * problem.one < 1 << 14
+
+
 def adequate(problem: Problem, record: Record) -> bool:
     hunt, landscape = record.hunt, record.hunt.landscape
     tolerance = float(record.settings.gap if record.settings.at_most is None else 1e-3) / 4
-    widths = [high - low for low, high in problem.box if low is not None and high is not None and low < high]
-    if widths and max(widths) * problem.one < 1 << 14:
+    if too_thin(problem):
         return False
     if not hunt.elite or not hunt.estimate:
         return problem.bits >= FINE_BITS

@@ -24,19 +24,20 @@ def run_auto(first: Start, record: Record) -> None:
     start = first_answers(first, record)
     hunting, arms = _Hunting(record), list[Arm]()
     began, limit = time.monotonic(), min(record.budget(start.problem).left(), 300)
-    if not record.decided():
-        hunting.step(limit / 20)
     upcoming = searches(start, record)
     try:
         while not record.decided() and not record.budget(start.problem).expired():
             elapsed = time.monotonic() - began
+            if hunting.due(elapsed) and any(arm.history for arm in arms):
+                hunting.step(limit / 6)
+                continue
             if all(arm.history or arm.done or not arm.horizon() or arm.hope() for arm in arms) and (
                 new := next(upcoming, None)
             ):
                 arms.append(new)
                 continue
             arm = _next_arm([arm for arm in arms if not arm.done and arm.horizon()], record, elapsed, TRIAL * limit)
-            if hunting.due(elapsed) or (arm is None and not hunting.exhausted()):
+            if arm is None and not hunting.exhausted():
                 hunting.step(limit / 6)
             elif arm is None:
                 return

@@ -32,7 +32,7 @@ class Hunt:
         self.problem, self.witness, self.landscape = problem, witness, Landscape(problem)
         self.narrow(problem, region)
         self.batch = int(np.clip(2e7 // self.landscape.work, 4, 256))
-        self.rounds, self.settle_seconds = 0, 0.0
+        self.rounds, self.settle_seconds = 0, 5e-7 * self.landscape.work  # a guess, until it is measured
         self.elite: Probes | None = None
         self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
         self._pattern: patterns.Pattern | None = None
