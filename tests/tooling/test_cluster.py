@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from distributed import Client, LocalCluster
 import checker
 from certify import cluster as module
 from certify.arithmetic import problem_for
+from certify.auto import portfolio, schedule
 from certify.executors import Processes
 from certify.gate import deciding
 from certify.sources import model_file
@@ -98,14 +100,15 @@ def test_claims_are_decided_although_a_worker_is_killed_midway(nodes, model, lip
 
 def test_a_tree_keeps_growing_although_a_worker_is_killed_midway(nodes, lipcert, monkeypatch):
     monkeypatch.setattr(tree_workers, "PATIENCE", 30)
+    monkeypatch.setattr(schedule, "searches", lambda *given: islice(portfolio.searches(*given), 1))  # the tree alone
     random = np.random.default_rng(1)
     layers = [
         (random.normal(size=shape), random.normal(size=shape[0])) for shape in [(12, 3), (12, 12), (12, 12), (1, 12)]
     ]
     path = model_file(layers, ".", "relu")
     nodes.spoil_one("die", after=1)
-    done = lipcert(f"bound {path} --box -2:2 --gap 0.05 --cluster {nodes.address} --json")
-    assert done.code == 0 and float(done.json["upper"]) <= 1.0501 * float(done.json["lower"])
+    done = lipcert(f"bound {path} --box -2:2 --cluster {nodes.address} --json")
+    assert done.code == 0 and float(done.json["upper"]) <= 1.0101 * float(done.json["lower"])
     assert nodes.killed() == 1 and nodes.calls() > 2
     assert checker.check(done.json["certificate"], path).upper <= float(done.json["upper"])
 
