@@ -61,7 +61,10 @@ def prove(network: Network, question: Question, settings: Settings) -> Outcome:
         record.offer(fallback)
         run_auto(first, record)
     else:
-        record.offer(_named(first, record) or fallback)
+        named = _named(first, record)
+        record.offer(named or fallback)
+        if named and record.budget(first.problem).left() < (time.monotonic() - started) / 4:
+            record.offer(fallback)  # a relaxation that was cut short may be the looser of the two
     record.hunt.settle()
     return _accepted(record, time.monotonic() - started)
 
