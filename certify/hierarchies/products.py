@@ -10,7 +10,6 @@ violate them. Any multipliers prove a bound, since a leftover term c·m is paid 
 from __future__ import annotations
 
 import math
-import time
 from collections import Counter, defaultdict
 from functools import cache
 from itertools import chain, combinations, product
@@ -18,23 +17,21 @@ from typing import Any
 
 import numpy as np
 from flint import fmpq
-from scipy import linalg, sparse
+from scipy import sparse
 
 from certify.budget import Budget
+from certify.hierarchies.generation import Generation
 from certify.hierarchies.rewriting import TooLarge
 from certify.hierarchies.squares import Found, magnitude
-from certify.hierarchies.tasks import Task
+from certify.hierarchies.tasks import Task, degree
 from certify.solver import Cost
 from checker.kernel import cuts
-from checker.kernel.integers import Array, Index
+from checker.kernel.integers import Index
 from checker.kernel.polynomials import Polynomial, add
 from checker.rounding.frames import coefficients
 from checker.rounding.projection import dyadic
 
 MAX_PRODUCTS = 1 << 24
-CONVERGED = 2e-4
-DEBUG = False
-P = dict(solver="ipm", add=2.0, tol=1e-6)
 
 
 class Products:
@@ -72,9 +69,9 @@ class Products:
 
     def cost(self) -> Cost:
         products, terms = len(self.sets) << self.order, len(self.task.objective)
-        used = min(products, 12 * terms)
-        check = 0.005 + 1e-5 * (used << self.order)
-        return Cost(0.02 + 2e-6 * products + 2 * check + 3e-7 * terms**2, check, 50 + 1e-4 * products + 5e-3 * used)
+        used = min(products, 8 * terms << max(0, 3 - degree(self.task.objective)))
+        check = 0.005 + 4e-6 * (used << self.order)
+        return Cost(0.02 + 1e-6 * products + 3 * check, check, 50 + 1e-4 * products + 5e-3 * used)
 
     def _keys(self, rows: Index) -> Index:
         """A number for each monomial, given by its variables' numbers and padded with zeros."""
@@ -96,11 +93,11 @@ class Products:
         given[0] = {m: c / unit for m, c in task.objective.items()}
         values, ends = np.concatenate(list(map(coefficients, given))), np.cumsum([0, *map(len, given)])
         rows = sparse.csr_array((values, places, ends), (len(given), len(monomials)))
-        search = _Search(table, ~np.isin(table[:, -1], places), rows[[0]].toarray()[0], rows[1:])
-        if not search.run(budget, self.cost().check_seconds * 2):
+        generation = Generation(table, ~np.isin(table[:, -1], places), rows[[0]].toarray()[0], rows[1:])
+        if (best := generation.run(budget.within(budget.left() - 2 * self.cost().check_seconds))) is None:
             return None
 
-        pairs, weights = search.best
+        pairs, weights = best
         multipliers = defaultdict[str, fmpq](fmpq)
         rounded = [dyadic(weight, 30, 1.0) * unit for weight in weights.tolist()]
         for name, weight in zip(names, rounded, strict=False):
@@ -151,102 +148,3 @@ def _completed(task: Task, multipliers: defaultdict[str, fmpq]) -> dict[str, str
             if sum(negated) % 2 == (left > 0):
                 multipliers[_name(monomial, negated)] += abs(left) / 2 ** (len(monomial) - 1)
     return {name: str(value) for name, value in multipliers.items() if value}
-
-
-class _Search:
-    """Rounds of the linear program. `table` gives each set's monomials by subset, and monomial 0 is the constant.
-
-    A row of `pairs` is a set and two patterns of signs. These are the same unless the set is `paired`.
-    """
-
-    def __init__(self, table: Index, paired: Any, objective: Array, fixed: Any) -> None:
-        self.table, self.paired, self.objective, self.fixed = table, paired, objective, fixed
-        self.hadamard = linalg.hadamard(table.shape[1], float)
-        self.pairs = np.zeros((0, 3), np.intp)
-        self.best = self.pairs, np.zeros(fixed.shape[0])
-
-    def run(self, budget: Budget, reserve: float) -> bool:
-        budget, random = budget.within(budget.left() - reserve), np.random.default_rng(0)
-        level, lower = self.objective[0] + abs(self.objective[1:]).sum(), -math.inf
-        moments = np.r_[1.0, np.sign(self.objective[1:])]
-        whole = np.flatnonzero(~self.paired)
-        patterns = np.tile(np.arange(len(self.hadamard)), len(whole))
-        self.pairs = np.c_[np.repeat(whole, len(self.hadamard)), patterns, patterns]
-        room = max(2000, int(P["add"] * np.count_nonzero(self.objective)))
-        while not budget.expired():
-            candidates, values = self._least(moments)
-            began = time.process_time()
-            violated = np.flatnonzero(values < -1e-7)
-            chosen = violated[np.argsort(values[violated] * random.uniform(0.2, 1, len(violated)))[:room]]
-            before, self.pairs = len(self.pairs), np.unique(np.r_[self.pairs, candidates[chosen]], axis=0)
-            if lower > -math.inf and len(self.pairs) == before:
-                break
-            rows = sparse.vstack([self.fixed, self._rows()], format="csr")
-            if (solution := _maximise(self.objective, rows, budget.left())) is None:
-                break
-            moments, weights = solution
-            left = self.objective + rows.T @ weights
-            if (found := left[0] + abs(left[1:]).sum()) < level:
-                level, self.best = found, (self.pairs, weights)
-            # Every product is 1 at the moments 0, so moving towards these gives a lower bound on the optimum.
-            worst = max(0.0, -self._least(moments)[1].min(initial=0.0) / 2)
-            lower = max(lower, self.objective[0] + self.objective[1:] @ moments[1:] / (1 + worst))
-            if DEBUG:
-                print(
-                    rows.shape[0],
-                    len(violated),
-                    level,
-                    self.objective @ moments,
-                    lower,
-                    (weights > 1e-7).sum(),
-                    time.process_time() - began,
-                    flush=True,
-                )
-            if level - lower <= CONVERGED * abs(level):
-                break
-        return True
-
-    def _least(self, moments: Array) -> tuple[Index, Array]:
-        """The most violated pair of each paired set, and its value."""
-        sets = np.flatnonzero(self.paired)
-        values = moments[self.table[sets]] @ self.hadamard
-        sides = [np.flatnonzero(self.hadamard[-1] == sign) for sign in (1, -1)]
-        patterns = np.stack([side[values[:, side].argmin(1)] for side in sides], 1)
-        return np.c_[sets, patterns], np.take_along_axis(values, patterns, 1).sum(1)
-
-    def _rows(self) -> Any:
-        values = self.hadamard[self.pairs[:, 1]] + self.hadamard[self.pairs[:, 2]]
-        row, subset = np.nonzero(values)
-        places = row, self.table[self.pairs[row, 0], subset]
-        return sparse.csr_array((values[row, subset], places), (len(values), len(self.objective)))
-
-
-def _maximise(objective: Array, rows: Any, seconds: float) -> tuple[Array, Array] | None:
-    """The best moments in [-1, 1] with rows @ moments >= 0, and the rows' multipliers. None if time runs out."""
-    import highspy
-
-    used = np.union1d(rows.indices, np.flatnonzero(objective))
-    used = used[used > 0]
-    matrix, ones, nothing = rows[:, used], np.ones(len(used)), np.zeros(0, np.int32)
-    highs = highspy.Highs()
-    options = {
-        "output_flag": False,
-        "threads": 1,
-        "time_limit": seconds,
-        "solver": P["solver"],
-        "run_crossover": "off",
-        "presolve": "off",
-    }
-    options |= {"kkt_tolerance": P["tol"]}
-    for option in options.items():
-        highs.setOptionValue(*option)
-    highs.addCols(len(used), -objective[used], -ones, ones, 0, nothing, nothing, np.zeros(0))
-    low = -rows[:, [0]].toarray()[:, 0]
-    highs.addRows(len(low), low, np.full(len(low), np.inf), matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
-    highs.run()
-    solution = highs.getSolution()
-    if not (solution.value_valid and solution.dual_valid):
-        return None
-    moments = np.zeros(len(objective))
-    moments[0], moments[used] = 1.0, solution.col_value
-    return moments, np.maximum(solution.row_dual, 0.0)

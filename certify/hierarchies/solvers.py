@@ -124,6 +124,8 @@ class Hierarchy:
             if linear:
                 program = products.Products(task, order)
                 return Plan(title, program.size(), program.cost(), program.solve)
+            if self.name == "lasserre":
+                sparsity.require_dense_listable(task, order)
             task = networks.with_phases(task, system, 2 * order)
             sparse_order = self.sparse_order or (1 if self.name == "tssos" else None)
             return squares_plan(

@@ -26,6 +26,7 @@ from checker.rounding.images import atoms_of
 MAX_ENTRIES = 1 << 25  # of all Gram matrices, times the terms of their constraints
 MAX_SEARCHED = 1 << 28  # the same, before term sparsity has split them
 MAX_VARIABLES = 2000
+MAX_EDGES = 50_000
 CHUNK = 1 << 22
 
 
@@ -50,8 +51,12 @@ def chordal_cliques(task: Task) -> list[list[str]]:
 
     graph = networkx.empty_graph(len(task.variables))  # integers, unlike strings, hash alike in every run
     number = {name: k for k, name in enumerate(task.variables)}
+    edges: set[tuple[int, int]] = set()
     for group in [*map(set, task.objective), *(atoms_of([g]) for g in task.constraints.values())]:
-        graph.add_edges_from(combinations(sorted(number[name] for name in group), 2))
+        edges.update(combinations(sorted(number[name] for name in group), 2))
+        if len(edges) > MAX_EDGES:
+            raise TooLarge(f"{len(number):,} variables, of which over {MAX_EDGES:,} pairs interact")
+    graph.add_edges_from(sorted(edges))
     bags = (treewidth_min_fill_in if len(graph) <= 100 else treewidth_min_degree)(graph)[1]
     maximal = sorted(sorted(bag) for bag in bags if not any(bag < other for other in bags[bag]))
     return [[task.variables[k] for k in bag] for bag in maximal]
@@ -71,11 +76,7 @@ def layout_of(task: Task, order: int, correlative: bool, sparse_order: int | Non
         for (name, clique), reach in zip(homes, reaches, strict=True)
     )
     if entries > (MAX_SEARCHED if sparse_order else MAX_ENTRIES):
-        widest = max(cliques, key=len)
-        raise TooLarge(
-            f"{len(widest):,} variables in one clique, with {_count(task, widest, 2 * order):,} moments "
-            f"and a Gram matrix of order {_count(task, widest, order):,}"
-        )
+        raise _too_wide(task, max(cliques, key=len), order)
     squares, shifts = [], dict[str, list[Monomial]]()
     for (name, clique), reach in zip(homes, reaches, strict=True):
         squares.append(Square(name, _basis(task, clique, reach // 2)))
@@ -93,6 +94,19 @@ def layout_of(task: Task, order: int, correlative: bool, sparse_order: int | Non
             shifts[name] = [shift for shift, wanted in zip(every, inside, strict=True) if wanted]
     entries = sum(len(basis) ** 2 * len(task.polynomial(name)) for name, basis in squares)
     return Layout(cliques, squares, shifts, len(support), list(map(len, supports)), entries)
+
+
+def require_dense_listable(task: Task, order: int) -> None:
+    """A quick test, before any constraint is written out."""
+    if _count(task, task.variables, order) ** 2 > MAX_ENTRIES:
+        raise _too_wide(task, task.variables, order)
+
+
+def _too_wide(task: Task, clique: list[str], order: int) -> TooLarge:
+    moments, rows = _count(task, clique, 2 * order), _count(task, clique, order)
+    return TooLarge(
+        f"at least {len(clique):,} variables in one clique, {moments:,} moments and a Gram matrix of order {rows:,}"
+    )
 
 
 def _sides(task: Task, clique: list[str]) -> list[str]:
@@ -163,7 +177,9 @@ def _blocks(task: Task, codes: _Codes, squares: list[Square], rounds: int) -> li
         codes.of([*task.objective, *(m for g in task.constraints.values() for m in g), *diagonal]).sum(1)
     )
     for remaining in reversed(range(rounds)):
-        found = dict.fromkeys(block for square in squares for block in _components(codes, square, support))
+        sieve = np.zeros(32 << len(support).bit_length(), bool)
+        sieve[support & np.uint64(len(sieve) - 1)] = True
+        found = dict.fromkeys(block for square in squares for block in _components(codes, square, support, sieve))
         entries = sum(len(basis) ** 2 * len(task.polynomial(name)) for name, basis in found)
         if entries > MAX_ENTRIES:
             raise TooLarge(f"a block of order {max(len(basis) for _, basis in found):,}")
@@ -175,10 +191,15 @@ def _blocks(task: Task, codes: _Codes, squares: list[Square], rounds: int) -> li
     return list(found)
 
 
-def _components(codes: _Codes, square: Square, support: Array) -> list[Square]:
+def _components(codes: _Codes, square: Square, support: Array, sieve: Array) -> list[Square]:
+    """`sieve` marks the last bits of the support's keys, and so rules out most products at once."""
     rows, columns = [], []
     for first, keys in codes.entries(square):
-        row, column = np.nonzero((support[np.searchsorted(support, keys) % len(support)] == keys).any(1))
+        near = np.flatnonzero(sieve[keys.ravel() & np.uint64(len(sieve) - 1)])
+        wanted = keys.ravel()[near]
+        row, _, column = np.unravel_index(
+            near[support[np.searchsorted(support, wanted) % len(support)] == wanted], keys.shape
+        )
         rows.append(first + row)
         columns.append(column)
     edges, size = (np.concatenate(rows), np.concatenate(columns)), len(square.basis)

@@ -1,15 +1,13 @@
 """Putinar's certificate for a task:  level - objective = Σ (Gram form × inequality) + Σ (polynomial × equality).
 
-All of it is one clique of a `certify.sdp` program, so overlapping cliques share their moments of every degree.
-The solver looks for G - εI in place of each Gram matrix G. That margin costs at most ε times their total order,
-and lets the exact projection stay inside the cones.
+The problem is scaled, solved as one clique of a `certify.sdp` program, and projected exactly onto its identity.
+So overlapping cliques of variables share their moments of every degree.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,22 +15,19 @@ import numpy as np
 from flint import fmpq
 
 from certify.budget import Budget
+from certify.hierarchies.blocks import Blocks
 from certify.hierarchies.sparsity import Layout
 from certify.hierarchies.tasks import Task
-from certify.sdp import conic, interior, normal
-from certify.sdp.moments import Moments
-from certify.sdp.newton import Point
-from certify.sdp.program import Program, Solution
-from certify.sdp.relaxation import Clique, Relaxation, Square
+from certify.sdp import normal
+from certify.sdp.relaxation import Clique, Square
 from certify.solver import Cost
 from checker.errors import InputError
 from checker.kernel.cuts import Constraint
 from checker.kernel.polynomials import Monomial, Polynomial, multiply, read_monomial
 from checker.rounding.echelon import Echelon
-from checker.rounding.frames import Frame
 from checker.rounding.projection import DraftCut
 
-PRICES = (1e-7, 1e-5, 2e-4)  # what the margins may cost, as a share of the objective's size; tried in turn
+PRICES = (1e-7, 3e-6, 1e-4)  # what the margins may cost, as a share of the objective's size; tried in turn
 BITS = 48
 ITERATIONS = 20
 
@@ -63,53 +58,27 @@ def cost(layout: Layout, backend: str) -> Cost:
         factoring, memory = moments**3 / 1e11 + 1e-8 * moments**2, 20 * moments**2 + 16 * spans.max() ** 2
     else:
         factoring, memory = moments * spans.max() ** 2 / 3e9 + 1e-7 * filled, 100 * filled
-    iteration = 2e-3 + factoring + 1e-8 * filled + 5e-9 * float(spans @ orders**2) + 3e-8 * layout.entries
+    iteration = 2e-3 + factoring + 6e-9 * filled + 2e-9 * float(spans @ orders**2) + 3e-8 * layout.entries
     memory += 1e3 * layout.entries
     if backend != "native":  # Clarabel holds the Hessian of each cone
         iteration, memory = iteration + float((orders**6).sum()) / 8e10, memory + 2e8 + 15 * fourth
     check = 0.005 + 4e-6 * layout.entries + 1e-5 * float((orders**2).sum())
-    return Cost(5e-6 * layout.entries + ITERATIONS * iteration + rounding_seconds(layout), check, memory / 1e6)
+    seconds = 5e-6 * layout.entries + ITERATIONS * iteration + rounding_seconds(layout)
+    return Cost(float(seconds), check, float(memory) / 1e6)
 
 
 def solve(task: Task, layout: Layout, backend: str, budget: Budget) -> Found | None:
     """None if time ran out. Raises ArithmeticError if no solution could be rounded."""
     scaled = _Scaled(task)
-    program = Program(Relaxation([]), {}, scaled.product, lambda _: Frame(["1"]))
-    clique = _clique(task, layout, scaled.objective)
-    program.moments = moments = Moments([clique], scaled.product)
-    moments.shared = moments.shared[:0]
-    identities = [np.broadcast_to(np.eye(stack.shape[1]), stack.shape) for stack in moments.stacks]
-    offset, constant = moments.offset, moments.constant_offset
-    traces, constant_trace = moments.adjoint(identities) - offset, moments.constant(identities) - constant
-    budget = replace(budget, deadline=budget.deadline - rounding_seconds(layout), enough=0.0)
+    program = Blocks(_clique(task, layout, scaled.objective), scaled.product)
+    solving = budget.within(budget.left() - rounding_seconds(layout))
     for price in PRICES:
-        margin = price / sum(len(basis) for _, basis in clique.squares)
-        moments.offset, moments.constant_offset = offset + margin * traces, constant + margin * constant_trace
-        solution = _solved(program, identities, backend, budget, price)
-        (draft,) = moments.drafts(
-            [_semidefinite(g) + margin * i for g, i in zip(solution.grams, identities, strict=True)]
-        )
-        if projected := DraftCut(draft, scaled.product, scaled.objective, 0).projected(BITS):
+        draft = program.draft(price, backend, solving)
+        if draft and (projected := DraftCut(draft, scaled.product, scaled.objective, 0).projected(BITS)):
             return Found(*task.lifted(scaled.undone(projected.cut)), projected.factor_bits, _means(draft["squares"]))
-        if budget.expired():
+        if program.stopped or solving.expired():
             return None
     raise ArithmeticError("its solution could not be rounded")
-
-
-def _solved(program: Program, identities: list[Any], backend: str, budget: Budget, tolerance: float) -> Solution:
-    assert program.moments
-    if not program.moments.monomials:  # the equalities leave one point, and nothing to solve
-        return Solution(np.zeros(1), [0 * identity for identity in identities], np.ones((1, 1)))
-    if backend != "native":
-        return conic.solve(program, backend, budget.left())
-    one, eta = np.ones((1, 1)), np.zeros(len(program.moments.monomials))
-    point = Point(one, np.zeros(0), eta, identities, np.ones(1), one, identities)
-    return interior.solve(program, point, budget, tolerance).solution
-
-
-def _semidefinite(grams: Any) -> Any:
-    values, vectors = np.linalg.eigh(grams)
-    return grams - (vectors * np.minimum(values, 0.0)[:, None]) @ vectors.swapaxes(1, 2)
 
 
 class _Scaled:
