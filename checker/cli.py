@@ -69,7 +69,7 @@ def _run(argv: Sequence[str]) -> int:
         from checker.verified import check_verified
 
         check_verified(certificate, checked.network)
-        words.append(("Verified", "also accepted by the checker that is proved correct in Coq"))
+        words.append(("Verified", "the checker that is proved correct in Coq also accepts both bounds"))
         summary["verified"] = True
     if threshold is not None:
         if not isinstance(checked.claim, Claim):
