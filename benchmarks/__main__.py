@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.common import Options
 
-SECTIONS = ("paper", "tight", "scale", "conic", "eclipse", "bands", "growth", "branching", "interfaces")
+SECTIONS = ("paper", "tight", "scale", "conic", "eclipse", "bands", "hierarchies", "growth", "branching", "interfaces")
 
 
 def main() -> None:
