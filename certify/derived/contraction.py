@@ -73,10 +73,13 @@ def _contracting(
     best: tuple[System, Outcome] | None = None
     for _ in range(ROUNDS):
         settings.report("fitting a norm")
-        weighting = _fit(weighting, jacobians, high - low, settings)
-        sampled = rates(weighting, jacobians).max()
+        weighting, sampled = _fit(weighting, jacobians, high - low, 1e-5, settings)
         if sampled >= 1:
             break
+        # The gain is about cond(W) / (1 - rate), so a slower rate can pay for a rounder ellipsoid.
+        rounder, slower = _fit(weighting, jacobians, high - low, (1 - sampled) / 4, settings)
+        if slower < (1 + sampled) / 2:
+            weighting, sampled = rounder, slower
         rows = tuple(tuple(Fraction(f"{entry:.6g}") for entry in row) for row in weighting)
         tried, now = replace(system, weighting=rows), time.monotonic()
         gap = settings.gap * Fraction(f"{min(1 / max(sampled, 1e-3) - 1, 1):.3g}")  # it is 1 - rate that matters
@@ -100,8 +103,10 @@ def _contracting(
     raise NotFound(f"in the best norm the rate lies {bounds}; try a longer --time-limit or a smaller box")
 
 
-def _fit(weighting: Array, jacobians: Array, widths: Array, settings: Settings) -> Array:
-    """Few Jacobians decide the norm, so take in the worst ones until no other is worse."""
+def _fit(
+    weighting: Array, jacobians: Array, widths: Array, roundness: float, settings: Settings
+) -> tuple[Array, float]:
+    """W and its rate. Few Jacobians decide it, so take in the worst ones until no other is worse."""
     active, stop = np.zeros(0, int), (settings.deadline + 2 * time.monotonic()) / 3
     for _ in range(20):
         sizes = rates(weighting, jacobians)
@@ -110,8 +115,8 @@ def _fit(weighting: Array, jacobians: Array, widths: Array, settings: Settings) 
             break
         _, distinct = np.unique(sizes, return_index=True)
         active = np.union1d(active, distinct[-20:])
-        weighting = fitted(weighting, jacobians[active], widths)
-    return weighting
+        weighting = fitted(weighting, jacobians[active], widths, roundness)
+    return weighting, float(rates(weighting, jacobians).max())
 
 
 def _tolerated(system: System, rate: Fraction, wanted: Vector | None) -> Vector:

@@ -9,8 +9,6 @@ from checker.derived.loop import Table
 from checker.kernel.integers import Array
 from checker.kernel.network import Network
 
-CONDITIONING = 1e-3  # what a thin ellipsoid costs, against the logarithm of the rate
-
 
 class Dynamics:
     def __init__(self, network: Network, a: Table, b: Table) -> None:
@@ -43,10 +41,11 @@ def rates(weighting: Array, jacobians: Array) -> Array:
     return np.linalg.norm(weighting @ jacobians @ np.linalg.inv(weighting), 2, axis=(1, 2))
 
 
-def fitted(weighting: Array, jacobians: Array, widths: Array) -> Array:
+def fitted(weighting: Array, jacobians: Array, widths: Array, roundness: float) -> Array:
     """An upper triangular W with a small largest ||W J W^-1||, starting from `weighting`. `widths` are the box's.
 
     The largest singular value over all J is smoothed to a p-norm of all singular values, with a growing p.
+    Against its logarithm, that of W's squared condition number counts with the weight `roundness`.
     """
     from scipy.optimize import minimize
 
@@ -67,8 +66,8 @@ def fitted(weighting: Array, jacobians: Array, widths: Array) -> Array:
         weights = shares[:, None] / shares.sum()
         gradient = ((left * weights) @ left.mT - (right.mT * weights) @ right).sum(0) @ inverse.T
         large, small = (w**2).sum(), (inverse**2).sum()
-        gradient += 2 * CONDITIONING * (w / large - inverse.T @ inverse @ inverse.T / small)
-        return np.log(top) + np.log(shares.sum()) / power + CONDITIONING * np.log(large * small), gradient[upper]
+        gradient += 2 * roundness * (w / large - inverse.T @ inverse @ inverse.T / small)
+        return np.log(top) + np.log(shares.sum()) / power + roundness * np.log(large * small), gradient[upper]
 
     entries = (weighting * widths)[upper]
     for power in 30, 300, 3000:

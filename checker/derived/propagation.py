@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.derived.upward import BITS, Weights, above, magnitude, row_maxima, times
+from checker.derived.upward import BITS, Weights, above, magnitude, maxima, times
 from checker.kernel import smooth
 from checker.kernel.integers import Array
 from checker.kernel.network import RELU
@@ -84,7 +84,7 @@ class Propagation:
         if isinstance(step, Folded):
             v = values[step.units]
             v["roundings"] += step.roundings
-            v["growth"] += sum(int(magnitude(above([np.abs(sizes).max()]))[0]) for sizes in step.sizes)
+            v["growth"] += sum(magnitude(above(map(abs, sizes.flat))).max() for sizes in step.sizes)
             return v
         v = values[step.sources]
         match step:
@@ -159,21 +159,21 @@ def _shifted(v: Array, shift: Array) -> Array:
 
 
 def _linear(v: Array, weights: Weights) -> Array:
-    def largest(values: Array, least: int = 0) -> Array:
-        return row_maxima(values[weights.columns], weights.rows, weights.height, least)
-
-    # A shift that comes first may be folded into the bias, and so pass through two sums. Two sums that are added
-    # may share an accumulator.
-    terms, before = weights.counts, largest(v["roundings"])
-    other = -largest(-v["roundings"], -1 << 60)
-    roundings = before + terms + 1 + np.where(before > 0, terms, 0) + np.where(terms == 2, other, 0)
-    growth = largest(v["growth"]) + weights.largest() + np.searchsorted(1 << np.arange(62), terms)
-    ends = weights.apply(v["up"], v["down"]), weights.apply(v["down"], v["up"])
-    return _values(*ends, *(weights.apply(v[name], v[name]) for name in ("carried", "size")), roundings, growth)
+    terms, roundings = weights.counts, weights.counts + 1
+    if v["roundings"].any():
+        # A shift that comes first may be folded into the bias, and so pass through two sums. Two sums that are added
+        # may share an accumulator.
+        earlier = v["roundings"][weights.columns]
+        most, negated = (maxima(sign * earlier, weights.rows, weights.height, -1 << 60) for sign in (1, -1))
+        roundings += np.where(most > 0, most + terms, 0) - np.where(terms == 2, negated, 0)
+    growth = v["growth"].max() + weights.growth + np.searchsorted(1 << np.arange(62), terms)
+    sizes = weights.absolute(v["carried"]), weights.absolute(v["size"])
+    return _values(*weights.ends(v["up"], v["down"]), *sizes, roundings, growth)
 
 
 def _narrow(v: Array, weights: Weights, ball: Ball, rounding: Array) -> None:
     """For a product with the inputs themselves, by the Cauchy-Schwarz inequality."""
-    spread, size = times(weights.row_norms, np.array(ball.radius, object)), np.maximum(ball.up, ball.down) + rounding
-    for name, ends in ("up", (ball.up, ball.down)), ("down", (ball.down, ball.up)), ("size", (size, size)):
-        v[name] = np.minimum(v[name], weights.apply(*ends) + spread)
+    spread = times(weights.row_norms, np.array(ball.radius, object))
+    central = *weights.ends(ball.up, ball.down), weights.absolute(np.maximum(ball.up, ball.down) + rounding)
+    for name, bound in zip(("up", "down", "size"), central, strict=True):
+        v[name] = np.minimum(v[name], bound + spread)

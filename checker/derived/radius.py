@@ -18,7 +18,7 @@ from checker.derived.execution import Neighbourhoods
 from checker.derived.numbers import down, strictly_below
 from checker.derived.points import Points
 from checker.derived.scope import Scope, columns, opened, proved, rejecting, require_few, strings
-from checker.describe import NORM_NAMES, below, box_in_words, exactly
+from checker.describe import NORM_NAMES, above, below, box_in_words, exactly
 from checker.errors import InputError
 from checker.formats import Checked
 from checker.kernel import fields
@@ -118,6 +118,7 @@ class Radii:
     margins: tuple[Pair, ...]
     classes: tuple[int | None, ...]
     radii: tuple[Fraction, ...]
+    constants: tuple[Claim, ...]  # of the margins
 
     @property
     def subject(self) -> Network:
@@ -165,6 +166,13 @@ class Radii:
         }
         return Checked(self, self.subject, self._words(model), summary)
 
+    def _margins(self) -> list[tuple[str, str]]:
+        if not self.constants:
+            return []
+        worst = max(self.constants, key=lambda claim: claim.upper)
+        bounds = f"between {below(worst.lower, 4)} and {above(worst.upper, 4)}"
+        return [("Margins", f"{len(self.constants)} proved; the constant with the largest bound lies {bounds}")]
+
     def _words(self, model: Any) -> list[tuple[str, str]]:
         given, total = self.classifier, len(self.radii)
         rule = f"the {'smallest' if given.smallest else 'largest'} output"
@@ -188,9 +196,10 @@ class Radii:
             *lines,
             ("Class", rule),
             ("Norm", NORM_NAMES[given.norm]),
+            *self._margins(),
             ("Points", f"{total}, of which {sum(map(bool, self.radii))} have a positive radius{causes}"),
             ("Radii", f"{spread}, largest {below(ordered[-1], 4)}  (no class changes within its point's radius)"),
-            given.scope.arithmetic("the radii allow for its rounding errors"),
+            given.scope.arithmetic("the radii allow for that, or for less where less is proved near a point"),
             *columns("Certified", [header, *shares]),
         ]
 
@@ -221,7 +230,7 @@ def derive(classifier: Classifier, margins: dict[Pair, Claim]) -> Radii:
         return max(safe, min(real, radius(p, near.errors(classifier.points[p], real))))
 
     radii = parallel.run(task, len(leads))
-    return Radii(classifier, tuple(margins), tuple(best for best, _ in leads), tuple(radii))
+    return Radii(classifier, tuple(margins), tuple(best for best, _ in leads), tuple(radii), tuple(margins.values()))
 
 
 def check(certificate: dict[str, Any], model: Any) -> Checked:
