@@ -13,14 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.derived.numbers import root_above
-from checker.derived.propagation import Ball, NoBound, Propagation
-from checker.derived.upward import above
+from checker.derived.propagation import Ball, Known, NoBound, Propagation
+from checker.derived.upward import BITS, above
 from checker.describe import above as shown
 from checker.kernel.claim import Box, Question
 from checker.kernel.integers import Array
 from checker.kernel.network import Network
+from checker.kernel.problem import Problem
+from checker.kernel.ranges import root
 from checker.kernel.witness import squared_norm
 from checker.readers.trace import TracedNetwork
+
+RANGE_BITS = 60
+CHEAP = 10**7  # units times weights, up to which the kernel's ranges cost little
 
 
 class Errors(NamedTuple):
@@ -61,7 +66,7 @@ def execution_error(network: Network, question: Question) -> Execution:
 def output_errors(network: Network, box: Box | None) -> Errors:
     try:
         propagation = _propagation(network)
-        return Errors(propagation.precision, propagation.errors(*_ends(box)))
+        return Errors(propagation.precision, propagation.errors(*_ends(box), _known(network, box)))
     except NoBound as reason:
         return Errors(None, (), str(reason))
 
@@ -71,14 +76,14 @@ class Neighbourhoods:
 
     def __init__(self, network: Network, box: Box | None, norm: str) -> None:
         self.propagation, self.ends, self.norm = _propagation(network), _ends(box), norm
-        self.fallback = output_errors(network, box).outputs
+        self.known, self.fallback = _known(network, box), output_errors(network, box).outputs
 
     def errors(self, center: Sequence[Fraction], radius: Fraction) -> tuple[Fraction, ...]:
         """They hold at the points of the box within `radius` of `center`."""
         ball = Ball(above(center), above(-x for x in center), above([radius])[0])
         up, down = (np.minimum(end, x + ball.radius) for end, x in zip(self.ends, (ball.up, ball.down), strict=True))
         try:
-            return self.propagation.errors(up, down, None if self.norm == "inf" else ball)
+            return self.propagation.errors(up, down, self.known, None if self.norm == "inf" else ball)
         except NoBound:
             return self.fallback
 
@@ -88,6 +93,21 @@ def _propagation(network: Network) -> Propagation:
     if not isinstance(network, TracedNetwork):
         raise NoBound("the model was not read from a file")
     return Propagation(network.trace)
+
+
+@lru_cache(2)
+def _known(network: Network, box: Box | None) -> Known:
+    """In a deep network, the kernel's ranges are far narrower than intervals, and show more ReLUs to be dead."""
+    units = sum(layer.width for layer in network.layers)
+    cost = units * (100 * len(network.layers) + sum(len(layer.weight.rows) for layer in network.layers))
+    if not isinstance(network, TracedNetwork) or len(network.layers) < 3 or cost > CHEAP or not network.has_biases:
+        return {}
+    unscaled = {"units": [0] * (network.inputs + units), "directions": 0, "outputs": 0}
+    question = Question(network.digest, box, outputs=({},))
+    region = root(Problem(network, question, {"bits": RANGE_BITS, "ranges": "linear", **unscaled}))
+    up, down = ((end[0, network.inputs : -1] << (BITS - RANGE_BITS)).tolist() for end in (region.high, -region.low))
+    numbers = np.concatenate(network.trace.layers).tolist()
+    return {unit: (high, negated) for unit, high, negated in zip(numbers, up, down, strict=True) if unit >= 0}
 
 
 def _ends(box: Box | None) -> tuple[Array, Array]:

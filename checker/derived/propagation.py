@@ -26,6 +26,8 @@ PRECISIONS = {"float16": (11, 15), "float32": (24, 127), "float64": (53, 1023)}
 # The products' sizes add up to `size`, and to 2^growth if each factor counts as 1 at least.
 VALUE = np.dtype([*((name, "O") for name in ("up", "down", "carried", "size")), ("roundings", int), ("growth", int)])
 
+Known = dict[int, tuple[int, int]]  # (up, down) of the argument of some activations, by their units
+
 
 class NoBound(Exception):
     """The message says why no error bound can be proved."""
@@ -53,13 +55,13 @@ class Propagation:
         self.weights = {id(step): Weights(step.matrix) for step in trace.steps if isinstance(step, Linear)}
         self.size = 1 + max([*trace.inputs, *trace.outputs, *(step.units.max() for step in trace.steps)])
 
-    def errors(self, up: Array, down: Array, ball: Ball | None = None) -> tuple[Fraction, ...]:
+    def errors(self, up: Array, down: Array, known: Known, ball: Ball | None = None) -> tuple[Fraction, ...]:
         """Per output, for the inputs in [-down, up]."""
         values = np.empty(self.size, VALUE)  # of None, so that a unit which the trace has left out cannot pass for 0
         inputs, rounding = self.trace.inputs, self._error(_given(up, down))
         values[inputs] = self._checked(_computed(up, down, rounding))
         for step in self.trace.steps:
-            result = self._step(step, values)
+            result = self._step(step, values, known)
             if ball is not None and isinstance(step, Linear) and step.sources.tolist() == inputs:
                 _narrow(result, self.weights[id(step)], ball, rounding)
             values[step.units] = self._checked(result)
@@ -78,7 +80,7 @@ class Propagation:
         underflow = 8 * (count + 1) << np.maximum(BITS + v["growth"] + 1 - self.range, 0).astype(object)
         return v["carried"] + relative + underflow
 
-    def _step(self, step: Step, values: Array) -> Array:
+    def _step(self, step: Step, values: Array, known: Known) -> Array:
         if isinstance(step, Constant):
             return _given(above(step.values), above(-step.values))
         if isinstance(step, Folded):
@@ -97,7 +99,10 @@ class Propagation:
                 least, most = smooth.slopes(activation)
                 return _scaled(v, above([most]), above([-least]))
             case Activate():
-                return _maximum(v["up"], v["down"], self._error(v), 0, 0, 0)
+                ends = np.stack([v["up"], v["down"]], 1)
+                for k, unit in enumerate(step.units.tolist() if known else ()):
+                    ends[k] = tuple(map(min, ends[k], known.get(unit, ends[k])))
+                return _maximum(ends[:, 0], ends[:, 1], self._error(v), 0, 0, 0)
             case Leaky(_, _, slope):
                 return self._leaky(v, above(slope), above(-slope))
         w = values[step.others]

@@ -118,12 +118,11 @@ class Sensitivity:
 
     def _words(self, model: Any) -> list[tuple[str, str]]:
         scope, groups, outputs, norm, scale, noise = vars(self.sensors).values()
-        inputs = [f"{name} = {listed(_scaled(scale[i], f'x{i}') for i in members)}" for name, members in groups]
-        lines = [
-            *scope.words(model),
-            ("Inputs", listed(inputs, separator="; ")),
-            ("Outputs", listed((f"{name} = {_scaled(size, f'f{k}')}" for name, k, size in outputs), separator="; ")),
-        ]
+        inputs = [(name, listed(_scaled(scale[i], f"x{i}") for i in members)) for name, members in groups]
+        lines = scope.words(model)
+        for label, meanings in ("Inputs", inputs), ("Outputs", [(n, _scaled(size, f"f{k}")) for n, k, size in outputs]):
+            if legend := [f"{name} = {meaning}" for name, meaning in meanings if name != meaning]:
+                lines.append((label, listed(legend, separator="; ")))
         if any(len(group.inputs) > 1 for group in groups):
             lines.append(("Group norm", NORM_NAMES[norm]))
         cells = [

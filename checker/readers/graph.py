@@ -179,6 +179,7 @@ class Graph:
             units, weights = units + len(needed), weights + np.where(here, records["count"], 1).sum()
             at_most(units, limits.UNITS, "units")
             at_most(weights, limits.ENTRIES, "weights")
+            self.trace.layers.insert(0, np.where(here & (records["kind"] != LINEAR), needed, -1))
             rows, entries = self._expand(needed, here)
             needed = np.unique(entries["source"]) if depth > 1 else np.array(self._inputs)
             places = rows, np.searchsorted(needed, entries["source"])

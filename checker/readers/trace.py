@@ -69,11 +69,15 @@ Step: TypeAlias = Constant | Affine | Linear | Activate | Leaky | Extreme | Fold
 
 @dataclass
 class Trace:
-    """`precisions` are the types in which the file computes. If there is a `gap`, the steps leave something out."""
+    """`precisions` are the types in which the file computes. If there is a `gap`, the steps leave something out.
+
+    `layers` gives each unit of the Network its number here, or -1 if it has no activation.
+    """
 
     steps: list[Step] = field(default_factory=list)
     inputs: list[int] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
+    layers: list[Index] = field(default_factory=list)
     precisions: set[str] = field(default_factory=set)
     gap: str = ""
     _lowering: int = 0

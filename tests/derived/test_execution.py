@@ -101,6 +101,14 @@ def test_the_worst_order_of_summation_comes_close_to_the_bound(tmp_path):
     assert lost <= bound < 1.02 * lost
 
 
+def test_a_relu_that_only_the_kernels_ranges_show_dead_passes_no_error(tmp_path):
+    def bound(bias):
+        layers = ([[1], [1]], [2, 2]), ([[1, -1]], [bias]), ([[1000]], [0])
+        return errors(read_model(saved(tmp_path, *layers))).outputs[0]
+
+    assert bound(-1) < 1e-20 and bound(-1e-9) > 1e-4  # rounding can wake the second
+
+
 def test_a_flush_to_zero_is_covered(tmp_path):
     network = read_model(saved(tmp_path, ([[2.0**-130]], [0]), ([[2.0**100]], [0])))
     assert errors(network, 1, 1).outputs[0] >= Fraction(1, 2**30)  # the whole output is lost
