@@ -25,7 +25,7 @@ from checker.errors import InputError, Rejected
 from checker.formats import Checked
 from checker.kernel import cuts, fields
 from checker.kernel.cuts import Constraint
-from checker.kernel.polynomials import Polynomial, add, polynomial, rational, read_monomial, read_polynomial
+from checker.kernel.polynomials import Polynomial, add, collect, polynomial, rational, read_monomial, read_polynomial
 from checker.kernel.psd import Advice, Advisor
 
 FORMAT = "polynomial-1"
@@ -46,7 +46,8 @@ class Statement:
         box = {}
         for name, ends in fields.mapping(value["box"], "the box").items():
             fields.require(read_monomial(name) == (name,), f"{name[:80]!r} is no variable")
-            low, high = box[name] = _interval(ends)
+            low, high = fields.numbers(ends, "an interval", 2)
+            box[name] = low, high
             fields.require(low <= high, f"the interval of {name} is empty")
         objective = read_polynomial(value["objective"])
         inequalities, equalities = (
@@ -74,7 +75,7 @@ class Statement:
         return {name: i for i, name in enumerate(sorted(self.box))}
 
     def in_atoms(self, part: Polynomial) -> Polynomial:
-        return polynomial(*((c, *(f"v{self.numbers[name]}" for name in monomial)) for monomial, c in part.items()))
+        return collect((tuple(sorted(f"v{self.numbers[name]}" for name in m)), c) for m, c in part.items())
 
     @cached_property
     def _constraints(self) -> dict[str, Constraint]:
@@ -168,8 +169,3 @@ def _in_words(part: Polynomial) -> str:
         size = [describe.exactly(abs(Fraction(int(c.p), int(c.q))))] * (abs(c) != 1 or not monomial)
         terms.append(f"{'-' if c < 0 else '+'} {'*'.join(size + powers)}")
     return re.sub("^- ", "-", " ".join(terms).removeprefix("+ ")) or "0"
-
-
-def _interval(ends: Any) -> tuple[Fraction, Fraction]:
-    low, high = fields.numbers(ends, "an interval", 2)
-    return low, high

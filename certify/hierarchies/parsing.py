@@ -70,6 +70,9 @@ class _Reader:
             raise InputError(f"a polynomial is longer than the limit of {MAX_LENGTH:,} characters")
         plain = re.sub(f"[{_SUPERSCRIPTS}]+", r"^\g<0> ", self.text).translate(_PLAIN | _DIGITS)
         self.tokens = ["", *reversed(_TOKEN.findall(plain))]
+        if any(re.fullmatch("[eE][0-9]*", token) for token in self.tokens):
+            for token in filter(re.compile("[0-9.]+[eE]").match, self.tokens):
+                self.fail(f"{token} may be a number, or hold the variable e: rename that, or write a *")
 
     @property
     def next(self) -> str:
@@ -125,8 +128,8 @@ class _Reader:
             name = self.take()
             if self.next == "(" and re.match("[A-Za-z]{2}", name):
                 self.fail(f"there are no functions; for a product, write {name}*(...)")
-            if name.lower() in ("inf", "nan"):
-                self.fail(f"{name} is not a finite number")
+            if name.lower() in ("inf", "nan", "pi"):
+                self.fail(f"{name} is neither a rational number nor a name for a variable")
             return polynomial((1, name))
         if re.match(r"\.?[0-9]", self.next):
             return polynomial((numbers.finite(self.take(), "a polynomial"),))

@@ -131,11 +131,12 @@ def _stated(polynomial: Any, inequalities: Any, equalities: Any, box: Any) -> St
 
     objective, signed, zero = parsing.read_sum(polynomial), relations(inequalities, False), relations(equalities, True)
     names = atoms_of([objective, *signed, *zero])
-    if not (isinstance(box, Mapping) and names <= set(box)):
-        parsing.require_distinct(names | set(map(str, box)) if isinstance(box, Mapping) else names)
+    named = {str(name): pair for name, pair in box.items()} if isinstance(box, Mapping) else {}
+    if not names <= set(named):
+        parsing.require_distinct(names | set(named))
     ends = {}
     for name in sorted(names, key=lambda name: (name.rstrip("0123456789"), len(name), name)):
-        ends[name] = _interval(box.get(name) if isinstance(box, Mapping) else box, name)
+        ends[name] = _interval(named.get(name) if isinstance(box, Mapping) else box, name)
     sides = [g for g in signed if degree(g) == 1 == len(atoms_of([g]))]
     for g in sides:
         (name,) = atoms_of([g])

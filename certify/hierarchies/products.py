@@ -10,7 +10,7 @@ violate them. Any multipliers prove a bound, since a leftover term c·m is paid 
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import cache
 from itertools import chain, combinations, product
 from typing import Any

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +25,7 @@ from checker.rounding.images import atoms_of
 
 MAX_ENTRIES = 1 << 25  # of all Gram matrices, times the terms of their constraints
 MAX_SEARCHED = 1 << 28  # the same, before term sparsity has split them
+MAX_DENSE = 200_000  # moments in a single clique, whose normal matrix would take 320 GB
 MAX_VARIABLES = 2000
 MAX_EDGES = 50_000
 CHUNK = 1 << 22
@@ -90,7 +91,7 @@ def layout_of(task: Task, order: int, correlative: bool, sparse_order: int | Non
     support = np.unique(np.concatenate(supports))
     if sparse_order:
         for name, every in shifts.items():
-            inside = np.isin(codes.product(codes.of(every), codes.of(task.equalities[name])), support).all(1)
+            inside: Any = np.isin(codes.product(codes.of(every), codes.of(task.equalities[name])), support).all(1)
             shifts[name] = [shift for shift, wanted in zip(every, inside, strict=True) if wanted]
     entries = sum(len(basis) ** 2 * len(task.polynomial(name)) for name, basis in squares)
     return Layout(cliques, squares, shifts, len(support), list(map(len, supports)), entries)
@@ -98,7 +99,7 @@ def layout_of(task: Task, order: int, correlative: bool, sparse_order: int | Non
 
 def require_dense_listable(task: Task, order: int) -> None:
     """A quick test, before any constraint is written out."""
-    if _count(task, task.variables, order) ** 2 > MAX_ENTRIES:
+    if _count(task, task.variables, 2 * order) > MAX_DENSE:
         raise _too_wide(task, task.variables, order)
 
 

@@ -148,7 +148,7 @@ def _independent(task: Task, layout: Layout) -> Iterator[Square]:
 
 def _means(squares: list[dict[str, Any]]) -> dict[str, float]:
     """On the central path, a moment matrix is a multiple of its Gram matrix's inverse."""
-    means = {}
+    means: dict[str, float] = {}
     for square in squares:
         if square["times"] == "1" and square["basis"][0] == "1":
             row = np.linalg.solve(square["gram"], np.eye(len(square["basis"]))[0])

@@ -53,7 +53,8 @@ class Task:
         Only the equalities' multipliers change. The terms in free variables are known to cancel, but are expanded
         all the same, since the signs' multipliers follow from them.
         """
-        parts = [(names, {(): fmpq(value)}) for names, value in cut.get("multipliers", {}).items()]
+        parts: list[tuple[str, Polynomial]] = []
+        parts += [(names, {(): fmpq(value)}) for names, value in cut.get("multipliers", {}).items()]
         parts += [(square["times"], _gram_form(square)) for square in cut.get("squares", [])]
         kept = {name: terms for name, terms in cut.get("equalities", {}).items() if name in self.equalities}
         parts += [(name, read_polynomial(terms)) for name, terms in kept.items()]
