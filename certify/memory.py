@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+MAX_MEGABYTES = 6000  # for a solver that `auto` chose, not the user
+
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 

@@ -17,6 +17,7 @@ from certify.resume import resume
 from certify.settings import Settings
 from certify.solver import SolverError
 from certify.start import Start
+from certify.threads import blas_threads
 from certify.witness.exact import NO_WITNESS, Witness, measured
 from certify.witness.hunt import Hunt
 from checker import parallel
@@ -89,7 +90,8 @@ def _named(first: Start, record: Record) -> Candidate | None:
     settings.report("looking for a witness")
     for _ in range(3):
         budget = record.budget(first.problem)
-        hunt.step(budget.within(budget.left() / 20))
+        with blas_threads(many=False):
+            hunt.step(budget.within(budget.left() / 20))
     if settings.at_most is not None and hunt.settle() > settings.at_most:
         return None
     proof = run_named(solver, start, record)

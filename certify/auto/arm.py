@@ -7,6 +7,9 @@ import time
 from abc import ABC, abstractmethod
 
 from certify.record import Record
+from certify.threads import blas_threads
+
+MANY_UNITS = 800
 
 
 class Arm(ABC):
@@ -34,7 +37,8 @@ class Arm(ABC):
 
     def step(self, seconds: float) -> None:
         started = time.monotonic()
-        bound = self.advance(seconds)
+        with blas_threads(self.record.hunt.problem.size >= MANY_UNITS):
+            bound = self.advance(seconds)
         self.spent += time.monotonic() - started
         self.history.append((self.spent, bound))
 

@@ -75,13 +75,14 @@ def searches(start: Start, record: Record) -> Iterator[Arm]:
         yield _tree(start, record)
 
     from certify.auto.relaxed_cases import RelaxedCases
-    from certify.sdp.solvers import Tightening
+    from certify.sdp.solvers import Sector, Tightening
 
     backend = record.settings.solver
     tightening = Relaxing(record, tuned, Tightening(backend), by_rows=True, hoped=0.8)
     yield tightening
     if splits:
         yield RelaxedCases(record, tuned, Layerwise(tolerance=3e-3), layers, directions=False)
+        yield RelaxedCases(record, tuned, Sector(backend), layers, directions=True)
         yield RelaxedCases(record, tuned, Tightening(backend), tightening, directions=True)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from certify.auto.arm import Arm
 from certify.budget import Budget
 from certify.floating import FloatLayer
-from certify.memory import available_megabytes
+from certify.memory import MAX_MEGABYTES, available_megabytes
 from certify.record import Record
 from certify.solver import Proof, Solver, SolverError, joined
 from certify.start import Start
@@ -25,6 +25,7 @@ from checker.kernel import cases, linear
 MAX_NODES = 20_000
 MAX_VERTICES = 32
 MAX_ROWS = 16
+NEAR = 0.98
 
 
 @dataclass(eq=False)
@@ -47,7 +48,7 @@ class _Node:
 
 
 class RelaxedCases(Arm):
-    """It waits until `after`, the same solver on the whole domain, is done: that shows what a leaf costs."""
+    """It waits until `after`, a like solver on the whole domain, has levelled off: that shows what a leaf costs."""
 
     def __init__(self, record: Record, start: Start, solver: Solver, after: Arm, directions: bool) -> None:
         super().__init__(record)
@@ -56,7 +57,10 @@ class RelaxedCases(Arm):
         self.brancher = Brancher(problem, [FloatLayer.of(stage.layer) for stage in problem.stages], start.case.region)
         self.leaves: list[_Node] = []
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
-        self._sharing = 1
+        cost = solver.cost(problem, start.case)
+        self.done = cost is None or cost.megabytes > min(available_megabytes(), MAX_MEGABYTES)
+        self._least_seconds = cost.seconds if cost else 0.0
+        self._sharing = parallel.cores() if cost and parallel.cores() * cost.megabytes < MAX_MEGABYTES else 1
 
     def _wall(self, check_seconds: float) -> float:
         return check_seconds * self.record.slowdown / parallel.cores()
@@ -65,25 +69,26 @@ class RelaxedCases(Arm):
         return self.record.budget(self.start.problem, self.start.seconds + self._wall(self._check_seconds)).left()
 
     def horizon(self) -> float:
-        if not self.after.done or not self.after.history:
-            return 0.0
         if not self.history:
-            return self._left() if self._left() > 12 * self.after.spent else 0.0
+            history = self.after.history
+            level = history and (self.after.done or (len(history) > 2 and history[-1][1] > NEAR * history[-2][1]))
+            return self._left() if level and self._left() > 8 * self._leaf_seconds() else 0.0
         share = self._check_seconds / (self._check_seconds + self._solve_seconds)
         return self._left() * (1 - share) if self._left() > 3 * self._solve_seconds / self._count else 0.0
 
+    def _leaf_seconds(self) -> float:
+        """What it took to come near the final bound on the whole domain."""
+        history = self.after.history
+        return max(self._least_seconds, next(spent for spent, bound in history if NEAR * bound <= history[-1][1]))
+
     def hope(self) -> float:
-        return 0.85 * self.after.history[-1][1]
+        return 0.9 * self.after.history[-1][1] if self._leaf_seconds() > self._left() / 100 else 0.0
 
     def advance(self, seconds: float) -> float:
         end, problem = time.monotonic() + seconds, self.start.problem
         if not self.leaves:
             self.root = self._node(self.start.case, None)
             self.leaves = [self.root]
-            cost = self.solver.cost(problem, self.start.case)
-            self._sharing = (
-                parallel.cores() if cost and parallel.cores() * cost.megabytes < available_megabytes() else 1
-            )
         while not self.done and time.monotonic() < end and self._left() > 0:
             each = self._solve_seconds / max(self._count, 1)
             self._split(1 + int(min(len(self.leaves) / 6, min(0.5, self._left() / 4) / max(each, 1e-3))))
@@ -108,10 +113,10 @@ class RelaxedCases(Arm):
                 fresh += leaf.children
         self.leaves += fresh
         loose = [node for node in fresh if node.reach > budget.enough]
-        budget = replace(budget.within(max(2 * self.after.spent, 1.0) * max(1, len(loose))), report=lambda _: None)
+        budget = replace(budget, report=lambda _: None)
 
         def solve(k: int) -> Proof | None:
-            return self._best(loose[k].case, budget)
+            return self._best(loose[k].case, budget.within(max(2 * self._leaf_seconds(), 3.0)))
 
         started = time.monotonic()
         proofs = parallel.run(solve, len(loose)) if self._sharing > 1 else map(solve, range(len(loose)))

@@ -7,13 +7,12 @@ import time
 from collections.abc import Iterator
 
 from certify.auto.arm import Arm
-from certify.memory import available_megabytes
+from certify.memory import MAX_MEGABYTES, available_megabytes
 from certify.record import Record
 from certify.solver import Proof, Solver, SolverError, joined
 from certify.start import Start
 from checker.kernel import cases
 
-MAX_MEGABYTES = 6000
 MAX_SUSPENDED_MEGABYTES = 2000  # of the solvers that wait for their row's turn
 
 

@@ -14,6 +14,7 @@ from certify.auto.arm import Arm
 from certify.auto.portfolio import first_answers, searches
 from certify.record import Record
 from certify.start import Start
+from certify.threads import blas_threads
 
 TRIAL = 0.03  # of the time limit: what each search gets before it is judged
 TRAILING = 0.04  # of the time so far, for each search that is not in the lead
@@ -88,10 +89,11 @@ class _Hunting:
         hunt, started, computed = self.record.hunt, time.monotonic(), time.thread_time()
         before, budget = hunt.estimate, self.record.budget(hunt.problem).within(seconds)
         budget.report("looking for a witness")
-        if hunt.moments is not None and (hunt.moments is not self._rounded or self.idle_rounds % 4 == 3):
-            hunt.round_moments(hunt.moments, budget)
-        else:
-            hunt.step(budget)
+        with blas_threads(many=False):
+            if hunt.moments is not None and (hunt.moments is not self._rounded or self.idle_rounds % 4 == 3):
+                hunt.round_moments(hunt.moments, budget)
+            else:
+                hunt.step(budget)
         self._rounded = hunt.moments
         self.spent += time.monotonic() - started
         self._computed += time.thread_time() - computed

@@ -21,6 +21,7 @@ from certify.sdp.program import Program, Solution
 from certify.sdp.relaxation import Relaxation
 from certify.sdp.start import network_cushion, start
 from certify.solver import Proof, SolverError
+from certify.threads import blas_threads
 from checker.errors import Rejected
 from checker.kernel.cases import Case
 from checker.kernel.constraints import System
@@ -52,7 +53,7 @@ def require_room(size: Size, backend: str) -> None:
 def numerics(size: Size) -> Iterator[None]:
     """Numerical trouble becomes a SolverError. Small matrices are faster on one thread."""
     try:
-        with np.errstate(all="ignore"), _threads().limit(limits=1 if max(size.order, size.rows / 3) < 400 else None):
+        with np.errstate(all="ignore"), blas_threads(max(size.order, size.rows / 3) >= 800):
             yield
     except (np.linalg.LinAlgError, ArithmeticError, ValueError, MemoryError, Rejected) as error:
         raise SolverError(f"the relaxation could not be solved ({error or 'out of memory'}): {_INSTEAD}") from error

@@ -55,7 +55,8 @@ class Rounds:
                 return  # the last proof stands
             self.worked += time.monotonic() - began
             if proof and proof.bound < best.bound:
-                yield (best := proof)
+                best = proof
+            yield best  # even without a gain: the caller may have a better use for the time
             idle = 0 if self.level < before * (1 - LEAST_GAIN) else PATIENCE if exhausted else idle + 1
             count = min(count + 1 + count // 2, 16)
 

@@ -20,7 +20,7 @@ def ascend(landscape: Landscape, start: Probes, steps: int, reach: float, budget
     x, t, y = start[1:]
     spreads = _spreads(landscape)
     pace = 10 ** landscape.random.uniform(-0.7, 0.3, (len(x), 1))
-    blur = reach * 10 ** landscape.random.uniform(-1, 0, (len(x), 1))
+    blur = reach * 10 ** landscape.random.uniform(-1, 0.7, (len(x), 1))
     mean, square = np.zeros_like(x), np.zeros_like(x)
     for step in range(steps):
         if budget.expired():
@@ -34,7 +34,7 @@ def ascend(landscape: Landscape, start: Probes, steps: int, reach: float, budget
 
         gradient, t, y = _gradient(landscape, at, t, y, [spread * (blur * cooled) for spread in spreads])
         mean, square = 0.7 * mean + 0.3 * gradient, 0.9 * square + 0.1 * gradient**2
-        stride = 0.15 * reach * pace * cooled**0.8 * landscape.width
+        stride = 0.3 * reach * pace * cooled**0.8 * landscape.width
         x = landscape.clip(x + stride * mean / (np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-300))
     return best
 

@@ -73,18 +73,22 @@ class Hunt:
             self._follow(t, random.uniform(self.least, self.most, (len(t), len(self.least))), budget)
             return
         fresh = landscape.probe(landscape.sample(8 * self.batch))
-        self._keep(fresh)
         steps = min(20 * self.rounds, 150)
         starts = fresh.best(self.batch // 2).joined(fresh.take(np.s_[: self.batch // 2]))
-        elite = self._keep(ascend(landscape, starts, steps, 1.0, budget))
+        found = ascend(landscape, starts, steps, 1.0, budget).best(KEPT)
+        overall = self._keep(found)
+        elite = overall if self.rounds % 3 == 0 else found  # the best so far tend to share one hill
         starts = elite.take(random.integers(len(elite.value), size=self.batch // 2))
-        elite = self._keep(ascend(landscape, starts, steps // 2, 10 ** random.uniform(-2, -0.3), budget))
+        elite = elite.joined(ascend(landscape, starts, steps // 2, 10 ** random.uniform(-1.5, -0.2), budget)).best(KEPT)
         for _ in range(steps // 10):
             if budget.expired():
                 break
             near = elite.take((random.random(2 * self.batch) ** 3 * len(elite.value)).astype(int))
             noise = random.normal(size=near.x.shape) * 10 ** random.uniform(-4, -0.5, (len(near.x), 1))
-            elite = self._keep(landscape.probe(landscape.clip(near.x + noise * landscape.width), near.y, 1))
+            elite = elite.joined(landscape.probe(landscape.clip(near.x + noise * landscape.width), near.y, 1)).best(
+                KEPT
+            )
+        self._keep(elite)
 
     def round_moments(self, moments: dict[str, Array], budget: Budget) -> None:
         """Cut the relaxation's vectors by random hyperplanes, as Goemans and Williamson do."""
