@@ -81,11 +81,12 @@ class Tree:
             frontier = expanded
         subtrees = [batch.take([k]) for batch in frontier for k in range(len(batch.nodes))]
         count = min(SHARES, len(subtrees))
-        results = list(runner(lambda share: self._walk(subtrees[share::count]), count))
+        results = list(runner(lambda share: self.walk(subtrees[share::count]), count))
         fields.require(len(results) == count, "a part of the proof was not checked")
         return max(found + results) * self.problem.unit
 
-    def _walk(self, stack: list[Batch]) -> Fraction:
+    def walk(self, stack: list[Batch]) -> Fraction:
+        """The largest bound of the leaves of these subtrees, for the rescaled problem."""
         found = [Fraction(0)]
         while stack:
             parts = [stack.pop()]

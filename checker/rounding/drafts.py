@@ -56,6 +56,6 @@ def round_draft(network: Network, draft: Any) -> dict[str, Any]:
             fields.require(given == len(children), f"node {k} has {given} cases, but needs {len(children)}")
             stack += zip(tree.children[k], children, strict=True)
         else:
-            bounds.append(tree._walk([Batch(case.goal, [k], case.region)]))
+            bounds.append(tree.walk([Batch(case.goal, [k], case.region)]))
     upper = max(bounds) * problem.unit
     return draft | {"format": FORMAT, "claim": Claim(claim.question, claim.lower, upper).to_json(), "proof": nodes}
