@@ -157,7 +157,7 @@ def compare(
                 report=lambda phrase, label=label: report(f"{label}: {phrase}"),  # type: ignore[misc]
                 **options,
             )
-            rows.append(_row(label, settings, replace(result, model=name, model_bytes=model_bytes), interrupt))
+            rows.append(_row(label, settings, replace(result, model=name, model_bytes=model_bytes), interrupt, seconds))
         except (InputError, SolverError) as reason:
             rows.append(Row(label, None, str(reason)))
     return Comparison([line for line in words if not line[0].endswith(" bound")], rows)
@@ -190,11 +190,13 @@ def _require_time(start: Start, settings: Settings, seconds: float) -> None:
         require_room(settings.method, words, size.cost(settings.solver), seconds, len(cases))
 
 
-def _row(label: str, settings: Settings, result: api.Result, interrupt: Event) -> Row:
+def _row(label: str, settings: Settings, result: api.Result, interrupt: Event, seconds: float) -> Row:
     """When time runs out, `bound` falls back on interval arithmetic, which must not pass for this method."""
     if settings.method not in (result.method, "auto", "sample"):
         return Row(label, None, f"no proof before {'Ctrl-C' if interrupt.is_set() else 'the time limit'}")
-    return Row(label, result, "stopped by Ctrl-C" * interrupt.is_set())
+    late = settings.method != "auto" and result.solve_seconds + result.check_seconds > seconds / 2
+    note = "it may not have converged within the time limit" * late
+    return Row(label, result, "stopped by Ctrl-C" if interrupt.is_set() else note)
 
 
 def _float(number: Fraction) -> float:

@@ -66,7 +66,7 @@ def name_of(model: Any) -> str:
 
 def sealed(certificate: dict[str, Any], model: Any) -> tuple[dict[str, Any], Checked]:
     """The certificate with its LDL^T factors, and what it proves."""
-    from checker.sealing import seal
+    from checker.sealing import seal, seal_polynomial
 
     fields.text(certificate.get("format"), "the format", FORMATS)
     if certificate["format"] == FORMAT:
@@ -74,6 +74,8 @@ def sealed(certificate: dict[str, Any], model: Any) -> tuple[dict[str, Any], Che
         certificate, claim = seal(network, certificate)
         return certificate, described(claim, network, model)
     checked = examine(certificate, model)
+    if certificate["format"] == "polynomial-1":
+        return seal_polynomial(certificate), checked
     proofs = [seal(checked.claim.subject, proof)[0] for proof in certificate["proofs"]]
     return {**certificate, "proofs": proofs}, checked
 

@@ -120,8 +120,10 @@ def verify(certificate: Any, advisor: Advisor | None = None) -> Maximum:
     claim = fields.record(certificate["claim"], "the claim", ("problem", "lower", "upper"))
     statement, upper = Statement.from_json(claim["problem"]), fields.number(claim["upper"], "the upper bound")
 
-    proof = fields.record(certificate["proof"], "the proof", ("cut", "factor_bits"))
-    cut = cuts.expand(proof["cut"], statement.constraint, Advice(proof, advisor))
+    proof = fields.record(certificate["proof"], "the proof", ("cut", "factor_bits"), ("sealed",))
+    advice = Advice(proof, advisor)
+    cut = cuts.expand(proof["cut"], statement.constraint, advice)
+    advice.finish()
     identity = add([statement.in_atoms(statement.objective), cut, polynomial((-upper,))])
     fields.require(not identity, "the identity fails: the objective plus the cut is not the upper bound")
 

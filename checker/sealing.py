@@ -38,6 +38,22 @@ def seal(network: Network, certificate: dict[str, Any]) -> tuple[dict[str, Any],
     return sealed, verify(network, sealed, None, parallel.run)
 
 
+def seal_polynomial(certificate: dict[str, Any]) -> dict[str, Any]:
+    from checker import polynomial
+
+    answers = []
+
+    def record(proof: dict[str, Any], kind: str, *arguments: Any) -> Integers:
+        answers.append(advise(proof, kind, *arguments))
+        return answers[-1]
+
+    polynomial.verify(certificate, record)
+    if answers:
+        certificate = {**certificate, "proof": {**certificate["proof"], "sealed": list(map(_triangle, answers))}}
+    polynomial.verify(certificate)
+    return certificate
+
+
 def _drained(answers: dict[int, Any]) -> dict[int, Any]:
     taken = dict(answers)
     answers.clear()

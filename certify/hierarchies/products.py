@@ -70,8 +70,8 @@ class Products:
     def cost(self) -> Cost:
         products, terms = len(self.sets) << self.order, len(self.task.objective)
         used = min(products, 8 * terms << max(0, 3 - degree(self.task.objective)))
-        check = 0.005 + 4e-6 * (used << self.order)
-        return Cost(0.02 + 1e-6 * products + 3 * check, check, 50 + 1e-4 * products + 5e-3 * used)
+        check = 0.005 + 2e-6 * (used << self.order)
+        return Cost(0.02 + 2e-6 * products + 3 * check, check, 50 + 1e-4 * products + 5e-3 * used)
 
     def _keys(self, rows: Index) -> Index:
         """A number for each monomial, given by its variables' numbers and padded with zeros."""
@@ -94,7 +94,7 @@ class Products:
         values, ends = np.concatenate(list(map(coefficients, given))), np.cumsum([0, *map(len, given)])
         rows = sparse.csr_array((values, places, ends), (len(given), len(monomials)))
         generation = Generation(table, ~np.isin(table[:, -1], places), rows[[0]].toarray()[0], rows[1:])
-        if (best := generation.run(budget.within(budget.left() - 2 * self.cost().check_seconds))) is None:
+        if (best := generation.run(budget.within(budget.left() - 1.5 * self.cost().check_seconds))) is None:
             return None
 
         pairs, weights = best

@@ -22,6 +22,7 @@ from certify.hierarchies.tasks import Task, degree, with_slack
 from certify.memory import available_megabytes
 from certify.sdp import conic
 from certify.solver import Cost, Proof, SolverError, joined
+from certify.threads import blas_threads
 from checker.errors import InputError, Rejected
 from checker.kernel.cases import Case, children
 from checker.kernel.constraints import System
@@ -76,8 +77,12 @@ def chosen_order(given: int | None, least: int, usual: int, reason: str) -> int:
 def squares_plan(task: Task, title: str, layout: sparsity.Layout, backend: str) -> Plan:
     if backend != "native":
         conic.require(backend)
-    cost = squares.cost(layout, backend)
-    return Plan(title, squares.size(layout), cost, lambda budget: squares.solve(task, layout, backend, budget))
+
+    def run(budget: Budget) -> squares.Found | None:
+        with blas_threads(layout.moments > 4000):
+            return squares.solve(task, layout, backend, budget)
+
+    return Plan(title, squares.size(layout), squares.cost(layout, backend), run)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import certify
 import checker
 from certify.hierarchies.parsing import read_relations, read_sum
 from certify.hierarchies.polynomials import SPARSITIES
+from checker.document import load
 from checker.kernel.polynomials import polynomial
-from checker.polynomial import evaluated
+from checker.polynomial import evaluated, verify
 
 EXAMPLE = "-(x2x5 + x3x6 - x2x3 - x5x6 + x1(-x1 + x2 + x3 - x4 + x5 + x6))"
 MINIMUM = Fraction("20.8608")
@@ -106,6 +107,15 @@ def test_lipcheck_needs_no_model_and_states_the_problem(lipcheck, model):
 )
 def test_a_polynomial_reads_the_same_however_it_is_typed(text):
     assert read_sum(text) == polynomial((2, "x1", "x1"), (Fraction(-1, 10), "x1", "x2"))
+
+
+def test_a_sealed_certificate_needs_no_advisor(lipcheck):
+    result = certify.maximize(EXAMPLE, box=(4, 6.36), sparsity="dense")
+    result.save("p.json")
+    with pytest.raises(checker.Rejected, match="sealed"):
+        verify(result.certificate)
+    assert lipcheck("p.json --seal -o sealed.json").code == 0
+    assert verify(load("sealed.json")) == result.claim
 
 
 def test_a_power_binds_before_a_sign():
