@@ -241,3 +241,25 @@ def test_external_data_is_read_from_the_folder_of_the_model_alone(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             read(location)
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize(("length", "stride"), [(4, 2), (4, 3), (8, 4), (5, 5)])
+def test_a_convolution_that_skips_the_end_of_its_input_is_read_as_it_runs_or_refused(length, stride, mode):
+    model, x = Model((1, 1, length)), np.arange(length, dtype=np.float32)[None, None]
+    model("Conv", "x", [[[1.0]]], strides=[stride], auto_pad=mode)
+    if stride < 4:
+        assert outputs_at(model.network(), x).tolist() == model.run({"x": x})[0].ravel().tolist()
+    else:  # onnxruntime starts past the first entry, and TensorFlow at it
+        with pytest.raises(InputError, match="give pads"):
+            model.network()
+
+
+def test_a_file_cannot_redefine_a_standard_operator(tmp_path):
+    model = Model()
+    model("Relu", "x")
+    proto, twice = model.proto(), onnx.helper.make_node("Add", ["a", "a"], ["b"])
+    proto.functions.append(onnx.helper.make_function("", "Relu", ["a"], ["b"], [twice], proto.opset_import))
+    onnx.save(proto, tmp_path / "m.onnx")
+    with pytest.raises(InputError, match="its own function"):
+        read_model(tmp_path / "m.onnx")

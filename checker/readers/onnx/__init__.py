@@ -30,6 +30,9 @@ def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
     opset, body = versions.pop(), model.graph
     require(opset in OPSETS, f"it has opset {opset}, and opsets {OPSETS[0]} to {OPSETS[-1]} are supported")
     require(not body.sparse_initializer, "sparse initializers are not supported")
+    own = {function.name for function in model.functions if function.domain in _DOMAINS}
+    shadowed = own.intersection(node.op_type for node in body.node)  # the specification lets a runtime choose
+    require(not shadowed, f"it defines its own function {min(shadowed, default='')[:40]!r} in the standard domain")
     at_most(max(len(body.node), len(body.initializer), len(body.input), len(body.output)), limits.NODES, "nodes")
 
     state = _State(opset, folder)

@@ -15,6 +15,7 @@ from checker.readers.limits import at_most, require
 from checker.readers.onnx.node import Node, operator
 
 PADDING, BEYOND = -1, -2  # in place of an index: in the padding, or past it, where only ceil_mode reaches
+NEGATIVE_PADS = "auto_pad would need negative pads, on which runtimes disagree; give pads"
 
 
 class Axis(NamedTuple):
@@ -58,7 +59,9 @@ def _padded(axis: Axis, total: int, mode: str) -> Axis:
 def _slide(axis: Axis, mode: str, ceil: bool = False) -> Axis:
     if mode.startswith("SAME"):
         count = -(-axis.length // axis.stride)
-        return _padded(axis, max(0, (count - 1) * axis.stride + axis.span - axis.length), mode)._replace(windows=count)
+        total = (count - 1) * axis.stride + axis.span - axis.length
+        require(total >= -1, NEGATIVE_PADS)  # all runtimes take a lone surplus entry off the end
+        return _padded(axis, max(0, total), mode)._replace(windows=count)
     room = axis.before + axis.length + axis.after - axis.span
     require(room >= 0, "its kernel is larger than its input")
     count = (-(-room // axis.stride) if ceil else room // axis.stride) + 1
@@ -128,7 +131,7 @@ def _pool(node: Node, dilations_since: int) -> tuple[Array, Index, tuple[int, ..
     plain = mode == "NOTSET" or (not ceil and all(axis.dilation == 1 for axis in axes))
     require(plain, "runtimes disagree on auto_pad with ceil_mode or dilations; give pads")
     overhang = mode.startswith("SAME") and any((axis.length - 1) % axis.stride + 1 > axis.span for axis in axes)
-    require(not overhang, "auto_pad would need negative pads, on which runtimes disagree; give pads")
+    require(not overhang, NEGATIVE_PADS)
     axes = [_slide(axis, mode, ceil) for axis in axes]
     table, shape = _windows(axes), (*x.shape[:2], *(axis.windows for axis in axes))
     at_most(math.prod(x.shape[:2]) * table.size, limits.ENTRIES, "weights")
