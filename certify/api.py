@@ -181,12 +181,12 @@ def write(certificate: dict[str, Any] | None, path: Path, name: str, model_bytes
 def read(model: Any, options: questions.Options, example: Any) -> tuple[Network, str, bytes | None]:
     if isinstance(model, str | os.PathLike | Network):
         return formats.read(model, options), "network" if isinstance(model, Network) else os.fspath(model), None
-    from certify.sources import model_file
+    from certify.sources import saved
 
     activation, logits = questions.reading(options)
     with tempfile.TemporaryDirectory() as folder:
-        file = model_file(model, folder, activation, example)
-        return formats.read(file, {"logits": logits}), file.name, file.read_bytes()
+        file, network = saved(model, folder, activation, example)
+        return formats.read(file, {"logits": True}) if logits else network, file.name, file.read_bytes()
 
 
 def _earlier(resume: Any) -> dict[str, Any]:

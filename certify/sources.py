@@ -35,6 +35,13 @@ def model_file(
     """
     if isinstance(model, str | os.PathLike):
         return Path(model)
+    return saved(model, folder, activation, example)[0]
+
+
+def saved(
+    model: Any, folder: str | os.PathLike[str], activation: str | Sequence[str] | None, example: Any
+) -> tuple[Path, Network]:
+    """The file for a Python object, and the network that was read from that file."""
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)
     require(is_module or example is None, "an example input applies to a torch.nn.Module alone")
@@ -49,7 +56,7 @@ def model_file(
             network = _read(draft)
         target = Path(folder, f"model-{network.digest[:8]}{draft.suffix}")
         write_bytes(draft.read_bytes(), target)
-    return target
+    return target, network
 
 
 def _read(draft: Path) -> Network:
@@ -109,7 +116,8 @@ def _export(module: Any, example: Any, path: Path) -> Network:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
             torch.onnx.export(module, examples, path, dynamo=True, optimize=False, external_data=False, verbose=False)
     except ImportError:
-        raise InputError("exporting a torch.nn.Module needs onnxscript: pip install 'lipcert[torch]'") from None
+        advice = "in lipcert's clone, run pip install '.[torch]'"
+        raise InputError(f"exporting a torch.nn.Module needs onnxscript: {advice}") from None
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InputError(f"PyTorch cannot export the module: {cause}") from error

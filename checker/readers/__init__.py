@@ -7,7 +7,7 @@ from pathlib import Path
 
 from checker.errors import InputError
 from checker.kernel.network import Network
-from checker.readers import dense, limits
+from checker.readers import dense, limits, npz
 from checker.readers.decoder import decode
 from checker.readers.limits import at_most, require
 
@@ -57,7 +57,7 @@ def _read(path: Path, activation: str | None, logits: bool) -> Network:
     if suffix == ".mat":
         return dense.read_mat(decode("mat", path), activation, logits)
     if suffix == ".npz":
-        return dense.read_npz(decode("npz", path), activation, logits)
+        return dense.read_npz(npz.unpack(path.read_bytes()), activation, logits)
     require(activation is None, dense.OWN_ACTIVATIONS)
     if suffix == ".nnet":
         require(not logits, dense.NO_SOFTMAX)

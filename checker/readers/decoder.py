@@ -1,4 +1,4 @@
-"""Turn a .mat, .npz or Keras file into named arrays, in a process of its own.
+"""Turn a .mat or Keras file into named arrays, in a process of its own.
 
 The libraries behind these formats are native code, and decompress: a corrupt file can crash them, and a tiny
 one can fill the memory. `decode` therefore runs this file as a script, under a cap on memory and time.
@@ -13,7 +13,7 @@ import subprocess
 import sys
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -53,6 +53,8 @@ def _mat(path: str) -> Items:
     names = "A", "b", "c", "W", "act", "act_fcns", "activation_fcns", "weights", "biases"
     for name, value in matlab.loadmat(path, appendmat=False, mat_dtype=True, variable_names=names).items():
         if name in names and value.dtype == object:
+            if value.size not in (0, max(value.shape)):  # MATLAB counts down the columns, and NumPy along the rows
+                raise ValueError(f"the cells of {name!r} must form one row or one column")
             yield from ((f"{name}/{k}", _full(cell)) for k, cell in enumerate(value.ravel()))
         elif name in names:
             yield name, _full(value)
@@ -61,20 +63,8 @@ def _mat(path: str) -> Items:
 def _full(matrix: Any) -> Any:
     if isinstance(matrix, np.ndarray):
         return matrix
-    _small(8 * matrix.shape[0] * matrix.shape[1])
+    require_small(8 * matrix.shape[0] * matrix.shape[1])
     return matrix.toarray()
-
-
-def _archive(path: str) -> zipfile.ZipFile:
-    archive = zipfile.ZipFile(path)
-    _small(sum(member.file_size for member in archive.infolist()))
-    return archive
-
-
-def _npz(path: str) -> Items:
-    archive = _archive(path)
-    for name in archive.namelist():
-        yield name.removesuffix(".npy"), np.lib.format.read_array(archive.open(name), allow_pickle=False)
 
 
 def _dataset(group: Any, name: str) -> Any:
@@ -87,7 +77,7 @@ def _dataset(group: Any, name: str) -> Any:
     if isinstance(group, h5py.Dataset):
         if group.external or group.is_virtual:
             raise ValueError(f"{name!r} is stored in another file")
-        _small(group.nbytes)
+        require_small(group.nbytes)
     return group
 
 
@@ -112,7 +102,8 @@ def _h5(path: str) -> Items:
 def _keras(path: str) -> Items:
     import h5py
 
-    archive = _archive(path)
+    archive = zipfile.ZipFile(path)
+    require_small(sum(member.file_size for member in archive.infolist()))
     yield "config", np.frombuffer(archive.read("config.json"), np.uint8)
     layers = _dataset(h5py.File(io.BytesIO(archive.read("model.weights.h5"))), "layers")
     for layer in layers:
@@ -120,9 +111,18 @@ def _keras(path: str) -> Items:
             yield f"{layer}/{k}", _dataset(layers, f"{layer}/vars/{k}")[()]
 
 
-def _small(size: int) -> None:
+def require_small(size: int) -> None:
     if size > BYTES:
         raise ValueError(f"it is too large: its arrays take more than {BYTES >> 20} MiB")
+
+
+def require_plain(name: str, array: Any, earlier: Container[str]) -> None:
+    if array.dtype.kind not in "fiubUS" or name in earlier:
+        raise ValueError(f"{name!r} is repeated, or is not an array of real numbers or of text")
+
+
+def failure(error: Exception) -> str:
+    return f"decoding it failed: {' '.join(str(error).split())[:300] or 'it is truncated'}"
 
 
 def _main(kind: str, path: str) -> None:
@@ -131,19 +131,18 @@ def _main(kind: str, path: str) -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    stream, names = io.BytesIO(), set()
+    stream, names = io.BytesIO(), set[str]()
     try:
-        for name, array in {"mat": _mat, "npz": _npz, "h5": _h5, "keras": _keras}[kind](path):
-            _small(stream.tell() + array.nbytes)
-            if array.dtype.kind not in "fiubUS" or name in names:
-                raise ValueError(f"{name!r} is repeated, or is not an array of real numbers or of text")
+        for name, array in {"mat": _mat, "h5": _h5, "keras": _keras}[kind](path):
+            require_small(stream.tell() + array.nbytes)
+            require_plain(name, array, names)
             names.add(name)
             np.save(stream, name)
             np.save(stream, array)
     except MemoryError:
         sys.exit(f"it is too large: decoding it takes more than {MEMORY >> 30} GiB")
     except Exception as error:
-        sys.exit(f"decoding it failed: {' '.join(str(error).split())[:300] or 'it is truncated'}")
+        sys.exit(failure(error))
     sys.stdout.buffer.write(stream.getbuffer())
 
 

@@ -242,7 +242,7 @@ def test_a_mat_file_with_an_unknown_number_type_is_refused(tmp_path):
         ("m.onnx", None, "No such file"),
         *(
             (f"m.{suffix}", b"\xff not a model" * 20, "cannot read")
-            for suffix in ("onnx", "nnet", "mat", "h5", "keras")
+            for suffix in ("onnx", "nnet", "mat", "npz", "h5", "keras")
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -269,3 +269,44 @@ def test_reading_onnx_imports_no_heavy_package(tmp_path):
     )
     assert "checker.readers.onnx" in run.stdout.split()
     assert not {"onnx", "scipy", "h5py"} & set(run.stdout.split())
+
+
+def test_layers_in_a_grid_of_cells_have_no_clear_order(tmp_path):
+    savemat(tmp_path / "m.mat", {"weights": cells(W0, W0.T, 2 * W0, W1).reshape(2, 2)})
+    with pytest.raises(InputError, match="one row or one column"):
+        read_model(tmp_path / "m.mat", "relu")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_is_read_without_a_further_process(tmp_path, monkeypatch, save):
+    monkeypatch.delattr(subprocess, "run")
+    save(tmp_path / "m.npz", **ARRAYS | {"W0": np.asfortranarray(W0, ">f8")})
+    assert read_model(tmp_path / "m.npz", "relu").digest == EXPECTED.digest
+
+
+@pytest.mark.parametrize(
+    ("descr", "shape", "method", "message"),
+    [
+        ("<f8", (2, 2), zipfile.ZIP_STORED, "EOF"),
+        ("<U0", (10**12,), zipfile.ZIP_STORED, "size 0"),
+        ("<f8", (10**12, 0), zipfile.ZIP_STORED, "too large"),
+        ("<f8", (1,) * 5000, zipfile.ZIP_DEFLATED, "is large"),
+        ("<c16", (0,), zipfile.ZIP_STORED, "real numbers"),
+        ("<f8", (0,), zipfile.ZIP_BZIP2, "savez_compressed"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_an_npz_with_an_impossible_member_is_refused(tmp_path, descr, shape, method, message):
+    with zipfile.ZipFile(tmp_path / "m.npz", "w", method) as archive, archive.open("W0.npy", "w") as member:
+        np.lib.format.write_array_header_2_0(member, {"descr": descr, "fortran_order": False, "shape": shape})
+    with pytest.raises(InputError, match=message):
+        read_model(tmp_path / "m.npz")
+
+
+@pytest.mark.parametrize("limit", ["decoder.BYTES", "npz.MEMBERS"])
+def test_an_npz_past_a_limit_is_refused_before_it_is_inflated(tmp_path, monkeypatch, limit):
+    np.savez_compressed(tmp_path / "m.npz", **ARRAYS)
+    monkeypatch.setattr(f"checker.readers.{limit}", 3)
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    with pytest.raises(InputError, match="too large"):
+        read_model(tmp_path / "m.npz", "relu")

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+import certify
 from certify.inspection import compare, inspect
 from certify.sources import model_file
 from checker.errors import InputError
-from checker.readers import read_model
+from checker.readers import npz, read_model
 from tests.readers.graphs import Model, outputs_at
 from tests.readers.test_formats import B0, B1, EXPECTED, W0, W1
 
@@ -20,6 +21,13 @@ def test_a_list_of_arrays_is_saved_under_its_digest(tmp_path):
     path = model_file([(W0, B0), (W1.tolist(), B1)], tmp_path, "relu")
     assert path == tmp_path / f"model-{EXPECTED.digest[:8]}.npz"
     assert read_model(path).digest == EXPECTED.digest
+
+
+def test_bounding_a_list_of_arrays_reads_its_file_once(monkeypatch):
+    reads, unpack = [], npz.unpack
+    monkeypatch.setattr(npz, "unpack", lambda data: reads.append(data) or unpack(data))
+    result = certify.bound([(W0, B0), (W1, B1)], activation="relu")
+    assert reads == [result.model_bytes] and result.network.digest == EXPECTED.digest
 
 
 @pytest.mark.parametrize(
