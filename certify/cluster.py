@@ -34,7 +34,7 @@ def executor_at(address: str | None) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--cluster needs Dask: pip install 'lipcert[dask]'") from None
+        raise InputError("--cluster needs Dask: in lipcert's clone, run pip install '.[dask]'") from None
     if not address.strip():
         raise InputError("--cluster needs the address of a Dask scheduler, such as tcp://127.0.0.1:8786")
     try:

@@ -20,7 +20,8 @@ def require(backend: str) -> None:
     extra = "mosek" if backend == "mosek" else "cvxpy"
     for package in ("cvxpy", backend):
         if importlib.util.find_spec(package) is None:
-            raise SolverError(f"the package {package} is not installed: install lipcert[{extra}], or {_INSTEAD}")
+            advice = f"in lipcert's clone, run pip install '.[{extra}]'"
+            raise SolverError(f"the package {package} is not installed: {advice}, or {_INSTEAD}")
 
 
 def solve(program: Program, backend: str, seconds: float) -> Solution:

@@ -168,7 +168,7 @@ def test_an_address_where_no_scheduler_listens_is_a_clear_error(model, lipcert, 
 
 def test_without_dask_the_error_names_the_extra(model, lipcert, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "lipcert[dask]" in lipcert(f"bound net.onnx --cluster {node.LOOPBACK}:0").err
+    assert "pip install '.[dask]'" in lipcert(f"bound net.onnx --cluster {node.LOOPBACK}:0").err
 
 
 def test_a_local_worker_that_dies_costs_no_batch(monkeypatch):
