@@ -104,9 +104,14 @@ def _python(source: Any, what: str) -> list[list[Extended]]:
             return [-math.inf if pair[0] is None else pair[0], math.inf if pair[1] is None else pair[1]]
         return pair
 
+    # (lows, highs), as other libraries take a box, has the shape of two pairs if there are two inputs.
+    two = isinstance(source, list | tuple) and len(source) == 2
+    vectors = two and all(hasattr(p, "shape") or (isinstance(p, list) and isinstance(source, tuple)) for p in source)
     if isinstance(source, list | tuple):
         source = [closed(pair) for pair in source] if all(hasattr(p, "__len__") for p in source) else closed(source)
     array = arrays.read(source, what)
     if array.shape[-1:] != (2,):
         raise InputError(f"{what} needs a pair (lo, hi) for each input, but has shape {array.shape}")
+    if vectors and array.ndim > 1 and (array[0] <= array[1]).all():
+        raise InputError(f"{what} may be all lower ends and then all upper ends: give a tuple (lo, hi) for each input")
     return array.reshape(-1, 2).tolist()

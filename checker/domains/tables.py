@@ -20,6 +20,7 @@ MAX_BYTES = 32 << 20
 MAX_CELLS = 1_000_000
 
 _ALMOST_A_NUMBER = re.compile(r"nan|[+\-−]?[0-9.]*(,[0-9.]+)+(e[+-]?[0-9]+)?", re.IGNORECASE)
+_MIDDLE = re.compile("cent(er|re)|mid(dle|point)?|mean|nominal", re.IGNORECASE)  # heads a table that lists no ends
 _THOUSANDS = re.compile(r"[+\-−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
@@ -49,6 +50,8 @@ def parse_table(text: str, name: str, headings: Sequence[str] = ()) -> list[list
     if columns and any(any(row.cells[len(header) :]) for row in body):
         raise InputError(f"{name}: a row has {width} cells, but the header has {len(header)}")
     if not columns or max(columns) >= width:
+        if len(body) == len(headings) and any(_named([row.cells[j] for row in body], headings) for j in range(width)):
+            raise InputError(f"{name}: the lower and upper ends must be columns, not rows, under the header lo,hi")
         columns = [j for j in range(width) if any(_numeric(row.cells[j]) for row in body)]
         if headings and len(columns) > 1 and columns[-1] < len(header) <= width and all(header[j] for j in columns):
             wanted = " and ".join(pattern.split("|")[0] for pattern in headings)
@@ -108,8 +111,9 @@ def _header_and_body(rows: list[Row], headings: Sequence[str]) -> tuple[list[str
         return rows[headers[-1]].cells, [row for row in rows[headers[-1] + 1 :] if not row.comment]
     start = next((k for k, row in enumerate(rows) if is_data(row)), len(rows))
     above = [row.cells for row in rows[:start] if not row.comment]
-    if start and rows[start - 1].comment and _named(rows[start - 1].cells, headings):  # as NumPy writes a header
-        above.append(rows[start - 1].cells)
+    if start and (row := rows[start - 1]).comment:  # as NumPy writes a header
+        spread = len(row.cells) == len(headings) and _MIDDLE.fullmatch(row.cells[0] if row.cells else "")
+        above += [row.cells] if spread or _named(row.cells, headings) else []
     return above[-1] if above else [], [row for row in rows[start:] if not row.comment]
 
 
