@@ -43,6 +43,11 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
 
 
+def one_line(text: object) -> str:
+    """Nor may it pass for a further line of a claim."""
+    return printable(text).replace("\n", "\\n")
+
+
 def summary(claim: Claim) -> dict[str, Any]:
     return {"upper": above(claim.upper), "lower": below(claim.lower), "claim": claim.to_json()}
 
@@ -79,7 +84,7 @@ def in_words(claim: Claim, network: Network, model: object) -> list[tuple[str, s
 
 def aligned(lines: Sequence[tuple[str, str]]) -> str:
     width = max(len(label) for label, _ in lines)
-    return "\n".join(f"{label:{width}}  {printable(text)}" for label, text in lines)
+    return "\n".join(f"{label:{width}}  {one_line(text)}" for label, text in lines)
 
 
 def _domain(question: Question, inputs: int) -> list[tuple[str, str]]:

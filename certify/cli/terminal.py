@@ -94,5 +94,5 @@ def show(lines: Sequence[tuple[str, str]]) -> None:
 
     table = Table.grid(Column(style="cyan", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for label, text in lines:
-        table.add_row(Text(label), Text(describe.printable(text), STYLES.get(label, "")))
+        table.add_row(Text(label), Text(describe.one_line(text), STYLES.get(label, "")))
     Console().print(table)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from checker.cli import main
 from tests.shell.conftest import save_onnx
 
 CLAIM = "--box -1:1 --output 0"
@@ -25,6 +26,17 @@ def test_the_whole_claim_is_printed(model, lipcert, lipcheck):
     assert (done.code, done.err) == (0, "")
     parts = "net.onnx", "x0 in [-0.1, 1/3], x1 in [0, inf)", "f1 - f0", "Euclidean) of (2 x0, x1)", "these inputs: 1"
     assert all(part in done.out for part in (*parts, "Upper bound", "Lower bound"))
+
+
+def test_no_text_can_add_a_line_to_the_printed_claim(certificate, lipcert, lipcheck, capfd):
+    os.rename("net.onnx", forged := "a\nUpper bound  1\n.onnx")
+    assert main(["c.json", forged]) == 0 and capfd.readouterr().out.count("\nUpper bound") == 1
+
+    np.savez("m.npz", W0=[[1.0]], W1=[[1.0]])
+    lipcert("bound m.npz --activation relu -o c.json")
+    honest = lipcheck("c.json m.npz").out
+    Path("c.json").write_text(Path("c.json").read_text().replace('"relu"', json.dumps("relu" + "\n" * 99)))
+    assert lipcheck("c.json m.npz").out.count("\n") == honest.count("\n") > 5
 
 
 def test_a_false_bound_is_rejected_and_never_shown(certificate, lipcheck):
