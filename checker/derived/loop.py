@@ -162,8 +162,8 @@ class Loop:
             ("Rate", f"{above(self.rate)}  (a step shrinks distances in the domain by this, in real arithmetic)"),
             ("Disturbance", f"{sizes} in every step"),
             ("Invariant set", f"{ellipsoid}  (it lies in the domain, and no trajectory leaves it)"),
-            ("In the limit", ultimate),
-            ("Gain", f"in the limit, {gain}"),
+            ("In the limit", f"{ultimate}  (from a start in that set)"),
+            ("Gain", f"in the limit, {gain}  (from a start in that set)"),
             system.scope.arithmetic("the invariant set and the limits allow for that"),
         ]
         return Checked(self, system.scope.network, words, summary)

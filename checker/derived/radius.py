@@ -187,18 +187,21 @@ class Radii:
         lines = given.scope.words(model)
         if given.valid is not None:
             lines.append(("Valid inputs", f"{box_in_words(given.valid)}; the radii speak of no others"))
-        steps = [("0", len(self.right)), *((exactly(radius), count) for radius, count in self.accuracy())]
+        steps = [(exactly(radius), count) for radius, count in self.accuracy()]
+        steps.insert(0, ("0 (real arithmetic)", len(self.right)))
         header = ["radius", "points", "share" if given.labels is None else "certified accuracy"]
         shares = [[radius, str(count), f"{below(Fraction(100 * count, total), 3)}%"] for radius, count in steps]
         ordered = sorted(self.radii)
         spread = f"least {below(ordered[0], 4)}, median {below(ordered[(total - 1) // 2], 4)}"
+        fixed = any(low is not None and low == high for low, high in given.scope.box or ())
+        meaning = "no class changes within its point's radius" + ", while the fixed inputs stay fixed" * fixed
         return [
             *lines,
             ("Class", rule),
             ("Norm", NORM_NAMES[given.norm]),
             *self._margins(),
             ("Points", f"{total}, of which {sum(map(bool, self.radii))} have a positive radius{causes}"),
-            ("Radii", f"{spread}, largest {below(ordered[-1], 4)}  (no class changes within its point's radius)"),
+            ("Radii", f"{spread}, largest {below(ordered[-1], 4)}  ({meaning})"),
             given.scope.arithmetic("the radii allow for that, or for less where less is proved near a point"),
             *columns("Certified", [header, *shares]),
         ]

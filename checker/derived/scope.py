@@ -55,14 +55,15 @@ class Scope:
     def words(self, model: Any) -> list[tuple[str, str]]:
         return describe.model_and_domain(self.question(), self.network, formats.name_of(model))
 
-    def execution(self) -> dict[str, Any]:
-        """As --json shows it, with the largest error of any output."""
+    def execution(self, scales: Sequence[tuple[int, Fraction]] = ()) -> dict[str, Any]:
+        """As --json shows it, with the largest error of any output, or of the (output, factor) pairs `scales`."""
         if self.precision is None:
             return Execution(None, None, output_errors(self.network, self.box).reason or "it was left out").to_json()
-        return Execution(self.precision, max(self.errors())).to_json()
+        errors = self.errors()
+        return Execution(self.precision, max([errors[k] * scale for k, scale in scales] or errors)).to_json()
 
-    def arithmetic(self, included: str) -> tuple[str, str]:
-        precision, error, reason = self.execution().values()
+    def arithmetic(self, included: str, scales: Sequence[tuple[int, Fraction]] = ()) -> tuple[str, str]:
+        precision, error, reason = self.execution(scales).values()
         if precision is None:
             return Execution(None, None, reason).words()
         return "Floating point", f"{precision} stays within E = {error} of each real output; {included}"

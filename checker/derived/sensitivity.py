@@ -95,6 +95,11 @@ class Sensitivity:
         """What the embedded proofs are about."""
         return self.sensors.scope.network
 
+    @property
+    def _scales(self) -> list[tuple[int, Fraction]]:
+        """The rounding error is stated in the table's units."""
+        return [(output.number, output.scale) for output in self.sensors.outputs]
+
     def to_json(self) -> dict[str, Any]:
         sensors = self.sensors
         return sensors.scope.to_json() | {
@@ -111,7 +116,7 @@ class Sensitivity:
             "upper": [[above(bound) for bound in row] for row in self.upper],
             "lower": [[below(bound) for bound in row] for row in self.lower],
             "changes": None if self.changes is None else [above(change) for change in self.changes],
-            "floating_point": self.sensors.scope.execution(),
+            "floating_point": self.sensors.scope.execution(self._scales),
             "claim": self.to_json(),
         }
         return Checked(self, self.subject, self._words(model), summary)
@@ -132,14 +137,14 @@ class Sensitivity:
         lines.append(("Constants", "output's change per unit of input, in real arithmetic: at most (at least)"))
         lines += columns("", [["", *(output.name for output in outputs)], *cells])
         if noise is None or self.changes is None:
-            return [*lines, scope.arithmetic("so any change can be larger by 2E")]
+            return [*lines, scope.arithmetic("so any change can be larger by 2E", self._scales)]
         sizes = (f"{group.name} ± {exactly(size)}" for group, size in zip(groups, noise, strict=True))
         changes = [[output.name, f"± {above(change, 4)}"] for output, change in zip(outputs, self.changes, strict=True)]
         return [
             *lines,
             ("Noise", f"{listed(sizes)}, all at once, with the true and the measured point in the domain"),
             *columns("Worst change", changes),
-            scope.arithmetic("the worst changes include that"),
+            scope.arithmetic("the worst changes include that", self._scales),
         ]
 
 

@@ -40,6 +40,11 @@ def test_a_linear_loop_gets_its_known_rate_set_and_gain(result, model):
     assert 0.5 <= claim.rate < 0.5001 and 2 <= claim.gain < 2.001 and 0.74 < claim.disturbance[0] < 0.75
 
 
+def test_the_limits_are_stated_only_for_a_start_in_the_invariant_set(result, model):
+    words = dict(result.claim.checked(model).words)
+    assert all("from a start in that set" in words[label] for label in ("In the limit", "Gain"))
+
+
 def test_the_pendulum_under_onnxruntime_stays_inside_against_a_greedy_disturbance(pendulum):
     claim, run = checker.check(pendulum.certificate, PENDULUM), session(PENDULUM).run
     system, x = claim.system, simulated(claim, 64)[0]

@@ -40,6 +40,11 @@ def test_a_tie_gives_zero_and_no_radius_leaves_the_box(result, model):
     assert "1 tied; 1 outside the domain; 1 on its boundary" in str(result)
 
 
+def test_the_words_say_what_a_radius_leaves_out(model):
+    words = str(certify.radius(model, [0.5, 0.25], box=[(0, 1), (0.25, 0.25)]))
+    assert "while the fixed inputs stay fixed" in words and "0 (real arithmetic)" in words
+
+
 def test_accuracy_counts_only_points_with_the_right_label(result):
     assert len(result.claim.right) == 3 and {count for _, count in result.claim.accuracy()} == {1}
 
