@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from checker.errors import InputError, Rejected
-from checker.kernel.network import Activation, Network
+from checker.kernel.network import Activation, Layer, Network
 from checker.kernel.verify import verify
 from tests.kernel.forge import (
     ABSOLUTE,
@@ -255,3 +255,51 @@ def test_damage_anywhere_ends_in_rejection_or_a_true_claim():
             except Rejected:
                 continue
             assert claim.lower <= 1 <= claim.upper
+
+
+def test_the_digest_covers_an_activations_parameters():
+    one, other = (network_of(([[1]], [0]), last=Activation("elu", (Fraction(alpha),))) for alpha in (1, 9))
+    reject(other, certificate(one, 9), "another model")
+
+
+def test_a_malformed_network_cannot_be_built():
+    layer = PLANE.layers[0]
+    with pytest.raises(ValueError, match="a bias and an activation per unit"):
+        Layer(layer.weight, layer.bias * 2, layer.activations * 2)
+    with pytest.raises(ValueError, match="the outputs of the one before"):
+        Network((layer, layer))
+
+
+def test_the_proved_claim_says_how_the_file_was_read():
+    accept(RAMP, certificate(RAMP, 1, activation="relu", logits=True, varying=(0,)))
+
+
+def test_a_weighting_is_zero_where_it_has_no_entry_and_its_inverse_has_fractions():
+    swapped = {1: Fraction(4)}, {0: Fraction(1)}
+    proves_exactly(PLANE, 1, [LINEAR], weighting=swapped, norm="1")
+
+
+@pytest.mark.parametrize("exponent", [3, -3])
+@pytest.mark.parametrize(("weight", "box"), [(1, (-9, -2)), (1, (2, 9)), (-1, (-9, -2)), (-1, (2, 9))])
+def test_rescaling_moves_the_box_and_the_biases_alike(exponent, weight, box):
+    reach = max(weight * end for end in box)
+    for bias, true in (0.5 - reach, 1), (-0.5 - reach, 0):
+        network = network_of(([[weight]], [bias]), ([[1]], [0]))
+        document = edited(certificate(network, true, box=box), ["arithmetic", "units"], [exponent, exponent, 0])
+        accept(network, document)
+        if true:
+            reject(network, edited(document, ["claim", "upper"], "0.99"), "do not reach")
+
+
+def test_one_smooth_unit_of_several_cannot_be_rescaled():
+    network = network_of(([[1], [1]], [0, 0]), ([[1, 1]], [0]), activation=Activation("tanh"))
+    reject(network, edited(certificate(network, 9), ["arithmetic", "units"], [0, 0, 1, 0]), "cannot be rescaled")
+
+
+def test_a_bias_just_off_the_grid_is_not_taken_for_exact():
+    network = network_of(([[1]], [2.0**-17]), ([[1]], [0]))
+    reject(network, certificate(network, 0, box=(-1, 0)), "do not reach")
+
+
+def test_every_row_of_the_output_matrix_counts():
+    proves_exactly(RAMP, 3, [LINEAR], outputs=({0: Fraction(1)}, {0: Fraction(3)}))

@@ -166,3 +166,31 @@ def test_a_matrix_agrees_with_its_fractions(seed):
 def test_a_malformed_matrix_cannot_be_built(rows, columns, reason):
     with pytest.raises(ValueError, match=reason):
         Matrix((2, 2), np.array(rows), np.array(columns), Integers.of([1, 1]), np.zeros(2, int), (Fraction(1),) * 2)
+
+
+def test_operands_that_are_not_wrapped_count_in_the_bound():
+    x = Integers.of([1 << 40])
+    same(x * -(1 << 40), np.array([-(1 << 80)], object))
+    same(x * np.array([1 << 40]), np.array([1 << 80], object))
+    same(-Integers.of(np.array([-(1 << 63)])), np.array([1 << 63], object))
+    same(Integers.of(np.array([True])) + Integers.of(np.array([True])), np.array([2]))
+
+
+def test_a_product_of_negative_entries_is_exact_where_it_just_overflows():
+    a = np.full((1, 256), -math.isqrt(1 << 55) - 1, dtype=object)
+    same(Integers.of(a) @ Integers.of(a.T), a @ a.T)
+
+
+def test_a_sparse_product_takes_every_slab():
+    a, b = np.ones((1, 1 << 11), int), np.ones((1 << 11, (1 << 10) + 1), int)
+    same(Sparse.of(Integers.of(a)).times(Integers.of(b)), a @ b)
+
+
+def test_a_scale_common_to_all_rows_is_not_dropped():
+    assert dense_matrix(np.array([[3.0]]), [Fraction(2)]).rounded(4)[0].dense.tolist() == [[96]]
+
+
+def test_a_product_just_past_a_word_is_not_read_as_a_float():
+    a = -np.eye(13, dtype=object)
+    a[0, 0] = (1 << 63) + 1
+    same(Integers.of(a) @ Integers.of(np.eye(13, dtype=int)), a)

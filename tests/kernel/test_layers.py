@@ -2,10 +2,19 @@
 
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
+from checker.errors import Rejected
 from checker.kernel import layers
-from tests.kernel.forge import RAMP, accept, affine, certificate, reject
+from checker.kernel.cases import Case
+from checker.kernel.integers import Integers, Sparse
+from checker.kernel.network import IDENTITY
+from checker.kernel.problem import Problem
+from checker.kernel.psd import Advice
+from checker.kernel.ranges import Regions, root
+from tests.kernel.forge import RAMP, accept, affine, certificate, reject, unscaled
+from tests.networks import network_of, question_for
 
 START = 1 << 20
 SHIFT = 2 * (40 + 16)  # undoes the binary places of a link's weights and slopes
@@ -90,3 +99,61 @@ def test_what_rounding_takes_from_a_weight_is_charged():
 def test_a_block_has_a_largest_order(monkeypatch):
     monkeypatch.setattr(layers, "MAX_ORDER", 1)
     reject(RAMP, document(RAMP, "2", DENSE, sealed=FORMS), "has order above")
+
+
+def test_no_size_of_a_form_or_a_shift_rounds_the_bound_to_zero():
+    for change in {"start": [1 << 200]}, {"steps": with_step(SPARSE, 4, step("sparse", 1, shift=999))}:
+        reject(RAMP, document(RAMP, "0.99", **{"steps": SPARSE} | change), "exceeds")
+
+
+def test_the_first_form_is_scaled_by_its_smallest_entry():
+    network, steps = affine([[1, 0]]), [step("sparse", 1, 1), *SPARSE[:3]]
+    accept(network, document(network, "1.001", steps, {"norm": "2"}, start=[START, 4 * START]))
+    reject(network, document(network, "0.999", steps, {"norm": "2"}, start=[START, 4 * START]), "exceeds")
+
+
+def test_the_charge_is_enough_for_the_weight_at_which_it_is_tight():
+    weight, depth = 257 / 2**16 - 2**-50, 12
+    network = network_of(*[([[weight]], [0])] * depth, activation=IDENTITY)
+    true, steps = Fraction(weight) ** depth, [step("sparse", 1, shift=0)] * (depth + 3)
+    accept(network, document(network, str(true * Fraction(101, 100)), steps, bits=16))
+    reject(network, document(network, str(true * Fraction(9999, 10000)), steps, bits=16), "exceeds")
+
+
+def test_a_unit_with_negative_slopes_is_live():
+    problem = Problem(RAMP, question_for(RAMP), unscaled(RAMP))
+    low, high, least, most = root(problem)
+    region = Regions(low, high, least.replaced((0, 1), -9), most.replaced((0, 1), 0))
+    assert layers.links(problem, Case(problem.goal, region), 16)[1].live.all()
+
+
+@pytest.mark.parametrize("weight", [np.eye(9, dtype=int), np.arange(81).reshape(9, 9)], ids=["sparse", "dense"])
+def test_a_gram_matrix_is_exact_either_way(weight):
+    middle = np.arange(2, 11)
+    found = layers._gram(Sparse.of(Integers.of(weight)), Integers.of(middle))
+    assert found.tolist() == ((weight * middle) @ weight.T).tolist()
+
+
+def test_a_slope_of_one_last_place_is_live_and_uncertain():
+    problem = Problem(RAMP, question_for(RAMP), unscaled(RAMP))
+    region = root(problem)
+    case = Case(problem.goal, region._replace(most=region.most.replaced((0, 1), 1)))
+    _, before, link, *_ = layers.links(problem, case, 16)
+    assert before.live.all()
+    advice = Advice({"factor_bits": 0, "sealed": [[[0]]]}, None)
+    with pytest.raises(Rejected, match="has 0 entries, not 1"):
+        layers._dense(link, Integers.of([[1]]), Integers.zeros(1), [], 0, advice)
+
+
+@pytest.mark.parametrize("multiplier", [1, 2, 4, 8])
+def test_a_dense_step_covers_the_largest_slope(multiplier):
+    """With slopes in [1, 2] and the form 1, the next form is at least 4."""
+    link = layers.Link(Integers.of([1]), Integers.of([2]), Sparse.of(Integers.of([[1]])), np.ones(1, bool))
+
+    def to(half):
+        advice = Advice({"factor_bits": 0, "sealed": [[[half]]]}, None)
+        return layers._dense(link, Integers.of([[1]]), Integers.zeros(1), [multiplier], 0, advice)
+
+    assert to(4).item(0, 0) == 8
+    with pytest.raises(Rejected, match="a layer's block"):
+        to(1)

@@ -137,3 +137,8 @@ def test_a_seal_is_checked_and_never_repaired(sealed, reason):
 def test_without_a_seal_or_an_advisor_a_large_matrix_is_rejected():
     with pytest.raises(Rejected, match="the sealed factor"):
         check(IDENTITY, 10)
+
+
+def test_elimination_divides_exactly():
+    for last, verdict in (BIG + 1, True), (BIG, True), (BIG - 1, False):
+        assert eliminates(Integers.of([[1, 0, 0], [0, BIG, BIG], [0, BIG, last]])) == verdict

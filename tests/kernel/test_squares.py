@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import pytest
 
-from checker.kernel import forms, polynomials
+from checker.kernel import cuts, forms, polynomials
 from checker.kernel import sos as leaves
 from checker.kernel.network import Activation
 from tests.kernel.forge import LINEAR, RAMP, accept, affine, certificate, node, proves_exactly, reject, sos, split
@@ -18,8 +18,8 @@ RAMP_PROOF = {CUBE: HALF, "sector 1": 1}
 NOT_PSD = "the leaf's matrix Q is not positive semidefinite"
 
 
-def ramp(*cuts, bound=1, network=RAMP, **question):
-    return certificate(network, 1, [sos(bound, RAMP_PROOF, *cuts)], **question)
+def ramp(*more, bound=1, network=RAMP, **question):
+    return certificate(network, 1, [sos(bound, RAMP_PROOF, *more)], **question)
 
 
 def square(gram, basis=("1", "t0"), times="1"):
@@ -187,3 +187,23 @@ def test_the_limits_of_size_are_enforced(monkeypatch, module, limit, reason):
     accept(RAMP, ramp())
     monkeypatch.setattr(module, limit, 2)
     reject(RAMP, ramp(), reason)
+
+
+def test_a_multiplier_scales_each_coefficient():
+    constraint = cuts.Constraint(polynomials.polynomial((2, "x"), (-3,)), equality=True)
+    for cut in {"multipliers": {"name": "5"}}, {"equalities": {"name": {"1": "5"}}}:
+        assert cuts.expand(cut, lambda _: constraint, None) == polynomials.polynomial((10, "x"), (-15,))
+
+
+def test_a_cubic_term_is_not_read_as_a_quadratic_one():
+    reject(RAMP, ramp({"multipliers": {"low t0 * low t0 * high t0": "1"}}), "cut 1 is not quadratic")
+
+
+def test_the_bilinear_objective_is_held_to_the_bound_and_not_to_its_square():
+    reject(RAMP, certificate(RAMP, 1, [sos(-9, {CUBE: HALF, "sign 1": Fraction(1, 4)}, bilinear=True)]), NOT_PSD)
+
+
+def test_only_a_straight_unit_is_defined_by_its_slope():
+    accept(RAMP, using("define a2", box=(-1, 1)))
+    network = network_of(([[1]], [0]), ([[1]], [0]), activation=Activation("elu", (Fraction(1),)))
+    reject(network, certificate(network, 2, [sos(2, {"define a1": 0})], box=(1, 2)), "there is no constraint")
