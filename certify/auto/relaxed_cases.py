@@ -19,8 +19,11 @@ from certify.solver import Proof, Solver, SolverError, joined
 from certify.start import Start
 from certify.trees.branching import NO_SPLIT, Brancher, Progress
 from checker import parallel
+from checker.errors import Rejected
 from checker.floats import image
 from checker.kernel import cases, linear
+from checker.kernel.tree import leaf_bound
+from checker.rounding.advisor import advise
 
 MAX_NODES = 20_000
 MAX_VERTICES = 32
@@ -57,13 +60,15 @@ class RelaxedCases(Arm):
         self.brancher = Brancher(problem, [FloatLayer.of(stage.layer) for stage in problem.stages], start.case.region)
         self.leaves: list[_Node] = []
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
+        self._stretch, self._timed_at = record.slowdown, 0  # the check's true time over the solver's estimate
         cost = solver.cost(problem, start.case)
         self.done = cost is None or cost.megabytes > min(available_megabytes(), MAX_MEGABYTES)
         self._least_seconds = cost.seconds if cost else 0.0
         self._sharing = parallel.cores() if cost and parallel.cores() * cost.megabytes < MAX_MEGABYTES else 1
 
     def _wall(self, check_seconds: float) -> float:
-        return check_seconds * self.record.slowdown / parallel.cores()
+        """The subtrees that the cores share differ in size, so each further core counts for less."""
+        return check_seconds * self._stretch / (1 + 0.7 * (parallel.cores() - 1))
 
     def _left(self) -> float:
         return self.record.budget(self.start.problem, self.start.seconds + self._wall(self._check_seconds)).left()
@@ -73,6 +78,8 @@ class RelaxedCases(Arm):
             history = self.after.history
             level = history and (self.after.done or (len(history) > 2 and history[-1][1] > NEAR * history[-2][1]))
             return self._left() if level and self._left() > 8 * self._leaf_seconds() else 0.0
+        if not self._solve_seconds:
+            return 0.0
         share = self._check_seconds / (self._check_seconds + self._solve_seconds)
         return self._left() * (1 - share) if self._left() > 3 * self._solve_seconds / self._count else 0.0
 
@@ -122,12 +129,20 @@ class RelaxedCases(Arm):
         proofs = parallel.run(solve, len(loose)) if self._sharing > 1 else map(solve, range(len(loose)))
         for node, proof in zip(loose, proofs, strict=True):
             if proof is not None:
-                node.proofs.append(proof)
+                if self._count >= 2 * self._timed_at and len(proof.nodes) == 1:
+                    self._time_check(node, proof)
+                node.proofs.append(replace(proof, check_seconds=proof.check_seconds + node.proofs[0].check_seconds))
                 node.reach = min(node.reach, proof.bound)
                 self._check_seconds += proof.check_seconds / 2  # half of a tree's nodes are leaves
         self._count += len(fresh)
         self._solve_seconds += (time.monotonic() - started) * self._sharing
         self.record.settings.report(f"splitting into semidefinite cases: {len(self.leaves):,} so far")
+
+    def _time_check(self, node: _Node, proof: Proof) -> None:
+        started, self._timed_at = time.monotonic(), self._count + 1
+        with suppress(Rejected):
+            leaf_bound(self.start.problem, node.case, proof.nodes[0], advise)
+        self._stretch = (self._stretch + max(1.0, (time.monotonic() - started) / proof.check_seconds)) / 2
 
     def _best(self, case: cases.Case, budget: Budget) -> Proof | None:
         found: list[Proof] = []

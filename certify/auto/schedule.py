@@ -18,7 +18,7 @@ from certify.threads import blas_threads
 
 TRIAL = 0.03  # of the time limit: what each search gets before it is judged
 TRAILING = 0.04  # of the time so far, for each search that is not in the lead
-GAINING, STALE = 0.25, 0.04  # of the time so far, for the witness search
+GAINING, STALE = 0.25, 0.07  # of the time so far, for the witness search
 
 
 def run_auto(first: Start, record: Record) -> None:

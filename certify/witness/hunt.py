@@ -13,6 +13,7 @@ from certify.budget import Budget
 from certify.floating import forward
 from certify.witness import patterns
 from certify.witness.ascent import ascend
+from certify.witness.evolution import evolve
 from certify.witness.exact import NO_WITNESS, Witness, measured, pair
 from certify.witness.landscape import ORDER, Landscape, Probes, align
 from checker.errors import Rejected
@@ -22,6 +23,7 @@ from checker.kernel.problem import Problem
 from checker.kernel.ranges import Regions
 
 KEPT = 32
+FEW_INPUTS = 50
 SHORTEST = 48
 
 
@@ -72,23 +74,19 @@ class Hunt:
             t = align(random.normal(size=(self.batch, self.problem.dimension)), landscape.norm)
             self._follow(t, random.uniform(self.least, self.most, (len(t), len(self.least))), budget)
             return
-        fresh = landscape.probe(landscape.sample(8 * self.batch))
+        fresh, started = landscape.probe(landscape.sample(8 * self.batch)), time.monotonic()
         steps = min(20 * self.rounds, 150)
         starts = fresh.best(self.batch // 2).joined(fresh.take(np.s_[: self.batch // 2]))
         found = ascend(landscape, starts, steps, 1.0, budget).best(KEPT)
         overall = self._keep(found)
         elite = overall if self.rounds % 3 == 0 else found  # the best so far tend to share one hill
         starts = elite.take(random.integers(len(elite.value), size=self.batch // 2))
-        elite = elite.joined(ascend(landscape, starts, steps // 2, 10 ** random.uniform(-1.5, -0.2), budget)).best(KEPT)
-        for _ in range(steps // 10):
-            if budget.expired():
-                break
-            near = elite.take((random.random(2 * self.batch) ** 3 * len(elite.value)).astype(int))
-            noise = random.normal(size=near.x.shape) * 10 ** random.uniform(-4, -0.5, (len(near.x), 1))
-            elite = elite.joined(landscape.probe(landscape.clip(near.x + noise * landscape.width), near.y, 1)).best(
-                KEPT
-            )
-        self._keep(elite)
+        elite = elite.joined(ascend(landscape, starts, steps // 2, 10 ** random.uniform(-1.5, -0.2), budget))
+        budget = budget.within((time.monotonic() - started) * (2 if len(landscape.low) <= FEW_INPUTS else 0.2))
+        self._keep(evolve(landscape, self._keep(elite), self.batch, steps // 10, budget))
+        while len(landscape.low) <= FEW_INPUTS and not budget.expired():
+            self._keep(evolve(landscape, elite, self.batch, steps // 10, budget))
+            elite = landscape.probe(landscape.sample(8 * self.batch))
 
     def round_moments(self, moments: dict[str, Array], budget: Budget) -> None:
         """Cut the relaxation's vectors by random hyperplanes, as Goemans and Williamson do."""
