@@ -1,26 +1,36 @@
-"""The native solver against cvxpy, on the same Shor relaxation. Each time includes rounding and the exact check."""
+"""The native solver against cvxpy, on the same Shor relaxation: building, solving, rounding and the exact check."""
 
 from __future__ import annotations
 
 from functools import partial
 
-import certify
 from benchmarks.common import Options, header, isolated, random_layers, relu_network, row
+from certify.arithmetic import problem_for
+from certify.budget import Budget
+from certify.sdp.solvers import Shor
+from certify.start import Start
+from checker import parallel, questions
 from checker.describe import above
+from checker.kernel.tree import Tree
+from checker.rounding.advisor import advise
+
+DOMAINS = {"Rⁿ": None, "±10": (-10, 10)}
 
 
-def _bound(width: int, solver: str) -> str:
+def _bound(width: int, box: tuple[int, int] | None, solver: str) -> str:
     network = relu_network(random_layers([width, width, 1]))
-    return above(certify.bound(network, box=(-10, 10), method="shor", solver=solver).upper)
+    problem, case, *_ = Start.of(problem_for(network, questions.ask(network, box=box)))
+    *_, proof = Shor(solver).solve(problem, case, Budget())
+    return above(Tree(problem, proof.nodes, advise).bound(parallel.run))
 
 
 def run(options: Options) -> None:
-    header("Network", "Solver", "Upper", "Seconds", "Times the native solver's")
-    for width in 20, 40, 80:
-        native = None
+    header("Network", "Domain", "Solver", "Upper", "Seconds", "Times the native solver's")
+    for width, domain in (40, "Rⁿ"), (80, "Rⁿ"), (80, "±10"):
+        native = 0.0
         for solver in "native", "scs", "clarabel":
-            measured = isolated(partial(_bound, width, solver), options.patience, partial(_bound, 4, solver))
-            native = native or measured.seconds
-            over = "" if measured.value else "over "
-            ratio = f"{over}{measured.seconds / native:.0f}"
-            row(f"{width}-{width}", solver, measured.value or measured.note, measured.seconds, ratio)
+            bound = partial(_bound, box=DOMAINS[domain], solver=solver)
+            value, seconds, _, note = isolated(partial(bound, width), options.patience, partial(bound, 4))
+            native = native or seconds
+            ratio = f"{'' if value else 'over '}{seconds / native:.0f}" if value or seconds >= options.patience else ""
+            row(f"{width}-{width}", domain, solver, value or note, seconds, ratio)

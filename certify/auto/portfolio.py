@@ -17,6 +17,7 @@ from certify.trees.script import Script
 from checker.floats import image
 
 CHEAP = 0.1  # the part of the time left that a step may take without having been measured
+AT_ONCE = 1.5  # seconds for the closed form and its check
 FEW_UNITS = 40  # with so few uncertain ones, a tree often closes the gap before SciPy has loaded
 
 
@@ -36,6 +37,15 @@ def first_answers(first: Start, record: Record) -> Start:
                 _enclose(rule, start, record)
     record.hunt.narrow(start.problem, start.case.region)
     return start
+
+
+def closed_form(start: Start, record: Record) -> None:
+    """For when time ran out before any relaxation. On a deep network, the first layer-by-layer bound beats the
+    enclosures by orders of magnitude, so it is worth a moment more."""
+    from certify.layerwise.solvers import Layerwise
+
+    proof = next(Layerwise().solve(start.problem, start.case, Budget().within(AT_ONCE)))
+    record.offer(start.candidate(proof, Layerwise.name))
 
 
 def _enclosable(start: Start) -> bool:

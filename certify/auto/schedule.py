@@ -11,7 +11,8 @@ import math
 import time
 
 from certify.auto.arm import Arm
-from certify.auto.portfolio import first_answers, searches
+from certify.auto.portfolio import closed_form, first_answers, searches
+from certify.auto.relaxing import Relaxing
 from certify.record import Record
 from certify.start import Start
 from certify.threads import blas_threads
@@ -41,7 +42,7 @@ def run_auto(first: Start, record: Record) -> None:
             if arm is None and not hunting.exhausted():
                 hunting.step(limit / 6)
             elif arm is None:
-                return
+                break
             else:
                 arm.step(min(max(0.1, arm.spent / 3), 3.0))
                 if arm.done:
@@ -49,6 +50,8 @@ def run_auto(first: Start, record: Record) -> None:
     finally:
         for arm in arms:
             arm.close()
+    if not record.decided() and not any(isinstance(arm, Relaxing) and arm.history for arm in arms):
+        closed_form(start, record)
 
 
 def _next_arm(arms: list[Arm], record: Record, elapsed: float, trial: float) -> Arm | None:
