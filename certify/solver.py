@@ -49,7 +49,7 @@ class Solver(Protocol):
         """None if the solver does not apply to this case."""
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
-        """Proofs, none looser than the last, until convergence, `budget.enough` or the deadline. The check comes after that."""
+        """Proofs, none looser than the last, until convergence, `budget.enough` or the deadline."""
 
 
 def joined(head: dict[str, Any], cases: list[Proof]) -> Proof:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 
 from certify.arithmetic import with_arithmetic
@@ -44,8 +45,11 @@ def closed_form(start: Start, record: Record) -> None:
     enclosures by orders of magnitude, so it is worth a moment more."""
     from certify.layerwise.solvers import Layerwise
 
-    proof = next(Layerwise().solve(start.problem, start.case, Budget().within(AT_ONCE)))
-    record.offer(start.candidate(proof, Layerwise.name))
+    started = time.monotonic()
+    for count, proof in enumerate(Layerwise().solve(start.problem, start.case, Budget().within(AT_ONCE))):
+        record.offer(start.candidate(proof, Layerwise.name))
+        if count or time.monotonic() - started > proof.check_seconds / 2:  # a second costs little beside the check
+            break
 
 
 def _enclosable(start: Start) -> bool:
