@@ -73,7 +73,7 @@ def test_a_failing_backend_names_the_alternative(failure, message, monkeypatch):
 def test_a_missing_mosek_names_the_extra_and_the_alternative(monkeypatch):
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "mosek" else find(name))
-    with pytest.raises(SolverError, match=r"lipcert\[mosek\].*--solver native"):
+    with pytest.raises(SolverError, match=r"\.\[mosek\].*--solver native"):
         bound(Shor("mosek"), *CASE)
 
 
