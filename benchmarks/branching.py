@@ -9,20 +9,19 @@ import numpy as np
 
 from benchmarks.common import Options, header, random_layers, relu_network, row
 from benchmarks.published import claims
-from certify.arithmetic import problem_for
-from certify.auto.precision import ROOMY_BITS
-from certify.floating import FloatLayer
-from certify.start import Start
-from certify.trees.branching import NO_SPLIT, Brancher, Progress
-from certify.trees.expansion import Expander
-from certify.trees.frontier import Frontier
-from checker import questions
-from checker.describe import above
-from checker.floats import image
-from checker.kernel.integers import Array, Index
-from checker.kernel.ranges import Regions
+from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
+from certify.bounds.branch_and_bound.expansion import Expander
+from certify.bounds.branch_and_bound.frontier import Frontier
+from certify.model.network import FloatLayer
+from certify.model.scaling import problem_for
+from certify.search.auto.precision import ROOMY_BITS
+from certify.search.start import Start
+from checker.claims.describe import above
+from checker.elaborate.floats import image
+from checker.kernel.exact.integers import Array, Index
+from checker.kernel.rules.crown import Regions
 from checker.kernel.tree import Tree
-from checker.readers import read_model
+from checker.readers import questions, read_model
 
 NODES = 2000
 PUBLISHED = ("hcas", "double-pendulum", "acas-property-3", "lunar-lander", "gcas")

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.floats import dense_matrix, exact_vector
-from checker.kernel.integers import Array
-from checker.kernel.network import IDENTITY, RELU, Layer, Network
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
+from checker.readers.models.floats import dense_matrix, exact_vector
 
 
 class Options(NamedTuple):

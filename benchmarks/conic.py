@@ -5,14 +5,15 @@ from __future__ import annotations
 from functools import partial
 
 from benchmarks.common import Options, header, isolated, random_layers, relu_network, row
-from certify.arithmetic import problem_for
-from certify.budget import Budget
-from certify.sdp.solvers import Shor
-from certify.start import Start
-from checker import parallel, questions
-from checker.describe import above
+from certify.bounds.sdp.solvers import Shor
+from certify.model.scaling import problem_for
+from certify.runtime.budget import Budget
+from certify.search.start import Start
+from checker.claims.describe import above
+from checker.elaborate.advisor import advise
 from checker.kernel.tree import Tree
-from checker.rounding.advisor import advise
+from checker.readers import questions
+from checker.system import parallel
 
 DOMAINS = {"Rⁿ": None, "±10": (-10, 10)}
 

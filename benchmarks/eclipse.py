@@ -12,10 +12,10 @@ from functools import partial
 import certify
 from benchmarks.common import Options, header, isolated, random_layers, relu_network, row
 from benchmarks.published import claims
-from checker.describe import above
-from checker.floats import dense_image
-from checker.kernel.integers import Array
-from checker.kernel.network import IDENTITY, RELU, Network
+from checker.claims.describe import above
+from checker.elaborate.floats import dense_image
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.network import IDENTITY, RELU, Network
 from checker.readers import read_model
 
 GENERATED = {

@@ -12,17 +12,17 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import Options, header, isolated, random_layers, row
-from certify.arithmetic import problem_for
-from certify.budget import Budget
-from certify.layerwise.solvers import Layerwise
+from certify.bounds.ellipsoid.solvers import Layerwise
+from certify.model.scaling import problem_for
+from certify.runtime.budget import Budget
+from certify.search.start import Start
 from certify.sources import model_file
-from certify.start import Start
-from checker import parallel
+from checker.elaborate.advisor import advise
 from checker.kernel.claim import Claim, Question
-from checker.kernel.network import Network
+from checker.kernel.model.network import Network
 from checker.kernel.verify import FORMAT, verify
 from checker.readers import read_model
-from checker.rounding.advisor import advise
+from checker.system import parallel
 
 SHAPES = [  # width, hidden layers, outputs
     *((width, 2, 10) for width in (100, 500, 1000, 2000)),

@@ -6,13 +6,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from certify.api import Result, bound
-    from certify.comparison import compare
-    from certify.derived.contraction import NotFound, loop
-    from certify.derived.margins import radius
-    from certify.derived.sensors import sensitivity
-    from certify.hierarchies.polynomials import maximize
-    from certify.solver import SolverError
+    from certify.bounds.hierarchies.polynomials import maximize
+    from certify.bounds.solver import SolverError
+    from certify.tasks.bound import Result, bound
+    from certify.tasks.compare import compare
+    from certify.tasks.loop.contraction import NotFound, loop
+    from certify.tasks.radius import radius
+    from certify.tasks.sensitivity import sensitivity
     from checker.errors import InputError
 
 __all__ = [
@@ -30,15 +30,15 @@ __all__ = [
 
 _HOMES = {
     "InputError": "checker.errors",
-    "NotFound": "certify.derived.contraction",
-    "Result": "certify.api",
-    "SolverError": "certify.solver",
-    "bound": "certify.api",
-    "compare": "certify.comparison",
-    "loop": "certify.derived.contraction",
-    "maximize": "certify.hierarchies.polynomials",
-    "radius": "certify.derived.margins",
-    "sensitivity": "certify.derived.sensors",
+    "NotFound": "certify.tasks.loop.contraction",
+    "Result": "certify.tasks.bound",
+    "SolverError": "certify.bounds.solver",
+    "bound": "certify.tasks.bound",
+    "compare": "certify.tasks.compare",
+    "loop": "certify.tasks.loop.contraction",
+    "maximize": "certify.bounds.hierarchies.polynomials",
+    "radius": "certify.tasks.radius",
+    "sensitivity": "certify.tasks.sensitivity",
 }
 
 

@@ -15,8 +15,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from certify.executors import Executor, Pool, Processes, become_worker
-from checker.arguments import version
+from certify.runtime.executors import Executor, Pool, Processes, become_worker
+from checker.command.arguments import version
 from checker.errors import InputError
 
 T = TypeVar("T")

@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from certify.inspection import compare
-from checker.document import write_bytes
+from certify.tasks.inspect import compare
+from checker.claims import formats
 from checker.errors import InputError
-from checker.kernel.network import Network
-from checker.readers import read_model
-from checker.readers.dense import OWN_ACTIVATIONS
-from checker.readers.limits import require
+from checker.kernel.model.network import Network
+from checker.readers import questions, read_model
+from checker.readers.models.dense import OWN_ACTIVATIONS
+from checker.readers.models.limits import require
+from checker.system.document import write_bytes
 
 
 def model_file(
@@ -36,6 +37,16 @@ def model_file(
     if isinstance(model, str | os.PathLike):
         return Path(model)
     return saved(model, folder, activation, example)[0]
+
+
+def read_source(model: Any, options: questions.Options, example: Any) -> tuple[Network, str, bytes | None]:
+    """The network, the name of its file and, if a Python object had to become that file, the file's content."""
+    if isinstance(model, str | os.PathLike | Network):
+        return formats.read(model, options), "network" if isinstance(model, Network) else os.fspath(model), None
+    activation, logits, *_ = questions.reading(options)
+    with tempfile.TemporaryDirectory() as folder:
+        file, network = saved(model, folder, activation, example)
+        return formats.read(file, {"logits": True}) if logits else network, file.name, file.read_bytes()
 
 
 def saved(

@@ -16,6 +16,6 @@ def check(certificate: Any, model: Any = None) -> Any:
     gives a Claim, with `lower`, `upper` and `question`. Raises Rejected if the certificate is malformed, false or
     about another model, and InputError if a file cannot be read.
     """
-    from checker.formats import examine
+    from checker.claims.formats import examine
 
     return examine(certificate, model).claim

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
-from checker import describe, formats, questions, thresholds
-from checker.derived.execution import Execution, execution_error
-from checker.derived.numbers import root_above
-from checker.domains import numbers
+from checker.claims import describe, formats, thresholds
+from checker.claims.floating_point.execution import Execution, execution_error
+from checker.claims.numbers import root_above
 from checker.errors import InputError, Rejected
 from checker.kernel.claim import Box, Claim, Interval
-from checker.kernel.integers import Array
-from checker.kernel.matrix import Matrix
-from checker.kernel.network import Network
-from checker.kernel.witness import evaluate, squared_norm
+from checker.kernel.exact.integers import Array
+from checker.kernel.exact.matrix import Matrix
+from checker.kernel.model.network import Network
+from checker.kernel.rules.witness import evaluate, squared_norm
+from checker.readers import questions
+from checker.readers.domains import numbers
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

@@ -27,7 +27,7 @@ build/lipcheck-verified: ocaml/runtime.ml ocaml/main.ml build/checker.ml build/a
 
 # Slow: the verified checker on every piecewise-linear certificate in certificates/.
 certificates: all
-	cd .. && python -m tests.verified.stored certificates
+	cd .. && python -m tests.proofs.stored certificates
 
 clean:
 	rm -rf build

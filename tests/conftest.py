@@ -1,12 +1,14 @@
 import os
+import shutil
 
 for variable in "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS":
     os.environ.setdefault(variable, "1")  # before NumPy loads: the tests themselves run in parallel
 
-from pathlib import Path  # noqa: E402
-
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
+
+from tests.commands import in_an_empty_folder, lipcert, lipcheck, model  # noqa: E402, F401
+from tests.examples import ROOT  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -24,7 +26,12 @@ def missing():
 @pytest.fixture(scope="session")
 def shared(missing):
     """The folder of published networks, beside the repository."""
-    folder = Path(__file__).resolve().parents[2] / "shared"
+    folder = ROOT.parent / "shared"
     if not (folder / "networks").is_dir():
         missing("the folder ../shared is absent")
     return folder
+
+
+@pytest.fixture
+def bundled(tmp_path):
+    shutil.copytree(ROOT / "certify" / "examples", tmp_path, dirs_exist_ok=True)

@@ -15,7 +15,7 @@ import shutil
 from pathlib import Path
 
 from certify.cli import main as lipcert
-from checker.cli import main as lipcheck
+from checker.command.cli import main as lipcheck
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = {"lipcert": lipcert, "lipcheck": lipcheck}

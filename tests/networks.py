@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 from hypothesis import strategies as st
 
-from checker.floats import dense_image, dense_matrix, exact_vector
+from checker.elaborate.floats import dense_image
 from checker.kernel.claim import NORMS, Question
-from checker.kernel.network import IDENTITY, RELU, Layer, Network
+from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
+from checker.readers.models.floats import dense_matrix, exact_vector
 
 
 def network_of(*pairs, activation=RELU, last=IDENTITY):

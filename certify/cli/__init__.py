@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 
 from certify.cli import bound, compare, demo, inspect, loop, radius, report, run, sensitivity
-from checker.arguments import Parser, guarded
+from checker.command.arguments import Parser, guarded
 from checker.errors import InputError
 
 COMMANDS = [
@@ -43,7 +43,7 @@ def _run(argv: Sequence[str], started: float) -> int:
         return 2
     arguments = parser.parse_args(argv)
 
-    from certify.solver import SolverError
+    from certify.bounds.solver import SolverError
 
     try:
         return int(arguments.run(arguments))

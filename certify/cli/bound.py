@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from certify.cli import terminal
-from certify.methods import METHODS, SOLVERS
-from checker.arguments import add_claim_options, claim_options
+from certify.search.methods import METHODS, SOLVERS
+from checker.command.arguments import add_claim_options, claim_options
 
 if TYPE_CHECKING:
-    from certify.api import Result
+    from certify.tasks.bound import Result
 
 HELP = "Bound a model's Lipschitz constant, and write a certificate."
 
@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from certify.cluster import executor_at
-    from checker import document
+    from checker.system import document
 
     options = claim_options(arguments)
     search = {name: value for name in SEARCH if (value := getattr(arguments, name)) is not None}
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         terminal.interruptible() as interrupt,
         terminal.progress(arguments.started, interrupt) as report,
     ):
-        from certify.api import bound
+        from certify.tasks.bound import bound
 
         result = bound(
             arguments.model,
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.draft is not None:
             document.save(result.draft, arguments.draft)
 
-    from checker.describe import summary
+    from checker.claims.describe import summary
 
     kept = None if saved == result.claim else {key: summary(saved)[key] for key in ("upper", "lower")}
     (_print_json if arguments.json else _print_words)(result, path, kept, interrupt.is_set())
@@ -86,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_json(result: Result, path: Path, kept: dict[str, str] | None, interrupted: bool) -> None:
-    from checker.describe import summary
+    from checker.claims.describe import summary
 
     facts = {
         "floating_point": result.execution.to_json(),
@@ -102,7 +102,7 @@ def _print_json(result: Result, path: Path, kept: dict[str, str] | None, interru
 
 
 def _print_words(result: Result, path: Path, kept: dict[str, str] | None, interrupted: bool) -> None:
-    from checker.describe import above
+    from checker.claims.describe import above
 
     lines = result.words()
     if result.lower:

@@ -6,8 +6,8 @@ import argparse
 import json
 
 from certify.cli import terminal
-from certify.methods import SOLVERS
-from checker.arguments import add_claim_options, claim_options
+from certify.search.methods import SOLVERS
+from checker.command.arguments import add_claim_options, claim_options
 from checker.errors import InputError
 
 HELP = "Run several methods on one claim, and compare their bounds and times."
@@ -34,8 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from certify.comparison import compare, plot_format
-    from checker import document
+    from certify.tasks.compare import compare, plot_format
+    from checker.system import document
 
     options = claim_options(arguments)
     given = {

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from certify.cli import main as lipcert
-    from checker.cli import main as lipcheck
+    from checker.command.cli import main as lipcheck
 
     about, claim = EXAMPLES[arguments.example]
     model, certificate = f"{arguments.example}.onnx", f"{arguments.example}.cert.json"
@@ -48,8 +48,8 @@ def _unpack(example: str, folder: Path) -> None:
     """Copy the example's files, unless that would replace a file of the user's."""
     from importlib.resources import files
 
-    from checker.document import write_bytes
     from checker.errors import InputError
+    from checker.system.document import write_bytes
 
     bundled = [file for file in (files("certify") / "examples").iterdir() if file.name.startswith(f"{example}.")]
     try:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from itertools import chain
 
 from certify.cli import terminal
-from checker.arguments import add_claim_options
+from checker.command.arguments import READING_OPTIONS, add_claim_options
 
-CLAIM = "box", "center", "radius", "clip", "activation", "logits"
+CLAIM = "box", "center", "radius", "clip", *READING_OPTIONS
 
 
 def configure(parser: argparse.ArgumentParser, plot: str, table: str, claim: Sequence[str] = CLAIM) -> None:
@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser, plot: str, table: str, claim: Seq
 def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int:
     """Call certify.`function` with the common options and its `own`."""
     import certify
-    from checker import document
+    from checker.system import document
 
     names = "model", *CLAIM, "real", "time_limit", "gap", *own
     options = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
             document.require_writable(path, *spared)
             spared.append(path)
     if arguments.plot is not None:
-        from certify.derived.plots import kind_of
+        from certify.tasks.plots import kind_of
 
         kind_of(arguments.plot)
 

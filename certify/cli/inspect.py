@@ -8,10 +8,10 @@ import sys
 from typing import TYPE_CHECKING
 
 from certify.cli import terminal
-from checker.arguments import add_claim_options, claim_options
+from checker.command.arguments import READING_OPTIONS, add_claim_options, claim_options
 
 if TYPE_CHECKING:
-    from certify.inspection import Inspection, LayerSummary
+    from certify.tasks.inspect import Inspection, LayerSummary
 
 HELP = "Show a model's layers as read, its digest, and how many units are stable on a box."
 
@@ -20,19 +20,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL [options]"
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-    add_claim_options(parser, ("box", "center", "radius", "clip", "activation", "logits"), "the domain and the reading")
+    add_claim_options(parser, ("box", "center", "radius", "clip", *READING_OPTIONS), "the domain and the reading")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from dataclasses import asdict
 
-    from certify.inspection import inspect
-    from checker import formats, questions
+    from certify.tasks.inspect import inspect
+    from checker.claims import formats
+    from checker.readers import questions
 
     options = claim_options(arguments)
-    on_box = options.keys() - {"activation", "logits"}
+    on_box = options.keys() - set(READING_OPTIONS)
     box = questions.ask(formats.read(arguments.model, options), **options).box if on_box else None
-    found = inspect(arguments.model, box, *questions.reading(options))
+    found = inspect(arguments.model, box, *questions.reading(options)[:2])
     if arguments.json:
         print(json.dumps(asdict(found)))
     else:

@@ -16,11 +16,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the controller, from the state to the control")
     parser.add_argument("plant", metavar="PLANT", help="a TOML file with A and B, and optionally box and disturbance")
     plot = "the invariant set with simulated trajectories"
-    derived.configure(parser, plot, "the bounds per state", ("box", "center", "radius", "activation"))
+    derived.configure(
+        parser, plot, "the bounds per state", ("box", "center", "radius", "activation", "input_shape", "normalized")
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from certify.derived.contraction import NotFound
+    from certify.tasks.loop.contraction import NotFound
 
     try:
         return derived.run(arguments, "loop", ("plant",))

@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from certify.report.page import write_report
+    from certify.tasks.report.page import write_report
 
     stem = Path(arguments.certificate).stem.removesuffix(".cert").removesuffix(".sealed")
     out = f"{stem}.html" if arguments.out is None else arguments.out

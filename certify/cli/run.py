@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from certify.cli import terminal
 
 if TYPE_CHECKING:
-    from certify.gate.outcome import Outcome
+    from certify.tasks.gate.outcome import Outcome
 
 HELP = "Decide a project's claims, reusing the certificates that still check. Exit 0 only if all are proved."
 
@@ -32,12 +32,12 @@ def run(arguments: argparse.Namespace) -> int:
     from contextlib import closing
 
     from certify.cluster import executor_at
-    from certify.gate.deciding import Gate
-    from certify.gate.outcome import Outcome, junit
-    from certify.gate.project import read_project
-    from certify.gate.store import Store, make_folder
-    from checker import document
+    from certify.tasks.gate.deciding import Gate
+    from certify.tasks.gate.outcome import Outcome, junit
+    from certify.tasks.gate.project import read_project
+    from certify.tasks.gate.store import Store, make_folder
     from checker.errors import InputError
+    from checker.system import document
 
     if arguments.jobs is not None and arguments.jobs < 1:
         raise InputError("--jobs must be at least 1")

@@ -82,7 +82,7 @@ def progress(started: float, interrupt: threading.Event) -> Iterator[Callable[[s
 
 def show(lines: Sequence[tuple[str, str]]) -> None:
     """Print (label, text) pairs on standard output."""
-    from checker import describe
+    from checker.claims import describe
 
     if not sys.stdout.isatty():
         print(describe.aligned(lines))

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from certify.activations import curvature
-from certify.budget import Budget
-from certify.floating import Pass, forward
+from certify.model.activations import curvature
+from certify.model.network import Pass, forward
+from certify.runtime.budget import Budget
 from certify.witness.landscape import DUAL, Landscape, Probes, align
-from checker.kernel.integers import Array
+from checker.kernel.exact.integers import Array
 
 
 def ascend(landscape: Landscape, start: Probes, steps: int, reach: float, budget: Budget) -> Probes:

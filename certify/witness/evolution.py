@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from certify.budget import Budget
+from certify.runtime.budget import Budget
 from certify.witness.landscape import Landscape, Probes
 
 POPULATION = 48

@@ -9,10 +9,10 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from checker.kernel.claim import Box, Question
-from checker.kernel.integers import Array
-from checker.kernel.network import Network
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.network import Network
 from checker.kernel.problem import Problem
-from checker.kernel.witness import squared_slope
+from checker.kernel.rules.witness import squared_slope
 
 
 class Witness(NamedTuple):

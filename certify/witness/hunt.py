@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from certify.budget import Budget
-from certify.floating import forward
+from certify.model.network import forward
+from certify.runtime.budget import Budget
 from certify.witness import patterns
 from certify.witness.ascent import ascend
 from certify.witness.evolution import evolve
 from certify.witness.exact import NO_WITNESS, Witness, measured, pair
 from certify.witness.landscape import ORDER, Landscape, Probes, align
+from checker.elaborate.floats import image
 from checker.errors import Rejected
-from checker.floats import image
-from checker.kernel.integers import Array
+from checker.kernel.exact.integers import Array
 from checker.kernel.problem import Problem
-from checker.kernel.ranges import Regions
+from checker.kernel.rules.crown import Regions
 
 KEPT = 32
 FEW_INPUTS = 50

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.floating import FloatLayer, Pass, forward, operator_image
-from checker.kernel.integers import Array
+from certify.model.network import FloatLayer, Pass, forward, operator_image
+from checker.kernel.exact.integers import Array
 from checker.kernel.problem import Problem
 
 DUAL = {"inf": "1", "2": "2", "1": "inf"}

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.activations import value_and_slope
-from certify.budget import Budget
-from certify.floating import forward
-from certify.linear_programs import solve_lp
+from certify.bounds.linear_programs import solve_lp
+from certify.model.activations import value_and_slope
+from certify.model.network import forward
+from certify.runtime.budget import Budget
 from certify.witness.landscape import DUAL, Landscape, align
-from checker.kernel.integers import Array
+from checker.kernel.exact.integers import Array
 
 MAX_ENTRIES = 2_000_000  # of the linear program
 

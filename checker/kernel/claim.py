@@ -8,16 +8,16 @@ over all x != y in the box that differ only in the `varying` inputs. The supremu
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from flint import fmpq, fmpq_mat
 
 from checker.errors import InputError
 from checker.kernel import fields
-from checker.kernel.matrix import Matrix
-from checker.kernel.network import Network
+from checker.kernel.exact.matrix import Matrix
+from checker.kernel.model.network import Network
 
 Interval: TypeAlias = tuple[Fraction | None, Fraction | None]  # None is an infinite end
 Box: TypeAlias = tuple[Interval, ...]
@@ -25,6 +25,33 @@ Rows: TypeAlias = tuple[dict[int, Fraction], ...]  # a matrix, as one {column: v
 
 NORMS = ("inf", "2", "1")
 MAX_ROWS = 8192
+OPTIONAL = ("input_shape", "normalized", "names")  # the fields that a claim leaves out where they have their default
+
+
+class Reading(NamedTuple):
+    """The user's choices on how a model's file is read. No rule depends on them: the digest names the result."""
+
+    activation: str | None = None
+    logits: bool = False
+    input_shape: tuple[tuple[int, ...], ...] | None = None  # one per input tensor
+    normalized: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        written = self._asdict() | {"input_shape": self.input_shape and [*map(list, self.input_shape)]}
+        return {key: value for key, value in written.items() if value or key not in OPTIONAL}
+
+    @staticmethod
+    def from_json(claim: dict[str, Any]) -> Reading:
+        def shape(sizes: Any) -> tuple[int, ...]:
+            return tuple(fields.integer(size, "a length", 1, 1 << 31) for size in fields.sequence(sizes, "a shape"))
+
+        activation = claim.get("activation")
+        return Reading(
+            None if activation is None else fields.text(activation, "the activation"),
+            fields.boolean(claim.get("logits"), "logits"),
+            tuple(map(shape, fields.sequence(claim.get("input_shape", []), "input_shape"))) or None,
+            fields.boolean(claim.get("normalized", False), "normalized"),
+        )
 
 
 @dataclass(frozen=True)
@@ -34,7 +61,7 @@ class Question:
 
     If `union` is not empty, the domain is the union of these boxes, which lie in `box`. The upper bound
     holds on all of `box`, and the witness lies in the union.
-    `activation` and `logits` say how the model's file was read.
+    `names`, if there are any, label the inputs. They are no part of what is asked.
     """
 
     digest: str
@@ -45,8 +72,8 @@ class Question:
     weighting: Rows | None = None
     varying: tuple[int, ...] | None = None
     union: tuple[Box, ...] = ()
-    activation: str | None = None
-    logits: bool = False
+    reading: Reading = Reading()
+    names: tuple[str, ...] = field(default=(), compare=False)
 
     def intervals(self, inputs: int) -> Box:
         return ((None, None),) * inputs if self.box is None else self.box
@@ -104,6 +131,8 @@ class Question:
             raise InputError("the varying inputs must be listed in increasing order, each once")
         if self.weighting is not None and len(self.weighting) != inputs:
             raise InputError(f"the weighting has {len(self.weighting)} rows, but the model has {inputs} inputs")
+        if self.names and (len(self.names) != inputs or len(set(self.names)) < inputs):
+            raise InputError(f"the model's {inputs} inputs need a name each, and no two the same")
         self.direction_matrix(inputs)
 
     def to_json(self) -> dict[str, Any]:
@@ -114,12 +143,16 @@ class Question:
             return None if matrix is None else [{str(j): str(value) for j, value in row.items()} for row in matrix]
 
         return {
-            **vars(self),
+            "digest": self.digest,
             "box": None if self.box is None else box(self.box),
+            "norm": self.norm,
+            "output_norm": self.output_norm,
             "outputs": rows(self.outputs),
             "weighting": rows(self.weighting),
             "varying": None if self.varying is None else list(self.varying),
             "union": [box(part) for part in self.union],
+            **self.reading.to_json(),
+            **({"names": list(self.names)} if self.names else {}),
         }
 
     @staticmethod
@@ -137,7 +170,7 @@ class Question:
             entries = [fields.mapping(row, f"a row of {key}").items() for row in fields.sequence(claim[key], key)]
             return tuple({fields.index(j, "a column", 1 << 31): fields.number(v, key) for j, v in r} for r in entries)
 
-        claim = fields.record(document, "the claim", Question.__dataclass_fields__)
+        claim = fields.record(document, "the claim", Question("").to_json(), OPTIONAL)
         varying = None if claim["varying"] is None else fields.sequence(claim["varying"], "varying")
         return Question(
             digest=fields.text(claim["digest"], "the digest"),
@@ -148,8 +181,8 @@ class Question:
             weighting=rows("weighting"),
             varying=None if varying is None else tuple(fields.integer(i, "an input", 0, 1 << 31) for i in varying),
             union=tuple(map(box, fields.sequence(claim["union"], "the union"))),
-            activation=None if claim["activation"] is None else fields.text(claim["activation"], "the activation"),
-            logits=fields.boolean(claim["logits"], "logits"),
+            reading=Reading.from_json(claim),
+            names=tuple(fields.text(name, "a name") for name in fields.sequence(claim.get("names", []), "the names")),
         )
 
 

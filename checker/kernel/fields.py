@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from checker.errors import Rejected
-from checker.kernel.integers import Integers
+from checker.kernel.exact.integers import Integers
 
 MAX_DIGITS = 4000
 

@@ -19,8 +19,8 @@ import numpy as np
 
 from checker.kernel import fields
 from checker.kernel.claim import Box, Question
-from checker.kernel.integers import Index, Integers, Mask, Sparse
-from checker.kernel.network import IDENTITY, RELU, Activation, Layer, Network
+from checker.kernel.exact.integers import Index, Integers, Mask, Sparse
+from checker.kernel.model.network import IDENTITY, RELU, Activation, Layer, Network
 
 MAX_BITS = 4096
 

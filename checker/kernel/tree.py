@@ -15,11 +15,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from checker.errors import Rejected
-from checker.kernel import cases, farkas, fields, layers, linear, sos
-from checker.kernel.constraints import System
+from checker.kernel import fields
+from checker.kernel.exact.psd import Advice, Advisor
 from checker.kernel.problem import Goal, Problem
-from checker.kernel.psd import Advice, Advisor
-from checker.kernel.ranges import Regions, root
+from checker.kernel.rules import branching as cases
+from checker.kernel.rules import ellipsoid as layers
+from checker.kernel.rules import farkas
+from checker.kernel.rules import zonotope as linear
+from checker.kernel.rules.crown import Regions, root
+from checker.kernel.rules.sos import leaf as sos
+from checker.kernel.rules.sos.constraints import System
 
 # (task, count) -> task(0), ..., task(count - 1), in any order and on any number of processes
 Runner: TypeAlias = Callable[[Callable[[int], Fraction], int], Iterable[Fraction]]

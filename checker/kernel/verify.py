@@ -7,11 +7,11 @@ from typing import Any
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
 from checker.kernel.claim import Claim
-from checker.kernel.network import Network
+from checker.kernel.exact.psd import Advisor
+from checker.kernel.model.network import Network
 from checker.kernel.problem import Problem
-from checker.kernel.psd import Advisor
+from checker.kernel.rules.witness import squared_slope
 from checker.kernel.tree import Runner, Tree
-from checker.kernel.witness import squared_slope
 
 FORMAT = "lipschitz-1"
 

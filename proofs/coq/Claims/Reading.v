@@ -36,8 +36,7 @@ Definition nonzero (r : row) : row := filter (fun p => negb (Qnum (snd p) =? 0)%
 Definition read_claim (digest : string) (net : network) (v : json) : result claim :=
   let (n, m) := (inputs net, length (last (layers net) [])) in
   do _ <- record v ["upper"; "lower"; "digest"; "box"; "norm"; "output_norm"; "outputs"; "weighting"; "varying";
-    "union";
-                    "activation"; "logits"]%string [];
+                    "union"; "activation"; "logits"]%string ["input_shape"; "normalized"; "names"]%string;
   do named <- text (field v "digest");
   require named == digest else "the claim is about another model";
   do _ <- nullable (field v "activation") ""%string text;

@@ -1,0 +1,95 @@
+"""Where to split a region.
+
+The linear leaf says how much of its slack each uncertain unit causes. A unit passes that blame on to the
+inputs, in proportion to how far each moves its pre-activation, and the input with the most is halved.
+A phase is split instead where halving cannot help: kinks that run together, or too many inputs.
+docs/search.md compares this rule with others.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.model.network import FloatLayer
+from checker.elaborate.floats import image
+from checker.kernel.exact.integers import Array, Index
+from checker.kernel.problem import Problem
+from checker.kernel.rules.crown import Regions
+from checker.kernel.rules.zonotope import Gradients
+
+NO_SPLIT = -1
+MAX_INPUTS = 32  # halving one of more inputs than this gains too little
+PHASE_WEIGHT = 0.1  # a phase's blame against an input's: its cases may be empty, and each costs a linear program
+
+
+class Progress(NamedTuple):
+    """Per region: the slack at the last clear gain on its path, and the number of splits since."""
+
+    slack: Array
+    stalled: Array
+
+    @staticmethod
+    def fresh(count: int) -> Progress:
+        return Progress(np.full(count, np.inf), np.zeros(count))
+
+
+class Brancher:
+    def __init__(self, problem: Problem, layers: list[FloatLayer], root: Regions) -> None:
+        self.problem, self.layers = problem, layers
+        widths = image((root.high - root.low)[0, problem.inputs], problem.bits)
+        mass = np.where(widths * problem.one > 2, widths * abs(layers[0].weight).sum(0), 0)
+        heaviest = np.argsort(-mass, kind="stable")[: min(MAX_INPUTS, np.count_nonzero(mass))]
+        self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() else heaviest[:0]
+        self.crowd = max(8, np.count_nonzero(root.least.data < root.most.data) // 4)
+        self.widths = widths[self.inputs]
+
+    def blame(self, regions: Regions, enclosed: Gradients) -> Array:
+        """Per region and unit. Rows count in proportion to their size."""
+        bits, rows = self.problem.bits, len(enclosed.centre) // regions.total
+        noise = abs(image(enclosed.noise, bits)).sum(1)
+        if rows > 1:
+            sizes = abs(image(enclosed.centre, bits)).sum(1) + np.bincount(enclosed.owner, noise, len(enclosed.centre))
+            shares = sizes.reshape(-1, rows) / (sizes.reshape(-1, rows).max(1, keepdims=True) + 1e-300)
+            noise *= shares.ravel()[enclosed.owner] ** (4 if self.problem.question.output_norm == "inf" else 1)
+        places = enclosed.owner // rows * self.problem.size + enclosed.source
+        return np.bincount(places, noise, regions.total * self.problem.size).reshape(regions.total, -1)
+
+    def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
+        slack, each = blame.sum(1), np.arange(regions.total)
+        uncertain = np.count_nonzero(blame, axis=1)
+        gained = (slack < 0.8 * before.slack) | (uncertain > self.crowd)  # at the top of a tree, nothing gains yet
+        progress = Progress(np.where(gained, slack, before.slack), np.where(gained, 0, before.stalled + 1))
+
+        kinks = blame * self.problem.relu
+        phase = np.where(kinks.any(1), kinks.argmax(1), NO_SPLIT)
+        if not len(self.inputs):
+            return phase, progress
+        shares, scores = self._shares(regions, blame)
+        best = scores.argmax(1)
+        few = (uncertain <= 2) | (progress.stalled > 2 * len(self.inputs))
+        prefer_phase = (phase != NO_SPLIT) & (few | (shares[each, best] < PHASE_WEIGHT * kinks.max(1)))
+        return np.where(prefer_phase | (scores[each, best] <= 0), phase, self.inputs[best]), progress
+
+    def _shares(self, regions: Regions, blame: Array) -> tuple[Array, Array]:
+        """Each input's share of the blame, and a score that discounts the units whose range has shrunk the most.
+
+        Without the discount, a kink that depends on one input alone would have that input halved for ever.
+        """
+        problem, count = self.problem, len(self.inputs)
+        widths = image((regions.high - regions.low)[:, self.inputs], problem.bits)
+        slopes = image(regions.least + regions.most, problem.bits + 1)
+        moves = np.tile(np.eye(problem.inputs.stop)[self.inputs], (regions.total, 1))
+        shares, scores = np.zeros_like(widths), np.zeros_like(widths)
+        for layer, stage in zip(self.layers, problem.stages, strict=True):
+            if not blame[:, stage.units.start :].any():
+                break
+            moved = (layer.weight @ moves.T).T.reshape(regions.total, count, -1)
+            sizes = abs(moved)
+            now, at_root = (widths[:, None] @ sizes)[:, 0] + 1e-100, self.widths @ sizes + 1e-100
+            each = blame[:, stage.units] / now
+            shares += (sizes @ each[:, :, None])[:, :, 0]
+            scores += (sizes @ (each * np.sqrt(now / at_root))[:, :, None])[:, :, 0]
+            moves = (moved * slopes[:, None, stage.units]).reshape(regions.total * count, -1)
+        return shares * widths, scores * widths * (widths * problem.one >= 2)

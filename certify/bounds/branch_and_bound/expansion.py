@@ -1,0 +1,109 @@
+"""The work on a batch of leaves: split each, and bound the halves with the kernel's own linear rule.
+
+So the search knows exactly what the check will find, and about how long that will take.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
+from certify.bounds.branch_and_bound.phases import PhaseOracle
+from certify.model.network import FloatLayer
+from checker.elaborate.floats import image
+from checker.kernel.exact.integers import Array, Index, Integers
+from checker.kernel.problem import Goal, Problem
+from checker.kernel.rules import branching as cases
+from checker.kernel.rules import zonotope as linear
+from checker.kernel.rules.crown import Regions
+
+MAX_FLATS = 8  # in a row, below one split
+
+
+class Leaves(NamedTuple):
+    """Leaves that may need a split, a row each. `phased` tells whether a phase was split above."""
+
+    packed: Array
+    units: Index
+    slack: Array
+    stalled: Array
+    phased: Array
+
+
+class Growth(NamedTuple):
+    """New leaves. Those in `above` exceed the target, and are described in `leaves`.
+
+    `nodes` holds, for a few, the "flat" nodes that lead to the leaf and perhaps an "empty" one that replaces it.
+    """
+
+    bounds: list[int]
+    nodes: dict[int, list[dict[str, Any]]]
+    above: Index
+    leaves: Leaves
+    points: Array
+    check_seconds: float
+
+
+def pack(regions: Regions) -> Array:
+    whole = Integers.join(list(regions), 1).measure()
+    return whole.data.astype(np.int32) if whole.bound < 1 << 31 else whole.data
+
+
+def unpack(packed: Array) -> Regions:
+    return Regions(*map(Integers.of, np.split(packed, 4, axis=1)))
+
+
+class Expander:
+    def __init__(self, problem: Problem, roots: list[cases.Case], generic: Array) -> None:
+        self.problem, self.goals = problem, [case.goal for case in roots]
+        layers = [FloatLayer.of(stage.layer) for stage in problem.stages]
+        self.brancher, self.oracle = Brancher(problem, layers, roots[0].region), PhaseOracle(problem, layers, generic)
+
+    def expand(self, root: int, leaves: Leaves, target: int) -> Growth:
+        started = time.monotonic()
+        halves = cases.split(self.problem, unpack(leaves.packed), leaves.units)
+        seconds = time.monotonic() - started
+        progress = Progress(np.repeat(leaves.slack, 2), np.repeat(leaves.stalled, 2))
+        phased = np.repeat(leaves.phased.astype(bool) | self.problem.relu[leaves.units], 2)
+        growth = self.assess(self.goals[root], halves, progress, phased, target)
+        return growth._replace(check_seconds=growth.check_seconds + seconds)
+
+    def assess(self, goal: Goal, regions: Regions, before: Progress, phased: Array, target: int) -> Growth:
+        problem, started = self.problem, time.monotonic()
+        enclosed = linear.gradients(problem, goal, regions, symbols=True)
+        bounds = linear.bounds(problem, goal, regions, enclosed).tolist()
+        seconds = (time.monotonic() - started) / 2  # half of a tree's nodes are leaves
+        blame = self.brancher.blame(regions, enclosed)
+        points = image((regions.low + regions.high)[:, problem.inputs], problem.bits + 1)
+
+        nodes: dict[int, list[dict[str, Any]]] = {}
+        for k in np.flatnonzero(phased).tolist():
+            while bounds[k] > target and len(nodes.get(k, ())) < MAX_FLATS:
+                case, started = cases.Case(goal, regions.take([k])), time.monotonic()
+                node, point = self.oracle.decide(case.region)
+                if point is not None:
+                    points[k] = point
+                if node is None:
+                    break
+                nodes.setdefault(k, []).append(node)
+                if node["rule"] == "empty":
+                    bounds[k] = 0
+                else:
+                    [(_, flat)] = cases.children(problem, case, node)
+                    alone = linear.gradients(problem, goal, flat, symbols=True)
+                    bounds[k], blame[k] = (
+                        linear.bounds(problem, goal, flat, alone).item(0),
+                        self.brancher.blame(flat, alone)[0],
+                    )
+                    regions = Regions(*(part.replaced([k], new) for part, new in zip(regions, flat, strict=True)))
+                seconds += time.monotonic() - started
+
+        above = np.flatnonzero([bound > target for bound in bounds])
+        kept, progress = regions.take(above), Progress(before.slack[above], before.stalled[above])
+        units = np.full(len(above), NO_SPLIT)
+        if len(above):
+            units, progress = self.brancher.choose(kept, blame[above], progress)
+        return Growth(bounds, nodes, above, Leaves(pack(kept), units, *progress, phased[above]), points[above], seconds)

@@ -1,0 +1,174 @@
+"""Decide by linear programming whether the phases that a region has fixed can occur together.
+
+If they can, the program's point is a hint for the witness. If they cannot, its multipliers close the
+case. If they meet only on a thin set, the units there take the phases that they have just beside it, on
+the side of one generic point: those belong to a real piece of the network, so they cost no tightness.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import fmpq_mat
+
+from certify.bounds.linear_programs import solve_lp
+from certify.model.network import FloatLayer
+from checker.elaborate.floats import image
+from checker.errors import Rejected
+from checker.kernel.exact.integers import Array, Index, Mask
+from checker.kernel.exact.polynomials import rational
+from checker.kernel.problem import Problem
+from checker.kernel.rules import farkas
+from checker.kernel.rules.crown import Regions
+
+THIN = 1e-9
+
+
+class Verdict(NamedTuple):
+    """An "empty" or "flat" node that the kernel accepts, or else maybe a point of the region."""
+
+    node: dict[str, Any] | None = None
+    point: Array | None = None
+
+
+class _Program(NamedTuple):
+    """rows @ (v, 1) >= 0, where v is the inputs and the open ReLUs' outputs. Row r uses `weights[r]` times the
+    pre-activation of `units[r]`, and it is a fixed phase if `fixed[r]`."""
+
+    rows: Array
+    units: Index
+    weights: Array
+    fixed: Mask
+    low: Array
+    high: Array
+
+
+class PhaseOracle:
+    def __init__(self, problem: Problem, layers: list[FloatLayer], generic: Array) -> None:
+        self.problem, self.layers, self.generic = problem, layers, generic
+        ends = [(-np.inf if low is None else low, np.inf if high is None else high) for low, high in problem.box]
+        self.box = np.array(ends, float).T
+        self.past_smooth = np.zeros(problem.size, bool)
+        before = self.past_smooth[problem.inputs]
+        for stage, layer in zip(problem.stages, layers, strict=True):
+            self.past_smooth[stage.units] = abs(layer.weight) @ before > 0
+            before = self.past_smooth[stage.units].copy()
+            for units in stage.smooth.values():
+                before[units] = True
+
+    def decide(self, region: Regions) -> Verdict:
+        program = self._program(region) if self.problem.network.has_biases else None
+        if program is None or (solved := _widest_margin(program, program.fixed)) is None:
+            return Verdict()
+        margin, point, multipliers = solved[0], solved[1][self.problem.inputs], solved[2]
+        if margin > THIN:
+            return Verdict(None, point)
+        if margin < 0 and (node := self._proved(region, program, multipliers, {})):
+            return Verdict(node)
+        wanted = self._generic_phases(region)
+        wrong = program.fixed & (wanted[program.units] * program.weights < 0)
+        if not wrong.any() or (solved := _widest_margin(program, wrong)) is None or solved[0] > THIN:
+            return Verdict(None, point)
+        flipped = {unit: int(wanted[unit] > 0) for unit in program.units[wrong & (solved[2] > THIN)].tolist()}
+        return Verdict(self._proved(region, program, solved[2], flipped), point)
+
+    def _program(self, region: Regions) -> _Program | None:
+        problem = self.problem
+        low, high, least, most = (image(part[0], problem.bits) for part in region)
+        usable = problem.relu & ~self.past_smooth
+        fixed = usable & (least == most) & ((low == 0) | (high == 0))
+        if not fixed.any():
+            return None
+        last = np.flatnonzero(fixed)[-1]
+        depth = next(k for k, stage in enumerate(problem.stages) if last < stage.units.stop)
+        is_open = usable & (least < most) & (np.arange(problem.size) < problem.stages[depth].units.start)
+        low, high = np.where(problem.ranged, low, -np.inf), np.where(problem.ranged, high, np.inf)
+        inputs, opened = problem.inputs.stop, np.flatnonzero(is_open)
+        width = inputs + len(opened) + 1
+
+        form, forms = np.eye(inputs, width), [np.zeros((inputs, width))]
+        for stage, layer in zip(problem.stages[: depth + 1], self.layers, strict=False):
+            forms.append(layer.weight @ form)
+            forms[-1][:, -1] += layer.bias
+            form = forms[-1] * least[stage.units, None]
+            here = np.flatnonzero(is_open[stage.units])
+            form[here, inputs + np.searchsorted(opened, here + stage.units.start)] = 1
+        z, outputs = np.concatenate(forms), np.eye(len(opened), width, inputs)
+
+        decided, capped = np.flatnonzero(fixed), problem.ranged[opened]
+        chord = high[opened[capped]] / (high - low)[opened[capped]]
+        units = np.r_[decided, opened, opened[capped]]
+        weights = np.r_[2 * least[decided] - 1, -np.ones(len(opened)), chord]
+        rows = z[units] * weights[:, None] + np.r_[np.zeros((len(decided), width)), outputs, -outputs[capped]]
+        rows[len(decided) + len(opened) :, -1] -= chord * low[opened[capped]]
+        ends = np.maximum(low[:inputs], self.box[0]), np.minimum(high[:inputs], self.box[1])
+        bounds = np.r_[ends[0], np.zeros(len(opened))], np.r_[np.maximum(*ends), np.full(len(opened), np.inf)]
+        return _Program(rows, units, weights, np.arange(len(units)) < len(decided), *bounds)
+
+    def _generic_phases(self, region: Regions) -> Array:
+        """The sign at the generic point of each pre-activation, continued from the region as an affine form."""
+        least, most = (image(part[0], self.problem.bits) for part in region[2:])
+        signs, outputs = np.zeros(self.problem.size), self.generic
+        for stage, layer in zip(self.problem.stages, self.layers, strict=True):
+            z, slope = layer.affine(outputs[None])[0], least[stage.units]
+            signs[stage.units] = np.sign(z) * (abs(z) > 1e-12)
+            outputs = np.where(slope == most[stage.units], slope * z, np.maximum(z, 0))
+        return signs
+
+    def _proved(
+        self, region: Regions, program: _Program, duals: Array, phases: dict[int, int]
+    ) -> dict[str, Any] | None:
+        """Try the multipliers rounded, and then moved to cancel exactly wherever they cancel nearly."""
+        total = np.bincount(program.units, duals * program.weights)
+        total = total / (abs(total).max() or 1)
+        multipliers = {int(j): Fraction(round(total[j] * 2**32), 2**32) for j in np.flatnonzero(abs(total) > 1e-9)}
+        residual = abs(duals @ program.rows)[self.problem.inputs]
+        cancelled = np.flatnonzero(residual <= 1e-9 * (duals @ abs(program.rows)).max())
+        for exact in False, True:
+            if exact:
+                multipliers = self._cancelling(region, multipliers, cancelled)
+            written = {str(unit): str(value) for unit, value in multipliers.items()}
+            with suppress(Rejected):
+                excess, pinned = farkas.excess(self.problem, region, written)
+                if excess < 0:
+                    return {"rule": "empty", "multipliers": written}
+                if excess == 0 and (flat := {str(unit): phases[unit] for unit in sorted(pinned & phases.keys())}):
+                    return {"rule": "flat", "cases": 1, "multipliers": written, "phases": flat}
+        return None
+
+    def _cancelling(self, region: Regions, multipliers: dict[int, Fraction], inputs: Index) -> dict[int, Fraction]:
+        units = sorted(multipliers, key=lambda unit: abs(multipliers[unit]))
+        gradients = [self._gradient(region, unit) for unit in units]
+        entries = [rational(gradient[i]) for i in inputs for gradient in gradients]
+        echelon, rank = fmpq_mat(len(inputs), len(units), entries).rref()
+        result = dict(multipliers)
+        for row in echelon.tolist()[:rank]:
+            terms = [(unit, Fraction(int(c.p), int(c.q))) for unit, c in zip(units, row, strict=True) if c]
+            result[terms[0][0]] = -sum((c * multipliers[unit] for unit, c in terms[1:]), Fraction(0))
+        return result
+
+    def _gradient(self, region: Regions, unit: int) -> list[Fraction]:
+        """Exactly, of a pre-activation in the inputs, with the open ReLUs off."""
+        stages = [stage for stage in self.problem.stages if stage.units.start <= unit]
+        gradient = [Fraction(j == unit) for j in range(stages[-1].units.start, stages[-1].units.stop)]
+        for stage in reversed(stages):
+            if stage is not stages[-1]:
+                gradient = [g * bool(on) for g, on in zip(gradient, region.least[0, stage.units].tolist(), strict=True)]
+            gradient = stage.layer.weight.apply_transposed(gradient)
+        return gradient
+
+
+def _widest_margin(program: _Program, strict: Mask) -> tuple[float, Array, Array] | None:
+    """The most by which the `strict` rows can all exceed 0, where that is, and the rows' multipliers."""
+    rows = program.rows
+    lengths = np.linalg.norm(rows[:, :-1], axis=1)
+    lengths[lengths == 0] = 1
+    cost = np.r_[np.zeros(len(program.low)), -1.0]
+    matrix = np.c_[rows[:, :-1] / lengths[:, None], -1.0 * strict]
+    solution = solve_lp(cost, matrix, -rows[:, -1] / lengths, np.r_[program.low, -np.inf], np.r_[program.high, 1], 1.0)
+    return (
+        None if solution is None else (solution.x[-1], solution.x[:-1], np.maximum(solution.multipliers, 0) / lengths)
+    )

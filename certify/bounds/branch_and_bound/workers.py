@@ -1,0 +1,103 @@
+"""Workers that expand batches of leaves. Each gets the expander once, and so keeps its tables of enclosures.
+
+A batch that is lost, or that a cluster delays, is expanded here instead. So the search outlives any worker.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from typing import Any, NamedTuple
+
+from certify.bounds.branch_and_bound.expansion import Expander, Growth, Leaves
+from certify.runtime.executors import Executor, Pool, Processes
+from checker.kernel.claim import Question
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.network import Network
+from checker.kernel.problem import Goal, Problem
+from checker.kernel.rules.branching import Case
+from checker.kernel.rules.crown import root
+
+PATIENCE = 1.0  # seconds after which a cluster's batch is late
+GRACE = 0.25  # the same, once the search is out of time
+
+
+class Pending(NamedTuple):
+    """`result()` raises BrokenProcessPool if the batch cannot be had."""
+
+    result: Callable[[], Growth]
+
+
+class Workers:
+    """`left` tells for how many more seconds the search may run."""
+
+    def __init__(
+        self, expander: Expander, executor: Executor | None = None, left: Callable[[], float] = lambda: math.inf
+    ) -> None:
+        self.expander, self._executor, self._left = expander, executor or Processes(), left
+        self.count = max(1, self._executor.slots())
+        self._pool: Pool | None = None
+        self._late: Future[Growth] | None = None
+        self._last_call = math.inf
+
+    def submit(self, root: int, leaves: Leaves, target: int, here: bool) -> Pending:
+        remote, expand = self._executor.remote, partial(self.expander.expand, root, leaves, target)
+        if here or (self.count == 1 and not remote):
+            growth = expand()
+            return Pending(lambda: growth)
+        if self._late is not None and not self._late.done():
+            return Pending(partial(self._instead, expand))  # the cluster is still starting, or is stuck
+        if self._pool is None:
+            self._pool = self._executor.pool(_Recipe(self.expander) if remote else self.expander, self.count)
+        future = self._pool.submit(Expander.expand, root, leaves, target)
+        if remote:
+            return Pending(partial(self._from_cluster, future, time.monotonic() + PATIENCE, expand))
+        return Pending(partial(self._from_fork, future, self._pool, expand))
+
+    def _from_fork(self, future: Future[Growth], pool: Pool, expand: Callable[[], Growth]) -> Growth:
+        try:
+            return future.result()
+        except BrokenProcessPool:
+            if pool is self._pool:  # memory may have run out, so the next pool is smaller
+                self.close()
+                self.count = (self.count + 1) // 2
+        return self._instead(expand)
+
+    def _from_cluster(self, future: Future[Growth], due: float, expand: Callable[[], Growth]) -> Growth:
+        try:
+            return future.result(max(0, min(due - time.monotonic(), self._left() + GRACE)))
+        except Exception:  # if the fault is not the cluster's, it shows again here
+            self._late = future
+        return self._instead(expand)
+
+    def _instead(self, expand: Callable[[], Growth]) -> Growth:
+        if not self._left():
+            self._last_call = min(self._last_call, time.monotonic() + GRACE)
+            if time.monotonic() > self._last_call:
+                raise BrokenProcessPool("the workers have not answered in time")
+        return expand()
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+            self._pool = self._late = None
+
+
+class _Recipe(NamedTuple):
+    """It is unpickled as an expander, whose own tables do not pickle."""
+
+    expander: Expander
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        problem, goals, generic = self.expander.problem, self.expander.goals, self.expander.oracle.generic
+        return _rebuilt, (problem.network, problem.question, problem.arithmetic, goals, generic)
+
+
+def _rebuilt(network: Network, question: Question, arithmetic: Any, goals: list[Goal], generic: Array) -> Expander:
+    problem = Problem(network, question, arithmetic)
+    region = root(problem)
+    return Expander(problem, [Case(goal, region) for goal in goals], generic)

@@ -1,0 +1,107 @@
+"""The kernel's chain of links in floating point, without the dead units, and the plans for crossing it."""
+
+from __future__ import annotations
+
+import math
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from checker.elaborate.floats import entries_image, image
+from checker.kernel.exact.integers import Array, Index, Mask, Sparse
+from checker.kernel.problem import MAX_BITS, Problem
+from checker.kernel.rules import ellipsoid as layers
+from checker.kernel.rules.branching import Case
+
+
+class Link(NamedTuple):
+    """Slopes within `radius` of `middle`, and then `weight`, from live units to live units."""
+
+    middle: Array
+    radius: Array
+    weight: Array  # or a SciPy sparse array
+    live: Mask  # over all the units that the link leads to
+    area: int  # of the kernel's matrix
+    entries: int
+    monomial: bool  # no two entries share a row or a column, so a sparse step loses nothing
+    natural: Array  # per live unit that it leads to: the size, in the rescaled problem, of a tangent 1 of the model
+
+    @property
+    def steepest(self) -> Array:
+        return abs(self.middle) + self.radius
+
+    @property
+    def uncertain(self) -> Index:
+        return np.flatnonzero(self.radius > 0)
+
+
+class Move(Enum):
+    """How a link is crossed."""
+
+    BLOCK = "dense form to dense form, with a multiplier for each uncertain slope"
+    GRAM = "diagonal form to dense form"
+    SPARSE = "diagonal form to diagonal form"
+
+
+Plan = tuple[Move, ...]
+
+
+class Chain:
+    def __init__(self, problem: Problem, case: Case) -> None:
+        self.problem, self.bits, self.rows = problem, _weight_bits(problem), len(case.goal.rows)
+        self.output_norm = problem.question.output_norm if self.rows > 1 else "inf"
+        exponents = np.array(problem.arithmetic["units"])
+        places = [problem.inputs, *(stage.units for stage in problem.stages[:-1])]
+        sizes = [np.exp2(np.maximum(exponents[at].min() - exponents[at], -200.0)) for at in places]
+        sizes += [np.ones(problem.stages[-1].layer.width), np.ones(self.rows)]
+        self.links: list[Link] = []
+        before = np.ones(problem.dimension, bool)
+        for link, natural in zip(layers.links(problem, case, self.bits), sizes, strict=True):
+            least, most = (image(slopes, problem.bits)[before] for slopes in (link.least, link.most))
+            weight, entries, monomial = _restricted(link.weight, link.live, before, self.bits)
+            middle, radius, area = (most + least) / 2, abs(most - least) / 2, math.prod(link.weight.shape)
+            self.links.append(Link(middle, radius, weight, link.live, area, entries, monomial, natural[link.live]))
+            before = link.live
+
+    @property
+    def broken(self) -> bool:
+        """Whether some link carries nothing, so that the constant is 0 but for rounding."""
+        return not all(link.entries for link in self.links)
+
+    def plan(self, limit: int, blocks: bool = True) -> Plan:
+        """The tightest moves whose matrices have at most this order."""
+        moves, dense = [], False
+        for link in self.links:
+            order = len(link.live)
+            if dense and blocks and order + len(link.uncertain) <= limit:
+                moves.append(Move.BLOCK)
+            else:
+                dense = order <= limit and not link.monomial
+                moves.append(Move.GRAM if dense else Move.SPARSE)
+        return tuple(moves)
+
+
+@lru_cache(2)
+def _weight_bits(problem: Problem) -> int:
+    """Enough binary places for the layer with the smallest weights. Three in four of them count."""
+    matrices = [problem.directions, *(stage.layer.weight for stage in problem.stages)]
+    smallest = min([1.0, *(float(abs(entries_image(matrix)).max(initial=0)) or 1.0 for matrix in matrices)])
+    small = sum(len(matrix.rows) for matrix in matrices) < 20_000
+    return min(MAX_BITS, (72 if small else 48) + 8 * int(-math.log2(smallest) / 6))
+
+
+def _restricted(weight: Sparse, to: Mask, source: Mask, bits: int) -> tuple[Array, int, bool]:
+    """The image of the rows `to` and the columns `source`, its number of entries, and whether it is monomial."""
+    kept = source[weight.columns] & (weight.values.data != 0)
+    rows, columns = (np.cumsum(to) - 1)[weight.rows[kept]], (np.cumsum(source) - 1)[weight.columns[kept]]
+    shape, values = (int(to.sum()), int(source.sum())), image(weight.values[kept], bits)
+    monomial = all(np.bincount(places).max(initial=0) <= 1 for places in (rows, columns))
+    if math.prod(shape) > max(1 << 16, 16 * len(values)):
+        from scipy.sparse import csr_array
+
+        return csr_array((values, (rows, columns)), shape), len(values), monomial
+    dense = np.zeros(shape)
+    dense[rows, columns] = values
+    return dense, len(values), monomial

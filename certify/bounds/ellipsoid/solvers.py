@@ -1,0 +1,163 @@
+"""The layer-by-layer solver, and the product of norms that it must never lose to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from certify.bounds.ellipsoid.ascent import Ascent
+from certify.bounds.ellipsoid.chain import Chain, Plan
+from certify.bounds.ellipsoid.costs import affordable, cost_of
+from certify.bounds.ellipsoid.forms import Passage
+from certify.bounds.solver import Cost, Proof, joined
+from certify.bounds.zonotope import Enclosure
+from certify.runtime.budget import Budget
+from checker.kernel.problem import Problem
+from checker.kernel.rules import branching as cases
+from checker.kernel.rules.branching import Case
+
+AT_ONCE = 3.0  # seconds for the first proof and its check
+MAX_ROUNDS, PATIENCE = 24, 3
+MAX_ROW_CASES, MAX_ROW_SECONDS = 64, 300
+INTERVAL = Enclosure("interval")
+
+
+@dataclass(frozen=True)
+class Layerwise:
+    """The closed form first, then optimised multipliers, then, for several outputs, multipliers for each.
+
+    It stops within `tolerance` of the best bound that its rule can prove.
+    """
+
+    tolerance: float = 1e-4
+    name: str = "layers"
+
+    def cost(self, problem: Problem, case: Case) -> Cost:
+        chain = Chain(problem, case)
+        return INTERVAL.cost(problem, case) if chain.broken else cost_of(chain, affordable(chain, AT_ONCE))
+
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+        for best in self._together(problem, case, budget):
+            yield best
+        count = _row_cases(problem, case)
+        checks = count * best.check_seconds  # and the rows take about as long to solve
+        if count > 1 and best.bound > budget.enough and 2 * checks < min(budget.left(), MAX_ROW_SECONDS):
+            yield from self._row_by_row(problem, case, budget.within(budget.left() - checks), best)
+
+    def _together(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+        """At least one proof, however little time is left."""
+        chain = Chain(problem, case)
+        if chain.broken:
+            yield from INTERVAL.solve(problem, case, budget)
+            return
+        best: Fraction | float = math.inf
+        for plan, passage in self._passages(chain, budget):
+            if passage.bound < best:
+                best = passage.bound
+                yield Proof(best, [passage.leaf], cost_of(chain, plan).check_seconds)
+            if best <= budget.enough:
+                return
+
+    def _passages(self, chain: Chain, budget: Budget) -> Iterator[tuple[Plan, Passage]]:
+        first = affordable(chain, min(AT_ONCE, budget.left()))
+        yield first, Passage(chain, first)
+        plan = max(first, affordable(chain, budget.left(), passes=4), key=lambda p: cost_of(chain, p).check_seconds)
+        if plan != first:
+            yield plan, Passage(chain, plan)
+        if (check := cost_of(chain, plan).check_seconds) > 1:
+            budget = budget.within(budget.left() - check)
+        yield from ((plan, passage) for passage in self._optimised(chain, plan, budget))
+
+    def _optimised(self, chain: Chain, plan: Plan, budget: Budget) -> Iterator[Passage]:
+        """Rounds of ever more sweeps. After each, the slack moves by factors of 4 while that helps."""
+        if budget.expired():
+            return
+        ascent, seconds = Ascent(chain, plan), cost_of(chain, plan).seconds
+        sweeps = int(np.clip(2 * seconds / ascent.sweep_seconds, 30, 300))
+        slack, gap, stalls = 1 / 64, math.inf, 0
+        for _ in range(MAX_ROUNDS):
+            if stalls >= PATIENCE or budget.left() <= seconds:
+                return
+            budget.report("tuning the multipliers, layer by layer")
+            before, sweeping = ascent.log_value, budget.within(max(budget.left() - 3 * seconds, budget.left() / 3))
+            for _ in range(sweeps):
+                ascent.sweep()
+                if sweeping.expired():
+                    break
+            guides, tried, now = ascent.guides(), dict[float, float](), slack
+            while now not in tried and self.tolerance / 16 < now <= 16 and not budget.expired():
+                try:
+                    yield (passage := Passage(chain, plan, guides, now))
+                    tried[now] = _log(passage.bound) - ascent.log_value
+                except np.linalg.LinAlgError:
+                    tried[now] = math.inf
+                slack = min(tried, key=lambda s: (tried[s], -s))
+                if tried[slack] <= self.tolerance:
+                    return
+                now = slack / 4 if tried[slack] < math.inf and slack / 4 not in tried else slack * 4
+            reached = min(tried.values(), default=math.inf)
+            settled = abs(ascent.log_value - before) < min(reached, 1) / 20
+            stalls = 0 if reached < 0.8 * gap else stalls + settled
+            if settled and reached > gap / 2:
+                ascent.widen()
+            gap, sweeps, slack = min(gap, reached), min(2 * sweeps, 2000), min(slack, 1)
+
+    def _row_by_row(self, problem: Problem, case: Case, budget: Budget, together: Proof) -> Iterator[Proof]:
+        """A row needs work only while it is above the rows before it."""
+        children = cases.children(problem, case, {"rule": "rows"})
+        proofs: list[Proof] = []
+        for child in children:
+            share = budget.within(2 * budget.left() / (len(children) - len(proofs) + 1))
+            enough = max([budget.enough, *(float(proof.bound) for proof in proofs)])
+            *_, proof = self._together(problem, child, replace(share, enough=enough))
+            if proof.bound >= together.bound:
+                return
+            proofs.append(proof)
+        yield joined({"rule": "rows"}, proofs)
+
+
+@dataclass(frozen=True)
+class Product:
+    """The product of the layers' induced norms, or a bound below it.
+
+    Euclidean norms give spectral norms, or Schur's bound on them where a layer is too wide for the time left.
+    For the other two, the kernel's interval leaf is no looser than the product. Mixed norms take the better.
+    """
+
+    name: str = "product"
+
+    def cost(self, problem: Problem, case: Case) -> Cost:
+        chain = Chain(problem, case)
+        if not _euclidean(problem, chain):
+            return INTERVAL.cost(problem, case)
+        return cost_of(chain, affordable(chain, AT_ONCE, blocks=False))
+
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+        chain, best = Chain(problem, case), None
+        if not _euclidean(problem, chain) or problem.question.norm != "2" or problem.question.output_norm != "2":
+            yield (best := next(INTERVAL.solve(problem, case, budget)))
+        if _euclidean(problem, chain):
+            plan = affordable(chain, budget.left(), blocks=False)
+            passage = Passage(chain, plan)
+            if best is None or passage.bound < best.bound:
+                yield Proof(passage.bound, [passage.leaf], cost_of(chain, plan).check_seconds)
+
+
+def _euclidean(problem: Problem, chain: Chain) -> bool:
+    """Whether spectral norms are of use."""
+    return "2" in (problem.question.norm, chain.output_norm) and not chain.broken
+
+
+def _row_cases(problem: Problem, case: Case) -> int:
+    """Into how many single rows the goal splits, or 1 if it does not."""
+    rows = len(case.goal.rows)
+    count = {"inf": rows, "1": 2 ** (rows - 1), "2": 1}[problem.question.output_norm]
+    return count if count <= MAX_ROW_CASES and not case.goal.fixed else 1
+
+
+def _log(number: Fraction) -> float:
+    return math.log(number.numerator) - math.log(number.denominator)

@@ -1,0 +1,48 @@
+"""Two ways from the first-order method's multipliers to feasible ones.
+
+A cushion is quick, and costs little where the network is shallow. Otherwise the cuts' multipliers are
+frozen into the objective, and the interior point method finds the best multipliers for the other rows.
+"""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+
+from certify.bounds.sdp.program import Program
+from certify.bounds.sdp.prover import Prover
+from certify.runtime.budget import Budget
+from checker.elaborate.cushions import cushion
+from checker.elaborate.repair import best_multiple, least_level
+from checker.kernel.exact.integers import Array
+
+BITS = 12  # the multipliers are no more accurate than this, and short ones make a small certificate
+
+
+def cushioned(prover: Prover, program: Program, y: Array, weights: Array) -> Array:
+    """y_0 is the level, or infinite."""
+    y, frame = _shortened(y), program.frame
+    padding = program.multipliers(cushion(prover.image.system, frame, weights))
+    z, change, noise = program.cost + program.adjoint(y), program.adjoint(padding), np.zeros(frame.order)
+
+    def level(multiple: float) -> float:
+        return least_level(z + multiple * change, frame.one, 1e-5, noise)
+
+    multiple = best_multiple(level, 2e-3, 3e-4)
+    return np.r_[level(multiple), (y + multiple * padding)[1:]]
+
+
+def polished(prover: Prover, part: Program, program: Program, y: Array, budget: Budget) -> Array:
+    """The best multipliers for the rows of `part`, given those of the program's other rows."""
+    places = {row: k for k, row in enumerate(program.rows, 1)}
+    free, y, rest = [0, *(places[row] for row in part.rows)], _shortened(y), copy.copy(part)
+    y[free] = 0.0
+    rest.cost = part.cost + program.adjoint(y)
+    y[free] = prover.solved(rest, budget, 1e-4).y
+    return y
+
+
+def _shortened(y: Array) -> Array:
+    mantissas, exponents = np.frexp(y)
+    return np.ldexp(np.rint(np.ldexp(mantissas, BITS)), exponents - BITS)

@@ -1,0 +1,130 @@
+"""A primal-dual interior point method with Mehrotra's predictor and corrector.
+
+It starts from strictly feasible multipliers and keeps them so. Without cliques, every iterate is thus a proof.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.bounds.sdp import cones
+from certify.bounds.sdp.newton import Newton, Point, complementarity
+from certify.bounds.sdp.program import Program, Solution
+from certify.bounds.sdp.schur import Assembly
+from certify.runtime.budget import Budget
+from checker.kernel.exact.integers import Array
+
+MAX_ITERATIONS = 120
+PATIENCE = 8
+FEASIBLE = 1e-9  # the share of the cliques' first residual that rounding absorbs
+LEAST_SHIFT = 1e-14
+
+
+class Status(Enum):
+    SOLVED = "solved"
+    ENOUGH = "reached the level that was asked for"
+    STOPPED = "ran out of time"
+    STALLED = "stalled"
+
+
+class Outcome(NamedTuple):
+    status: Status
+    solution: Solution
+    level: float
+    iterations: int
+
+
+def solve(program: Program, point: Point, budget: Budget, tolerance: float, seconds: float = 0.0) -> Outcome:
+    """Until the relative gap is below `tolerance`, or the level below `budget.enough`.
+
+    `seconds` is a guess at the time of an iteration. None is begun that would end after the deadline.
+    """
+    assembly = Assembly(program)
+    degree = len(point.x) + len(point.slack) + sum(len(g) * g.shape[1] for g in point.grams)
+    x_factor, z_factor = cones.cholesky(point.x), cones.cholesky(point.z)
+    primal_residual, dual_residual = 1.0, float(bool(point.grams))  # as shares of those at the start
+    best, shift, progress = point, LEAST_SHIFT, _Progress()
+    status = Status.STALLED
+    for iteration in range(MAX_ITERATIONS):
+        budget.report(f"interior point step {iteration}")
+        level, gap = program.level(point.y, point.grams), complementarity(program, point, point)
+        if dual_residual > FEASIBLE or progress.improves(level):
+            best = point
+        value = _value(program, point)
+        if dual_residual <= FEASIBLE and level <= budget.enough:
+            status = Status.ENOUGH
+        elif dual_residual <= FEASIBLE and max(gap, abs(level - value)) <= tolerance * abs(level):
+            status = Status.SOLVED
+        elif budget.left() <= seconds:
+            status = Status.STOPPED
+        stalled = progress.stalls(gap, primal_residual + dual_residual, tolerance)
+        if status != Status.STALLED or stalled or x_factor is None or z_factor is None:
+            break
+
+        began = time.monotonic()
+        try:
+            newton = Newton(assembly, point, x_factor, z_factor, shift)
+            predictor = newton.direction(0.0)
+            primal, dual = (1 / max(1.0, rate) for rate in newton.rates(predictor, 12))
+            centring = _centring(program, point, predictor, primal, dual, gap)
+            corrector = newton.direction(centring * gap / degree, predictor)
+            fraction = 0.9 + 0.08 * min(primal, dual)
+            primal, dual = (fraction / max(fraction, rate) for rate in newton.rates(corrector, 30))
+            primal, x_factor = _tested(point.x, corrector.x, primal)
+            dual, z_factor = _tested(point.z, corrector.z, dual)
+        except np.linalg.LinAlgError:
+            break
+        point, shift = point.moved(corrector, primal, dual), max(LEAST_SHIFT, newton.factor.shift / 10)
+        primal_residual, dual_residual = primal_residual * (1 - primal), dual_residual * (1 - dual)
+        del newton, predictor, corrector
+        seconds = time.monotonic() - began
+    return Outcome(status, Solution(best.y, best.grams, point.x), program.level(best.y, best.grams), iteration)
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self.level = math.inf
+        self.history: list[tuple[float, float, float]] = []
+
+    def improves(self, level: float) -> bool:
+        before, self.level = self.level, min(level, self.level)
+        return level < before
+
+    def stalls(self, gap: float, residual: float, tolerance: float) -> bool:
+        """The gap has vanished, or nothing has moved for a while."""
+        self.history.append((self.level, gap, residual))
+        scale = abs(self.level) if self.level < math.inf else 0.0
+        if not gap > max(1e-3 * tolerance * scale, 1e-24 * self.history[0][1]):
+            return True
+        if len(self.history) <= PATIENCE:
+            return False
+        level, old_gap, old_residual = self.history[-PATIENCE]
+        moved = level - self.level > 10 * tolerance * scale or gap < old_gap / 2 or 1e-6 < residual < old_residual / 2
+        return not moved
+
+
+def _value(program: Program, point: Point) -> float:
+    """The objective at the moments: a lower bound on the level, once they are feasible."""
+    moments = program.moments
+    offset = cones.inner(moments.offset, point.eta) + moments.constant_offset if moments else 0.0
+    return offset - cones.inner(program.cost, point.x)
+
+
+def _centring(program: Program, point: Point, predictor: Point, primal: float, dual: float, gap: float) -> float:
+    """Mehrotra's σ: the more the predictor would close the gap, the less centring is needed."""
+    terms = (primal, predictor, point), (dual, point, predictor), (primal * dual, predictor, predictor)
+    predicted = gap + sum(step * complementarity(program, left, right) for step, left, right in terms)
+    return min(1.0, max(predicted / gap, 1e-3)) ** max(2.0, 3 * min(primal, dual) ** 2)
+
+
+def _tested(matrix: Array, change: Array, step: float) -> tuple[float, Array]:
+    for _ in range(20):
+        if (factor := cones.cholesky(matrix + step * change)) is not None:
+            return step, factor
+        step *= 0.8
+    raise np.linalg.LinAlgError("no step stays positive definite")

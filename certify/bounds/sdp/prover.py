@@ -1,0 +1,114 @@
+"""From a relaxation of one case to a proof: compile, solve, round."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+from threadpoolctl import ThreadpoolController
+
+from certify.bounds.sdp import conic, interior
+from certify.bounds.sdp.costs import Size
+from certify.bounds.sdp.families import Families
+from certify.bounds.sdp.program import Program, Solution
+from certify.bounds.sdp.relaxation import Relaxation
+from certify.bounds.sdp.start import network_cushion, start
+from certify.bounds.solver import Proof, SolverError
+from certify.runtime.budget import Budget
+from certify.runtime.memory import available_megabytes
+from certify.runtime.threads import blas_threads
+from checker.elaborate.frames import Frame
+from checker.elaborate.images import Image
+from checker.elaborate.leaves import PRICE, round_leaf
+from checker.errors import Rejected
+from checker.kernel.exact.integers import Array
+from checker.kernel.problem import Problem
+from checker.kernel.rules.branching import Case
+from checker.kernel.rules.sos.constraints import System
+from checker.kernel.rules.sos.leaf import MAX_ORDER
+
+BACKENDS = ("native", "clarabel", "scs", "mosek")
+CONVERGED = 1e-5
+CLIQUES_CONVERGED = 5e-5  # further on, their Gram matrices are so near singular that they need long numbers
+_INSTEAD = "try --method auto, which does without this relaxation if it must"
+
+_threads = cache(ThreadpoolController)
+
+
+def require_room(size: Size, backend: str) -> None:
+    needed, available = size.cost(backend).megabytes, available_megabytes()
+    if size.order > MAX_ORDER:
+        raise SolverError(f"the relaxation has order {size.order}, and the checker takes {MAX_ORDER}: {_INSTEAD}")
+    if needed > available:
+        instead = _INSTEAD if backend == "native" else "try --solver native"
+        raise SolverError(f"the relaxation needs about {needed:,.0f} MB, and {available:,.0f} MB are free: {instead}")
+
+
+@contextmanager
+def numerics(size: Size) -> Iterator[None]:
+    """Numerical trouble becomes a SolverError. Small matrices are faster on one thread."""
+    try:
+        with np.errstate(all="ignore"), blas_threads(max(size.order, size.rows / 3) >= 800):
+            yield
+    except (np.linalg.LinAlgError, ArithmeticError, ValueError, MemoryError, Rejected) as error:
+        raise SolverError(f"the relaxation could not be solved ({error or 'out of memory'}): {_INSTEAD}") from error
+
+
+class Prover:
+    def __init__(self, problem: Problem, case: Case, backend: str, entries: int) -> None:
+        self.backend, self.entries = backend, entries
+        self.image = Image(System(problem, *case))
+        self.families = Families(self.image)
+        self.power = self.families.objective.power
+        self._cushions: dict[tuple[str, ...], dict[str, float]] = {}
+
+    def compiled(self, relaxation: Relaxation, frame: Frame | None = None) -> Program:
+        frame_of = (lambda _: frame) if frame else self.image.frame
+        return Program(relaxation, self.families.objective.polynomial, self.image.product, frame_of)
+
+    def size(self, program: Program) -> Size:
+        cliques = len(program.moments.cliques) if program.moments else 0
+        return Size(program.frame.order, program.size, cliques, self.entries)
+
+    def cushion(self, program: Program) -> dict[str, float]:
+        if (key := tuple(program.frame.variables)) not in self._cushions:
+            self._cushions[key] = network_cushion(self.image, program.frame)
+        return self._cushions[key]
+
+    def solved(self, program: Program, budget: Budget, tolerance: float = CONVERGED) -> Solution:
+        """It ends early enough for the rounding."""
+        budget = replace(
+            budget,
+            deadline=budget.deadline - self.size(program).rounding_seconds(),
+            enough=float(budget.enough) ** self.power * (1 - 4 * PRICE),
+        )
+        if program.frame.order == 1:
+            return Solution(np.r_[-program.cost[0], np.zeros(program.size - 1)], [], np.ones((1, 1)))
+        if self.backend != "native":
+            return conic.solve(program, self.backend, budget.left())
+        tolerance = max(tolerance, CLIQUES_CONVERGED) if program.moments else tolerance
+        point = start(program, self.cushion(program))
+        return interior.solve(program, point, budget, tolerance, self.size(program).iteration_seconds()).solution
+
+    def proof(self, program: Program, solution: Solution) -> Proof:
+        bound = max(program.level(solution.y, solution.grams), 0.0) ** (1 / self.power)
+        draft = {"rule": "sos", "bound": bound, "bilinear": self.families.bilinear, "cuts": program.cuts(solution)}
+        leaf = round_leaf(self.image, draft)
+        vectors = solution.moments if solution.factored else gram_factor(solution.moments)
+        moments = dict(zip(program.frame.atoms, program.frame.lift(vectors), strict=True))
+        return Proof(Fraction(leaf["bound"]), [leaf], self.size(program).check_seconds(), [draft], moments)
+
+
+def gram_factor(moments: Array) -> Array:
+    """V with V Vᵀ near the matrix, and few columns if it is near one of low rank."""
+    roots = np.sqrt(np.maximum(moments.diagonal(), 0.0))
+    scales = np.where(roots > 0, roots, 1.0)
+    factor, pivots, rank, _ = dpstrf(moments / scales / scales[:, None], tol=1e-3, lower=1)
+    vectors = np.zeros((len(moments), max(rank, 1)))
+    vectors[pivots - 1, :rank] = np.tril(factor[:, :rank])
+    return vectors * roots[:, None]

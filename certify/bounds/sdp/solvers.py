@@ -1,0 +1,83 @@
+"""The semidefinite methods, behind the interface of `certify.bounds.solver.Solver`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from certify.bounds.sdp import conic
+from certify.bounds.sdp.costs import Size, size_of
+from certify.bounds.sdp.prover import BACKENDS, Prover, numerics, require_room
+from certify.bounds.sdp.rounds import QUICK, Rounds
+from certify.bounds.solver import Cost, Proof
+from certify.runtime.budget import Budget
+from checker.errors import InputError
+from checker.kernel.problem import Problem
+from checker.kernel.rules.branching import Case
+
+
+@dataclass(frozen=True)
+class _Method:
+    """One family of `Families`, solved to convergence."""
+
+    backend: str = "native"
+    name: ClassVar[str]
+    family: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        if self.backend not in BACKENDS:
+            raise InputError(f"there is no solver {self.backend!r}: choose one of {', '.join(BACKENDS)}")
+
+    def cost(self, problem: Problem, case: Case) -> Cost | None:
+        return size_of(problem, case, self.family).cost(self.backend)
+
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+        size = self._fitting(problem, case)
+        with numerics(size):
+            prover = Prover(problem, case, self.backend, size.entries)
+            program = prover.compiled(getattr(prover.families, self.family)())
+            proof = prover.proof(program, prover.solved(program, budget))
+        yield proof
+
+    def _fitting(self, problem: Problem, case: Case) -> Size:
+        if self.backend != "native":
+            conic.require(self.backend)
+        size = size_of(problem, case, self.family)
+        require_room(size, self.backend)
+        return size
+
+
+class Sector(_Method):
+    """Only the directions and the slopes: LipSDP or GeoLIP, on the region's slopes."""
+
+    name = family = "sector"
+
+
+class Shor(_Method):
+    name = family = "shor"
+
+
+class HR2(_Method):
+    name = family = "hr2"
+
+
+class Tightening(_Method):
+    """Anytime: the cheap products first, then rounds of cuts, with a proof after each round that gains."""
+
+    name, family = "tightening", "products"
+
+    def cost(self, problem: Problem, case: Case) -> Cost | None:
+        size = size_of(problem, case, self.family)
+        cost = size.cost(self.backend)
+        if self.backend != "native" or size.interior_seconds() <= QUICK:
+            return cost
+        return cost._replace(
+            seconds=cost.seconds - size.interior_seconds() + 5 * (size.round_seconds() + size.rounding_seconds())
+        )
+
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+        size = self._fitting(problem, case)
+        with numerics(size):
+            rounds = Rounds(Prover(problem, case, self.backend, size.entries), budget)
+        yield from rounds.proofs()

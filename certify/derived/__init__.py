@@ -1,1 +1,0 @@
-"""The search for derived certificates. Every number in a result is concluded by `checker.derived`."""

@@ -1,0 +1,79 @@
+"""Choose the powers of two that bring a problem's numbers near 1, so that few bits are enough."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from certify.model.network import FloatLayer, forward, operator_image
+from checker.errors import InputError
+from checker.kernel.claim import Question
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.network import Network
+from checker.kernel.problem import Problem
+
+FAST_BITS = 27  # products of two such numbers usually fit a machine word
+FINE_BITS = 60
+
+
+def problem_for(network: Network, question: Question, bits: int = FAST_BITS, ranges: str = "linear") -> Problem:
+    return Problem(network, question, {"bits": bits, "ranges": ranges, **_exponents(network, question)})
+
+
+def with_arithmetic(problem: Problem, **changes: Any) -> Problem:
+    return Problem(problem.network, problem.question, problem.arithmetic | changes)
+
+
+def _exponents(network: Network, question: Question) -> dict[str, Any]:
+    """Each unit gets the size that it typically has on a sample of the box, and so do the tangents."""
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            return _sampled(network, question)
+    except (FloatingPointError, OverflowError):
+        raise InputError("the model's values on this domain exceed the range of float64") from None
+
+
+def _sampled(network: Network, question: Question) -> dict[str, Any]:
+    random = np.random.default_rng(0)
+    box = question.intervals(network.inputs)
+    low = np.array([float(lo) if lo is not None else -1.0 if hi is None else float(hi - abs(hi) - 1) for lo, hi in box])
+    high = np.array([float(hi) if hi is not None else 1.0 if lo is None else float(lo + abs(lo) + 1) for lo, hi in box])
+    layers = [FloatLayer.of(layer) for layer in network.layers]
+    sample = forward(layers, random.uniform(low, high, (32, network.inputs)))
+
+    sizes = [_settled(np.maximum(abs(low), abs(high)))]
+    for layer, z in zip(layers, sample.z, strict=True):
+        typical = abs(z).mean(0)
+        size = _settled(np.maximum(typical, _spread(layer.weight, sizes[-1]) / 64))
+        for units in layer.smooth.values():
+            size[units] = 1
+        sizes.append(size)
+
+    directions = operator_image(question.direction_matrix(network.inputs))
+    reach = float((_spread(directions, np.ones(directions.shape[1])) / sizes[0]).max()) or 1.0
+    tangents = (directions @ random.choice([-1.0, 1.0], (directions.shape[1], 32))) / reach
+    for layer, slopes in zip(layers, sample.slopes, strict=True):
+        tangents = (layer.weight @ tangents) * slopes.T
+    outputs = operator_image(question.output_matrix(network.outputs))
+    response = max(float(abs(outputs @ tangents).max()), float(_spread(outputs, sizes[-1]).max()) / 8) or 1.0
+    return {
+        "units": _log2(np.concatenate(sizes)).tolist(),
+        "directions": -int(_log2(np.array(reach))),
+        "outputs": int(_log2(np.array(response))),
+    }
+
+
+def _spread(weight: Array, sizes: Array) -> Array:
+    """Roughly the size of weight @ a, for independent a of the given sizes."""
+    counts = np.maximum((weight != 0).sum(1), 1)
+    return abs(weight) @ sizes / np.sqrt(counts)
+
+
+def _settled(sizes: Array) -> Array:
+    """A unit that is always 0 takes the size of its neighbours."""
+    return np.where(sizes > 0, sizes, sizes.max() or 1.0)
+
+
+def _log2(sizes: Array) -> Array:
+    return np.rint(np.log2(sizes)).astype(int)

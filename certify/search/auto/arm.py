@@ -1,0 +1,55 @@
+"""One of the searches between which `auto` divides its time."""
+
+from __future__ import annotations
+
+import math
+import time
+from abc import ABC, abstractmethod
+
+from certify.runtime.threads import blas_threads
+from certify.search.incumbent import Record
+
+MANY_UNITS = 800
+
+
+class Arm(ABC):
+    """`history` holds the seconds spent and the bound reached after each step, in the claim's units."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.history: list[tuple[float, float]] = []
+        self.spent, self.done = 0.0, False
+
+    @abstractmethod
+    def advance(self, seconds: float) -> float:
+        """Work for about this long, offer what is found to the record, and return this search's best bound."""
+
+    @abstractmethod
+    def horizon(self) -> float:
+        """For how many more seconds it can work and still be checked in time; 0 if its next step does not fit."""
+
+    def hope(self) -> float:
+        """What it might reach, before it has been measured."""
+        return 0.0
+
+    def close(self) -> None:
+        self.done = True
+
+    def step(self, seconds: float) -> None:
+        started = time.monotonic()
+        with blas_threads(self.record.hunt.problem.size >= MANY_UNITS):
+            bound = self.advance(seconds)
+        self.spent += time.monotonic() - started
+        self.history.append((self.spent, bound))
+
+    def forecast(self, lower: float) -> float:
+        """The bound at the horizon, if log(bound / lower) keeps falling as the same power of the time spent."""
+        if not self.history:
+            return self.hope()
+        now, bound = self.history[-1]
+        if len(self.history) == 1 or not 0 < lower < bound < math.inf:
+            return 0.95 * bound
+        then, before = next((entry for entry in reversed(self.history) if entry[0] <= now / 3), self.history[0])
+        gap, earlier = math.log(bound / lower), math.log(max(before, bound) / lower)
+        power = min(2.0, math.log(earlier / gap) / math.log(max(now / then, 1.1)))
+        return lower * math.exp(gap * (1 + min(self.horizon(), 1000 * now) / now) ** -power)

@@ -1,0 +1,91 @@
+"""Let one solver work on the whole domain. With several outputs, it works on the loosest row."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+
+from certify.bounds.solver import Proof, Solver, SolverError, joined
+from certify.runtime.memory import MAX_MEGABYTES, available_megabytes
+from certify.search.auto.arm import Arm
+from certify.search.incumbent import Record
+from certify.search.start import Start
+from checker.kernel.rules import branching as cases
+
+MAX_SUSPENDED_MEGABYTES = 2000  # of the solvers that wait for their row's turn
+
+
+class Relaxing(Arm):
+    """`hoped` is the factor by which the solver may beat the other relaxations."""
+
+    def __init__(self, record: Record, start: Start, solver: Solver, by_rows: bool = False, hoped: float = 0.0) -> None:
+        super().__init__(record)
+        self.start, self.solver, self.hoped = start, solver, hoped
+        problem = start.problem
+        self.head = (
+            {"rule": "rows"}
+            if by_rows and problem.question.output_norm == "inf" and len(problem.goal.rows) > 1
+            else None
+        )
+        self.cases = cases.children(problem, start.case, self.head) if self.head else [start.case]
+        cost = solver.cost(problem, self.cases[0])
+        if cost is None or cost.megabytes > min(available_megabytes(), MAX_MEGABYTES):
+            self.done = True
+            return
+        self.cost, self._step_seconds = cost, cost.seconds * len(self.cases)
+        self.proofs: dict[int, Proof] = {}
+        self._running: dict[int, Iterator[Proof]] = {}
+
+    def _check_seconds(self) -> float:
+        each = [
+            self.proofs[k].check_seconds if k in self.proofs else self.cost.check_seconds
+            for k in range(len(self.cases))
+        ]
+        return self.start.seconds + self.record.slowdown * sum(each)
+
+    def horizon(self) -> float:
+        left = self.record.budget(self.start.problem, self._check_seconds()).left()
+        if self.history and self.record.best.method == self.solver.name:
+            return left  # the solver keeps its own deadline
+        return left if left > self._step_seconds else 0.0
+
+    def hope(self) -> float:
+        relaxed = [float(c.upper) for c in self.record.candidates if not c.method.startswith("cases")]
+        return self.hoped * min(relaxed) if self._step_seconds > self.horizon() / 20 else 0.0
+
+    def advance(self, seconds: float) -> float:
+        end = time.monotonic() + seconds
+        try:
+            while not self.done and (len(self.proofs) < len(self.cases) or time.monotonic() < end):
+                started = time.monotonic()
+                self._next(
+                    max(range(len(self.cases)), key=lambda k: self.proofs[k].bound if k in self.proofs else math.inf)
+                )
+                self._step_seconds = time.monotonic() - started
+                if len(self.proofs) == len(self.cases):
+                    proofs = [self.proofs[k] for k in range(len(self.cases))]
+                    proof = joined(self.head, proofs) if self.head else proofs[0]
+                    candidate = self.start.candidate(proof, self.solver.name)
+                    self.record.offer(candidate._replace(check_seconds=self._check_seconds()))
+                    self.record.hunt.moments = proof.moments or self.record.hunt.moments
+        except SolverError:
+            self.done = True
+        complete = len(self.proofs) == len(self.cases)
+        return float(max(p.bound for p in self.proofs.values()) * self.start.problem.unit) if complete else math.inf
+
+    def _next(self, row: int) -> None:
+        if row not in self._running:
+            if self.cost.megabytes * len(self._running) > MAX_SUSPENDED_MEGABYTES:
+                del self._running[min(self._running, key=lambda k: self.proofs[k].bound)]
+            budget = self.record.budget(self.start.problem, self._check_seconds())
+            self._running[row] = self.solver.solve(self.start.problem, self.cases[row], budget)
+        proof = next(self._running[row], None)
+        if proof is None:
+            self.done = True
+        elif row not in self.proofs or proof.bound < self.proofs[row].bound:
+            self.proofs[row] = proof
+
+    def close(self) -> None:
+        super().close()
+        self._running = {}

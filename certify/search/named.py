@@ -1,0 +1,43 @@
+"""Run one named relaxation to convergence on the whole domain."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from certify.bounds.solver import Proof, Solver, SolverError, joined
+from certify.runtime.memory import available_megabytes
+from certify.search.incumbent import Record
+from certify.search.start import Start
+from checker.kernel.rules.branching import children
+
+
+def run_named(solver: Solver, start: Start, record: Record) -> Proof | None:
+    """None if time ran out first. Under the inf norm on outputs, the rows are solved in turn."""
+    problem, cases, head = start.problem, [start.case], None
+    if problem.question.output_norm == "inf" and len(start.case.goal.rows) > 1 and solver.name != "product":
+        head = {"rule": "rows"}
+        cases = children(problem, start.case, head)
+    cost = solver.cost(problem, cases[0])
+    if cost is None:
+        raise SolverError(f"the method {solver.name} does not apply to this claim; try --method auto")
+    if cost.megabytes > available_megabytes():
+        raise SolverError(
+            f"the method {solver.name} needs about {cost.megabytes / 1000:.3g} GB for this claim, and "
+            f"{available_megabytes() / 1000:.3g} GB are free; --method auto chooses one that fits"
+        )
+    proofs = []
+    for k, case in enumerate(cases):
+        budget = record.budget(problem, start.seconds + cost.check_seconds * len(cases))
+        enough = 0.0 if record.settings.at_most is None else budget.enough
+        budget = replace(budget.within(budget.left() / (len(cases) - k)), enough=enough)
+        found = []
+        try:
+            for proof in solver.solve(problem, case, budget):
+                found.append(proof)
+        except SolverError:
+            if not found and not budget.expired():
+                raise
+        if not found:
+            return None
+        proofs.append(min(found, key=lambda proof: proof.bound))
+    return joined(head, proofs) if head else proofs[0]

@@ -1,0 +1,31 @@
+"""How a search is to be run. What it is to prove is the kernel's `Question`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from threading import Event
+from typing import Any
+
+from certify.runtime.executors import Executor, Processes
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`deadline` is on the clock of time.monotonic, and includes the exact check."""
+
+    method: str = "auto"
+    solver: str = "native"
+    deadline: float = math.inf
+    gap: Fraction = Fraction(1, 100)
+    at_most: Fraction | None = None
+    witness: tuple[Sequence[Fraction], Sequence[Fraction]] | None = None
+    resume: dict[str, Any] | None = None
+    order: int | None = None
+    sparse_order: int | None = None
+    draft: bool = False
+    executor: Executor = field(default_factory=Processes)
+    interrupt: Event = field(default_factory=Event)
+    report: Callable[[str], None] = lambda _: None

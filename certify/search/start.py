@@ -1,0 +1,62 @@
+"""A problem with its root case, and what it cost to set them up: the check pays that again."""
+
+from __future__ import annotations
+
+import time
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from certify.bounds.branch_and_bound.lines import tuned
+from certify.bounds.solver import Proof
+from certify.bounds.zonotope import product_seconds
+from certify.model.scaling import FAST_BITS, FINE_BITS, with_arithmetic
+from certify.runtime.budget import Budget
+from certify.search.incumbent import Candidate
+from checker.kernel.problem import Problem
+from checker.kernel.rules.branching import Case
+from checker.kernel.rules.crown import root
+
+
+class Start(NamedTuple):
+    problem: Problem
+    case: Case
+    seconds: float
+    hints: tuple[dict[str, Any], ...] = ()  # the nodes that lead from the root to `case`
+
+    @staticmethod
+    def of(problem: Problem) -> Start:
+        started = time.monotonic()
+        region = root(problem)
+        return Start(problem, Case(problem.goal, region), time.monotonic() - started)
+
+    def candidate(self, proof: Proof, method: str) -> Candidate:
+        nodes, draft = [*self.hints, *proof.nodes], proof.draft and [*self.hints, *proof.draft]
+        upper, arithmetic = max(proof.bound, Fraction(0)) * self.problem.unit, self.problem.arithmetic
+        return Candidate(upper, method, proof.check_seconds + self.seconds, arithmetic, lambda: nodes, draft)
+
+    def with_lines(self, budget: Budget) -> Start:
+        """With tuned bounding lines. Each of their nodes has the ranges derived once more."""
+        hints, case = tuned(self.problem, self.case, budget)
+        return Start(self.problem, case, self.seconds * (1 + len(hints)), (*self.hints, *hints))
+
+    def sharpened(self, seconds: float) -> Start:
+        """With linear ranges if they fit the time, and with many bits if these cost next to nothing."""
+        problem = self.problem
+        if problem.bits < FINE_BITS and self.setup_seconds(FINE_BITS) <= min(seconds, 0.02):
+            return Start.of(with_arithmetic(problem, bits=FINE_BITS, ranges="linear"))
+        if problem.bounded.any() and not problem.substitutes and self.setup_seconds(problem.bits) <= seconds:
+            return Start.of(with_arithmetic(problem, ranges="linear"))
+        return self
+
+    def setup_seconds(self, bits: int) -> float:
+        """At most what a start with linear ranges would cost, given the units that are uncertain in this one."""
+        problem, region = self.problem, self.case.region
+        curved = (region.least.data[0] < region.most.data[0]) & problem.ranged
+        counts, times = (
+            np.array([curved[stage.units].sum() for stage in problem.stages]),
+            product_seconds(problem, bits),
+        )
+        entries = sum(len(stage.layer.weight.rows) for stage in problem.stages)
+        return float(2 * counts @ (np.cumsum(times) - times)) + entries * (1e-6 if bits > FAST_BITS else 5e-8)

@@ -1,0 +1,196 @@
+"""certify.bound: from a model and a claim's options to an accepted certificate."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from threading import Event
+from typing import Any, Unpack
+
+from certify.runtime.executors import Executor, Processes
+from certify.search.prove import Settings, prove
+from certify.sources import read_source
+from checker.claims import describe, formats, thresholds
+from checker.claims.floating_point.execution import Execution, execution_error
+from checker.errors import InputError, Rejected
+from checker.kernel.claim import Claim
+from checker.kernel.model.network import Network
+from checker.readers import questions
+from checker.readers.domains import numbers
+from checker.system import document
+from checker.system.document import Location
+
+AUTO_SECONDS = 60
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """`claim` is what the checker accepted `certificate` for. `verdict` answers `at_most`, if that was given.
+
+    A model that was given as a Python object became a file: `model` is its name, and `model_bytes` its content.
+    """
+
+    claim: Claim
+    certificate: dict[str, Any]
+    network: Network
+    model: str
+    model_bytes: bytes | None
+    method: str
+    verdict: thresholds.Verdict | None
+    draft: dict[str, Any] | None
+    solve_seconds: float
+    check_seconds: float
+
+    @property
+    def upper(self) -> Fraction:
+        return self.claim.upper
+
+    @property
+    def lower(self) -> Fraction:
+        return self.claim.lower
+
+    @property
+    def witness(self) -> tuple[tuple[Fraction, ...], tuple[Fraction, ...]] | None:
+        """Two points whose slope is at least `lower`."""
+        points = self.certificate["witness"]
+        return None if points is None else (tuple(map(Fraction, points["x"])), tuple(map(Fraction, points["y"])))
+
+    @property
+    def execution(self) -> Execution:
+        """How far the model's floating-point evaluation can stray from the real function, if that can be proved."""
+        return execution_error(self.network, self.claim.question)
+
+    def save(self, path: Location | None = None) -> Path:
+        """Write the certificate, and beside it any `model_bytes`. The default name keeps an earlier, tighter one."""
+        return self.keep_tighter()[0] if path is None else self._write(self.certificate, Path(path))
+
+    def keep_tighter(self, folder: Location = ".") -> tuple[Path, Claim]:
+        """Save under the default name, and return it with the claim that the file now proves."""
+        name = hashlib.sha256(json.dumps(self.claim.question.to_json(), sort_keys=True).encode()).hexdigest()[:8]
+        path = Path(folder, f"{Path(self.model).stem[:100]}-{name}.cert.json")
+        try:
+            earlier = formats.loaded(path)
+            claim = Claim.from_json(earlier.get("claim"))
+            if claim.question == self.claim.question and (claim.upper, -claim.lower) < (self.upper, -self.lower):
+                if steeper := self.lower > claim.lower:
+                    both = Claim(claim.question, self.lower, claim.upper)
+                    earlier |= {"claim": both.to_json(), "witness": self.certificate["witness"]}
+                claim = formats.examine(earlier, self.network).claim
+                return self._write(earlier if steeper else None, path), claim
+        except (InputError, Rejected):
+            pass  # there is none, or it proves nothing
+        return self._write(self.certificate, path), self.claim
+
+    def _write(self, certificate: dict[str, Any] | None, path: Path) -> Path:
+        return write(certificate, path, self.model, self.model_bytes)
+
+    def words(self) -> list[tuple[str, str]]:
+        lines = [*describe.in_words(self.claim, self.network, self.model), self.execution.words()]
+        return lines if self.verdict is None else [*lines, ("Threshold", str(self.verdict)), *self.verdict.points()]
+
+    def __str__(self) -> str:
+        return describe.aligned(self.words())
+
+    def __repr__(self) -> str:
+        return f"<Result: {describe.below(self.lower)} <= L <= {describe.above(self.upper)}, by {self.method}>"
+
+
+def bound(
+    model: Any,
+    *,
+    method: str = "auto",
+    solver: str = "native",
+    time_limit: Any = None,
+    gap: Any = "0.01",
+    at_most: Any = None,
+    witness: Any = None,
+    resume: Any = None,
+    order: int | None = None,
+    sparse_order: int | None = None,
+    draft: bool = False,
+    example: Any = None,
+    executor: Executor | None = None,
+    started: float | None = None,
+    interrupt: Event | None = None,
+    report: Callable[[str], None] = lambda _: None,
+    **options: Unpack[questions.Options],
+) -> Result:
+    """Bound a model's Lipschitz constant from both sides. The options are those of `lipcert bound`.
+
+    `model` is a path, a scikit-learn MLP, a list of (weight, bias) pairs, or a torch.nn.Module, for which `example`
+    is an input. `time_limit` counts from `started`, on the clock of time.monotonic; by default that is now.
+    Setting `interrupt` ends the search, and the best result so far is checked and returned. `report` is told what
+    the search is doing. Raises InputError or SolverError.
+    """
+    started = time.monotonic() if started is None else started
+    method, solver = str(method).lower(), str(solver).lower()
+    deadline = started + seconds_for(time_limit, method)
+    threshold = None if at_most is None else numbers.non_negative(at_most, "--at-most")
+    report("reading the model")
+    network, name, model_bytes = read_source(model, options, example)
+    if model_bytes is not None:
+        options["activation"] = None  # that file names its activations
+    question = questions.ask(network, **options)
+    execution_error(network, question)  # it is cached, and its time then counts toward the limit
+    settings = Settings(
+        method=method,
+        solver=solver,
+        deadline=deadline,
+        gap=numbers.non_negative(gap, "--gap"),
+        at_most=threshold,
+        witness=None if witness is None else questions.witness(witness, network.inputs),
+        resume=None if resume is None else _earlier(resume),
+        order=None if order is None else numbers.whole(order, "--order"),
+        sparse_order=None if sparse_order is None else numbers.whole(sparse_order, "--sparse-order"),
+        draft=draft,
+        executor=executor or Processes(),
+        interrupt=interrupt or Event(),
+        report=report,
+    )
+    outcome = prove(network, question, settings)
+    points = outcome.certificate["witness"]
+    return Result(
+        claim=outcome.claim,
+        certificate=outcome.certificate,
+        network=network,
+        model=name,
+        model_bytes=model_bytes,
+        method=outcome.method,
+        verdict=None if threshold is None else thresholds.judge(outcome.claim, points, network, question, threshold),
+        draft=outcome.draft,
+        solve_seconds=outcome.solve_seconds,
+        check_seconds=outcome.check_seconds,
+    )
+
+
+def write(certificate: dict[str, Any] | None, path: Path, name: str, model_bytes: bytes | None) -> Path:
+    model = name if model_bytes is None else path.parent / name
+    document.require_writable(path, model)
+    if model_bytes is not None:
+        document.write_bytes(model_bytes, model)
+    if certificate is not None:
+        document.save(certificate, path)
+    return path
+
+
+def _earlier(resume: Any) -> dict[str, Any]:
+    try:
+        return formats.loaded(resume.certificate if isinstance(resume, Result) else resume)
+    except Rejected as rejection:
+        raise InputError(f"--resume needs a certificate: {rejection}") from None
+
+
+def seconds_for(time_limit: Any, method: str) -> float:
+    """What the search and the check may take. The rest is for saving the certificate."""
+    if time_limit is None:
+        time_limit = AUTO_SECONDS if method == "auto" else math.inf
+    seconds = float(numbers.extended(time_limit, "--time-limit"))
+    if seconds <= 0:
+        raise InputError("--time-limit must be a positive number of seconds")
+    return 0.99 * seconds - 0.1

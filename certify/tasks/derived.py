@@ -1,0 +1,141 @@
+"""What the derived commands share: one time limit for many bounds, and the result."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+from typing import Any, Generic, TypedDict, TypeVar
+
+from certify.search.prove import Outcome, Settings, prove
+from certify.sources import read_source
+from certify.tasks import bound as api
+from checker.claims import describe
+from checker.claims.floating_point.execution import output_errors
+from checker.claims.loop import Loop
+from checker.claims.radius import Radii
+from checker.claims.scope import Scope
+from checker.claims.sensitivity import Sensitivity
+from checker.kernel.claim import Question, Reading
+from checker.kernel.model.network import Network
+from checker.readers import questions
+from checker.readers.domains import boxes, numbers
+from checker.system import parallel
+from checker.system.document import Location
+
+C = TypeVar("C", Sensitivity, Radii, Loop)
+
+
+class Common(TypedDict, total=False):
+    """As for certify.bound. With `real`, rounding errors are left out."""
+
+    box: Any
+    center: Any
+    radius: Any
+    clip: Any
+    activation: str | None
+    logits: bool
+    input_shape: Any
+    normalized: bool
+    real: bool
+    time_limit: Any
+    gap: Any
+    example: Any
+    started: float
+    interrupt: Event
+    report: Callable[[str], None]
+
+
+@dataclass(frozen=True, repr=False)
+class Derived(Generic[C]):
+    """`claim` is what the checker concludes from `certificate`. `model` and `model_bytes` are as in a Result."""
+
+    claim: C
+    certificate: dict[str, Any]
+    model: str
+    model_bytes: bytes | None
+
+    def save(self, path: Location | None = None) -> Path:
+        """The default name holds a hash of the whole claim, so that it replaces no other result."""
+        if path is None:
+            name = hashlib.sha256(json.dumps(self.certificate["claim"]).encode()).hexdigest()[:8]
+            path = f"{Path(self.model).stem[:100]}-{self.certificate['format'].partition('-')[0]}-{name}.cert.json"
+        return api.write(self.certificate, Path(path), self.model, self.model_bytes)
+
+    def plot(self, path: Location) -> None:
+        from certify.tasks.plots import plot
+
+        plot(self.claim, path)
+
+    def table(self, path: Location) -> None:
+        from certify.tasks.tables import write_table
+
+        write_table(self.claim, path)
+
+    def __str__(self) -> str:
+        return describe.aligned(self.claim.checked(self.model).words)
+
+
+class Job:
+    def __init__(self, model: Any, options: Common) -> None:
+        if unknown := options.keys() - Common.__annotations__.keys():
+            raise TypeError(f"unknown option {min(unknown)!r}")
+        get: Any = options.get
+        self.settings = Settings(
+            deadline=get("started", time.monotonic()) + api.seconds_for(get("time_limit"), "auto"),
+            gap=numbers.non_negative(get("gap", "0.01"), "--gap"),
+            interrupt=get("interrupt") or Event(),
+            report=get("report") or (lambda _: None),
+        )
+        self.settings.report("reading the model")
+        reading: Any = {key: get(key) for key in Reading._fields}
+        network, self.model, self.model_bytes = read_source(model, reading, get("example"))
+        if self.model_bytes is not None:
+            reading["activation"] = None  # that file names its activations
+        box, _ = boxes.domain(get("box"), get("center"), get("radius"), get("clip"), network.inputs)
+        box = questions.ask(network, box=box).box
+        precision = None if get("real") else output_errors(network, box).precision
+        self.scope = Scope(network, box, precision, questions.reading(reading))
+
+    def result(self, form: str, claim: C, proofs: Sequence[dict[str, Any]]) -> Derived[C]:
+        certificate = {"format": form, "claim": claim.to_json(), "proofs": list(proofs)}
+        return Derived(claim, certificate, self.model, self.model_bytes)
+
+
+def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -> list[Outcome]:
+    """Each gets an equal share of the time that is left. Those that used it up then share what the others saved."""
+    settings.report(f"proving {len(asked)} bounds")
+    first = _in_turn(network, [(question, None) for question in asked], settings)
+    outcomes = [outcome for outcome, _ in first]
+    short = [
+        k
+        for k, (outcome, hurried) in enumerate(first)
+        if hurried and outcome.claim.upper > (1 + settings.gap) * outcome.claim.lower
+    ]
+    spent = sum(outcomes[k].solve_seconds + outcomes[k].check_seconds for k in short)
+    left = (settings.deadline - time.monotonic()) * parallel.cores()
+    if short and left > 1.5 * spent and not settings.interrupt.is_set():
+        settings.report(f"tightening {len(short)} of {len(asked)} bounds")
+        second = _in_turn(network, [(asked[k], outcomes[k].certificate) for k in short], settings)
+        for k, (outcome, _) in zip(short, second, strict=True):
+            outcomes[k] = outcome
+    return outcomes
+
+
+def _in_turn(network: Network, work: Sequence[tuple[Question, Any]], settings: Settings) -> list[tuple[Outcome, bool]]:
+    """Per (question, earlier certificate): the outcome, and whether more time might have helped."""
+    cores = parallel.cores()
+
+    def task(k: int) -> tuple[Outcome, bool]:
+        now, (question, earlier) = time.monotonic(), work[k]
+        share = (settings.deadline - now) / -(-(len(work) - k) // cores)
+        outcome = prove(
+            network, question, replace(settings, deadline=now + share, resume=earlier, report=lambda _: None)
+        )
+        return outcome, time.monotonic() - now > share / 3
+
+    return parallel.run(task, len(work))

@@ -1,0 +1,80 @@
+"""What became of a claim, in words, as JSON and as JUnit XML."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from certify.tasks.gate.project import Requirement
+from checker.claims import describe
+from checker.claims.thresholds import Verdict
+from checker.kernel.claim import Claim
+
+
+class Outcome(NamedTuple):
+    """Without a verdict, `note` says why there is none."""
+
+    requirement: Requirement
+    note: str = "the run ended before this claim was decided"
+    verdict: Verdict | None = None
+    claim: Claim | None = None
+    certificate: Path | None = None
+    reused: bool = False
+    seconds: float = 0.0
+
+    @property
+    def status(self) -> str:
+        return "error" if self.verdict is None else self.verdict.status
+
+    def line(self) -> str:
+        if self.claim is None:
+            return self.note
+        bounds = f"{describe.below(self.claim.lower)} <= L <= {describe.above(self.claim.upper)}"
+        how = "; ".join(filter(None, ["reused" if self.reused else f"{self.seconds:.1f} s", self.note]))
+        return f"{bounds}, wanted at most {describe.exactly(self.requirement.at_most)} ({how})"
+
+    def details(self) -> str:
+        if self.claim is None or self.verdict is None:
+            return self.note
+        words = describe.in_words(self.claim, self.requirement.network, self.requirement.model)
+        words += [("Threshold", str(self.verdict)), *self.verdict.points(), ("Certificate", str(self.certificate))]
+        return describe.aligned(words)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.requirement.name,
+            "verdict": self.status,
+            **({} if self.claim is None else describe.summary(self.claim)),
+            **({} if self.verdict is None else self.verdict.to_json()),
+            "certificate": self.certificate and str(self.certificate),
+            "reused": self.reused,
+            "seconds": round(self.seconds, 3),
+            "note": self.note,
+        }
+
+
+def junit(suite: str, outcomes: Sequence[Outcome]) -> bytes:
+    """A refuted or undecided claim is a failure, and one without a verdict an error. None is ever skipped."""
+    statuses = [outcome.status for outcome in outcomes]
+    totals = {
+        "name": describe.printable(suite),
+        "tests": str(len(outcomes)),
+        "failures": str(statuses.count("refuted") + statuses.count("undecided")),
+        "errors": str(statuses.count("error")),
+        "time": f"{sum(outcome.seconds for outcome in outcomes):.3f}",
+    }
+    root = ElementTree.Element("testsuites", totals)
+    cases = ElementTree.SubElement(root, "testsuite", totals, skipped="0")
+    for outcome in outcomes:
+        names = {"classname": totals["name"], "name": outcome.requirement.name}
+        case = ElementTree.SubElement(cases, "testcase", names, time=f"{outcome.seconds:.3f}")
+        if outcome.status == "proved":
+            child = ElementTree.SubElement(case, "system-out")
+        else:
+            kind, message = "error" if outcome.verdict is None else "failure", describe.printable(outcome.line())
+            child = ElementTree.SubElement(case, kind, type=outcome.status, message=f"{outcome.status}: {message}")
+        child.text = describe.printable(outcome.details())
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"

@@ -1,0 +1,180 @@
+"""Read a file of claims. Every mistake in it, or in a file that it names, is found before any search starts.
+
+A key means what the option of `lipcert bound` with that name means. Keys above the first [[claim]] are defaults.
+"""
+
+from __future__ import annotations
+
+import difflib
+import math
+import re
+import reprlib
+import tomllib
+import unicodedata
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from certify.search.methods import METHODS, SOLVERS
+from certify.tasks.bound import AUTO_SECONDS
+from checker.claims import formats
+from checker.errors import InputError
+from checker.kernel.claim import Question, Reading
+from checker.kernel.model.network import Network
+from checker.readers import questions
+from checker.readers.domains import arrays, numbers
+from checker.system import document
+
+MAX_BYTES = 4 << 20
+MAX_CLAIMS = 10_000
+MAX_NAME_BYTES = 150
+
+OPTIONS = tuple(questions.Options.__annotations__)
+KEYS = ("model", "at_most", *OPTIONS, "method", "solver", "order", "sparse_order", "time_limit")
+MAY_BE_FILES = "box", "center", "radius", "clip", "output_matrix", "scale", "weighting"
+# A claim that chooses one way to say something drops the defaults of the other ways.
+RIVALS = (
+    ({"box"}, {"center", "radius"}),
+    ({"output"}, {"margin"}, {"output_matrix"}),
+    ({"scale"}, {"weighting"}),
+)
+
+
+class Requirement(NamedTuple):
+    """`search` holds fields of `Settings`."""
+
+    name: str
+    model: Path
+    network: Network
+    question: Question
+    at_most: Fraction
+    seconds: float
+    search: dict[str, Any]
+
+
+class Project(NamedTuple):
+    """`files` are those that it was read from."""
+
+    requirements: list[Requirement]
+    certificates: Path
+    files: set[Path]
+
+
+def read_project(path: Path) -> Project:
+    text = document.read_bytes(path, MAX_BYTES)
+    with _within(str(path)):
+        defaults = _keyed(_parsed(text), ("claim", "certificates", *KEYS))
+        tables = defaults.pop("claim", [])
+        if not (isinstance(tables, list) and tables and all(isinstance(table, dict) for table in tables)):
+            raise InputError("there is no claim: each starts with the line [[claim]], in double brackets")
+        if len(tables) > MAX_CLAIMS:
+            raise InputError(f"there are more than the limit of {MAX_CLAIMS:,} claims")
+        reader = _Reader(path)
+        certificates = reader.path(defaults.pop("certificates", "certificates"), "certificates")
+        found: dict[str, Requirement] = {}
+        for k, table in enumerate(tables, 1):
+            with _within(f"claim {k}" + (f" ({reprlib.repr(table['name'])})" if "name" in table else "")):
+                requirement = reader.requirement(_with_defaults(_keyed(table, ("name", *KEYS)), defaults))
+                if found.setdefault(requirement.name.casefold(), requirement) is not requirement:
+                    raise InputError("an earlier claim has that name, and letter case does not count")
+    return Project(list(found.values()), certificates, reader.files)
+
+
+def _parsed(text: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text.decode("utf-8-sig"), parse_float=Decimal)
+    except UnicodeDecodeError:
+        raise InputError("this is not UTF-8 text; save it in UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = 'text needs straight quotes, as in box = "0:1", a path needs /, and a number a decimal point, as in 0.5'
+        raise InputError(f"this is not TOML: {error}; {hint}") from None
+    except (ArithmeticError, ValueError, RecursionError):
+        raise InputError("a number is too long, or lists are nested too deeply") from None
+
+
+def _keyed(table: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """With keys in lower case, and underscores for hyphens."""
+    result: dict[str, Any] = {}
+    for typed, value in table.items():
+        key = re.sub(r"[-\s]+", "_", typed.lower()).strip("_")
+        if key not in known:
+            close = difflib.get_close_matches(key[:40], known, 1)
+            advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+            raise InputError(f"unknown key {reprlib.repr(typed)}; {advice}")
+        if key == "claim" and key in result and isinstance(value, list) and isinstance(result[key], list):
+            value = result[key] + value
+        elif key in result:
+            raise InputError(f"{key} is given twice")
+        if key != "claim" and isinstance(value, dict):
+            raise InputError(f"{key} takes text, a number or a list, and no table")
+        result[key] = value
+    return result
+
+
+def _with_defaults(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    dropped = {key for ways in RIVALS for chosen in ways if chosen & own.keys() for key in set().union(*ways) - chosen}
+    return {key: value for key, value in defaults.items() if key not in dropped} | own
+
+
+class _Reader:
+    def __init__(self, file: Path) -> None:
+        self.folder, self.files = file.parent, {file}
+        self._networks: dict[tuple[Path, Reading], Network] = {}
+
+    def path(self, value: Any, key: str) -> Path:
+        if not (isinstance(value, str) and value.strip() and value.isprintable()):
+            raise InputError(f"{key} must be a path in quotes, with / between folders")
+        return self.folder / value.strip()
+
+    def requirement(self, table: dict[str, Any]) -> Requirement:
+        for key in "name", "model", "at_most":
+            if key not in table:
+                raise InputError(f"{key} is missing")
+        for key in "logits", "normalized":
+            if not isinstance(table.get(key, False), bool):
+                raise InputError(f"{key} is true or false, without quotes")
+        name, at_most = _name(table["name"]), numbers.non_negative(table["at_most"], "at_most")
+        search, model = _search(table), self.path(table["model"], "model")
+        seconds = table.get("time_limit", AUTO_SECONDS if search["method"] == "auto" else math.inf)
+        if (seconds := float(numbers.extended(seconds, "time_limit"))) <= 0:
+            raise InputError("time_limit must be a positive number of seconds")
+
+        named = {key: self.path(table[key], key) for key in MAY_BE_FILES if arrays.is_file(table.get(key))}
+        self.files |= {model, *named.values()}
+        options = cast(questions.Options, {key: table[key] for key in OPTIONS if key in table} | named)
+        if (reading := (model, questions.reading(options))) not in self._networks:
+            self._networks[reading] = formats.read(model, options)
+        network = self._networks[reading]
+        return Requirement(name, model, network, questions.ask(network, **options), at_most, seconds, search)
+
+
+def _name(typed: Any) -> str:
+    """It becomes part of a file's name, on any system."""
+    name = unicodedata.normalize("NFC", " ".join(typed.split())) if isinstance(typed, str) else ""
+    if not (name.isprintable() and re.fullmatch(r'(?!\.)[^/\\:*?"<>|]+', name)):
+        raise InputError('a name is text in quotes that a file could have: no leading dot, and none of /\\:*?"<>|')
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise InputError(f"the name is longer than the limit of {MAX_NAME_BYTES} bytes")
+    return name
+
+
+def _search(table: dict[str, Any]) -> dict[str, Any]:
+    search: dict[str, Any] = {key: numbers.whole(table[key], key) for key in ("order", "sparse_order") if key in table}
+    for key, default, choices in ("method", "auto", METHODS), ("solver", "native", SOLVERS):
+        search[key] = str(table.get(key, default)).strip().lower()
+        if search[key] not in choices:
+            raise InputError(f"{key} is one of {', '.join(choices)}, not {reprlib.repr(table[key])}")
+    return search
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    """Say where the mistake is, and name options as the file does."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"(?<!\S)--([a-z-]+)", lambda option: option[1].replace("-", "_"), str(error))
+        raise InputError(f"{place}: {message}") from None

@@ -1,0 +1,97 @@
+"""The folder of certificates. A claim's is NAME.cert.json.
+
+One that is about another model or domain is never overwritten. It moves to earlier/, where it is found again if
+that model comes back.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from certify.tasks.gate.project import Requirement
+from checker.claims import formats, thresholds
+from checker.elaborate.advisor import advise
+from checker.errors import InputError, Rejected
+from checker.kernel.claim import Claim, Question
+from checker.kernel.verify import verify
+from checker.readers import questions
+from checker.system import document, parallel
+
+
+class Proved(NamedTuple):
+    """A certificate that the checker has accepted on this machine, and its claim."""
+
+    certificate: dict[str, Any]
+    claim: Claim
+
+    @staticmethod
+    def checked(certificate: Any, requirement: Requirement) -> Proved:
+        """Raises Rejected, also if the certificate bounds something else."""
+        certificate, network = formats.loaded(certificate), requirement.network
+        proved = Claim.from_json(certificate.get("claim")).question
+        try:
+            proved.validate(network)
+        except InputError as error:
+            raise Rejected(str(error)) from None
+        if parts := questions.differences(proved, requirement.question, network):
+            raise Rejected(f"the certificate is about another claim (other {', '.join(parts)})")
+        return Proved(certificate, verify(network, certificate, advise, parallel.run))
+
+    def verdict(self, requirement: Requirement) -> thresholds.Verdict:
+        witness = self.certificate["witness"]
+        return thresholds.judge(self.claim, witness, requirement.network, requirement.question, requirement.at_most)
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, requirement: Requirement) -> Path:
+        return self.folder / f"{requirement.name}.cert.json"
+
+    def _earlier(self, requirement: Requirement, label: str) -> Path:
+        return self.folder / "earlier" / f"{requirement.name}-{label}.cert.json"
+
+    def find(self, requirement: Requirement) -> tuple[Proved, Path] | str:
+        """A stored certificate that still checks, a deciding one if possible; or else why there is none."""
+        reason, undecided = "no certificate is stored", None
+        for path in self.path(requirement), self._earlier(requirement, _label(requirement.question)):
+            if not path.exists():
+                continue
+            try:
+                proved = Proved.checked(path, requirement)
+            except Rejected as rejection:
+                reason = f"{path} does not serve: {rejection}"
+                continue
+            if proved.verdict(requirement).status != "undecided":
+                return proved, path
+            undecided = proved, path
+        return undecided or reason
+
+    def save(self, requirement: Requirement, proved: Proved) -> Path:
+        path = self.path(requirement)
+        if path.exists():
+            old = document.read_bytes(path, document.MAX_BYTES)
+            label = hashlib.sha256(old).hexdigest()[:12]  # for a file that is no certificate
+            with suppress(Rejected):
+                label = _label(Claim.from_json(formats.loaded(document.parse(old)).get("claim")).question)
+            if label != _label(proved.claim.question):
+                make_folder(self.folder / "earlier")
+                document.write_bytes(old, self._earlier(requirement, label))
+        document.save(proved.certificate, path)
+        return path
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+
+
+def _label(question: Question) -> str:
+    return hashlib.sha256(json.dumps(question.to_json(), sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Closed loops of a controller and a plant."""

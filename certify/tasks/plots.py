@@ -1,0 +1,114 @@
+"""Pictures of derived claims. They illustrate; the certificate proves."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from certify.tasks.loop.dynamics import Dynamics
+from checker.claims.describe import above
+from checker.claims.loop import Loop, box_of
+from checker.claims.radius import Radii
+from checker.claims.sensitivity import Sensitivity
+from checker.errors import InputError
+from checker.system.document import Location, write_bytes
+
+KINDS = "png", "svg", "pdf"
+LABELLED = 64  # a heat map with more rows or columns names only some of them
+
+
+def kind_of(path: Location) -> str:
+    if (kind := Path(path).suffix[1:].lower()) not in KINDS:
+        raise InputError(f"a plot's name must end in one of {', '.join('.' + kind for kind in KINDS)}")
+    return kind
+
+
+def plot(claim: Sensitivity | Radii | Loop, path: Location) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    data, kind = io.BytesIO(), kind_of(path)
+    with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure(layout="constrained", dpi=150)
+        axes = figure.add_subplot()
+        if isinstance(claim, Sensitivity):
+            _heat_map(claim, axes)
+        elif isinstance(claim, Radii):
+            _accuracy(claim, axes)
+        else:
+            _trajectories(claim, axes)
+        figure.savefig(data, format=kind)
+    write_bytes(data.getvalue(), path)
+
+
+def _heat_map(claim: Sensitivity, axes: Any) -> None:
+    values, figure = np.array(claim.upper, float).T, axes.figure
+    height, width = values.shape
+    figure.set_size_inches(min(4.5 + 0.8 * width, 14), min(1.8 + 0.35 * height, 14))
+    image = axes.imshow(values, cmap="Blues", vmin=0, vmax=values.max() or 1, aspect="auto")
+    for axis, parts in (axes.xaxis, claim.sensors.outputs), (axes.yaxis, claim.sensors.groups):
+        step = -(-len(parts) // LABELLED)
+        axis.set_ticks(range(0, len(parts), step), [part.name[:40] for part in parts[::step]])
+    if width > 1 and max(len(output.name) for output in claim.sensors.outputs) > 6:
+        axes.set_xticklabels(axes.get_xticklabels(), rotation=30, ha="right")
+    if height <= LABELLED and width <= 16:
+        for (g, k), value in np.ndenumerate(values):
+            color = "white" if value > 0.6 * values.max() else "black"
+            axes.text(k, g, above(claim.upper[k][g], 3), ha="center", va="center", color=color, fontsize=9)
+    figure.colorbar(image, aspect=max(10, height))
+    axes.set_title("Certified change per unit of input")
+
+
+def _accuracy(claim: Radii, axes: Any) -> None:
+    radii = np.sort(np.array(claim.right, float))
+    shares = 100 * np.arange(len(radii), -1, -1) / len(claim.radii)
+    axes.step([0, *radii], shares, where="post")
+    noun = "points certified" if claim.classifier.labels is None else "certified accuracy"
+    axes.set(xlabel=f"radius (norm {claim.classifier.norm})", ylabel=f"{noun} (%)", ylim=(0, 102))
+    axes.set_xlim(0, 1.05 * radii.max(initial=0) or 1)
+    axes.set_title(f"{len(claim.radii)} points, in {claim.classifier.scope.precision or 'real'} arithmetic")
+    axes.grid(alpha=0.3)
+
+
+def simulated(claim: Loop, count: int = 16) -> Any:
+    """States by step and trajectory, from the ellipsoid's boundary, under extreme disturbances that flip at times."""
+    system, random = claim.system, np.random.default_rng(0)
+    dynamics, sizes = Dynamics(system.scope.network, system.a, system.b), np.array(claim.disturbance, float)
+    states, signs = [_outline(claim, count + 1)[:-1]], random.choice([-1, 1], (count, len(sizes)))
+    for _ in range(min(20 + int(5 / (1 - claim.rate)), 2000)):
+        signs = signs * random.choice([1, -1], signs.shape, p=[0.8, 0.2])
+        states.append(dynamics.step(states[-1]) + signs * sizes)
+    return np.array(states)
+
+
+def _outline(claim: Loop, count: int) -> Any:
+    """Points of the ellipsoid's boundary that outline its shadow on the first two states."""
+    inverse, angles = np.linalg.inv(np.array(claim.system.weighting, float)), np.linspace(0, 2 * np.pi, count)
+    plane = np.linalg.qr(inverse[:2].T)[0].T
+    circle = np.c_[np.cos(angles), np.sin(angles)][:, : len(plane)] @ plane
+    return np.array(claim.system.center, float) + float(claim.radius) * circle @ inverse.T
+
+
+def _trajectories(claim: Loop, axes: Any) -> None:
+    (low, high), states = np.array(box_of(claim.system.scope), float), simulated(claim)
+    outline = _outline(claim, 400)
+    filled = {"facecolor": "#d6e6f5", "edgecolor": "C0", "label": "invariant set"}
+    if len(low) == 1:
+        axes.axhspan(outline.min(), outline.max(), **filled)
+        lines = axes.plot(states[..., 0], color="C1", linewidth=0.7)
+        axes.set(xlabel="step", ylabel="x0")
+    else:
+        corners = [low[0], high[0], high[0], low[0], low[0]], [low[1], low[1], high[1], high[1], low[1]]
+        axes.plot(*corners, "--", color="gray", linewidth=1, label="box")
+        axes.fill(*outline.T[:2], **filled)
+        lines = axes.plot(states[..., 0], states[..., 1], color="C1", linewidth=0.7)
+        axes.plot(*states[0].T[:2], ".", color="C1")
+        axes.set(xlabel="x0", ylabel="x1")
+    lines[0].set_label("simulated, with disturbance")
+    axes.figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    axes.set_title(f"Contraction at the rate {above(claim.rate, 4)}" + ", seen in two states" * (len(low) > 2))

@@ -1,0 +1,67 @@
+"""What the page says about a derived claim, beyond the checker's own words."""
+
+from __future__ import annotations
+
+import base64
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from certify.tasks.report.statement import MAX_ROWS, Table
+from checker.claims import describe
+from checker.kernel.claim import Claim
+from checker.kernel.model.network import Network
+
+
+class Kind(NamedTuple):
+    title: str
+    sentence: str
+    symbols: str
+    caption: str
+
+
+KINDS = {
+    "sensitivity-1": Kind(
+        "Sensitivity",
+        "If two points x and y of the domain differ only in one input or group g, output k changes by at most the "
+        "table's constant times that difference. Both are measured in the units given below.",
+        "|output k at x − output k at y| ≤ L(k, g) ‖x − y‖",
+        "The upper bounds of the table.",
+    ),
+    "radius-1": Kind(
+        "Robustness radii",
+        "The certificate lists points p, each with a class and a radius r(p). If that is positive, every valid input "
+        "within this distance of the point has the same class. Inputs that the domain fixes stay fixed.",
+        "0 < r(p) and ‖x − p‖ ≤ r(p)  ⟹  class(x) = class(p)",
+        "The share of the points that are certified up to each radius.",
+    ),
+    "loop-1": Kind(
+        "Closed-loop contraction",
+        "Under the same disturbance, one step of the loop brings any two states of the domain closer by the rate, in "
+        "the norm below. A trajectory that starts in the invariant set stays there, whatever the bounded disturbance.",
+        "‖W (x⁺ − y⁺)‖₂ ≤ rate ‖W (x − y)‖₂",
+        "The invariant set. The trajectories are simulated, and are no part of the proof.",
+    ),
+}
+
+
+def facts(certificate: dict[str, Any], claim: Any, network: Network) -> dict[str, Any]:
+    from certify.tasks.plots import plot
+
+    with tempfile.TemporaryDirectory() as folder:
+        plot(claim, picture := Path(folder, "plot.png"))
+        encoded = base64.b64encode(picture.read_bytes()).decode()
+    proofs = certificate["proofs"]
+    rows = [_row(k, proof, network) for k, proof in enumerate(proofs[:MAX_ROWS])]
+    parts = Table(("Proof", "Outputs", "Varying inputs", "Lower", "Upper", "Nodes"), rows, len(proofs) - len(rows))
+    return {"kind": KINDS[certificate["format"]], "picture": encoded, "parts": parts}
+
+
+def _row(k: int, proof: dict[str, Any], network: Network) -> tuple[str, ...]:
+    claim = Claim.from_json(proof["claim"])
+    outputs = dict(describe.in_words(claim, network, ""))["Outputs"]
+    if claim.question.digest != network.digest:
+        outputs = "the loop's next state"
+    varying = "all" if claim.question.varying is None else describe.listed(map(str, claim.question.varying))
+    bounds = describe.below(claim.lower), describe.above(claim.upper)
+    return str(k), outputs, varying, *bounds, f"{len(proof['proof']):,}"

@@ -1,0 +1,138 @@
+"""Seal a certificate, check it, and fill the page. The template escapes all text, and the page loads nothing."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import shlex
+from collections import Counter
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import jinja2
+
+from certify.tasks.report import derived, statement
+from certify.tasks.report.shape import shape
+from checker.claims import describe, formats
+from checker.errors import InputError
+from checker.kernel.claim import Claim
+from checker.kernel.model.network import IDENTITY, RELU, Network
+from checker.kernel.verify import FORMAT
+from checker.system import document
+from checker.system.document import Location
+
+FLOATING_POINT = "Floating point"  # the label of that line of the checker's words
+
+
+class Report(NamedTuple):
+    page: Path
+    sealed: Path
+    checked: formats.Checked
+
+
+class File(NamedTuple):
+    """`word` is the name as a shell takes it."""
+
+    name: str
+    word: str
+    sha256: str
+
+    @staticmethod
+    def of(path: Path) -> File:
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        return File(describe.printable(path.name), _shell_word(path.name), sha256)
+
+
+def write_report(certificate: Location, model: Location, page: Location, verified: bool = False) -> Report:
+    """Write PAGE.html and PAGE.sealed.json. A certificate that is not accepted raises, and nothing is written."""
+    page = Path(page)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the page's name must end in .html, unlike {page}")
+    beside = page.with_suffix(".sealed.json")
+    document.require_writable(page, certificate, model)
+    document.require_writable(beside, model)
+    loaded, served = formats.loaded(certificate), (FORMAT, *derived.KINDS)
+    if loaded.get("format") not in served and loaded.get("format") in (formats.DRAFT, *formats.FORMATS):
+        raise InputError(f"a report needs a certificate in one of the formats {', '.join(served)}")
+    sealed, checked = formats.sealed(loaded, model)
+    if verified:
+        from checker.command.verified import check_verified
+
+        check_verified(sealed, checked.network)
+    facts = _facts(sealed, checked) | {"model": File.of(Path(model)), "verified": verified}
+    document.save(sealed, beside)
+    document.write_bytes(_render(facts | {"sealed": File.of(beside)}), page)
+    return Report(page, beside, checked)
+
+
+def _facts(sealed: dict[str, Any], checked: formats.Checked) -> dict[str, Any]:
+    network, claim = cast(Network, checked.network), checked.claim
+    proofs = [sealed] if sealed["format"] == FORMAT else sealed["proofs"]
+    words = _grouped(checked.words)
+    facts = {
+        "words": {label: lines for label, lines in words.items() if label not in ("Model", "Digest", FLOATING_POINT)},
+        "floating_point": " ".join(words[FLOATING_POINT]),
+        "rounding_is_bounded": checked.summary["floating_point"]["error"] is not None,
+        "stated": sealed["claim"],
+        "network": network,
+        "layers": _layers(network),
+        "smooth": any(set(layer.activations) - {IDENTITY, RELU} for layer in network.layers),
+        "proofs": len(proofs),
+        "shape": shape(proof["proof"] for proof in proofs),
+        "date": datetime.now(UTC).date().isoformat(),
+        "python": platform.python_version(),
+        "versions": {name: version(name) for name in ("lipcert", "numpy", "python-flint")},
+        "claim": None,
+    }
+    if not isinstance(claim, Claim):
+        return facts | derived.facts(sealed, claim, network)
+    question, witness = claim.question, sealed["witness"]
+    return facts | {
+        "claim": claim,
+        "question": question,
+        "lower": describe.below(claim.lower),
+        "upper": describe.above(claim.upper),
+        "ratio": float(claim.lower / claim.upper) if claim.upper else 1.0,
+        "gap": statement.gap(claim),
+        "sentence": statement.sentence(claim, network),
+        "domain": question.box and statement.domain(question.box),
+        "witness": witness and statement.witness(witness, question, network),
+    }
+
+
+def _grouped(words: list[tuple[str, str]]) -> dict[str, list[str]]:
+    """A line without a label continues the one before, as the next row of an aligned table."""
+    grouped: dict[str, list[str]] = {}
+    for label, text in words:
+        grouped.setdefault(label or next(reversed(grouped)), []).append(describe.printable(text))
+    return grouped
+
+
+def _layers(network: Network) -> statement.Table:
+    rows = []
+    for k, layer in enumerate(network.layers[: statement.MAX_ROWS], 1):
+        kinds = Counter(activation.name for activation in layer.activations)
+        units = ", ".join(f"{count:,} {name}" for name, count in kinds.items())
+        rows.append((str(k), f"{layer.weight.shape[1]:,}", units, f"{len(layer.weight.rows):,}"))
+    return statement.Table(("Layer", "Inputs", "Units", "Nonzero weights"), rows, len(network.layers) - len(rows))
+
+
+def _shell_word(name: str) -> str:
+    name = "./" * name.startswith("-") + name
+    return shlex.quote(name) if name.isprintable() else "$'" + "".join(f"\\x{b:02x}" for b in os.fsencode(name)) + "'"
+
+
+def _render(facts: dict[str, Any]) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("certify.tasks.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["count"] = "{:,}".format
+    return environment.get_template("page.html").render(facts).encode()

@@ -1,0 +1,92 @@
+"""certify.sensitivity: a table of constants, and the worst change of each output under noise."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any, Unpack
+
+from certify.tasks.derived import Common, Derived, Job, prove_all
+from checker.claims.sensitivity import FORMAT, Group, Output, Sensitivity, Sensors, derive
+from checker.errors import InputError
+from checker.readers import questions
+from checker.readers.domains import arrays, numbers
+
+
+def sensitivity(
+    model: Any,
+    *,
+    inputs: Any = None,
+    outputs: Any = None,
+    noise: Any = None,
+    norm: Any = None,
+    scale: Any = 1,
+    output_scale: Any = 1,
+    **common: Unpack[Common],
+) -> Derived[Sensitivity]:
+    """The options are those of `lipcert sensitivity`. `inputs`, `outputs` and `noise` also take a dict by name."""
+    job = Job(model, common)
+    network = job.scope.network
+    groups = tuple(Group(*pair) for pair in _named(inputs, "input", network.inputs, "x"))
+    scales, chosen = _sized(output_scale, "--output-scale", network.outputs, "outputs"), []
+    for name, members in _named(outputs, "output", network.outputs, "f"):
+        if len(members) > 1:
+            raise InputError(f"the name {name!r} stands for several outputs; give each its own")
+        chosen.append(Output(name, members[0], scales[members[0]]))
+    sensors = Sensors(
+        job.scope,
+        groups,
+        tuple(chosen),
+        questions.ask(network, norm=norm).norm,
+        _sized(scale, "--scale", network.inputs, "inputs"),
+        None if noise is None else _noise(noise, groups, inputs is not None),
+    )
+    outcomes = prove_all(network, sensors.questions(), job.settings)
+    claim = derive(sensors, [outcome.claim for outcome in outcomes])
+    return job.result(FORMAT, claim, [outcome.certificate for outcome in outcomes])
+
+
+def _pairs(given: Any) -> list[tuple[str, Any]]:
+    """(name, value) from a dict, or from entries NAME=VALUE or VALUE. The name may be empty."""
+    if isinstance(given, Mapping):
+        return [(str(name).strip(), value) for name, value in given.items()]
+    entries = given if isinstance(given, list | tuple | range) else [given]
+    parts = [entry.rpartition("=") if isinstance(entry, str) else ("", "", entry) for entry in entries]
+    return [(name.strip(), value) for name, _, value in parts]
+
+
+def _named(given: Any, noun: str, count: int, symbol: str) -> list[tuple[str, tuple[int, ...]]]:
+    """Indices without a name stand each for itself."""
+    result: list[tuple[str, tuple[int, ...]]] = []
+    for name, value in _pairs(range(count) if given is None else given):
+        members = arrays.indices(value, f"--{noun}", count, noun)
+        result += [(name, members)] if name else [(f"{symbol}{i}", (i,)) for i in members]
+    return result
+
+
+def _sized(given: Any, what: str, count: int, noun: str) -> tuple[Fraction, ...]:
+    entries = [numbers.finite(entry, what) for entry in arrays.read(given, what).flat]
+    if len(entries) not in (1, count):
+        raise InputError(f"{what} has {len(entries)} numbers, but there are {count} {noun}")
+    return tuple(entries * (count // len(entries)))
+
+
+def _noise(given: Any, groups: Sequence[Group], chosen: bool) -> tuple[Fraction, ...]:
+    pairs = _pairs(given)
+    if not any(name for name, _ in pairs):
+        source = pairs[0][1] if len(pairs) == 1 else given
+        if chosen and arrays.is_file(source):
+            raise InputError("with --input, write --noise NAME=SIZE: a file's rows are not matched by name")
+        return _sized(source, "--noise", len(groups), "inputs or groups")
+    sizes: dict[Group, Fraction] = {}
+    for name, value in pairs:
+        exact = [group for group in groups if group.name == name]
+        found = exact or [g for g in groups if name.casefold() == g.name.partition("[")[0].strip().casefold()]
+        if len(found) != 1 or found[0] in sizes:
+            known = reprlib.repr([group.name for group in groups])
+            raise InputError(f"--noise: {name!r} must name one of {known}, and only once")
+        sizes[found[0]] = numbers.finite(value, "--noise")
+    if missing := [group.name for group in groups if group not in sizes]:
+        raise InputError(f"--noise has no bound for {missing[0]!r}; write 0 if it is exact")
+    return tuple(sizes[group] for group in groups)

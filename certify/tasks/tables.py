@@ -1,0 +1,40 @@
+"""A derived claim's numbers as CSV, rounded in the safe direction."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+
+from checker.claims.describe import above, below, exactly
+from checker.claims.loop import Loop
+from checker.claims.radius import Radii
+from checker.claims.sensitivity import Sensitivity
+from checker.system.document import Location, write_bytes
+
+
+def write_table(claim: Sensitivity | Radii | Loop, path: Location) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows(_rows(claim))
+    write_bytes(text.getvalue().encode(), path)
+
+
+def _rows(claim: Sensitivity | Radii | Loop) -> Iterator[Sequence[object]]:
+    if isinstance(claim, Sensitivity):
+        yield "output", "input", "upper", "lower"
+        for output, uppers, lowers in zip(claim.sensors.outputs, claim.upper, claim.lower, strict=True):
+            for group, upper, lower in zip(claim.sensors.groups, uppers, lowers, strict=True):
+                yield _text(output.name), _text(group.name), above(upper), below(lower)
+    elif isinstance(claim, Radii):
+        yield "point", "label", "class", "radius"
+        labels = claim.classifier.labels or [None] * len(claim.radii)
+        yield from zip(range(len(labels)), labels, claim.classes, map(below, claim.radii), strict=True)
+    else:
+        yield "state", "center", "disturbance", "ultimate"
+        given = (map(exactly, numbers) for numbers in (claim.system.center, claim.disturbance))
+        yield from zip(range(len(claim.ultimate)), *given, map(above, claim.ultimate), strict=True)
+
+
+def _text(name: str) -> str:
+    """A spreadsheet must not take it for a formula."""
+    return f"'{name}" if name.lstrip()[0] in "=+-@" else name

@@ -1,0 +1,1 @@
+"""The error of a model's floating-point evaluation."""

@@ -1,0 +1,117 @@
+"""How far a floating-point evaluation F of the model's file can stray from the real function f, on a box.
+
+docs/floating-point.md states what is assumed of F.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from checker.claims.describe import above as shown
+from checker.claims.floating_point.propagation import Ball, Known, NoBound, Propagation
+from checker.claims.floating_point.upward import BITS, above
+from checker.claims.numbers import root_above
+from checker.kernel.claim import Box, Question
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.network import Network
+from checker.kernel.problem import Problem
+from checker.kernel.rules.crown import root
+from checker.kernel.rules.witness import squared_norm
+from checker.readers.models.trace import TracedNetwork
+
+RANGE_BITS = 60
+CHEAP = 10**7  # units times weights, up to which the kernel's ranges cost little
+
+
+class Errors(NamedTuple):
+    """abs(F(x) - f(x)) <= outputs, entry by entry. Without a precision, nothing is proved, for this `reason`."""
+
+    precision: str | None
+    outputs: tuple[Fraction, ...]
+    reason: str = ""
+
+
+class Execution(NamedTuple):
+    """||C F(x) - C f(x)|| <= error on a claim's domain, in its output norm; or None, for this `reason`."""
+
+    precision: str | None
+    error: Fraction | None
+    reason: str = ""
+
+    def words(self) -> tuple[str, str]:
+        if self.error is None:
+            return "Floating point", f"not covered, since {self.reason}: the bounds concern real arithmetic"
+        claim = "so its outputs at x and y differ by at most upper ||x - y|| + 2E"
+        return "Floating point", f"{self.precision} stays within E = {shown(self.error, 3)} of the real model, {claim}"
+
+    def to_json(self) -> dict[str, Any]:
+        error = None if self.error is None else shown(self.error, 3)
+        return {"precision": self.precision, "error": error, "reason": self.reason or None}
+
+
+def execution_error(network: Network, question: Question) -> Execution:
+    precision, errors, reason = output_errors(network, question.box)
+    if precision is None:
+        return Execution(None, None, reason)
+    rows = question.output_matrix(network.outputs).apply_absolute(errors)
+    return Execution(precision, root_above(squared_norm(rows, question.output_norm)))
+
+
+@lru_cache(2)
+def output_errors(network: Network, box: Box | None) -> Errors:
+    try:
+        propagation = _propagation(network)
+        return Errors(propagation.precision, propagation.errors(*_ends(box), _known(network, box)))
+    except NoBound as reason:
+        return Errors(None, (), str(reason))
+
+
+class Neighbourhoods:
+    """Smaller errors, for balls in a box on which `output_errors` has found a bound."""
+
+    def __init__(self, network: Network, box: Box | None, norm: str) -> None:
+        self.propagation, self.ends, self.norm = _propagation(network), _ends(box), norm
+        self.known, self.fallback = _known(network, box), output_errors(network, box).outputs
+
+    def errors(self, center: Sequence[Fraction], radius: Fraction) -> tuple[Fraction, ...]:
+        """They hold at the points of the box within `radius` of `center`."""
+        ball = Ball(above(center), above(-x for x in center), above([radius])[0])
+        up, down = (np.minimum(end, x + ball.radius) for end, x in zip(self.ends, (ball.up, ball.down), strict=True))
+        try:
+            return self.propagation.errors(up, down, self.known, None if self.norm == "inf" else ball)
+        except NoBound:
+            return self.fallback
+
+
+@lru_cache(1)
+def _propagation(network: Network) -> Propagation:
+    if not isinstance(network, TracedNetwork):
+        raise NoBound("the model was not read from a file")
+    return Propagation(network.trace)
+
+
+@lru_cache(2)
+def _known(network: Network, box: Box | None) -> Known:
+    """In a deep network, the kernel's ranges are far narrower than intervals, and show more ReLUs to be dead."""
+    units = sum(layer.width for layer in network.layers)
+    cost = units * (100 * len(network.layers) + sum(len(layer.weight.rows) for layer in network.layers))
+    if not isinstance(network, TracedNetwork) or len(network.layers) < 3 or cost > CHEAP or not network.has_biases:
+        return {}
+    unscaled = {"units": [0] * (network.inputs + units), "directions": 0, "outputs": 0}
+    question = Question(network.digest, box, outputs=({},))
+    region = root(Problem(network, question, {"bits": RANGE_BITS, "ranges": "linear", **unscaled}))
+    up, down = ((end[0, network.inputs : -1] << (BITS - RANGE_BITS)).tolist() for end in (region.high, -region.low))
+    numbers = np.concatenate(network.trace.layers).tolist()
+    return {unit: (high, negated) for unit, high, negated in zip(numbers, up, down, strict=True) if unit >= 0}
+
+
+def _ends(box: Box | None) -> tuple[Array, Array]:
+    ends = [(high, -low) for low, high in box or () if low is not None and high is not None]
+    if box is None or len(ends) < len(box):
+        raise NoBound("the domain is unbounded")
+    return above(high for high, _ in ends), above(negated for _, negated in ends)

@@ -1,0 +1,206 @@
+"""The closed loop x+ = A x + B f(x) + w: contraction in the norm ||W x||_2, an invariant ellipsoid, and the gain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from checker.claims.describe import above, exactly, listed
+from checker.claims.formats import Checked
+from checker.claims.numbers import down, root_above, up
+from checker.claims.scope import Scope, opened, proved, rejecting, strings, table
+from checker.errors import InputError
+from checker.kernel import fields
+from checker.kernel.claim import Question
+from checker.kernel.exact.integers import Array, Integers
+from checker.kernel.exact.matrix import Matrix
+from checker.kernel.model.network import IDENTITY, Layer, Network
+from checker.kernel.rules.witness import evaluate
+
+FORMAT = "loop-1"
+MAX_STATES = 100
+
+Vector = tuple[Fraction, ...]
+Table = tuple[Vector, ...]
+
+
+def with_state(network: Network) -> Network:
+    """The network of x -> (x, f(x)): each layer carries the state in its first units."""
+    n, layers = network.inputs, list[Layer]()
+    carried, zeros = np.arange(n), np.zeros(n, np.int64)
+    for layer in network.layers:
+        old, skip = layer.weight, n if layers else 0
+        weight = Matrix(
+            (n + old.shape[0], skip + old.shape[1]),
+            np.concatenate([carried, old.rows + n]),
+            np.concatenate([carried, old.columns + skip]),
+            Integers.join([Integers.of(zeros + 1), old.mantissas]),
+            np.concatenate([zeros, old.exponents]),
+            (Fraction(1),) * n + old.scales,
+        )
+        layers.append(Layer(weight, (Fraction(0),) * n + layer.bias, (IDENTITY,) * n + layer.activations))
+    return Network(tuple(layers))
+
+
+def box_of(scope: Scope) -> tuple[Vector, Vector]:
+    """(low, high), if a loop can be closed in this scope."""
+    if not scope.network.has_biases:
+        raise InputError("the model's file stores no biases, so the closed loop is unknown")
+    if scope.network.inputs > MAX_STATES:
+        raise InputError(f"the model has more inputs than the limit of {MAX_STATES} states")
+    ends = [(low, high) for low, high in scope.box or () if low is not None and high is not None and low < high]
+    if len(ends) != scope.network.inputs:
+        raise InputError("a closed loop needs a box in which each state has a finite interval of positive width")
+    return tuple(low for low, _ in ends), tuple(high for _, high in ends)
+
+
+@dataclass(frozen=True)
+class System:
+    """The loop, seen in the norm ||W (x - center)||, with W the `weighting`."""
+
+    scope: Scope
+    a: Table
+    b: Table
+    weighting: Table
+    center: Vector
+
+    @cached_property
+    def subject(self) -> Network:
+        return with_state(self.scope.network)
+
+    @cached_property
+    def question(self) -> Question:
+        """Its upper bound is the rate."""
+        box_of(self.scope)
+        rows = _sparse(_array(self.weighting) @ np.hstack([_array(self.a), _array(self.b)]))
+        question = Question(self.subject.digest, self.scope.box, "2", "2", rows, _sparse(_array(self.weighting)))
+        question.validate(self.subject)
+        return question
+
+    @cached_property
+    def reach(self) -> Vector:
+        """Per state, at least its largest size on the unit ball of the norm."""
+        n = len(self.center)
+        inverse = self.question.direction_matrix(n)
+        rows = [inverse.apply_transposed([Fraction(i == j) for j in range(n)]) for i in range(n)]
+        return tuple(root_above(sum((entry**2 for entry in row), Fraction(0))) for row in rows)
+
+    @cached_property
+    def room(self) -> Fraction:
+        """An ellipsoid up to this radius lies in the box."""
+        sides = zip(self.center, *box_of(self.scope), self.reach, strict=True)
+        return down(min(min(x - low, high - x) / reach for x, low, high, reach in sides))
+
+    @cached_property
+    def drift(self) -> Fraction:
+        """At least the norm of one undisturbed step from the centre, plus that of the controller's rounding."""
+        values, doubts = evaluate(self.scope.network, self.center)
+        weighting, b, center = _array(self.weighting), _array(self.b), _array(self.center)
+        step = weighting @ (_array(self.a) @ center + b @ _array(values) - center)
+        return root_above(step @ step) + _largest(weighting @ b, _array(doubts) + _array(self.scope.errors()))
+
+    def push(self, sizes: Sequence[Fraction]) -> Fraction:
+        """At least the norm of any w with abs(w) <= sizes."""
+        return _largest(_array(self.weighting), _array(sizes))
+
+
+def _array(numbers: Any) -> Array:
+    return np.array(numbers, object)
+
+
+def _sparse(matrix: Array) -> tuple[dict[int, Fraction], ...]:
+    return tuple({j: value for j, value in enumerate(row) if value} for row in matrix)
+
+
+def _largest(matrix: Array, sizes: Array) -> Fraction:
+    return root_above(sizes @ abs(matrix.T @ matrix) @ sizes)
+
+
+@dataclass(frozen=True)
+class Loop:
+    """If abs(w) <= disturbance in every step, the ellipsoid of this `radius` is invariant. From a start in it,
+    limsup abs(x - center) <= ultimate, and limsup max abs(x - center) <= gain * sup max abs(w) + offset."""
+
+    system: System
+    radius: Fraction
+    disturbance: Vector
+    rate: Fraction
+    gain: Fraction
+    offset: Fraction
+    ultimate: Vector
+
+    @property
+    def subject(self) -> Network:
+        """What the embedded proof is about."""
+        return self.system.subject
+
+    def to_json(self) -> dict[str, Any]:
+        system = self.system
+        given = {"A": system.a, "B": system.b, "weighting": system.weighting, "center": system.center}
+        numbers = given | {key: value for key, value in vars(self).items() if key != "system"}
+        return system.scope.to_json() | {key: strings(value) for key, value in numbers.items()}
+
+    def checked(self, model: Any) -> Checked:
+        system = self.system
+        summary: dict[str, Any] = {key: above(getattr(self, key)) for key in ("rate", "gain", "offset")}
+        summary |= {"radius": exactly(self.radius), "disturbance": [*map(exactly, self.disturbance)]}
+        summary |= {"ultimate": [*map(above, self.ultimate)], "claim": self.to_json()}
+        summary["floating_point"] = system.scope.execution()
+        ellipsoid = f"||W (x - c)|| <= {exactly(self.radius)}, with c = {_shown(system.center)}"
+        sizes = listed(f"|w{i}| <= {exactly(size)}" for i, size in enumerate(self.disturbance))
+        ultimate = listed(f"|x{i} - c{i}| <= {above(size, 4)}" for i, size in enumerate(self.ultimate))
+        gain = f"max |x - c| <= {above(self.gain, 4)} sup max |w| + {above(self.offset, 2)}"
+        words = [
+            *system.scope.words(model),
+            ("Plant", f"x+ = A x + B f(x) + w, with A = {_shown(system.a)} and B = {_shown(system.b)}"),
+            ("Norm", f"the Euclidean norm of W x, with W = {_shown(system.weighting)}"),
+            ("Rate", f"{above(self.rate)}  (a step shrinks distances in the domain by this, in real arithmetic)"),
+            ("Disturbance", f"{sizes} in every step"),
+            ("Invariant set", f"{ellipsoid}  (it lies in the domain, and no trajectory leaves it)"),
+            ("In the limit", f"{ultimate}  (from a start in that set)"),
+            ("Gain", f"in the limit, {gain}  (from a start in that set)"),
+            system.scope.arithmetic("the invariant set and the limits allow for that"),
+        ]
+        return Checked(self, system.scope.network, words, summary)
+
+
+def _shown(numbers: Any) -> str:
+    return exactly(numbers) if isinstance(numbers, Fraction) else f"[{listed(map(_shown, numbers))}]"
+
+
+def derive(system: System, rate: Fraction, radius: Fraction, disturbance: Vector) -> Loop:
+    """From a proved upper bound for system.question."""
+    rate = up(rate)
+    fields.require(rate < 1, "the loop is not proved to contract")
+    fields.require(0 < radius <= system.room, "the ellipsoid is empty or is not proved to lie in the box")
+    fields.require(min(disturbance) >= 0, "a disturbance's bound is negative")
+    settled = (system.drift + system.push(disturbance)) / (1 - rate)
+    fields.require(settled <= radius, "the ellipsoid is not proved to be invariant")
+    factor = max(system.reach) / (1 - rate)
+    gain = factor * system.push([Fraction(size > 0) for size in disturbance])
+    ultimate = tuple(up(reach * settled) for reach in system.reach)
+    return Loop(system, radius, disturbance, rate, up(gain), up(factor * system.drift), ultimate)
+
+
+def check(certificate: dict[str, Any], model: Any) -> Checked:
+    scalars, vectors = ("radius", "rate", "gain", "offset"), ("center", "disturbance", "ultimate")
+    scope, claim = opened(certificate, model, ("A", "B", "weighting", *scalars, *vectors))
+    n, m = scope.network.inputs, scope.network.outputs
+    radius, rate, gain, offset = (fields.number(claim[key], f"the {key}") for key in scalars)
+    center, disturbance, ultimate = (fields.numbers(claim[key], f"the {key}", n) for key in vectors)
+    a, b, weighting = (table(claim[key], key, n, width) for key, width in (("A", n), ("B", m), ("weighting", n)))
+    system = System(scope, a, b, weighting, center)
+    with rejecting():
+        question = system.question
+
+    (step,) = proved(system.subject, [question], certificate["proofs"])
+    found = derive(system, step.upper, radius, disturbance)
+    fields.require(found.rate <= rate < 1, "the rate is not proved, or is not below 1")
+    fields.require(found.gain <= gain and found.offset <= offset, "the gain or its offset is not proved")
+    fields.require(all(map(Fraction.__le__, found.ultimate, ultimate)), "the bounds in the limit are not proved")
+    return Loop(system, radius, disturbance, rate, gain, offset, ultimate).checked(model)

@@ -1,0 +1,114 @@
+"""lipcheck: verify a certificate against a model, and print the claim that it proves."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from checker.command.arguments import Parser, add_claim_options, claim_options, guarded
+from checker.errors import InputError
+
+if TYPE_CHECKING:
+    from checker.claims.formats import Checked
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return guarded("lipcheck", _run, argv)
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="lipcheck",
+        usage="%(prog)s CERTIFICATE MODEL [options]",
+        description="Verify a certificate in exact arithmetic, and print the claim that it proves.",
+        epilog="Exit codes: 0 accepted; 1 rejected, or --at-most not proved; 2 unusable input; 3 not covered by Coq.",
+    )
+    parser.add_argument("certificate", metavar="CERTIFICATE")
+    parser.add_argument("model", metavar="MODEL", nargs="?")
+    parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+    parser.add_argument("--at-most", metavar="L", help="pass only if L is proved for the claim that the options state")
+    parser.add_argument("--round", action="store_true", help="CERTIFICATE is a draft: make it exact, and write it")
+    parser.add_argument("--seal", action="store_true", help="write the certificate with its LDL^T factors")
+    parser.add_argument("--verified", action="store_true", help="also run the checker that is proved correct in Coq")
+    parser.add_argument("--export", metavar="FILE", help="write the network in the form that lipcheck-verified reads")
+    parser.add_argument("-o", dest="out", metavar="FILE", help="where --round and --seal write")
+    add_claim_options(parser)
+    return parser
+
+
+def _run(argv: Sequence[str]) -> int:
+    arguments = _parser().parse_intermixed_args(argv)
+    options = claim_options(arguments)
+    if options and arguments.at_most is None:
+        name = next(iter(options)).replace("_", "-")
+        raise InputError(f"--{name} states the claim for --at-most; without that, the certificate states its own")
+    if (arguments.round or arguments.seal) != (arguments.out is not None):
+        raise InputError("--round and --seal need -o FILE, and -o needs one of them")
+
+    from checker.claims import describe, formats, thresholds
+    from checker.kernel.claim import Claim
+    from checker.readers import questions
+    from checker.readers.domains.numbers import non_negative
+    from checker.system import document
+
+    threshold = None if arguments.at_most is None else non_negative(arguments.at_most, "--at-most")
+    if arguments.out is not None:
+        document.require_writable(arguments.out, arguments.model, *options.values())
+    if arguments.export is not None:
+        spared = arguments.certificate, arguments.model, arguments.out, *options.values()
+        document.require_writable(arguments.export, *spared)
+    certificate = formats.loaded(arguments.certificate, floats=arguments.round)
+    if threshold is not None:
+        network = formats.read(arguments.model, options)
+        stated = questions.ask(network, **options)
+    certificate, checked = _examine(certificate, arguments)
+
+    words, summary, verdict = list(checked.words), {"status": "accepted", **checked.summary}, None
+    if arguments.verified:
+        from checker.command.verified import check_verified
+
+        check_verified(certificate, checked.network)
+        words.append(("Verified", "the checker that is proved correct in Coq also accepts both bounds"))
+        summary["verified"] = True
+    if threshold is not None:
+        if not isinstance(checked.claim, Claim):
+            raise InputError("--at-most applies to Lipschitz certificates only")
+        verdict = thresholds.judge(checked.claim, certificate["witness"], network, stated, threshold)
+        words += [("Threshold", str(verdict)), *verdict.points()]
+        summary |= verdict.to_json()
+    if arguments.export is not None:
+        from checker.command.verified import export
+
+        if checked.network is None:
+            raise InputError("--export needs a certificate about a model")
+        export(checked.network, arguments.export)
+        words.append(("Exported", arguments.export))
+    if arguments.out is not None:
+        document.save(certificate, arguments.out)
+        words.append(("Written", arguments.out))
+        summary["certificate"] = arguments.out
+    print(json.dumps(summary) if arguments.json else f"The certificate is accepted.\n{describe.aligned(words)}")
+    if verdict is None or verdict.status == "proved":
+        return 0
+    print(f"lipcheck: {verdict}", file=sys.stderr)
+    return 1
+
+
+def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tuple[dict[str, Any], Checked]:
+    """The certificate as it is to be written, and what it proves."""
+    from checker.claims import formats
+
+    if arguments.round:
+        from checker.elaborate.drafts import round_draft
+
+        if certificate.get("format") in tuple(formats.FORMATS):
+            raise InputError(f"--round needs a file in the format {formats.DRAFT}")
+        certificate = round_draft(formats.network_for(certificate, arguments.model), certificate)
+    elif arguments.seal and certificate.get("format") == formats.DRAFT:
+        raise InputError("--seal needs a certificate; a draft needs --round too")
+    if arguments.seal:
+        return formats.sealed(certificate, arguments.model)
+    return certificate, formats.examine(certificate, arguments.model)

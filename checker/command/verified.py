@@ -1,0 +1,95 @@
+"""Run the checker that is extracted from the Coq proof. docs/verified.md says what it proves and what it trusts."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import resource
+import shutil
+import subprocess
+import tempfile
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from checker.errors import InputError, Rejected, Unproved
+from checker.kernel import fields
+from checker.kernel.claim import Claim, Reading, Rows
+from checker.kernel.model.network import IDENTITY, RELU, Network
+from checker.kernel.tree import SEALABLE
+from checker.kernel.verify import FORMAT
+from checker.system import document
+
+NAME = "lipcheck-verified"
+STACK = 1 << 30  # the extracted code recurses over lists
+
+
+def program() -> str:
+    """The one built in this source tree, or else the one on the PATH."""
+    found = shutil.which(NAME, path=Path(__file__).parents[2] / "proofs" / "build") or shutil.which(NAME)
+    if found is None:
+        raise InputError(f"{NAME} is not installed: build it with `make proofs`, or put it on the PATH")
+    return found
+
+
+def check_verified(certificate: dict[str, Any], network: Network | None) -> Claim:
+    """The claim, if the verified checker accepts the certificate. One that lacks its factors is sealed first."""
+    if network is None or certificate.get("format") != FORMAT:
+        raise Unproved(f"the Coq theorem covers only certificates in the format {FORMAT}")
+    if smooth := {str(a) for layer in network.layers for a in set(layer.activations) - {IDENTITY, RELU}}:
+        raise Unproved(f"the Coq theorem covers only piecewise-linear networks, and this one has {min(smooth)}")
+    program()
+    nodes = (fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof"))
+    if any(node.get("rule") in SEALABLE and "sealed" not in node for node in nodes):
+        from checker.elaborate.sealing import seal
+
+        certificate, _ = seal(network, certificate)
+    printed = run(certificate, network)
+    claim = Claim.from_json(certificate["claim"])
+    fields.require(printed == _spelled_out(claim, network), f"{NAME} proved another claim than the certificate states")
+    return claim
+
+
+def run(certificate: Any, network: Network) -> Any:
+    """What the program prints for a sealed certificate."""
+    with tempfile.TemporaryDirectory(prefix="lipcheck-") as folder:
+        paths = Path(folder, "certificate.json"), Path(folder, "network")
+        try:
+            paths[0].write_text(json.dumps(certificate, separators=(",", ":")), "ascii")
+            paths[1].write_bytes(b"".join(network.canonical()))
+            done = subprocess.run([program(), *paths], capture_output=True, preexec_fn=_raise_stack_limit, check=False)
+        except OSError as error:
+            raise InputError(f"cannot run {NAME}: {error.strerror}") from None
+    if done.returncode == 0:
+        return document.parse(done.stdout)
+    message = done.stderr.decode(errors="replace").strip() or f"{NAME} ended with status {done.returncode}"
+    raise {1: Rejected, 3: Unproved}.get(done.returncode, InputError)(message)
+
+
+def export(network: Network, path: document.Location) -> None:
+    """Write the canonical form. The SHA-256 of the file is the digest in the claim."""
+    document.write_bytes(b"".join(network.canonical()), path)
+
+
+def _raise_stack_limit() -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_STACK)
+    with contextlib.suppress(ValueError, OSError):  # the program itself reports a stack that is too small
+        resource.setrlimit(resource.RLIMIT_STACK, (STACK if hard == resource.RLIM_INFINITY else hard, hard))
+
+
+def _spelled_out(claim: Claim, network: Network) -> dict[str, Any]:
+    """The claim as the program prints it: without defaults, and without how the model's file was read."""
+
+    def identity(order: int) -> Rows:
+        return tuple({i: Fraction(1)} for i in range(order))
+
+    question = claim.question
+    explicit = replace(
+        question,
+        outputs=tuple({j: v for j, v in row.items() if v} for row in question.outputs or identity(network.outputs)),
+        weighting=question.weighting or identity(network.inputs),
+        varying=tuple(range(network.inputs)) if question.varying is None else question.varying,
+    )
+    stated = replace(claim, question=explicit).to_json()
+    return {key: value for key, value in stated.items() if key not in (*Reading._fields, "names")}

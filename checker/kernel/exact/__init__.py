@@ -1,0 +1,1 @@
+"""Exact arithmetic: integer arrays, matrices and polynomials."""

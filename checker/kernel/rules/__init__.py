@@ -1,0 +1,1 @@
+"""The proof rules. proofs/README.md argues each."""

@@ -1,0 +1,75 @@
+"""From a model's file to the exact `Network`, with no rounding. docs/formats.md lists what is read."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from checker.errors import InputError
+from checker.kernel.model.network import Network
+from checker.readers.models import dense, limits, npz
+from checker.readers.models.decoder import decode
+from checker.readers.models.limits import at_most, require
+
+SUFFIXES = ".onnx", ".nnet", ".mat", ".npz", ".h5", ".hdf5", ".keras"
+_TORCH = """a PyTorch file is a pickle, and loading one can run any code. Load it yourself, and export it:
+    model.eval()
+    torch.onnx.export(model, (example_input,), "model.onnx", dynamo=True, optimize=False)"""
+_PICKLE = """loading a pickle can run any code. Load it yourself, and export it. For a scikit-learn MLP:
+    from certify.sources import model_file
+    model_file(model, ".")  # writes model-<digest>.npz
+For a torch.nn.Module in eval mode:
+    torch.onnx.export(model, (example_input,), "model.onnx", dynamo=True, optimize=False)"""
+_EXPORT = dict.fromkeys((".pt", ".pth", ".ckpt"), _TORCH) | dict.fromkeys((".pkl", ".pickle", ".joblib"), _PICKLE)
+
+# What NumPy and the standard library raise when a file's parts do not fit together.
+MALFORMED = ValueError, LookupError, TypeError, ArithmeticError, AttributeError, RecursionError
+
+
+def read_model(
+    source: str | os.PathLike[str] | Network,
+    activation: str | None = None,
+    logits: bool = False,
+    input_shape: tuple[tuple[int, ...], ...] | None = None,
+    normalized: bool = False,
+) -> Network:
+    """`activation` is that of the hidden layers, for files that store none. `logits` drops a trailing softmax."""
+    if isinstance(source, Network):
+        require(activation is None and not logits, "--activation and --logits apply to files, not to a Network")
+        return source
+    require(isinstance(source, str | os.PathLike), f"a model is a file's path, not a {type(source).__name__}")
+    path = Path(source)
+    try:
+        return _read(path, None if activation is None else activation.strip().lower(), logits)
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror or error}") from None
+    except MemoryError:
+        raise InputError(f"cannot read the model {path}: it is too large for the memory") from None
+    except MALFORMED as error:
+        cause = error if isinstance(error, ValueError) else f"it is malformed ({type(error).__name__}: {error})"
+        raise InputError(f"cannot read the model {path}: {cause}") from None
+
+
+def _read(path: Path, activation: str | None, logits: bool) -> Network:
+    suffix = path.suffix.lower()
+    require(suffix not in _EXPORT, _EXPORT.get(suffix, ""))
+    size = path.stat().st_size
+    require(path.is_file(), "it is not a regular file")
+    require(suffix in SUFFIXES, f"its name must end in one of {', '.join(SUFFIXES)}")
+    require(size, "the file is empty")
+    at_most(size, limits.FILE_BYTES, "bytes")
+    if suffix == ".mat":
+        return dense.read_mat(decode("mat", path), activation, logits)
+    if suffix == ".npz":
+        return dense.read_npz(npz.unpack(path.read_bytes()), activation, logits)
+    require(activation is None, dense.OWN_ACTIVATIONS)
+    if suffix == ".nnet":
+        require(not logits, dense.NO_SOFTMAX)
+        return dense.read_nnet(path.read_text("utf-8-sig", "replace"))
+    if suffix == ".onnx":
+        from checker.readers.models.onnx import read_onnx
+
+        return read_onnx(path.read_bytes(), path.parent, logits)
+    from checker.readers.models.keras import read_keras
+
+    return read_keras(decode("keras" if suffix == ".keras" else "h5", path), suffix == ".keras", logits)

@@ -1,0 +1,165 @@
+"""Read an ONNX graph by running it, node by node, on tensors of units."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from checker.errors import InputError
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.network import Network
+from checker.readers.models import MALFORMED, limits
+from checker.readers.models.dense import NO_SOFTMAX
+from checker.readers.models.graph import Graph, is_variable
+from checker.readers.models.limits import at_most, require
+from checker.readers.models.onnx import arithmetic, gates, shapes, tensors, windows  # noqa: F401 (they register their operators)
+from checker.readers.models.onnx.node import OPERATORS, OPSETS, Node, integers
+
+_DOMAINS = "", "ai.onnx"
+_COST = 32  # of a Fraction, or of an array's header, in stored values
+
+
+def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
+    model = tensors.parse(data)
+    require(model.HasField("graph"), "it is not an ONNX model: it holds no graph")
+    versions = {entry.version for entry in model.opset_import if entry.domain in _DOMAINS}
+    require(len(versions) == 1, "it must name exactly one ONNX opset; it may be truncated")
+    opset, body = versions.pop(), model.graph
+    require(opset in OPSETS, f"it has opset {opset}, and opsets {OPSETS[0]} to {OPSETS[-1]} are supported")
+    require(not body.sparse_initializer, "sparse initializers are not supported")
+    own = {function.name for function in model.functions if function.domain in _DOMAINS}
+    shadowed = own.intersection(node.op_type for node in body.node)  # the specification lets a runtime choose
+    require(not shadowed, f"it defines its own function {min(shadowed, default='')[:40]!r} in the standard domain")
+    at_most(max(len(body.node), len(body.initializer), len(body.input), len(body.output)), limits.NODES, "nodes")
+
+    state = _State(opset, folder)
+    for tensor in body.initializer:
+        state.define(tensor.name, tensors.stored(tensor, folder))
+    for name, shape, dtype in graph_inputs(body):
+        state.define(name, state.graph.input(shape), dtype)
+        state.graph.trace.precisions.add(dtype.name)
+    dropped = _trailing_softmaxes(body) if logits else set()
+    for k, proto in enumerate(body.node):
+        label = f"node {proto.name[:80] or k!r} ({proto.op_type[:40]})"
+        try:
+            with np.errstate(all="ignore"):
+                state.visit(proto, label, k in dropped)
+        except MALFORMED as error:
+            raise InputError(f"{label}: {error}") from None
+    require(body.output, "the model has no outputs")
+    return state.graph.network(_readable([state.look_up(output.name) for output in body.output]))
+
+
+class _State:
+    """The values so far, by name. Tensor k of a sequence has the name (sequence, k), and the sequence has none."""
+
+    def __init__(self, opset: int, folder: Path) -> None:
+        self.opset, self.folder, self.graph, self.size = opset, folder, Graph(), 0
+        self.values: dict[Any, Any] = {}
+        self.types: dict[Any, Any] = {}  # as the file has them; only casts need these
+        self.steps: dict[str, gates.Step] = {}
+
+    def define(self, name: Any, tensor: Any, dtype: Any = None) -> None:
+        require(not name or name not in self.values, f"the value {name[:80]!r} is defined twice")
+        computed = gates.varies(tensor) or tensor.dtype == object
+        self.values[name], self.types[name] = tensor, dtype if computed else tensor.dtype
+        self.size += tensor.size * (_COST if not gates.varies(tensor) and computed else 1) + _COST
+        at_most(self.size, 4 * limits.ENTRIES, "values in all its tensors")
+
+    def look_up(self, name: Any) -> Any:
+        cause = "the graph is cyclic or unsorted, or uses an output that is not supported"
+        require(name and name in self.values, f"the value {name[:80]!r} is not defined before its use: {cause}")
+        return self.values[name]
+
+    def visit(self, proto: Any, label: str, dropped: bool) -> None:
+        require(proto.domain in _DOMAINS, f"operators of the domain {proto.domain[:40]!r} are not supported")
+        require(proto.output, "it has no output")
+        names, outputs, kind = list(proto.input), list(proto.output), "Identity" if dropped else proto.op_type
+        if kind == "SequenceAt":
+            require(len(names) == 2, "it needs two inputs")
+            (index,) = integers(*_readable([self.look_up(names[1])]))
+            names, kind = [(names[0], index)], "Identity"
+        operands = [self.look_up(name) if name else None for name in names]
+        node = Node(
+            proto, kind, operands, [self.types.get(name) for name in names], self.opset, self.graph, self.folder
+        )
+        if dropped:
+            node.get("axis", "i", None)
+        if step := gates.step_of(node, names):
+            self.steps[outputs[0]] = step
+        if step and _curved(node):
+            unread = [x.label for x in operands if isinstance(x, gates.Unread)]
+            found = gates.recognise(self.graph, step, self.steps, self.values)
+            results: list[Any] = [
+                gates.Unread([*unread, label][0], max(x.ndim for x in node.operands)) if found is None else found
+            ]
+        else:
+            results = _run(node)
+        if kind == "SplitToSequence":
+            outputs = [(outputs[0], k) for k in range(len(results))]
+        for name, result in zip(outputs, results, strict=False):  # further outputs stay undefined
+            self.define(name, result, node.dtype)
+
+
+def _curved(node: Node) -> bool:
+    """Whether the node can be read only as a part of GELU or SiLU."""
+    product = node.operator == "Mul" and all(map(gates.varies, node.operands))
+    return product or node.operator in ("Erf", "Pow") or any(isinstance(x, gates.Unread) for x in node.operands)
+
+
+def _readable(operands: list[Any]) -> list[Any]:
+    for x in operands:
+        if isinstance(x, gates.Unread):
+            raise InputError(f"{x.label} is supported on the model's variables only as a part of GELU or SiLU")
+    return operands
+
+
+def _run(node: Node) -> list[Array]:
+    given = _readable([x for x in node.operands if x is not None])
+    hint = "PyTorch's Softplus exports this for its threshold, at which the function jumps"
+    require(node.operator != "Greater", f"the operator is not supported ({hint})")
+    require(node.operator in OPERATORS and node.opset >= OPERATORS[node.operator][1], "the operator is not supported")
+    result = OPERATORS[node.operator][0](node)
+    require(
+        not node.unread, f"the attribute {min(node.unread, default='')[:40]!r} is not supported in opset {node.opset}"
+    )
+    results = [np.asarray(tensor) for tensor in (result if isinstance(result, list) else [result])]
+    if any(map(is_variable, given)):
+        return results
+    results = [node.graph.constant(tensor) if is_variable(tensor) else tensor for tensor in results]
+    if given and given[0].dtype.kind in "iu":  # integer arithmetic truncates toward zero
+        whole = np.frompyfunc(int, 1, 1)
+        return [np.array(whole(t), given[0].dtype) if t.dtype == object else t for t in results]
+    if any(t.dtype == object for t in results):
+        node.graph.trace.omit(f"the file computes constants of its own (with {node.operator}), and rounds them")
+    return results
+
+
+def graph_inputs(body: Any) -> list[tuple[str, list[int], Any]]:
+    """The inputs that are not initializers. A first axis of unknown length is the batch, and gets the length 1."""
+    constants, result = {tensor.name for tensor in body.initializer}, []
+    for value in (value for value in body.input if value.name not in constants):
+        name, kind = f"the input {value.name[:80]!r}", value.type.tensor_type
+        require(kind.elem_type in tensors.FLOATS, f"{name} is not a tensor of float16, float32 or float64")
+        require(kind.HasField("shape") and len(kind.shape.dim) <= 32, f"{name} has no shape")
+        sizes = [dimension.dim_value for dimension in kind.shape.dim]
+        require(min(sizes[1:], default=1) > 0, f"{name} has an axis of unknown length beside the batch")
+        result.append((value.name, [max(size, 1) for size in sizes], np.dtype(tensors.FLOATS[kind.elem_type])))
+    return result
+
+
+def _trailing_softmaxes(body: Any) -> set[int]:
+    """The nodes whose softmax goes to an output, at most reshaped, and nowhere else."""
+    uses = Counter([*(name for node in body.node for name in node.input), *(output.name for output in body.output)])
+    trailing, found = {output.name for output in body.output}, set()
+    for k, node in reversed(list(enumerate(body.node))):
+        if node.output and node.output[0] in trailing and uses[node.output[0]] == 1:
+            if node.op_type in ("Softmax", "LogSoftmax"):
+                found.add(k)
+            elif node.op_type in ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"):
+                trailing.update(node.input[:1])
+    require(found, NO_SOFTMAX)
+    return found

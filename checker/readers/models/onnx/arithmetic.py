@@ -1,0 +1,169 @@
+"""Affine operators and activations. On constants they compute exactly."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.network import Activation
+from checker.readers.models import functions
+from checker.readers.models.graph import broadcast, exact, is_variable, units_of
+from checker.readers.models.limits import require
+from checker.readers.models.onnx.node import Node, operator
+from checker.readers.models.trace import Folded
+
+
+def _float32(number: float) -> float:
+    """A default, as the specification stores it."""
+    return float(np.float32(number))
+
+
+@operator("Add", "Sub", "Mul", "Div")
+def elementwise(node: Node) -> Array:
+    a, b = node.inputs(2)
+    if node.opset < 7:  # b is stretched to a's shape, and may be aligned at any axis
+        stretch, axis = node.flag("broadcast"), node.get("axis", "i", a.ndim - b.ndim)
+        require(0 <= axis <= a.ndim - b.ndim and (stretch or a.shape == b.shape), "its operands' shapes do not match")
+        b = np.broadcast_to(b.reshape(b.shape + (1,) * (a.ndim - b.ndim - axis)), a.shape)
+    if node.operator == "Div":
+        require(not is_variable(b), "the divisor depends on the model's input")
+        require(b.all(), "it divides by zero")
+        b = np.asarray(1 / exact(b))
+    if not is_variable(a) and not is_variable(b):
+        a, b = broadcast(exact(a), exact(b))
+        return exact(a + b if node.operator == "Add" else a - b if node.operator == "Sub" else a * b)
+    if node.operator in ("Add", "Sub"):
+        return functions.add(node.graph, a, b, 1 if node.operator == "Add" else -1)
+    require(not (is_variable(a) and is_variable(b)), "both factors depend on the model's input")
+    return node.graph.affine(a, b) if is_variable(a) else node.graph.affine(b, a)
+
+
+@operator("Neg")
+def negate(node: Node) -> Array:
+    return node.graph.affine(node.inputs(1)[0], -1)
+
+
+@operator("MatMul")
+def matmul(node: Node) -> Array:
+    return functions.matmul(node.graph, *node.inputs(2))
+
+
+@operator("Gemm")
+def gemm(node: Node) -> Array:
+    a, b, c = node.inputs(2, 1)
+    flip_a, flip_b = node.flag("transA"), node.flag("transB")
+    node.flag("broadcast", before=7)
+    if node.opset < 29 and a.ndim > 2 and a.size == a.shape[-1] and not flip_a:  # as MATLAB writes a row
+        a = a.reshape(1, -1)
+    require(b.ndim == 2 and (a.ndim == 2 or node.opset >= 29), "its factors must be matrices")
+    product = functions.matmul(node.graph, a.mT if flip_a and a.ndim > 1 else a, b.T if flip_b else b)
+    product, beta = node.graph.affine(product, node.get("alpha", "f", 1.0)), node.get("beta", "f", 1.0)
+    if c is None:
+        return product
+    term = node.graph.affine(c, beta) if is_variable(c) else np.asarray(exact(c) * exact(beta))
+    result = functions.add(node.graph, product, np.broadcast_to(term, product.shape))
+    if beta != 1 and not is_variable(c):
+        node.graph.trace.add(Folded(units_of(result), 2, (exact(c), exact(beta))))
+    return result
+
+
+@operator("ReduceSum", "ReduceMean")
+def reduce(node: Node) -> Array:
+    since = 13 if node.operator == "ReduceSum" else 18
+    (x, listed), keep = node.with_list("axes", since), node.flag("keepdims", 1)
+    if node.flag("noop_with_empty_axes", since=since) and not listed:
+        return x
+    axes = normalize_axis_tuple(listed or range(x.ndim), x.ndim)
+    count = math.prod(x.shape[axis] for axis in axes)
+    moved = np.moveaxis(x, axes, range(-len(axes), 0))
+    result = functions.total(node.graph, moved.reshape(*moved.shape[: x.ndim - len(axes)], count))
+    if node.operator == "ReduceMean":
+        result = node.graph.affine(result, 1 / exact(count))
+    return np.expand_dims(result, axes) if keep else result
+
+
+@operator("BatchNormalization")
+def batch_normalization(node: Node) -> Array:
+    x, gain, shift, mean, variance = node.inputs(5)
+    node.get("momentum", "f", None)
+    testing = node.flag("is_test", int(node.opset >= 7), before=7) and not node.flag("training_mode", since=14)
+    require(testing and node.outputs == 1, "it is in training mode; export the model in eval mode")
+    require(node.flag("spatial", 1, before=9), "spatial=0 is not supported")
+    epsilon = node.get("epsilon", "f", _float32(1e-5))
+    return np.moveaxis(
+        functions.normalize(node.graph, np.moveaxis(x, 1, -1), gain, shift, mean, variance, epsilon), -1, 1
+    )
+
+
+@operator("Relu", "Tanh", "Sigmoid", "Softplus")
+def plain(node: Node) -> Array:
+    return functions.named(node.graph, node.inputs(1)[0], node.operator.lower())
+
+
+@operator("Elu")
+def elu(node: Node) -> Array:
+    return node.graph.activate(node.inputs(1)[0], Activation("elu", (exact(node.get("alpha", "f", 1.0)).item(),)))
+
+
+@operator("Gelu", since=20)
+def gelu(node: Node) -> Array:
+    form = node.get("approximate", "s", "none")
+    require(form in ("none", "tanh"), f"approximate={form!r} is not supported")
+    return node.graph.activate(node.inputs(1)[0], Activation("gelu" if form == "none" else "gelu_tanh"))
+
+
+@operator("Swish", since=24)
+def swish(node: Node) -> Array:
+    rate = exact(node.get("alpha", "f", 1.0)).item()
+    require(rate > 0, "alpha must be positive")
+    return node.graph.activate(node.inputs(1)[0], Activation("silu", () if rate == 1 else (rate, 0 * rate)))
+
+
+@operator("LeakyRelu", "Abs")
+def leaky(node: Node) -> Array:
+    slope = -1 if node.operator == "Abs" else node.get("alpha", "f", _float32(0.01))
+    return functions.leaky(node.graph, node.inputs(1)[0], slope)
+
+
+@operator("PRelu")
+def prelu(node: Node) -> Array:
+    x, slope = node.inputs(2)
+    require(node.opset >= 7 or slope.size == 1 or slope.shape == x.shape, "opset 6 does not say how slopes are shared")
+    return functions.leaky(node.graph, x, np.broadcast_to(slope, x.shape))
+
+
+@operator("Clip")
+def clip(node: Node) -> Array:
+    x, *ends = node.inputs(1, 2 * (node.opset >= 11))
+    ends = ends or [node.get(name, "f", None) for name in ("min", "max")]
+    low, high = (None if end is None else np.asarray(end).reshape(()) for end in ends)
+    return functions.clip(node.graph, x, _real_end(low, -1, node.dtype), _real_end(high, 1, node.dtype))
+
+
+def _real_end(end: Any, sign: int, dtype: Any) -> Any:
+    """An end is absent if it is infinite, or the type's largest number, which is the specification's default."""
+    absent = end is None or (end.dtype.kind == dtype.kind == "f" and sign * end >= np.finfo(dtype).max)
+    return None if absent else end
+
+
+@operator("Min", "Max")
+def extreme(node: Node) -> Array:
+    combine = partial(functions.maximum, node.graph, sign=1 if node.operator == "Max" else -1)
+    tensors = node.all_inputs()
+    while len(tensors) > 1:
+        tensors = [*tensors[2:], combine(*tensors[:2])]
+    return tensors[0]
+
+
+@operator("Softmax", "LogSoftmax")
+def softmax(node: Node) -> Array:
+    (x,), logarithm = node.inputs(1), node.operator == "LogSoftmax"
+    axis = normalize_axis_index(node.get("axis", "i", 1 if node.opset < 13 else -1), x.ndim)
+    if node.opset < 13:  # over all axes from `axis` on
+        return functions.softmax(node.graph, x.reshape(*x.shape[:axis], -1), logarithm).reshape(x.shape)
+    return np.moveaxis(functions.softmax(node.graph, np.moveaxis(x, axis, -1), logarithm), -1, axis)

@@ -1,0 +1,152 @@
+"""From the options that describe a claim to the kernel's Question, for both commands and for Python.
+
+Options that say the same give the same Question: indices are sorted, and a default is always None.
+"""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, TypedDict, Unpack
+
+from checker.errors import InputError, Rejected
+from checker.kernel.claim import NORMS, Question, Reading, Rows
+from checker.kernel.model.network import Network
+from checker.readers.domains import arrays, boxes, numbers
+from checker.readers.reading import reading_of
+
+
+class Options(TypedDict, total=False):
+    """Each is named as on the command line, and takes the same text, a path, or Python numbers and arrays."""
+
+    box: Any
+    center: Any
+    radius: Any
+    clip: Any
+    norm: str | float | None
+    output_norm: str | float | None
+    output: Any
+    margin: Sequence[int] | None
+    output_matrix: Any
+    scale: Any
+    weighting: Any
+    vary: Any
+    activation: str | None
+    logits: bool
+    input_shape: Any
+    normalized: bool
+
+
+def reading(options: Options) -> Reading:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unknown option {min(unknown)!r}; a claim takes {', '.join(Options.__annotations__)}")
+    return reading_of(options)
+
+
+def ask(network: Network, **options: Unpack[Options]) -> Question:
+    get, inputs = options.get, network.inputs
+    box, union = boxes.domain(get("box"), get("center"), get("radius"), get("clip"), inputs)
+    norm = _norm(get("norm"), "inf")
+    varying = None if get("vary") is None else arrays.indices(get("vary"), "--vary", inputs, "input")
+    question = Question(
+        digest=network.digest,
+        box=box,
+        norm=norm,
+        output_norm=_norm(get("output_norm"), norm),
+        outputs=_unless_identity(_outputs(options, network.outputs), network.outputs),
+        weighting=_unless_identity(_weighting(options, inputs), inputs),
+        varying=None if varying is None or len(varying) == inputs else varying,
+        union=union,
+        reading=reading(options),
+    )
+    try:
+        Question.from_json(question.to_json())
+    except (Rejected, ValueError) as reason:
+        raise InputError(f"the claim does not fit into a certificate: {reason}") from None
+    question.validate(network)
+    return question
+
+
+def witness(source: Any, inputs: int) -> tuple[tuple[Fraction, ...], tuple[Fraction, ...]]:
+    """Two points: the columns of a table, or in Python the pair (x, y)."""
+    array = arrays.read(source, "--witness")
+    if array.ndim == 2 and array.shape[1] == 2 and (arrays.is_file(source) or len(array) != 2):
+        array = array.T
+    if array.shape[:1] != (2,) or array.size != 2 * inputs:
+        raise InputError(f"--witness needs two columns of {inputs} numbers, one row for each of the model's inputs")
+    x, y = (tuple(numbers.finite(entry, "--witness") for entry in point) for point in array.reshape(2, inputs))
+    return x, y
+
+
+def differences(proved: Question, stated: Question, network: Network) -> list[str]:
+    """The parts in which a bound for `proved` is none for `stated`. One on a larger box is."""
+    inputs = network.inputs
+    inside = all(
+        (least is None or (low is not None and least <= low)) and (most is None or (high is not None and high <= most))
+        for (low, high), (least, most) in zip(stated.intervals(inputs), proved.intervals(inputs), strict=True)
+    )
+    rows = [_unsigned(question.outputs, network.outputs) for question in (proved, stated)]
+    agreed = {
+        "model": proved.digest == stated.digest,
+        "domain": inside,
+        "varying inputs": not inside or set(stated.free_inputs(inputs)) <= set(proved.free_inputs(inputs)),
+        "outputs": rows[0] == rows[1],
+        "input norm": proved.norm == stated.norm or inputs == 1,
+        "weighting": _unsigned(proved.weighting, inputs) == _unsigned(stated.weighting, inputs),
+        "output norm": proved.output_norm == stated.output_norm or len(rows[0]) == 1,
+    }
+    return [part for part, same in agreed.items() if not same]
+
+
+def _unsigned(rows: Rows | None, count: int) -> list[list[tuple[int, Fraction]]]:
+    """No norm depends on the order of the rows or on their signs."""
+    entries = [sorted((j, value) for j, value in row.items() if value) for row in rows or _identity(count)]
+    return sorted(max(row, [(j, -value) for j, value in row]) for row in entries)
+
+
+def _norm(value: object, default: str) -> str:
+    name = default if value is None else str(value).strip().lower().removeprefix("l").removesuffix(".0")
+    name = {"infinity": "inf", "∞": "inf"}.get(name, name)
+    if name not in NORMS:
+        raise InputError(f"a norm is one of {', '.join(NORMS)}, not {reprlib.repr(value)}")
+    return name
+
+
+def _outputs(options: Options, count: int) -> Rows | None:
+    output, margin, matrix = options.get("output"), options.get("margin"), options.get("output_matrix")
+    if sum(choice is not None for choice in (output, margin, matrix)) > 1:
+        raise InputError("give only one of --output, --margin and --output-matrix")
+    if output is not None:
+        return tuple({k: Fraction(1)} for k in arrays.indices(output, "--output", count, "output"))
+    if margin is not None:
+        given = margin if hasattr(margin, "__len__") and not isinstance(margin, str) else ()
+        pair = [arrays.index(k, "--margin", count, "output") for k in given]
+        if len(pair) != 2 or pair[0] == pair[1]:
+            raise InputError("--margin needs two different outputs")
+        return (dict(sorted(zip(pair, (Fraction(1), Fraction(-1)), strict=True))),)
+    return None if matrix is None else _sparse(arrays.matrix(matrix, "--output-matrix", count, "outputs"))
+
+
+def _weighting(options: Options, inputs: int) -> Rows | None:
+    scale, matrix = options.get("scale"), options.get("weighting")
+    if scale is None:
+        return None if matrix is None else _sparse(arrays.matrix(matrix, "--weighting", inputs, "inputs"))
+    if matrix is not None:
+        raise InputError("give either --scale or --weighting, but not both")
+    weights = arrays.vector(scale, "--scale", inputs)
+    if min(weights) <= 0:
+        raise InputError("each weight of --scale must be positive")
+    return tuple({i: weight} for i, weight in enumerate(weights))
+
+
+def _sparse(matrix: list[list[Fraction]]) -> Rows:
+    return tuple({j: value for j, value in enumerate(row) if value} for row in matrix)
+
+
+def _identity(count: int) -> Rows:
+    return tuple({k: Fraction(1)} for k in range(count))
+
+
+def _unless_identity(rows: Rows | None, count: int) -> Rows | None:
+    return None if rows is None or rows == _identity(count) else rows

@@ -1,0 +1,87 @@
+"""What the settings do to the search."""
+
+from fractions import Fraction
+from threading import Event
+
+import pytest
+
+from certify.bounds.ellipsoid.solvers import Layerwise
+from certify.bounds.sdp.solvers import Shor
+from certify.bounds.solver import SolverError
+from certify.model.scaling import problem_for
+from certify.runtime.budget import Budget
+from certify.search.auto.relaxed_cases import RelaxedCases
+from certify.search.auto.relaxing import Relaxing
+from certify.search.incumbent import Record
+from certify.search.settings import Settings
+from certify.search.start import Start
+from certify.witness.hunt import Hunt
+from checker.elaborate.advisor import advise
+from checker.errors import InputError
+from checker.kernel.tree import Tree
+from checker.system import parallel
+from tests.certify.search.helpers import proved
+from tests.networks import question_for, random_network
+
+NETWORK = random_network([3, 12, 12, 1], 5)
+QUESTION = question_for(NETWORK, (-2, 2))
+
+
+@pytest.fixture(scope="module")
+def closed():
+    return proved(NETWORK, QUESTION)
+
+
+def test_a_threshold_is_proved_with_a_smaller_tree_than_the_constant(closed):
+    outcome = proved(NETWORK, QUESTION, at_most=closed.claim.upper * Fraction(3, 2))
+    assert outcome.claim.upper <= closed.claim.upper * Fraction(3, 2)
+    assert len(outcome.certificate["proof"]) < len(closed.certificate["proof"])
+
+
+def test_a_false_threshold_is_refuted_by_points_that_float32_can_tell_apart(closed):
+    outcome = proved(NETWORK, QUESTION, at_most=closed.claim.lower * Fraction(9, 10))
+    points = outcome.certificate["witness"]
+    assert outcome.claim.lower > closed.claim.lower * Fraction(9, 10)
+    assert max(abs(Fraction(a) - Fraction(b)) for a, b in zip(points["x"], points["y"], strict=True)) > 1e-5
+
+
+def test_an_interrupted_search_still_returns_a_checked_bound(closed):
+    interrupt = Event()
+    interrupt.set()
+    assert proved(NETWORK, QUESTION, interrupt=interrupt).claim.upper > closed.claim.upper
+
+
+def test_resuming_never_loses_and_can_gain(closed):
+    early = proved(NETWORK, QUESTION, gap="0.5")
+    later = proved(NETWORK, QUESTION, resume=early.certificate).claim
+    assert early.claim.lower <= later.lower <= later.upper < early.claim.upper
+    assert proved(NETWORK, QUESTION, gap="0.5", resume=closed.certificate).claim.upper <= closed.claim.upper
+
+
+def test_resuming_needs_a_true_certificate_of_the_same_claim(closed):
+    with pytest.raises(InputError, match="same claim"):
+        proved(NETWORK, question_for(NETWORK, (-1, 1)), resume=closed.certificate)
+    with pytest.raises(InputError, match="certificate that checks"):
+        proved(NETWORK, QUESTION, resume=closed.certificate | {"proof": [{"rule": "linear"}]})
+
+
+def test_a_method_that_would_not_fit_the_memory_says_so_beforehand(monkeypatch):
+    monkeypatch.setattr("certify.search.named.available_megabytes", lambda: 1e-6)
+    with pytest.raises(SolverError, match="needs about .* GB"):
+        proved(NETWORK, QUESTION, method="hr2")
+
+
+@pytest.mark.parametrize(("solver", "directions", "rule"), [(Layerwise(), False, "split"), (Shor(), True, "direction")])
+def test_cases_with_semidefinite_leaves_beat_the_whole_domain(solver, directions, rule):
+    start = Start.of(problem_for(NETWORK, QUESTION))
+    record = Record(Hunt(start.problem, start.case.region), Settings())
+    record.hunt.sample(100, Budget())
+    whole = Relaxing(record, start, solver)
+    while not whole.done:
+        whole.step(1)
+    tree, upper = RelaxedCases(record, start, solver, whole, directions), record.upper
+    while record.upper > upper * Fraction(99, 100) and not tree.done:
+        tree.step(0.01)
+    proof = record.best.nodes()
+    assert proof[0]["rule"] == rule
+    assert Tree(start.problem, proof, advise).bound(parallel.run) == record.upper < upper

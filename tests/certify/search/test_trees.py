@@ -1,0 +1,73 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from certify.bounds.branch_and_bound.branching import Progress
+from certify.bounds.branch_and_bound.dives import dive
+from certify.bounds.branch_and_bound.expansion import Expander
+from certify.bounds.branch_and_bound.frontier import Frontier
+from certify.bounds.branch_and_bound.script import Script
+from certify.model.scaling import problem_for
+from certify.runtime.budget import Budget
+from certify.search.start import Start
+from checker.kernel.model.network import RELU, Activation
+from checker.kernel.tree import Tree
+from checker.system import parallel
+from tests.networks import question_for, random_network
+
+
+def planted(activation=RELU):
+    network = random_network([3, 12, 12, 12, 1], 3, activation)
+    start = Start.of(problem_for(network, question_for(network, (-2, 2))))
+    expander = Expander(start.problem, [start.case], np.array([0.1, 0.23, -0.17]))
+    return start, expander, expander.assess(*start.case, Progress.fresh(1), np.zeros(1, bool), 0)
+
+
+def grown(nodes, script=None, **limits):
+    start, expander, growth = planted()
+    frontier, parents = Frontier(start.problem, [start.case], **limits), None
+    while True:
+        frontier.attach(parents, script.steer(parents, len(frontier.reach), growth) if script else growth)
+        if len(frontier.reach) >= nodes:
+            return frontier
+        parents, leaves = frontier.pop(8, 0)
+        growth = expander.expand(0, leaves, 0)
+
+
+def test_the_kernel_finds_exactly_the_bound_that_the_search_expects():
+    frontier = grown(400)
+    problem = frontier.problem
+    checked = Tree(problem, frontier.proof(frontier.upper), None).bound(parallel.run)
+    assert checked == Fraction(frontier.upper, problem.one) * problem.unit
+
+
+def test_a_looser_bound_gets_a_shorter_proof():
+    frontier = grown(400)
+    assert len(frontier.proof(frontier.upper * 3 // 2)) < len(frontier.proof(frontier.upper)) <= len(frontier.reach)
+
+
+def test_regions_that_were_dropped_for_memory_are_derived_again():
+    roomy, cramped = grown(400), grown(400, region_bytes=8000)
+    assert len(cramped.regions) < 12 < len(roomy.regions)
+    assert cramped.proof(cramped.upper) == roomy.proof(roomy.upper)
+
+
+def test_a_tree_follows_the_splits_of_an_earlier_one():
+    unit = (grown(3).unit[0] + 1) % 3
+    earlier = [{"rule": "split", "unit": unit, "cases": 2}, {"rule": "linear"}, {"rule": "linear"}]
+    assert grown(3, Script(planted()[0].problem, earlier)).unit[0] == unit
+
+
+def test_walks_estimate_the_size_of_the_tree():
+    frontier, (_, expander, growth) = grown(1000), planted()
+    estimate = dive(expander, 0, growth, 0, 10**5, Budget()).nodes_for(frontier.upper)
+    assert 200 < estimate < 5000
+
+
+@pytest.mark.parametrize("activation", [RELU, Activation("tanh")])
+def test_tuned_lines_narrow_the_ranges(activation):
+    start = planted(activation)[0]
+    before, after = start.case.region, start.with_lines(Budget()).case.region
+    widths = [(region.high - region.low).data[0, start.problem.stages[2].units] for region in (before, after)]
+    assert (widths[1] <= widths[0]).all() and widths[1].sum() < 0.99 * widths[0].sum()

@@ -1,0 +1,157 @@
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import certify
+import checker
+from checker.claims.points import Points, evaluate
+from checker.kernel.model.network import RELU, Activation
+from checker.kernel.rules import witness
+from tests.checker.claims.forge import assert_rejected, changed, saved
+from tests.checker.readers.graphs import Model, session
+from tests.examples import run_page
+from tests.networks import tiny_networks
+
+POINTS = [[0.6, 0.4], [0.5, 0.5], [0.05, 0.9], [0, 0.6], [2, 0]]  # plain, tied, near a face, on it, outside
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """(x0, x1, -1)"""
+    return saved(tmp_path_factory.mktemp("radius"), ([[1, 0], [0, 1], [0, 0]], [0, 0, -1]))
+
+
+@pytest.fixture(scope="module")
+def result(model):
+    return certify.radius(model, POINTS, box=(0, 1), labels=[0, 0, 0, 1, 0])
+
+
+def just_below(radii, truths):
+    return all(truth - 1e-5 < radius <= Fraction(str(truth)) for radius, truth in zip(radii, truths, strict=True))
+
+
+def test_a_tie_gives_zero_and_no_radius_leaves_the_box(result, model):
+    claim = checker.check(result.certificate, model)
+    assert claim.classes == (0, None, 1, 1, 0) and just_below(claim.radii, [0.1, 0, 0.05, 0, 0])
+    assert "1 tied; 1 outside the domain; 1 on its boundary" in str(result)
+
+
+def test_the_words_say_what_a_radius_leaves_out(model):
+    words = str(certify.radius(model, [0.5, 0.25], box=[(0, 1), (0.25, 0.25)]))
+    assert "while the fixed inputs stay fixed" in words and "0 (real arithmetic)" in words
+
+
+def test_accuracy_counts_only_points_with_the_right_label(result):
+    assert len(result.claim.right) == 3 and {count for _, count in result.claim.accuracy()} == {1}
+
+
+def test_only_the_faces_inside_the_valid_range_limit_a_radius(model):
+    assert just_below(certify.radius(model, POINTS, clip=(0, 1)).claim.radii, [0.1, 0, 0.425, 0.3, 0])
+    assert just_below(certify.radius(model, POINTS, box=(-1, 0.8), clip=(0, 1)).claim.radii, [0.1, 0, 0, 0.2, 0])
+
+
+def test_a_radius_stops_short_of_the_tie(model):
+    (radius,) = certify.radius(model, [0.75, 0.25], norm=1).claim.radii
+    assert just_below([radius], [0.5]) and radius < 0.5
+
+
+def test_the_smallest_output_or_a_threshold_can_decide(model, tmp_path):
+    assert certify.radius(model, [0.6, 0.4], smallest=True).claim.classes == (2,)
+    lone = saved(tmp_path, ([[2]], [0]))
+    found = certify.radius(lone, [[1], [-1]], threshold=0.5, box=(-9, 9))
+    claim = checker.check(found.certificate, lone)
+    assert claim.classes == (1, 0) and just_below(claim.radii, [0.75, 1.25])
+
+
+def test_the_default_radius_survives_a_model_that_rounding_breaks(tmp_path):
+    model = Model((1, 1))
+    model("Concat", model("Sub", model("Relu", model("Add", "x", 2.0**24)), 2.0**24), [[4.25]], axis=1)
+    path = model.save(tmp_path)
+    assert session(path).run(None, {"x": np.float32([[4.75]])})[0].argmax() == 1  # in real arithmetic it is 0
+    real = certify.radius(path, [6], box=(0, 12), real=True)
+    assert real.claim.radii[0] > 1.25 > certify.radius(path, [6], box=(0, 12)).claim.radii[0]
+    assert_rejected(real.certificate, path, {"claim.precision": "float32"}, "radius of point 0")
+
+
+def test_a_huge_box_does_not_cost_a_small_point_its_radius(model):
+    assert just_below(certify.radius(model, [0.6, 0.4], box=(-1e9, 1e9), norm=1).claim.radii, [0.2])
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"claim.radii.0": "0.1"}, "radius of point 0"),
+        ({"claim.radii.0": "-1"}, "radius of point 0"),
+        ({"claim.radii.1": "0.000000001"}, "radius of point 1"),
+        ({"claim.radii.2": "0.051"}, "radius of point 2"),
+        ({"claim.radii.3": "0.01"}, "radius of point 3"),
+        ({"claim.radii.4": "0.01"}, "radius of point 4"),
+        ({"claim.radii.3": "0.01", "claim.valid": [["-0.001", "1"]] * 2}, "radius of point 3"),
+        ({"claim.classes.0": None}, "radius of point 0"),
+        ({"claim.classes.1": 0}, "class of point 1"),
+        ({"claim.classes.4": 1}, "class of point 4"),
+        ({"claim.points.0.1": "0.5"}, "radius of point 0"),
+        ({"claim.points.0.1": 1}, "must be a string"),
+        ({"claim.points.0": ["0.6"]}, "1 entries"),
+        ({"claim.smallest": True}, "class of point 0"),
+        ({"claim.threshold": "0"}, "threshold"),
+        ({"claim.labels.0": 3}, "a label"),
+        ({"claim.norm": "2"}, "answers another"),
+        ({"claim.box.0.0": "-1"}, "answers another"),
+        ({"claim.margins.0": [1, 0]}, "increasing order"),
+        ({"claim.margins": [], "proofs": []}, "radius of point 0"),
+        ({"proofs.0.claim.upper": "1.9", "proofs.0.claim.lower": "0", "proofs.0.witness": None}, "do not reach"),
+    ],
+)
+def test_a_forged_certificate_is_rejected(result, model, changes, reason):
+    assert_rejected(result.certificate, model, changes, reason)
+
+
+def test_margins_are_reused_only_for_the_same_question(result, model, monkeypatch):
+    monkeypatch.setattr("certify.tasks.radius.prove_all", None)
+    assert just_below(certify.radius(model, [0.3, 0.6], box=(0, 1), margins=result).claim.radii, [0.15])
+    for earlier, options in (result, {"norm": 2}), (changed(result.certificate, {"proofs.0.proof": []}), {}):
+        with pytest.raises(certify.InputError, match="--margins"):
+            certify.radius(model, [0.3, 0.6], box=(0, 1), margins=earlier, **options)
+
+
+@given(st.sampled_from([RELU, Activation("tanh"), Activation("gelu")]).flatmap(tiny_networks), st.integers(0, 99))
+def test_batched_enclosures_hold_the_outputs(network, seed):
+    numerators = np.random.default_rng(seed).integers(-3000, 3000, 3 * network.inputs).tolist()
+    points = Points.of(numerators, network.inputs, lambda n: Fraction(n, 7))
+    for p, enclosures in enumerate(evaluate(network, points)):
+        for (low, high), value, doubt in zip(enclosures, *witness.evaluate(network, points[p]), strict=True):
+            assert low <= value - doubt and value + doubt <= high < low + Fraction(1, 10**12)
+
+
+def test_a_spreadsheets_table_gives_the_same_radii(lipcert, model):
+    Path("a.csv").write_text("0.6,0.4,0\n0.2,0.7,1\n")
+    Path("b.csv").write_text("Test set\n\nx;y;label\n0,6;0,4;0\n\n0,2;0,7;1\n")
+    clean, typed = (lipcert(f"radius {model} {name}.csv --label-column last --json").json for name in "ab")
+    assert clean == typed and clean["right"] == 2
+    assert "--label-column" in lipcert(f"radius {model} a.csv").err
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("1,2 --labels 0,1", "2 labels"),
+        ("1,2 --labels 0.5", "a label is a class"),
+        ("1,2,3,4", "a row of 2"),
+        ("1,inf", "infinite"),
+        ("1,2 --threshold 0", "one output"),
+        ("absent.csv", "cannot read"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(lipcert, model, options, cause):
+    done = lipcert(f"radius {model} {options}")
+    assert done.code == 2 and cause in done.err and not list(Path().iterdir())
+
+
+def test_the_manuals_example_runs(tmp_path):
+    assert "certified accuracy" in run_page("docs/radius.md", tmp_path)[2]
+    assert (tmp_path / "accuracy.png").read_bytes().startswith(b"\x89PNG")

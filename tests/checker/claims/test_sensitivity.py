@@ -1,0 +1,124 @@
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import certify
+import checker
+from checker.readers import read_model
+from tests.checker.claims.forge import DIGITS, assert_rejected, changed, saved
+from tests.checker.readers.graphs import session
+from tests.examples import run_page
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """(max(2 x0, 3 x1) + 5 x2, x2), where x >= 0"""
+    first, second = ([[2, -3, 0], [0, 3, 0], [0, 0, 1]], [0, 0, 0]), ([[1, 1, 5], [0, 0, 1]], [0, 0])
+    return saved(tmp_path_factory.mktemp("sensitivity"), first, second)
+
+
+@pytest.fixture(scope="module")
+def result(model):
+    return certify.sensitivity(model, box=(0, 1), noise=[0.1, 0.1, 0])
+
+
+def close(bounds, truths):
+    return all(truth <= bound <= 1.011 * truth + 1e-5 for bound, truth in zip(bounds, truths, strict=True))
+
+
+def test_the_table_encloses_the_known_constants(result, model):
+    claim = checker.check(result.certificate, model)
+    assert claim.upper == result.claim.upper and close(claim.upper[0], [2, 3, 5]) and close(claim.upper[1], [0, 0, 1])
+    assert close([2, 3, 5], claim.lower[0])
+
+
+def test_noise_on_several_sensors_is_bounded_jointly_and_includes_rounding(result, model):
+    assert close(result.claim.changes, [Fraction(3, 10), 0])  # the sum of the two constants would give 0.5
+    real = certify.sensitivity(model, box=(0, 1), noise=[0.1, 0.1, 0], real=True)
+    assert result.claim.changes[1] > real.claim.changes[1] + 1e-7 and "real arithmetic" in str(real).splitlines()[-1]
+
+
+def test_groups_and_scales_give_physical_units(model):
+    inputs, noise = {"pair": "0,2", "Tilt [rad]": 1}, {"tilt": 1, "pair": 0}
+    options = {"norm": 1, "scale": [1, 10, 1], "output_scale": [100, 1], "box": (0, 1)}
+    claim = certify.sensitivity(model, inputs=inputs, outputs=[0], noise=noise, **options).claim
+    assert close(claim.upper[0], [500, 30]) and close(claim.changes, [30])
+
+
+def test_the_stated_rounding_error_is_in_the_units_of_the_table(model):
+    x = [Fraction(1, 10)] * 3
+    (ran, _), real = session(model).run(None, {"x": np.array([x], np.float32)})[0][0], Fraction(8, 10)
+    checked = certify.sensitivity(model, box=(0, 1), outputs=[0], output_scale=[10**6, 1]).claim.checked(model)
+    stated = checked.summary["floating_point"]["error"]
+    assert 0 < 10**6 * abs(Fraction(float(ran)) - real) <= Fraction(stated) and stated in checked.words[-1][1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"claim.upper.1.2": "0.99"}, "bounds for 'f1' in 'x2'"),
+        ({"claim.lower.0.0": "2.001"}, "bounds for 'f0' in 'x0'"),
+        ({"claim.changes.0": "0.29"}, "worst change of 'f0'"),
+        ({"claim.changes.1": "0.0000001"}, "worst change of 'f1'"),
+        ({"claim.changes": None}, "go together"),
+        ({"claim.noise.1": "0.2"}, "proof [67] answers another"),
+        ({"claim.noise.1": "-0.1"}, "negative"),
+        ({"claim.box.0.1": "2"}, "proof . answers another"),
+        ({"claim.norm": "2"}, "answers another"),
+        ({"claim.scale.2": "1/2"}, "answers another"),
+        ({"claim.outputs.1.scale": "2"}, "proof [3457] answers another"),
+        ({"claim.outputs.1.scale": "-1"}, "positive"),
+        ({"claim.groups.0.inputs": [0, 1]}, "overlap"),
+        ({"claim.groups.0.name": "x1"}, "twice"),
+        ({"claim.groups.0.name": "a\nWorst change 0"}, "printable"),
+        ({"claim.precision": "float64"}, "computes in float32"),
+        ({"claim.digest": "0" * 64}, "another model"),
+        ({"claim.assume": True}, "known one"),
+        ({"proofs": []}, "0 entries"),
+        ({"proofs.7.proof": []}, "proof 7"),
+    ],
+)
+def test_a_forged_certificate_is_rejected(result, model, changes, reason):
+    assert_rejected(result.certificate, model, changes, reason)
+
+
+def test_swapped_proofs_and_another_model_are_rejected(result, model):
+    assert_rejected(result.certificate, model, {"proofs.2": result.certificate["proofs"][0]}, "proof 2 answers")
+    assert_rejected(result.certificate, DIGITS, {}, "another model")
+
+
+def test_a_floating_point_claim_needs_the_files_own_operations(result, model):
+    bare = checker.kernel.model.network.Network(read_model(model).layers)
+    assert_rejected(result.certificate, bare, {}, "not read from a file")
+    assert checker.check(changed(result.certificate, {"claim.precision": None}), bare).upper == result.claim.upper
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--input a=0-1 --input b=1", "overlap"),
+        ("--input a=3", "no input 3"),
+        ("--output y=0,1", "several outputs"),
+        ("--noise 1,2", "2 numbers"),
+        ("--noise x0=1", "no bound for 'x1'"),
+        ("--noise y=1", "must name one of"),
+        ("--plot a.bmp", "must end in"),
+        ("-o a --table a", "something else"),
+    ],
+)
+def test_bad_options_are_refused_and_nothing_is_written(lipcert, model, options, cause):
+    done = lipcert(f"sensitivity {model} {options}")
+    assert done.code == 2 and cause in done.err and not list(Path().iterdir())
+
+
+def test_names_stay_text_and_a_sealed_certificate_checks(lipcert, lipcheck, model):
+    made = lipcert(f"sensitivity {model} --input +$\\x$=0 --plot a.svg --table a.csv -o c.json --json").json
+    assert "'+$\\x$,2" in Path("a.csv").read_text() and made["floating_point"]["error"] is None
+    assert lipcheck(f"c.json {model} --seal -o d.json").code == 0
+    assert lipcheck(f"d.json {model} --json").json["upper"] == made["upper"]
+
+
+def test_the_manuals_example_runs(tmp_path):
+    assert all("Worst change" in text for text in run_page("docs/sensitivity.md", tmp_path)[:2])

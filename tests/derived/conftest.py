@@ -1,1 +1,0 @@
-from tests.shell.conftest import in_an_empty_folder, lipcert, lipcheck  # noqa: F401

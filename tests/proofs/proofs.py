@@ -1,0 +1,125 @@
+"""Random questions, and random proofs that use every rule but the two algebraic leaves."""
+
+from fractions import Fraction
+
+import numpy as np
+from hypothesis import strategies as st
+
+from checker.errors import Rejected
+from checker.kernel.claim import NORMS, Claim
+from checker.kernel.exact.matrix import Matrix
+from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
+from checker.kernel.problem import Problem
+from checker.kernel.rules import branching as cases
+from checker.kernel.rules import farkas
+from checker.kernel.rules.crown import root
+from checker.kernel.tree import Tree
+from tests.checker.kernel.forge import certificate
+
+
+def _rows(random, height, width, coarse):
+    """Coarse rows make kinks coincide. The others have thirds, which no number of bits holds."""
+
+    def entry():
+        return Fraction(random.randint(-1, 1)) if coarse else Fraction(random.randint(-99, 99), random.choice((64, 75)))
+
+    return tuple({j: entry() for j in range(width) if random.random() < 0.85} for _ in range(height))
+
+
+def _network(random):
+    coarse, has_biases = random.random() < 0.4, random.random() < 0.9
+    widths = [random.choice((1, 2, 2, 3, 7, 12)), *(random.randint(1, 5) for _ in range(random.randint(1, 4)))]
+    layers = []
+    for width, height in zip(widths, widths[1:], strict=False):
+        bias = _rows(random, 1, height, coarse)[0] if has_biases and (not coarse or random.random() < 0.3) else {}
+        activations = tuple(RELU if random.random() < 0.8 else IDENTITY for _ in range(height))
+        weight = Matrix.from_rows(width, _rows(random, height, width, coarse))
+        layers.append(Layer(weight, tuple(bias.get(j, Fraction(0)) for j in range(height)), activations))
+    return Network(tuple(layers), has_biases)
+
+
+def _question(random, network):
+    n, question = network.inputs, {"norm": random.choice(NORMS), "output_norm": random.choice(NORMS)}
+    weighting = random.choice(("none", "none", "diagonal", "full"))
+    if network.has_biases and random.random() < 0.85:
+        ends = [(-1, 1), (-0.3, 0.1), (0, 2), (0.25, 0.5)] * 4 + [(None, 1), (0, None)]
+        question["box"] = [random.choice(ends + [(0.1, 0.1)] * (weighting != "full")) for _ in range(n)]
+    if weighting == "full":  # diagonally dominant but for the order of its rows
+        rows = [row | {i: Fraction(2 * n)} for i, row in enumerate(_rows(random, n, n, False))]
+        question["weighting"] = tuple(random.sample(rows, n))
+    elif random.random() < 0.3:
+        question["varying"] = tuple(i for i in range(n) if random.random() < 0.7)
+    if weighting == "diagonal":
+        question["weighting"] = tuple({i: Fraction(random.choice((-3, 1, 5)), 4)} for i in range(n))
+    if random.random() < 0.4:
+        question["outputs"] = _rows(random, random.randint(1, 3), network.outputs, random.random() < 0.5)
+    return question
+
+
+def _candidates(random, problem, case):
+    """Nodes to try, in turn. The kernel turns down those that do not apply."""
+    relus = np.flatnonzero(problem.relu).tolist()
+    for _ in range(6 * (not case.goal.fixed)):
+        multipliers = {str(j): str(random.randint(-1, 1)) for j in relus if random.random() < 0.4}
+        try:
+            excess, pinned = farkas.excess(problem, case.region, multipliers)
+        except Rejected:
+            continue
+        if excess < 0:
+            yield {"rule": "empty", "multipliers": multipliers}
+        elif excess == 0 and pinned and random.random() < 0.5:
+            yield {"rule": "flat", "multipliers": multipliers, "phases": {str(j): random.randint(0, 1) for j in pinned}}
+    for _ in range(12):
+        rule = random.choice(("split",) * 6 + ("lines", "rows", "direction", "vertices"))
+        if rule == "direction":
+            yield {"rule": rule, "index": random.randrange(problem.dimension + 1)}
+        elif case.goal.fixed:
+            continue
+        elif rule == "split":
+            yield {"rule": rule, "unit": random.choice([random.randrange(problem.inputs.stop), *relus])}
+        elif rule == "lines":
+            units = [j for j in relus if random.random() < 0.7]
+            sides = [(j, random.choice(("low", "high"))) for j in relus * 2]
+            bounds = [[j, side, [random.randint(-100, 4200) for _ in units]] for j, side in sides]
+            yield {"rule": rule, "units": units, "bounds": bounds}
+        else:
+            yield {"rule": rule, "cases": 2 * problem.dimension}
+
+
+def _grow(random, problem, case, leaves):
+    for node in _candidates(random, problem, case) if leaves > 1 else ():
+        if node["rule"] == "empty":
+            return [node]
+        try:
+            children = cases.children(problem, case, node)
+        except Rejected:
+            continue
+        below = [_grow(random, problem, child, (leaves - 1) // len(children)) for child in children]
+        return [node | {"cases": len(children)}, *(node for nodes in below for node in nodes)]
+    return [{"rule": random.choice(("linear", "linear", "interval"))}]
+
+
+def _problem(network, document):
+    return Problem(network, Claim.from_json(document["claim"]).question, document["arithmetic"])
+
+
+def kernel_bound(network, document):
+    return Tree(_problem(network, document), document["proof"], None).bound(lambda task, count: map(task, range(count)))
+
+
+def _proved(random):
+    network = _network(random)
+    bits, ranges = random.choice((16, 17, 26, 70)), random.choice(("linear", "linear", "interval"))
+    document = certificate(network, 0, bits=bits, ranges=ranges, **_question(random, network))
+    arithmetic = document["arithmetic"]
+    if random.random() < 0.6:
+        arithmetic["units"] = [random.randint(-3, 3) for _ in arithmetic["units"]]
+        arithmetic |= {"directions": random.randint(-3, 3), "outputs": random.randint(-3, 3)}
+    problem = _problem(network, document)
+    document["proof"] = _grow(random, problem, cases.Case(problem.goal, root(problem)), random.choice((1, 12, 24, 40)))
+    document["claim"]["upper"] = str(kernel_bound(network, document))
+    return network, document
+
+
+# (network, certificate), where the certificate claims exactly what the Python kernel proves
+proved = st.randoms(use_true_random=True).map(_proved)

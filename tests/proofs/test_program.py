@@ -1,0 +1,133 @@
+"""The unproved shell around the extracted checker, and `lipcheck --verified`."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from checker.command import verified
+from checker.command.cli import main as lipcheck
+from checker.errors import InputError, Rejected, Unproved
+from checker.kernel.model.network import Activation
+from checker.readers import read_model
+from checker.system import document
+from tests.checker.kernel.forge import ABSOLUTE, certificate
+from tests.networks import network_of
+
+TANH = network_of(([[1]], [0]), ([[1]], [0]), activation=Activation("tanh"))
+TEXT = json.dumps(certificate(ABSOLUTE, 2))
+CANONICAL = b"".join(ABSOLUTE.canonical())
+
+
+@pytest.fixture
+def run(program, tmp_path):
+    def run(text=TEXT, network=CANONICAL):
+        (tmp_path / "certificate").write_text(text)
+        (tmp_path / "network").write_bytes(network)
+        return subprocess.run([program, "certificate", "network"], cwd=tmp_path, capture_output=True, text=True)
+
+    return run
+
+
+def test_the_program_prints_the_claim_with_the_digest_of_the_file_that_it_read(run):
+    done = run()
+    assert done.returncode == 0
+    assert json.loads(done.stdout).items() >= {"upper": "2", "digest": ABSOLUTE.digest, "outputs": [{"0": "1"}]}.items()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"upper": "2"', '"upper": "2", "upper": "2"'),
+        ('"upper": "2"', '"upper": "2", "\\u0075pper": "2"'),
+        ('"upper": "2"', '"upper": 2'),
+        ('"upper": "2"', '"upper": "0x10"'),
+        ('"upper": "2"', '"upper": "2", "assume": "x > 0"'),
+        ('"bits": 16', '"bits": 16.0'),
+        ('"bits": 16', '"bits": NaN'),
+        ('"bits": 16', f'"bits": {2**64 + 16}'),
+        (ABSOLUTE.digest, TANH.digest),
+        (TEXT, TEXT[:-1]),
+        (TEXT, TEXT + TEXT),
+        (TEXT, ""),
+    ],
+    ids=range(12),
+)
+def test_a_malformed_certificate_is_rejected_and_nothing_is_printed(run, old, new):
+    done = run(TEXT.replace(old, new))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "rejected" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "network",
+    [b"", CANONICAL[:-1], CANONICAL + b"\0", CANONICAL.replace(b"\n1 1\n", b"\n1 0x1\n"), b"lipcert-network-1 0 1\n"],
+    ids=range(5),
+)
+def test_a_malformed_network_cannot_be_read(run, network):
+    done = run(network=network)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "the network cannot be read" in done.stderr
+
+
+def test_a_smooth_network_is_outside_the_theorem(run):
+    done = run(json.dumps(certificate(TANH, 2)), b"".join(TANH.canonical()))
+    assert (done.returncode, done.stdout) == (3, "")
+    with pytest.raises(Unproved, match="tanh"):
+        verified.check_verified(certificate(TANH, 2), TANH)
+
+
+def test_another_format_is_outside_the_theorem():
+    with pytest.raises(Unproved, match="format"):
+        verified.check_verified(certificate(ABSOLUTE, 2) | {"format": "radius-1"}, ABSOLUTE)
+
+
+def test_a_false_claim_is_rejected_by_the_extracted_checker_itself():
+    with pytest.raises(Rejected, match=r"lipcheck-verified: .*do not reach"):
+        verified.check_verified(certificate(ABSOLUTE, "0.99"), ABSOLUTE)
+
+
+def test_a_missing_program_is_an_error_that_says_how_to_build_it(monkeypatch):
+    monkeypatch.setattr(verified, "NAME", "lipcheck-never-built")
+    with pytest.raises(InputError, match="make proofs"):
+        verified.check_verified(certificate(ABSOLUTE, 2), ABSOLUTE)
+
+
+def saved(folder, activation):
+    model, path = folder / "model.npz", folder / "model.cert.json"
+    np.savez(model, W0=[[1.0], [-1.0]], b0=[0.0, 0.0], W1=[[1.0, 1.0]], b1=[0.0])
+    written = certificate(read_model(model, activation), 3)
+    written["claim"]["activation"] = activation
+    document.save(written, path)
+    return [str(path), str(model)]
+
+
+def test_lipcheck_runs_both_checkers_and_exports_what_the_second_reads(program, tmp_path, capfd):
+    files, exported = saved(tmp_path, "relu"), str(tmp_path / "network")
+    assert lipcheck([*files, "--verified", "--json", "--export", exported]) == 0
+    assert json.loads(capfd.readouterr().out)["verified"] is True
+    assert subprocess.run([program, files[0], exported], capture_output=True).returncode == 0
+    assert lipcheck([*files, "--export", files[0]]) == 2
+
+
+def test_lipcheck_exits_with_3_outside_the_theorem(tmp_path, capfd):
+    assert lipcheck([*saved(tmp_path, "tanh"), "--verified", "--json"]) == 3
+    assert json.loads(capfd.readouterr().out)["status"] == "unproved"
+
+
+@pytest.mark.parametrize(("ending", "passes"), [("Proof. exact I. Qed.", True), ("Admitted.", False)])
+def test_an_admitted_lemma_fails_the_build(tmp_path, missing, ending, passes):
+    if not shutil.which("coqc"):
+        missing("Coq is not installed")
+    shutil.copy(Path(__file__).parents[2] / "proofs" / "Makefile", tmp_path)
+    (tmp_path / "coq").mkdir()
+    (tmp_path / "coq" / "Main.v").write_text(f"Axiom allowed : True. Lemma ours : True. {ending}")
+    (tmp_path / "Assumptions.v").write_text(
+        "Require Import Lip.Main. Definition all := (allowed, ours). Print Assumptions all."
+    )
+    (tmp_path / "axioms.txt").write_text("Axioms:\nallowed\n")
+    done = subprocess.run(["make", "build/axioms.txt"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode == 0, "> ours" not in done.stdout) == (passes, passes)
