@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from checker.errors import InputError, Rejected
+from checker.kernel.claim import Reading
 from checker.kernel.model.network import Activation, Layer, Network
 from checker.kernel.verify import verify
 from tests.checker.kernel.forge import (
@@ -271,7 +272,7 @@ def test_a_malformed_network_cannot_be_built():
 
 
 def test_the_proved_claim_says_how_the_file_was_read():
-    accept(RAMP, certificate(RAMP, 1, activation="relu", logits=True, varying=(0,)))
+    accept(RAMP, certificate(RAMP, 1, reading=Reading("relu", True, ((1, 1),), True), names=("x",), varying=(0,)))
 
 
 def test_a_weighting_is_zero_where_it_has_no_entry_and_its_inverse_has_fractions():

@@ -23,6 +23,12 @@ REFUSED = {
     "quadrotor2d_state.onnx": r"'/Sin' \(Sin\)",
     "mnist_cntk_2018.onnx": "opset 1,",
     "controller_single_pendulum.nnet": "layer sizes",
+    "conv_16x32.onnx": "too large",
+    "tiny_yolo.onnx": "too large",
+    "ppo_pendulum_as_exported.onnx": r"\(Exp\)",
+    "ppo_walker.onnx": r"\(Sqrt\)",
+    "acopf.onnx": r"\(Cos\)",
+    "vit.onnx": "both factors",
 }
 ACTIVATIONS = {"mnist_jr.mat": "elu", "lyr3n400test1.mat": "relu", "mnist_weights.mat": "relu"}
 FUNCTIONS = {
@@ -84,7 +90,12 @@ def run_nnet(path, x):
     return x * spread[-1] + mean[-1]
 
 
-RUN = {".onnx": run_onnx, ".mat": run_mat, ".h5": run_h5, ".nnet": run_nnet}
+def run_npz(path, x):
+    file = np.load(path)
+    return chain(x, [(file[f"W{k}"], file[f"b{k}"], name) for k, name in enumerate(file["activations"])])
+
+
+RUN = {".npz": run_npz, ".onnx": run_onnx, ".mat": run_mat, ".h5": run_h5, ".nnet": run_nnet}
 
 
 def test_the_published_models_are_there(shared):
