@@ -26,6 +26,10 @@ from checker.readers.models.trace import TracedNetwork
 
 RANGE_BITS = 60
 CHEAP = 10**7  # units times weights, up to which the kernel's ranges cost little
+CONDITIONS = (
+    "IEEE 754 arithmetic with rounding to nearest, in any order of summation, "
+    "and no Winograd, FFT or Strassen algorithm or lower precision such as TF32"
+)
 
 
 class Errors(NamedTuple):

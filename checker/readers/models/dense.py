@@ -35,6 +35,7 @@ def read_nnet(text: str) -> Network:
 
     # Normalising before the clip gives the same function, and lets the first layer absorb what is left.
     graph = Graph()
+    graph.trace.clipping = tuple(zip(exact(low), exact(high), strict=True))
     x = graph.affine(graph.input([inputs]), 1 / abs(spread[:-1]), -mean[:-1] / abs(spread[:-1]))
     x = functions.clip(graph, x, *((exact(end) - mean[:-1]) / abs(spread[:-1]) for end in (low, high)))
     x = graph.affine(x, spread[:-1] / abs(spread[:-1]))

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from checker.kernel.claim import Box
 from checker.kernel.exact.integers import Array, Index
 from checker.kernel.exact.matrix import Matrix
 from checker.kernel.model.network import Activation, Network
@@ -71,7 +72,8 @@ Step: TypeAlias = Constant | Affine | Linear | Activate | Leaky | Extreme | Fold
 class Trace:
     """`precisions` are the types in which the file computes. If there is a `gap`, the steps leave something out.
 
-    `layers` gives each unit of the Network its number here, or -1 if it has no activation.
+    `layers` gives each unit of the Network its number here, or -1 if it has no activation. `clipping` is the range to
+    which a .nnet file clips its inputs.
     """
 
     steps: list[Step] = field(default_factory=list)
@@ -80,6 +82,7 @@ class Trace:
     layers: list[Index] = field(default_factory=list)
     precisions: set[str] = field(default_factory=set)
     gap: str = ""
+    clipping: Box | None = None
     _lowering: int = 0
 
     def add(self, step: Step) -> None:
