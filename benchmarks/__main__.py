@@ -6,7 +6,7 @@ import argparse
 import importlib
 from pathlib import Path
 
-from benchmarks.common import Options
+from benchmarks.common import Selection
 
 SECTIONS = ("paper", "tight", "scale", "conic", "eclipse", "bands", "hierarchies", "growth", "branching", "interfaces")
 
@@ -21,7 +21,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(sorted(unknown))}")
-    options = Options(arguments.networks, arguments.only, arguments.plots, arguments.patience)
+    options = Selection(arguments.networks, arguments.only, arguments.plots, arguments.patience)
     for section in arguments.sections or SECTIONS:
         print(f"\n## {section}\n", flush=True)
         if section in ("paper", "tight", "scale"):

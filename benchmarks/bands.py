@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import certify
-from benchmarks.common import Measured, Options, header, isolated, random_layers, relu_network, row
+from benchmarks.common import Measured, Selection, header, isolated, random_layers, relu_network, row
 
 METHODS: dict[str, dict[str, Any]] = {
     "HR-2": {"method": "hr2"},
@@ -25,7 +25,7 @@ def _bound(widths: list[int], band: int, radius: float, method: str) -> float:
     return float(result.lower if method == "sampling" else result.upper)
 
 
-def run(options: Options) -> None:
+def run(options: Selection) -> None:
     for name, (widths, bands) in EXPERIMENTS.items():
         if options.only not in name:
             continue
@@ -48,7 +48,7 @@ def run(options: Options) -> None:
         print()
 
 
-def _plot(name: str, bands: list[int], results: dict[tuple[str, str], list[Measured]], options: Options) -> None:
+def _plot(name: str, bands: list[int], results: dict[tuple[str, str], list[Measured]], options: Selection) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 6.5), layout="constrained")

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from benchmarks.common import Options, header, random_layers, relu_network, row
+from benchmarks.common import Selection, header, random_layers, relu_network, row
 from benchmarks.published import claims
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
 from certify.bounds.branch_and_bound.expansion import Expander
@@ -30,23 +30,23 @@ PUBLISHED = ("hcas", "double-pendulum", "acas-property-3", "lunar-lander", "gcas
 class Widest(Brancher):
     """The input that has been halved least."""
 
-    def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
+    def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
         widths = image((regions.high - regions.low)[:, self.inputs], self.problem.bits) / self.widths
         return self.inputs[widths.argmax(1)], before
 
 
 class Counting(Brancher):
-    """As ours, but with every uncertain unit equally to blame."""
+    """As ours, but with every uncertain unit equally to score."""
 
-    def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
-        return super().choose(regions, 1.0 * (blame > 0), before)
+    def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
+        return super().choose(regions, 1.0 * (score > 0), before)
 
 
 class Phases(Brancher):
-    """The ReLU that is most to blame."""
+    """The ReLU that is most to score."""
 
-    def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
-        return np.where(blame.any(1), blame.argmax(1), NO_SPLIT), before
+    def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
+        return np.where(score.any(1), score.argmax(1), NO_SPLIT), before
 
 
 RULES = {"Widest input": Widest, "Uncertain units counted": Counting, "Phases only": Phases, "Blame (ours)": Brancher}
@@ -65,7 +65,7 @@ def _bound(start: Start, rule: type[Brancher]) -> str:
     return f"{float(above(checked)):.4g}"
 
 
-def run(options: Options) -> None:
+def run(options: Selection) -> None:
     network = relu_network(random_layers([4, 40, 40, 40, 1]))
     asked = {"random 4-40-40-40": (network, questions.ask(network, box="-2:2"))}
     for name, claim in claims("tight", options).items():

@@ -17,7 +17,7 @@ from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
 from checker.readers.models.floats import dense_matrix, exact_vector
 
 
-class Options(NamedTuple):
+class Selection(NamedTuple):
     networks: Path | None
     only: str
     plots: Path

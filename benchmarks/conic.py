@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from benchmarks.common import Options, header, isolated, random_layers, relu_network, row
+from benchmarks.common import Selection, header, isolated, random_layers, relu_network, row
 from certify.bounds.sdp.solvers import Shor
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
@@ -25,7 +25,7 @@ def _bound(width: int, box: tuple[int, int] | None, solver: str) -> str:
     return above(Tree(problem, proof.nodes, advise).bound(parallel.run))
 
 
-def run(options: Options) -> None:
+def run(options: Selection) -> None:
     header("Network", "Domain", "Solver", "Upper", "Seconds", "Times the native solver's")
     for width, domain in (40, "Rⁿ"), (80, "Rⁿ"), (80, "±10"):
         native = 0.0

@@ -10,7 +10,7 @@ import shlex
 from functools import partial
 
 import certify
-from benchmarks.common import Options, header, isolated, random_layers, relu_network, row
+from benchmarks.common import Selection, header, isolated, random_layers, relu_network, row
 from benchmarks.published import claims
 from checker.claims.describe import above
 from checker.elaborate.floats import dense_image
@@ -51,7 +51,7 @@ def _ours(network: Network, **settings: float) -> str:
     return above(certify.bound(network, norm="2", **settings).upper)  # type: ignore[arg-type]
 
 
-def run(options: Options) -> None:
+def run(options: Selection) -> None:
     if importlib.util.find_spec("eclipse_nn") is None:
         print("Skipped: pip install eclipse-nn")
         return

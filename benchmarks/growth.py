@@ -11,7 +11,7 @@ from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import Options, header, isolated, random_layers, row
+from benchmarks.common import Selection, header, isolated, random_layers, row
 from certify.bounds.ellipsoid.solvers import Layerwise
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
@@ -53,7 +53,7 @@ def _check(certificate: Path) -> float:
     return float(verify(_loaded[0], json.loads(certificate.read_text()), advise, parallel.run).upper)
 
 
-def run(options: Options) -> None:
+def run(options: Selection) -> None:
     header(
         "Width",
         "Depth",

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 import certify
-from benchmarks.common import Options, header, random_layers, relu_network, row
+from benchmarks.common import Selection, header, random_layers, relu_network, row
 
 # widths, band, radius of the box (None for all of R^n), method and orders
 CASES: list[tuple[list[int], int | None, float | None, dict[str, Any]]] = [
@@ -26,7 +26,7 @@ CASES: list[tuple[list[int], int | None, float | None, dict[str, Any]]] = [
 ]
 
 
-def run(options: Options) -> None:
+def run(options: Selection) -> None:
     for settings in {"method": "sparse"}, {"method": "lipopt"}, {"time_limit": 1}:  # imports are not to be timed
         certify.bound(relu_network(random_layers([4, 4, 1])), **settings)
     header("Network", "Band", "Domain", "Method", "Seconds", "Its bound", "`auto` in that time", "Best lower bound")

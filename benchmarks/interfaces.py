@@ -9,7 +9,7 @@ from typing import Any
 
 import certify
 import checker
-from benchmarks.common import Options, header, isolated, random_layers, row
+from benchmarks.common import Selection, header, isolated, random_layers, row
 from benchmarks.published import timed
 from certify.sources import model_file
 
@@ -29,7 +29,7 @@ def _bound(model: Path, options: dict[str, Any]) -> None:
     certify.bound(model, time_limit=LIMIT, **options).save(model.with_name("python.json"))
 
 
-def run(options: Options) -> None:
+def run(options: Selection) -> None:
     header("Model", "Claim", "Lower", "Upper", "`lipcert bound`", "`certify.bound`", "`lipcheck`", "`checker.check`")
     for name, widths in MODELS.items():
         with tempfile.TemporaryDirectory() as folder:

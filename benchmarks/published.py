@@ -11,10 +11,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import Options, header, row
+from benchmarks.common import Selection, header, row
 
 
-def claims(section: str, options: Options) -> dict[str, dict[str, Any]]:
+def claims(section: str, options: Selection) -> dict[str, dict[str, Any]]:
     if options.networks is None:
         print("Skipped the published networks: give their folder with --networks.\n")
         return {}
@@ -30,7 +30,7 @@ def timed(command: list[str], folder: Path | None) -> tuple[dict[str, Any], floa
     return json.loads(done.stdout), time.monotonic() - started
 
 
-def run(section: str, options: Options) -> None:
+def run(section: str, options: Selection) -> None:
     chosen = claims(section, options)
     header("Claim", "Lower", "Upper", "Peer", "Peer / upper", "Seconds", "`lipcheck`")
     for name, claim in chosen.items():

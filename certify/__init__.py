@@ -6,11 +6,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from certify.bounds.hierarchies.polynomials import maximize
     from certify.bounds.solver import SolverError
     from certify.tasks.bound import Result, bound
     from certify.tasks.compare import compare
     from certify.tasks.loop.contraction import NotFound, loop
+    from certify.tasks.maximize import maximize
     from certify.tasks.radius import radius
     from certify.tasks.sensitivity import sensitivity
     from checker.errors import InputError
@@ -36,7 +36,7 @@ _HOMES = {
     "bound": "certify.tasks.bound",
     "compare": "certify.tasks.compare",
     "loop": "certify.tasks.loop.contraction",
-    "maximize": "certify.bounds.hierarchies.polynomials",
+    "maximize": "certify.tasks.maximize",
     "radius": "certify.tasks.radius",
     "sensitivity": "certify.tasks.sensitivity",
 }

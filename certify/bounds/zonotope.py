@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,6 +10,7 @@ import numpy as np
 
 from certify.bounds.solver import Cost, Proof
 from certify.model.scaling import FAST_BITS
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from checker.kernel.problem import Problem
 from checker.kernel.rules import zonotope as linear
@@ -42,7 +42,7 @@ class Enclosure:
         return Cost(seconds, seconds, float(rows[0] * widest) * (300e-6 if problem.bits > FAST_BITS else 60e-6))
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
-        started = time.monotonic()
+        started = clock.now()
         enclosed = linear.gradients(problem, *case, symbols=self.name == "linear")
         bound = Fraction(linear.bounds(problem, *case, enclosed).item(0), problem.one)
-        yield Proof(bound, [{"rule": self.name}], time.monotonic() - started)
+        yield Proof(bound, [{"rule": self.name}], clock.now() - started)

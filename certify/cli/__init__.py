@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 
 from certify.cli import bound, compare, demo, inspect, loop, radius, report, run, sensitivity
+from certify.runtime import clock
 from checker.command.arguments import Parser, guarded
 from checker.errors import InputError
 
@@ -27,7 +28,7 @@ COMMANDS = [
 
 def main(argv: Sequence[str] | None = None) -> int:
     # As a command, the process has done nothing so far but start Python, and that counts toward the time limit.
-    started = time.monotonic() - (min(time.process_time(), 1) if argv is None else 0)
+    started = clock.now() - (min(time.process_time(), 1) if argv is None else 0)
     return guarded("lipcert", lambda words: _run(words, started), argv)
 
 

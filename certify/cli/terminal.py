@@ -6,10 +6,11 @@ import mmap
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+from certify.runtime import clock
 
 STYLES = {"Upper bound": "bold green", "Lower bound": "bold", "Threshold": "bold", "Digest": "dim"}
 
@@ -70,7 +71,7 @@ def progress(started: float, interrupt: threading.Event) -> Iterator[Callable[[s
 
     def render() -> Spinner:
         hint = "stopping; Ctrl-C again gives up" if interrupt.is_set() else "Ctrl-C keeps the best so far"
-        spinner.update(text=Text.assemble(f"{time.monotonic() - started:.0f} s  {phrase[0]}  ", (f"({hint})", "dim")))
+        spinner.update(text=Text.assemble(f"{clock.now() - started:.0f} s  {phrase[0]}  ", (f"({hint})", "dim")))
         return spinner
 
     console = Console(stderr=True)

@@ -1,7 +1,7 @@
 """Where work runs: whole claims and the subtrees of one claim go through the same interface.
 
 An executor opens a pool around a `context`, the large and constant part of the work, which reaches each worker
-once. A task is then `function(context, *arguments)`. `Processes` is the default, and `certify.cluster` has Dask.
+once. A task is then `function(context, *arguments)`. `Processes` is the default, and `cluster.py` has Dask.
 """
 
 from __future__ import annotations

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from certify.runtime.budget import Budget
 from certify.search.settings import Settings
-from certify.witness.hunt import Hunt
+from certify.witness.search import WitnessSearch
 from checker.kernel.problem import Problem
 
 CHECK_MARGIN = 1.15  # estimates of the check's time are stretched by this factor
@@ -26,9 +26,9 @@ class Candidate(NamedTuple):
     draft: list[dict[str, Any]] | None = None
 
 
-class Record:
-    def __init__(self, hunt: Hunt, settings: Settings) -> None:
-        self.hunt, self.settings = hunt, settings
+class Incumbent:
+    def __init__(self, witnesses: WitnessSearch, settings: Settings) -> None:
+        self.witnesses, self.settings = witnesses, settings
         self.candidates: list[Candidate] = []  # tightest first
         self.slowdown = 1.0  # wall time over processor time: a busy machine stretches every estimate
 
@@ -52,18 +52,20 @@ class Record:
         """An upper bound that would end the search, if the best probe holds up."""
         if self.settings.at_most is not None:
             return float(self.settings.at_most)
-        return self.hunt.estimate * float(self.hunt.problem.unit * (1 + self.settings.gap)) * (1 - 2e-6)
+        return self.witnesses.estimate * float(self.witnesses.problem.unit * (1 + self.settings.gap)) * (1 - 2e-6)
 
     def decided(self) -> bool:
-        at_most, unit = self.settings.at_most, self.hunt.problem.unit
+        at_most, unit = self.settings.at_most, self.witnesses.problem.unit
         if at_most is not None:
-            return self.upper <= at_most or (self.hunt.estimate * unit > at_most and self.hunt.settle() > at_most)
+            return self.upper <= at_most or (
+                self.witnesses.estimate * unit > at_most and self.witnesses.settle() > at_most
+            )
         wanted = self.upper / (1 + self.settings.gap)
-        return self.hunt.estimate * unit >= wanted * (1 - 1e-9) and self.hunt.settle() >= wanted
+        return self.witnesses.estimate * unit >= wanted * (1 - 1e-9) and self.witnesses.settle() >= wanted
 
     def reserve(self, check_seconds: float) -> float:
         """The time from the end of the search to the end of the command."""
-        return CHECK_MARGIN * check_seconds + 2 * self.hunt.settle_seconds + 0.05
+        return CHECK_MARGIN * check_seconds + 2 * self.witnesses.settle_seconds + 0.05
 
     def budget(self, problem: Problem, check_seconds: float = 0.0) -> Budget:
         """It ends in time to check the best proof so far, or a new one that takes `check_seconds`."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from certify.bounds.solver import Proof, Solver, SolverError, joined
 from certify.runtime.memory import available_megabytes
-from certify.search.incumbent import Record
+from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 from checker.kernel.rules.branching import children
 
 
-def run_named(solver: Solver, start: Start, record: Record) -> Proof | None:
+def run_named(solver: Solver, start: Start, incumbent: Incumbent) -> Proof | None:
     """None if time ran out first. Under the inf norm on outputs, the rows are solved in turn."""
     problem, cases, head = start.problem, [start.case], None
     if problem.question.output_norm == "inf" and len(start.case.goal.rows) > 1 and solver.name != "product":
@@ -27,8 +27,8 @@ def run_named(solver: Solver, start: Start, record: Record) -> Proof | None:
         )
     proofs = []
     for k, case in enumerate(cases):
-        budget = record.budget(problem, start.seconds + cost.check_seconds * len(cases))
-        enough = 0.0 if record.settings.at_most is None else budget.enough
+        budget = incumbent.budget(problem, start.seconds + cost.check_seconds * len(cases))
+        enough = 0.0 if incumbent.settings.at_most is None else budget.enough
         budget = replace(budget.within(budget.left() / (len(cases) - k)), enough=enough)
         found = []
         try:

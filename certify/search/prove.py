@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -10,16 +9,17 @@ from typing import Any, NamedTuple
 from certify.bounds.solver import SolverError
 from certify.bounds.zonotope import Enclosure
 from certify.model.scaling import problem_for
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.runtime.threads import blas_threads
-from certify.search.incumbent import Candidate, Record
+from certify.search.incumbent import Candidate, Incumbent
 from certify.search.methods import require_options, solver_for
 from certify.search.named import run_named
 from certify.search.resume import resume
 from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.witness.exact import NO_WITNESS, Witness, measured
-from certify.witness.hunt import Hunt
+from certify.witness.search import WitnessSearch
 from checker.elaborate.advisor import advise
 from checker.errors import InputError, Rejected
 from checker.kernel.claim import Claim, Question
@@ -27,12 +27,12 @@ from checker.kernel.model.network import Network
 from checker.kernel.verify import FORMAT, verify
 from checker.system import parallel
 
-__all__ = ["Outcome", "Settings", "prove"]
+__all__ = ["Certified", "Settings", "prove"]
 
 SAMPLES = 50_000  # as in the paper's lower bound by sampling
 
 
-class Outcome(NamedTuple):
+class Certified(NamedTuple):
     """`method` names what proved the upper bound."""
 
     claim: Claim
@@ -43,31 +43,31 @@ class Outcome(NamedTuple):
     method: str
 
 
-def prove(network: Network, question: Question, settings: Settings) -> Outcome:
-    started = time.monotonic()
+def prove(network: Network, question: Question, settings: Settings) -> Certified:
+    started = clock.now()
     question.validate(network)
     require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
     witness = _given_witness(network, question, settings)
     settings.report("reading the ranges")
     first = Start.of(problem_for(network, question, ranges="interval"))
-    record = Record(Hunt(first.problem, first.case.region, witness), settings)
+    incumbent = Incumbent(WitnessSearch(first.problem, first.case.region, witness), settings)
     if settings.resume is not None:
-        resume(settings.resume, record)
-    record.hunt.sample(record.hunt.batch, Budget())
+        resume(settings.resume, incumbent)
+    incumbent.witnesses.sample(incumbent.witnesses.batch, Budget())
     fallback = first.candidate(next(Enclosure("interval").solve(first.problem, first.case, Budget())), "interval")
 
     if settings.method == "auto":
         from certify.search.auto.schedule import run_auto
 
-        record.offer(fallback)
-        run_auto(first, record)
+        incumbent.offer(fallback)
+        run_auto(first, incumbent)
     else:
-        named = _named(first, record)
-        record.offer(named or fallback)
-        if named and record.budget(first.problem).left() < (time.monotonic() - started) / 4:
-            record.offer(fallback)  # a relaxation that was cut short may be the looser of the two
-    record.hunt.settle()
-    return _accepted(record, time.monotonic() - started)
+        named = _named(first, incumbent)
+        incumbent.offer(named or fallback)
+        if named and incumbent.budget(first.problem).left() < (clock.now() - started) / 4:
+            incumbent.offer(fallback)  # a relaxation that was cut short may be the looser of the two
+    incumbent.witnesses.settle()
+    return _accepted(incumbent, clock.now() - started)
 
 
 def _given_witness(network: Network, question: Question, settings: Settings) -> Witness:
@@ -79,35 +79,35 @@ def _given_witness(network: Network, question: Question, settings: Settings) -> 
         raise InputError(f"the witness cannot be used: {rejection}") from None
 
 
-def _named(first: Start, record: Record) -> Candidate | None:
-    settings, hunt = record.settings, record.hunt
+def _named(first: Start, incumbent: Incumbent) -> Candidate | None:
+    settings, witnesses = incumbent.settings, incumbent.witnesses
     if settings.method == "sample":
-        hunt.sample(SAMPLES, record.budget(first.problem))
+        witnesses.sample(SAMPLES, incumbent.budget(first.problem))
         return None
     solver = solver_for(settings)
-    start = first.sharpened(record.budget(first.problem).left() / 4)
-    hunt.narrow(start.problem, start.case.region)
+    start = first.sharpened(incumbent.budget(first.problem).left() / 4)
+    witnesses.narrow(start.problem, start.case.region)
     settings.report("looking for a witness")
     for _ in range(3):
-        budget = record.budget(first.problem)
+        budget = incumbent.budget(first.problem)
         with blas_threads(many=False):
-            hunt.step(budget.within(budget.left() / 20))
-    if settings.at_most is not None and hunt.settle() > settings.at_most:
+            witnesses.step(budget.within(budget.left() / 20))
+    if settings.at_most is not None and witnesses.settle() > settings.at_most:
         return None
-    proof = run_named(solver, start, record)
+    proof = run_named(solver, start, incumbent)
     if proof is None:
         return None
     if proof.moments:
-        hunt.round_moments(proof.moments, record.budget(start.problem, proof.check_seconds).within(20))
+        witnesses.round_moments(proof.moments, incumbent.budget(start.problem, proof.check_seconds).within(20))
     return start.candidate(proof, settings.method)
 
 
-def _accepted(record: Record, solve_seconds: float) -> Outcome:
+def _accepted(incumbent: Incumbent, solve_seconds: float) -> Certified:
     """The tightest candidate that the kernel accepts."""
-    problem, witness, at_most = record.hunt.problem, record.hunt.witness, record.settings.at_most
-    record.settings.report("checking the proof exactly")
-    started, reasons = time.monotonic(), []
-    for candidate in record.candidates:
+    problem, witness, at_most = incumbent.witnesses.problem, incumbent.witnesses.witness, incumbent.settings.at_most
+    incumbent.settings.report("checking the proof exactly")
+    started, reasons = clock.now(), []
+    for candidate in incumbent.candidates:
         upper = Fraction(Context(prec=12, rounding=ROUND_CEILING).divide(*candidate.upper.as_integer_ratio()))
         if at_most is not None and candidate.upper <= at_most < upper:
             upper = at_most
@@ -124,6 +124,6 @@ def _accepted(record: Record, solve_seconds: float) -> Outcome:
             reasons.append(f"{candidate.method}: {rejection}")
             continue
         draft = certificate | {"format": "draft-1", "proof": candidate.draft or certificate["proof"]}
-        seconds = solve_seconds, time.monotonic() - started
-        return Outcome(claim, certificate, draft if record.settings.draft else None, *seconds, candidate.method)
+        seconds = solve_seconds, clock.now() - started
+        return Certified(claim, certificate, draft if incumbent.settings.draft else None, *seconds, candidate.method)
     raise SolverError(f"the checker accepted no proof ({'; '.join(reasons)}); try --method auto with --solver native")

@@ -14,7 +14,7 @@ from certify.runtime.executors import Executor, Processes
 
 @dataclass(frozen=True)
 class Settings:
-    """`deadline` is on the clock of time.monotonic, and includes the exact check."""
+    """`deadline` is a reading of `clock.now`, and includes the exact check."""
 
     method: str = "auto"
     solver: str = "native"

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.bounds.branch_and_bound.lines import tuned
+from certify.bounds.branch_and_bound.alpha_crown import alpha_crown
 from certify.bounds.solver import Proof
 from certify.bounds.zonotope import product_seconds
 from certify.model.scaling import FAST_BITS, FINE_BITS, with_arithmetic
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.incumbent import Candidate
 from checker.kernel.problem import Problem
@@ -27,18 +27,18 @@ class Start(NamedTuple):
 
     @staticmethod
     def of(problem: Problem) -> Start:
-        started = time.monotonic()
+        started = clock.now()
         region = root(problem)
-        return Start(problem, Case(problem.goal, region), time.monotonic() - started)
+        return Start(problem, Case(problem.goal, region), clock.now() - started)
 
     def candidate(self, proof: Proof, method: str) -> Candidate:
         nodes, draft = [*self.hints, *proof.nodes], proof.draft and [*self.hints, *proof.draft]
         upper, arithmetic = max(proof.bound, Fraction(0)) * self.problem.unit, self.problem.arithmetic
         return Candidate(upper, method, proof.check_seconds + self.seconds, arithmetic, lambda: nodes, draft)
 
-    def with_lines(self, budget: Budget) -> Start:
+    def with_alpha_crown(self, budget: Budget) -> Start:
         """With tuned bounding lines. Each of their nodes has the ranges derived once more."""
-        hints, case = tuned(self.problem, self.case, budget)
+        hints, case = alpha_crown(self.problem, self.case, budget)
         return Start(self.problem, case, self.seconds * (1 + len(hints)), (*self.hints, *hints))
 
     def sharpened(self, seconds: float) -> Start:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,6 +12,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Unpack
 
+from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes
 from certify.search.prove import Settings, prove
 from certify.sources import read_source
@@ -124,11 +124,11 @@ def bound(
     """Bound a model's Lipschitz constant from both sides. The options are those of `lipcert bound`.
 
     `model` is a path, a scikit-learn MLP, a list of (weight, bias) pairs, or a torch.nn.Module, for which `example`
-    is an input. `time_limit` counts from `started`, on the clock of time.monotonic; by default that is now.
+    is an input. `time_limit` counts from `started`, a reading of `clock.now`; by default that is now.
     Setting `interrupt` ends the search, and the best result so far is checked and returned. `report` is told what
     the search is doing. Raises InputError or SolverError.
     """
-    started = time.monotonic() if started is None else started
+    started = clock.now() if started is None else started
     method, solver = str(method).lower(), str(solver).lower()
     deadline = started + seconds_for(time_limit, method)
     threshold = None if at_most is None else numbers.non_negative(at_most, "--at-most")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import Any, Generic, TypedDict, TypeVar
 
-from certify.search.prove import Outcome, Settings, prove
+from certify.runtime import clock
+from certify.search.prove import Certified, Settings, prove
 from certify.sources import read_source
 from certify.tasks import bound as api
 from checker.claims import describe
@@ -86,7 +86,7 @@ class Job:
             raise TypeError(f"unknown option {min(unknown)!r}")
         get: Any = options.get
         self.settings = Settings(
-            deadline=get("started", time.monotonic()) + api.seconds_for(get("time_limit"), "auto"),
+            deadline=get("started", clock.now()) + api.seconds_for(get("time_limit"), "auto"),
             gap=numbers.non_negative(get("gap", "0.01"), "--gap"),
             interrupt=get("interrupt") or Event(),
             report=get("report") or (lambda _: None),
@@ -106,7 +106,7 @@ class Job:
         return Derived(claim, certificate, self.model, self.model_bytes)
 
 
-def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -> list[Outcome]:
+def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -> list[Certified]:
     """Each gets an equal share of the time that is left. Those that used it up then share what the others saved."""
     settings.report(f"proving {len(asked)} bounds")
     first = _in_turn(network, [(question, None) for question in asked], settings)
@@ -117,7 +117,7 @@ def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -
         if hurried and outcome.claim.upper > (1 + settings.gap) * outcome.claim.lower
     ]
     spent = sum(outcomes[k].solve_seconds + outcomes[k].check_seconds for k in short)
-    left = (settings.deadline - time.monotonic()) * parallel.cores()
+    left = (settings.deadline - clock.now()) * parallel.cores()
     if short and left > 1.5 * spent and not settings.interrupt.is_set():
         settings.report(f"tightening {len(short)} of {len(asked)} bounds")
         second = _in_turn(network, [(asked[k], outcomes[k].certificate) for k in short], settings)
@@ -126,16 +126,18 @@ def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -
     return outcomes
 
 
-def _in_turn(network: Network, work: Sequence[tuple[Question, Any]], settings: Settings) -> list[tuple[Outcome, bool]]:
+def _in_turn(
+    network: Network, work: Sequence[tuple[Question, Any]], settings: Settings
+) -> list[tuple[Certified, bool]]:
     """Per (question, earlier certificate): the outcome, and whether more time might have helped."""
     cores = parallel.cores()
 
-    def task(k: int) -> tuple[Outcome, bool]:
-        now, (question, earlier) = time.monotonic(), work[k]
+    def task(k: int) -> tuple[Certified, bool]:
+        now, (question, earlier) = clock.now(), work[k]
         share = (settings.deadline - now) / -(-(len(work) - k) // cores)
         outcome = prove(
             network, question, replace(settings, deadline=now + share, resume=earlier, report=lambda _: None)
         )
-        return outcome, time.monotonic() - now > share / 3
+        return outcome, clock.now() - now > share / 3
 
     return parallel.run(task, len(work))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Unpack
 
 import numpy as np
 
+from certify.runtime import clock
 from certify.tasks.derived import Common, Derived, Job, prove_all
 from checker.claims import formats
 from checker.claims.floating_point.execution import Neighbourhoods
@@ -104,8 +104,8 @@ def _reused(earlier: Any, classifier: Classifier) -> dict[Pair, tuple[Claim, dic
 
 def _reserve(classifier: Classifier, deadline: float) -> float:
     """The time to keep for bounding each point's rounding errors, and for saving."""
-    scope, points, started = classifier.scope, classifier.points, time.monotonic()
+    scope, points, started = classifier.scope, classifier.points, clock.now()
     if scope.precision is not None:
         Neighbourhoods(scope.network, scope.box, "inf").errors(points[0], Fraction(0))
-    needed = 1.2 * (time.monotonic() - started) * len(points) / parallel.cores() + 1e-6 * points.places.size
+    needed = 1.2 * (clock.now() - started) * len(points) / parallel.cores() + 1e-6 * points.places.size
     return min(needed, (deadline - started) / 2)

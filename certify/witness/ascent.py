@@ -10,61 +10,59 @@ import numpy as np
 from certify.model.activations import curvature
 from certify.model.network import Pass, forward
 from certify.runtime.budget import Budget
-from certify.witness.landscape import DUAL, Landscape, Probes, align
+from certify.witness.probes import DUAL, Prober, Probes, align
 from checker.kernel.exact.integers import Array
 
 
-def ascend(landscape: Landscape, start: Probes, steps: int, reach: float, budget: Budget) -> Probes:
+def ascend(prober: Prober, start: Probes, steps: int, reach: float, budget: Budget) -> Probes:
     """The steepest probe on each start's path. `reach`, up to 1, scales the first steps and the blur."""
     best = Probes(*(part.copy() for part in start))
     x, t, y = start[1:]
-    spreads = _spreads(landscape)
-    pace = 10 ** landscape.random.uniform(-0.7, 0.3, (len(x), 1))
-    blur = reach * 10 ** landscape.random.uniform(-1, 0.7, (len(x), 1))
+    spreads = _spreads(prober)
+    pace = 10 ** prober.random.uniform(-0.7, 0.3, (len(x), 1))
+    blur = reach * 10 ** prober.random.uniform(-1, 0.7, (len(x), 1))
     mean, square = np.zeros_like(x), np.zeros_like(x)
     for step in range(steps):
         if budget.expired():
             break
         cooled = 0.02 ** (step / steps)
-        at = forward(landscape.layers, x)
-        found = landscape.probe(x, y, 0, at)
+        at = forward(prober.layers, x)
+        found = prober.probe(x, y, 0, at)
         better = found.value > best.value
         for kept, new in zip(best, found, strict=True):
             kept[better] = new[better]
 
-        gradient, t, y = _gradient(landscape, at, t, y, [spread * (blur * cooled) for spread in spreads])
+        gradient, t, y = _gradient(prober, at, t, y, [spread * (blur * cooled) for spread in spreads])
         mean, square = 0.7 * mean + 0.3 * gradient, 0.9 * square + 0.1 * gradient**2
-        stride = 0.3 * reach * pace * cooled**0.8 * landscape.width
-        x = landscape.clip(x + stride * mean / (np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-300))
+        stride = 0.3 * reach * pace * cooled**0.8 * prober.width
+        x = prober.clip(x + stride * mean / (np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-300))
     return best
 
 
-def _spreads(landscape: Landscape) -> list[Array]:
+def _spreads(prober: Prober) -> list[Array]:
     """How far each pre-activation moves across the domain."""
-    centre = (
-        landscape.clip(np.zeros((1, len(landscape.low)))) if np.isinf(landscape.high - landscape.low).any() else None
-    )
-    points = landscape.sample(16)
+    centre = prober.clip(np.zeros((1, len(prober.low)))) if np.isinf(prober.high - prober.low).any() else None
+    points = prober.sample(16)
     if centre is not None:
-        points = landscape.clip(centre + landscape.width * landscape.random.uniform(-0.5, 0.5, points.shape))
-    return [z.std(0) + 1e-100 for z in forward(landscape.layers, points).z]
+        points = prober.clip(centre + prober.width * prober.random.uniform(-0.5, 0.5, points.shape))
+    return [z.std(0) + 1e-100 for z in forward(prober.layers, points).z]
 
 
-def _gradient(landscape: Landscape, at: Pass, t: Array, y: Array, blurs: list[Array]) -> tuple[Array, Array, Array]:
+def _gradient(prober: Prober, at: Pass, t: Array, y: Array, blurs: list[Array]) -> tuple[Array, Array, Array]:
     """The blurred slope's gradient in x, and the t and y that suit the blurred Jacobian."""
     slopes, bends = [], []
-    for layer, z, slope, blur in zip(landscape.layers, at.z, at.slopes, blurs, strict=True):
+    for layer, z, slope, blur in zip(prober.layers, at.z, at.slopes, blurs, strict=True):
         ratio = z / blur
         softness = 1 / np.sqrt(1 + ratio * ratio)
         slopes.append(np.where(layer.relu, 0.5 + 0.5 * ratio * softness, slope))
         bends.append(layer.relu * (0.5 * softness * softness * softness / blur))
         for activation, units in layer.smooth.items():
             bends[-1][:, units] = curvature(activation, z[:, units])
-    by_direction, by_layer = landscape.pull(slopes, y)
-    t = align(by_direction, landscape.norm)
-    tangents = landscape.push(slopes, t)
+    by_direction, by_layer = prober.pull(slopes, y)
+    t = align(by_direction, prober.norm)
+    tangents = prober.push(slopes, t)
     gradient = np.zeros_like(y)
     for k in reversed(range(len(slopes))):
         on_z = by_layer[k] * tangents[k] * bends[k] + gradient * slopes[k]
-        gradient = (landscape.layers[k].weight.T @ on_z.T).T
-    return gradient, t, align(tangents[-1], DUAL[landscape.output_norm]) if landscape.outputs > 1 else y
+        gradient = (prober.layers[k].weight.T @ on_z.T).T
+    return gradient, t, align(tangents[-1], DUAL[prober.output_norm]) if prober.outputs > 1 else y

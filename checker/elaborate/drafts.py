@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from checker.elaborate.advisor import advise
-from checker.elaborate.images import Image
+from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.leaves import round_leaf
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
@@ -45,7 +45,7 @@ def round_draft(network: Network, draft: Any) -> dict[str, Any]:
         k, case = stack.pop()
         if drafted[k]:
             try:
-                nodes[k] = round_leaf(Image(System(problem, *case)), nodes[k])
+                nodes[k] = round_leaf(FloatLeaf(System(problem, *case)), nodes[k])
             except Rejected as rejection:
                 raise Rejected(f"node {k} (sos): {rejection}") from None
             except OverflowError:

@@ -16,10 +16,10 @@ from flint import fmpq
 
 from checker.elaborate import precise
 from checker.elaborate.advisor import FLOAT_BITS, margin
-from checker.elaborate.cushions import cushion
-from checker.elaborate.images import Image, atoms_of
+from checker.elaborate.float_leaf import FloatLeaf, atoms_of
 from checker.elaborate.projection import DraftCut, Projected, dyadic, real
 from checker.elaborate.repair import NOISE, best_multiple, least_level
+from checker.elaborate.slater import slater_multipliers
 from checker.errors import Rejected
 from checker.kernel import fields
 from checker.kernel.exact.polynomials import Polynomial, add
@@ -30,7 +30,7 @@ PRICE = 3e-5  # the share of the bound that short numbers may cost
 PRECISIONS = ((26, 30), (40, 42), (53, FLOAT_BITS))  # bits of the cuts and of the factor; 30 stays within int64
 
 
-class Candidate(NamedTuple):
+class RoundedLeaf(NamedTuple):
     """objective + cuts <= level, and Q is definite enough for a factor with these bits."""
 
     level: float
@@ -39,29 +39,29 @@ class Candidate(NamedTuple):
     factor_bits: int
 
 
-def round_leaf(image: Image, draft: Any, price: float = PRICE) -> dict[str, Any]:
+def round_leaf(leaf: FloatLeaf, draft: Any, price: float = PRICE) -> dict[str, Any]:
     """Raises Rejected if the draft is malformed or beyond repair."""
     draft = fields.record(draft, "a leaf", ("rule", "bound", "bilinear", "cuts"), ("bits", "factor_bits"))
     bilinear = fields.boolean(draft["bilinear"], "bilinear")
-    power = image.objective(bilinear).power
-    drafts = [DraftCut(cut, image.product) for cut in fields.sequence(draft["cuts"], "the cuts")]
-    best = Candidate(math.inf, [], 0, 0)
+    power = leaf.objective(bilinear).power
+    drafts = [DraftCut(cut, leaf.product) for cut in fields.sequence(draft["cuts"], "the cuts")]
+    best = RoundedLeaf(math.inf, [], 0, 0)
     with np.errstate(all="ignore"):
         stated = float(np.float64(real(draft["bound"], "a leaf's bound")) ** power)
         target = stated + power * price * abs(stated)
         for bits, factor_bits in PRECISIONS:
             cuts = [cut for part in drafts if (cut := part.projected(bits))]
-            quadratic = add([image.objective(bilinear).polynomial, *(cut.polynomial for cut in cuts)])
-            image = _fine_enough(image, quadratic, price * abs(stated) / 8)
+            quadratic = add([leaf.objective(bilinear).polynomial, *(cut.polynomial for cut in cuts)])
+            leaf = _fine_enough(leaf, quadratic, price * abs(stated) / 8)
             before = best.level
-            found = _repaired(image, quadratic, cuts, factor_bits, target, price)
+            found = _repaired(leaf, quadratic, cuts, factor_bits, target, price)
             if found.level < before - price * abs(found.level) or before == math.inf:
                 best = found
             if best.level <= target or (best.level < math.inf and before <= best.level * (1 + 4 * price)):
                 break
-        level = precise.least_level(image, quadratic, bilinear) if best.level > target else math.inf
+        level = precise.least_level(leaf, quadratic, bilinear) if best.level > target else math.inf
         if level < best.level * (1 - price):
-            best = Candidate(level, [cut.cut for cut in cuts if cut.cut], image.bits, precise.BITS)
+            best = RoundedLeaf(level, [cut.cut for cut in cuts if cut.cut], leaf.bits, precise.BITS)
     if not math.isfinite(best.level):
         raise Rejected("no increase of the bound repairs the draft")
     bound = _rounded_up(max(best.level, 0.0) ** (1 / power))
@@ -69,56 +69,56 @@ def round_leaf(image: Image, draft: Any, price: float = PRICE) -> dict[str, Any]
     return {"rule": "sos", **numbers, "bilinear": bilinear, "cuts": best.cuts}
 
 
-def _fine_enough(image: Image, quadratic: Polynomial, allowed: float) -> Image:
+def _fine_enough(leaf: FloatLeaf, quadratic: Polynomial, allowed: float) -> FloatLeaf:
     """More bits, while they shrink what the rounding of the forms can hide."""
-    frame = image.frame(atoms_of([quadratic]))
-    hidden = image.hidden(quadratic, frame)
-    while 0 < allowed < hidden and 2 * image.bits <= MAX_BITS // 4:
-        finer = Image(image.system, 2 * image.bits)
-        if not (less := finer.hidden(quadratic, frame)) < hidden / 2:
+    basis = leaf.basis(atoms_of([quadratic]))
+    hidden = leaf.hidden(quadratic, basis)
+    while 0 < allowed < hidden and 2 * leaf.bits <= MAX_BITS // 4:
+        finer = FloatLeaf(leaf.system, 2 * leaf.bits)
+        if not (less := finer.hidden(quadratic, basis)) < hidden / 2:
             break
-        image, hidden = finer, less
-    return image
+        leaf, hidden = finer, less
+    return leaf
 
 
 def _repaired(
-    image: Image, quadratic: Polynomial, cuts: list[Projected], factor_bits: int, target: float, price: float
-) -> Candidate:
-    frame = image.frame(atoms_of([quadratic]))
+    leaf: FloatLeaf, quadratic: Polynomial, cuts: list[Projected], factor_bits: int, target: float, price: float
+) -> RoundedLeaf:
+    basis = leaf.basis(atoms_of([quadratic]))
     factor_bits = max([factor_bits, *(cut.factor_bits for cut in cuts)])
-    share = margin(frame.order, factor_bits if frame.order > ELIMINATED else FLOAT_BITS)
-    terms = image.terms(quadratic, frame)
-    matrix, magnitudes = frame.quadratic(*terms), frame.magnitudes(*terms)
-    noise = magnitudes * (NOISE * math.sqrt(frame.order))
-    level = least_level(matrix, frame.one, share, noise) + image.hidden(quadratic, frame)
-    plain = Candidate(level, [cut.cut for cut in cuts if cut.cut], image.bits, factor_bits)
-    if level <= target or frame.order == 1 or not np.isfinite(matrix).all():
+    share = margin(basis.order, factor_bits if basis.order > ELIMINATED else FLOAT_BITS)
+    terms = leaf.terms(quadratic, basis)
+    matrix, magnitudes = basis.quadratic(*terms), basis.magnitudes(*terms)
+    noise = magnitudes * (NOISE * math.sqrt(basis.order))
+    level = least_level(matrix, basis.one, share, noise) + leaf.hidden(quadratic, basis)
+    plain = RoundedLeaf(level, [cut.cut for cut in cuts if cut.cut], leaf.bits, factor_bits)
+    if level <= target or basis.order == 1 or not np.isfinite(matrix).all():
         return plain
 
     # Rounding errs relative to each entry, and a first-order solver relative to the level.
-    sizes = np.array([image.form(variable).size or 1.0 for variable in frame.variables])
-    margins = magnitudes + (abs(target) or 1.0) / frame.order / sizes**2
+    sizes = np.array([leaf.form(variable).size or 1.0 for variable in basis.variables])
+    margins = magnitudes + (abs(target) or 1.0) / basis.order / sizes**2
     try:
-        multipliers = cushion(image.system, frame, margins)
+        multipliers = slater_multipliers(leaf.system, basis, margins)
     except (np.linalg.LinAlgError, ValueError):
         return plain
-    padding = frame.matrix(_combined(image, {name: dyadic(value, 53) for name, value in multipliers.items()}))
-    coarse = noise + 2.0 ** (4 - image.bits)  # the kernel will round the cushion too
+    padding = basis.matrix(_combined(leaf, {name: dyadic(value, 53) for name, value in multipliers.items()}))
+    coarse = noise + 2.0 ** (4 - leaf.bits)  # the kernel will round the cushion too
     multiple = best_multiple(
-        lambda t: least_level(matrix - t * padding, frame.one, share, coarse), 2 * share, price / 4
+        lambda t: least_level(matrix - t * padding, basis.one, share, coarse), 2 * share, price / 4
     )
     if not all(math.isfinite(multiple * value) for value in multipliers.values()):
         return plain
     bits = 12 if multiple < 2.0**-12 else 30
     exact = {name: dyadic(multiple * value * (1 + 2.0 ** (4 - bits)), bits) for name, value in multipliers.items()}
-    quadratic = add([quadratic, _combined(image, exact)])
-    terms = image.terms(quadratic, frame)
-    level = least_level(frame.quadratic(*terms), frame.one, share, noise) + image.hidden(quadratic, frame)
+    quadratic = add([quadratic, _combined(leaf, exact)])
+    terms = leaf.terms(quadratic, basis)
+    level = least_level(basis.quadratic(*terms), basis.one, share, noise) + leaf.hidden(quadratic, basis)
     return plain._replace(level=level, cuts=_merged(plain.cuts, exact)) if level < plain.level else plain
 
 
-def _combined(image: Image, multipliers: dict[str, fmpq]) -> Polynomial:
-    return add({m: k * c for m, c in image.product(name).polynomial.items()} for name, k in multipliers.items())
+def _combined(leaf: FloatLeaf, multipliers: dict[str, fmpq]) -> Polynomial:
+    return add({m: k * c for m, c in leaf.product(name).polynomial.items()} for name, k in multipliers.items())
 
 
 def _merged(cuts: list[dict[str, Any]], multipliers: dict[str, fmpq]) -> list[dict[str, Any]]:

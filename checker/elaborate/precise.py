@@ -8,7 +8,7 @@ import numpy as np
 from flint import fmpq
 
 from checker.elaborate.advisor import margin
-from checker.elaborate.images import Image, atoms_of
+from checker.elaborate.float_leaf import FloatLeaf, atoms_of
 from checker.kernel.exact.polynomials import Polynomial
 from checker.kernel.rules.sos import leaf as sos
 
@@ -16,14 +16,14 @@ BITS = 128
 MAX_ORDER = 48
 
 
-def least_level(image: Image, quadratic: Polynomial, bilinear: bool) -> float:
+def least_level(leaf: FloatLeaf, quadratic: Polynomial, bilinear: bool) -> float:
     """For objective + cuts = quadratic, and a factor of BITS bits. Infinite if there is none, or Q is too large."""
-    if image.frame(atoms_of([quadratic])).order > MAX_ORDER:
+    if leaf.basis(atoms_of([quadratic])).order > MAX_ORDER:
         return math.inf
     import mpmath
 
     excess = {(): fmpq(0)} | {monomial: -c for monomial, c in quadratic.items()}
-    exact = sos.gram(image.substitution, excess, image.objective(bilinear).rest).data
+    exact = sos.gram(leaf.substitution, excess, leaf.objective(bilinear).rest).data
     used = np.append(exact[:, :-1].any(0), True)
     rows = exact[used][:, used].tolist()
     with mpmath.workprec(2 * BITS):
@@ -43,5 +43,5 @@ def least_level(image: Image, quadratic: Polynomial, bilinear: bool) -> float:
                     (rows[-1][k] - mpmath.fdot((factor[k, j], v) for j, v in enumerate(column))) / factor[k, k]
                 )
             needed = mpmath.fdot(column, column) / kept
-        level = float(mpmath.ldexp(needed - rows[-1][-1], -3 * image.bits - 1))  # the scale of sos.gram
-    return level + 2.0 ** (2 - image.bits)  # the kernel rounds the constant, level included
+        level = float(mpmath.ldexp(needed - rows[-1][-1], -3 * leaf.bits - 1))  # the scale of sos.gram
+    return level + 2.0 ** (2 - leaf.bits)  # the kernel rounds the constant, level included

@@ -1,6 +1,6 @@
 """Where to split a region.
 
-The linear leaf says how much of its slack each uncertain unit causes. A unit passes that blame on to the
+The linear leaf says how much of its slack each uncertain unit causes. A unit passes that score on to the
 inputs, in proportion to how far each moves its pre-activation, and the input with the most is halved.
 A phase is split instead where halving cannot help: kinks that run together, or too many inputs.
 docs/search.md compares this rule with others.
@@ -21,7 +21,7 @@ from checker.kernel.rules.zonotope import Gradients
 
 NO_SPLIT = -1
 MAX_INPUTS = 32  # halving one of more inputs than this gains too little
-PHASE_WEIGHT = 0.1  # a phase's blame against an input's: its cases may be empty, and each costs a linear program
+PHASE_WEIGHT = 0.1  # a phase's score against an input's: its cases may be empty, and each costs a linear program
 
 
 class Progress(NamedTuple):
@@ -45,7 +45,7 @@ class Brancher:
         self.crowd = max(8, np.count_nonzero(root.least.data < root.most.data) // 4)
         self.widths = widths[self.inputs]
 
-    def blame(self, regions: Regions, enclosed: Gradients) -> Array:
+    def branching_score(self, regions: Regions, enclosed: Gradients) -> Array:
         """Per region and unit. Rows count in proportion to their size."""
         bits, rows = self.problem.bits, len(enclosed.centre) // regions.total
         noise = abs(image(enclosed.noise, bits)).sum(1)
@@ -56,24 +56,24 @@ class Brancher:
         places = enclosed.owner // rows * self.problem.size + enclosed.source
         return np.bincount(places, noise, regions.total * self.problem.size).reshape(regions.total, -1)
 
-    def choose(self, regions: Regions, blame: Array, before: Progress) -> tuple[Index, Progress]:
-        slack, each = blame.sum(1), np.arange(regions.total)
-        uncertain = np.count_nonzero(blame, axis=1)
+    def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
+        slack, each = score.sum(1), np.arange(regions.total)
+        uncertain = np.count_nonzero(score, axis=1)
         gained = (slack < 0.8 * before.slack) | (uncertain > self.crowd)  # at the top of a tree, nothing gains yet
         progress = Progress(np.where(gained, slack, before.slack), np.where(gained, 0, before.stalled + 1))
 
-        kinks = blame * self.problem.relu
+        kinks = score * self.problem.relu
         phase = np.where(kinks.any(1), kinks.argmax(1), NO_SPLIT)
         if not len(self.inputs):
             return phase, progress
-        shares, scores = self._shares(regions, blame)
+        shares, scores = self._shares(regions, score)
         best = scores.argmax(1)
         few = (uncertain <= 2) | (progress.stalled > 2 * len(self.inputs))
         prefer_phase = (phase != NO_SPLIT) & (few | (shares[each, best] < PHASE_WEIGHT * kinks.max(1)))
         return np.where(prefer_phase | (scores[each, best] <= 0), phase, self.inputs[best]), progress
 
-    def _shares(self, regions: Regions, blame: Array) -> tuple[Array, Array]:
-        """Each input's share of the blame, and a score that discounts the units whose range has shrunk the most.
+    def _shares(self, regions: Regions, score: Array) -> tuple[Array, Array]:
+        """Each input's share of the score, and a score that discounts the units whose range has shrunk the most.
 
         Without the discount, a kink that depends on one input alone would have that input halved for ever.
         """
@@ -83,12 +83,12 @@ class Brancher:
         moves = np.tile(np.eye(problem.inputs.stop)[self.inputs], (regions.total, 1))
         shares, scores = np.zeros_like(widths), np.zeros_like(widths)
         for layer, stage in zip(self.layers, problem.stages, strict=True):
-            if not blame[:, stage.units.start :].any():
+            if not score[:, stage.units.start :].any():
                 break
             moved = (layer.weight @ moves.T).T.reshape(regions.total, count, -1)
             sizes = abs(moved)
             now, at_root = (widths[:, None] @ sizes)[:, 0] + 1e-100, self.widths @ sizes + 1e-100
-            each = blame[:, stage.units] / now
+            each = score[:, stage.units] / now
             shares += (sizes @ each[:, :, None])[:, :, 0]
             scores += (sizes @ (each * np.sqrt(now / at_root))[:, :, None])[:, :, 0]
             moves = (moved * slopes[:, None, stage.units]).reshape(regions.total * count, -1)

@@ -5,7 +5,6 @@ So the search knows exactly what the check will find, and about how long that wi
 
 from __future__ import annotations
 
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
 from certify.bounds.branch_and_bound.phases import PhaseOracle
 from certify.model.network import FloatLayer
+from certify.runtime import clock
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Array, Index, Integers
 from checker.kernel.problem import Goal, Problem
@@ -63,26 +63,26 @@ class Expander:
         self.brancher, self.oracle = Brancher(problem, layers, roots[0].region), PhaseOracle(problem, layers, generic)
 
     def expand(self, root: int, leaves: Leaves, target: int) -> Growth:
-        started = time.monotonic()
+        started = clock.now()
         halves = cases.split(self.problem, unpack(leaves.packed), leaves.units)
-        seconds = time.monotonic() - started
+        seconds = clock.now() - started
         progress = Progress(np.repeat(leaves.slack, 2), np.repeat(leaves.stalled, 2))
         phased = np.repeat(leaves.phased.astype(bool) | self.problem.relu[leaves.units], 2)
         growth = self.assess(self.goals[root], halves, progress, phased, target)
         return growth._replace(check_seconds=growth.check_seconds + seconds)
 
     def assess(self, goal: Goal, regions: Regions, before: Progress, phased: Array, target: int) -> Growth:
-        problem, started = self.problem, time.monotonic()
+        problem, started = self.problem, clock.now()
         enclosed = linear.gradients(problem, goal, regions, symbols=True)
         bounds = linear.bounds(problem, goal, regions, enclosed).tolist()
-        seconds = (time.monotonic() - started) / 2  # half of a tree's nodes are leaves
-        blame = self.brancher.blame(regions, enclosed)
+        seconds = (clock.now() - started) / 2  # half of a tree's nodes are leaves
+        score = self.brancher.branching_score(regions, enclosed)
         points = image((regions.low + regions.high)[:, problem.inputs], problem.bits + 1)
 
         nodes: dict[int, list[dict[str, Any]]] = {}
         for k in np.flatnonzero(phased).tolist():
             while bounds[k] > target and len(nodes.get(k, ())) < MAX_FLATS:
-                case, started = cases.Case(goal, regions.take([k])), time.monotonic()
+                case, started = cases.Case(goal, regions.take([k])), clock.now()
                 node, point = self.oracle.decide(case.region)
                 if point is not None:
                     points[k] = point
@@ -94,16 +94,16 @@ class Expander:
                 else:
                     [(_, flat)] = cases.children(problem, case, node)
                     alone = linear.gradients(problem, goal, flat, symbols=True)
-                    bounds[k], blame[k] = (
+                    bounds[k], score[k] = (
                         linear.bounds(problem, goal, flat, alone).item(0),
-                        self.brancher.blame(flat, alone)[0],
+                        self.brancher.branching_score(flat, alone)[0],
                     )
                     regions = Regions(*(part.replaced([k], new) for part, new in zip(regions, flat, strict=True)))
-                seconds += time.monotonic() - started
+                seconds += clock.now() - started
 
         above = np.flatnonzero([bound > target for bound in bounds])
         kept, progress = regions.take(above), Progress(before.slack[above], before.stalled[above])
         units = np.full(len(above), NO_SPLIT)
         if len(above):
-            units, progress = self.brancher.choose(kept, blame[above], progress)
+            units, progress = self.brancher.choose(kept, score[above], progress)
         return Growth(bounds, nodes, above, Leaves(pack(kept), units, *progress, phased[above]), points[above], seconds)

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq_mat
 
-from certify.bounds.linear_programs import solve_lp
 from certify.model.network import FloatLayer
+from certify.runtime.highs import solve_lp
 from checker.elaborate.floats import image
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Array, Index, Mask
@@ -27,7 +27,7 @@ from checker.kernel.rules.crown import Regions
 THIN = 1e-9
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     """An "empty" or "flat" node that the kernel accepts, or else maybe a point of the region."""
 
     node: dict[str, Any] | None = None
@@ -59,21 +59,21 @@ class PhaseOracle:
             for units in stage.smooth.values():
                 before[units] = True
 
-    def decide(self, region: Regions) -> Verdict:
+    def decide(self, region: Regions) -> Decision:
         program = self._program(region) if self.problem.network.has_biases else None
         if program is None or (solved := _widest_margin(program, program.fixed)) is None:
-            return Verdict()
+            return Decision()
         margin, point, multipliers = solved[0], solved[1][self.problem.inputs], solved[2]
         if margin > THIN:
-            return Verdict(None, point)
+            return Decision(None, point)
         if margin < 0 and (node := self._proved(region, program, multipliers, {})):
-            return Verdict(node)
+            return Decision(node)
         wanted = self._generic_phases(region)
         wrong = program.fixed & (wanted[program.units] * program.weights < 0)
         if not wrong.any() or (solved := _widest_margin(program, wrong)) is None or solved[0] > THIN:
-            return Verdict(None, point)
+            return Decision(None, point)
         flipped = {unit: int(wanted[unit] > 0) for unit in program.units[wrong & (solved[2] > THIN)].tolist()}
-        return Verdict(self._proved(region, program, solved[2], flipped), point)
+        return Decision(self._proved(region, program, solved[2], flipped), point)
 
     def _program(self, region: Regions) -> _Program | None:
         problem = self.problem

@@ -6,7 +6,6 @@ A batch that is lost, or that a cluster delays, is expanded here instead. So the
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
@@ -14,6 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from certify.bounds.branch_and_bound.expansion import Expander, Growth, Leaves
+from certify.runtime import clock
 from certify.runtime.executors import Executor, Pool, Processes
 from checker.kernel.claim import Question
 from checker.kernel.exact.integers import Array
@@ -55,7 +55,7 @@ class Workers:
             self._pool = self._executor.pool(_Recipe(self.expander) if remote else self.expander, self.count)
         future = self._pool.submit(Expander.expand, root, leaves, target)
         if remote:
-            return Pending(partial(self._from_cluster, future, time.monotonic() + PATIENCE, expand))
+            return Pending(partial(self._from_cluster, future, clock.now() + PATIENCE, expand))
         return Pending(partial(self._from_fork, future, self._pool, expand))
 
     def _from_fork(self, future: Future[Growth], pool: Pool, expand: Callable[[], Growth]) -> Growth:
@@ -69,15 +69,15 @@ class Workers:
 
     def _from_cluster(self, future: Future[Growth], due: float, expand: Callable[[], Growth]) -> Growth:
         try:
-            return future.result(max(0, min(due - time.monotonic(), self._left() + GRACE)))
+            return future.result(max(0, min(due - clock.now(), self._left() + GRACE)))
         except Exception:  # if the fault is not the cluster's, it shows again here
             self._late = future
         return self._instead(expand)
 
     def _instead(self, expand: Callable[[], Growth]) -> Growth:
         if not self._left():
-            self._last_call = min(self._last_call, time.monotonic() + GRACE)
-            if time.monotonic() > self._last_call:
+            self._last_call = min(self._last_call, clock.now() + GRACE)
+            if clock.now() > self._last_call:
                 raise BrokenProcessPool("the workers have not answered in time")
         return expand()
 

@@ -16,7 +16,7 @@ from checker.kernel.rules import ellipsoid as layers
 from checker.kernel.rules.branching import Case
 
 
-class Link(NamedTuple):
+class FloatLink(NamedTuple):
     """Slopes within `radius` of `middle`, and then `weight`, from live units to live units."""
 
     middle: Array
@@ -56,13 +56,13 @@ class Chain:
         places = [problem.inputs, *(stage.units for stage in problem.stages[:-1])]
         sizes = [np.exp2(np.maximum(exponents[at].min() - exponents[at], -200.0)) for at in places]
         sizes += [np.ones(problem.stages[-1].layer.width), np.ones(self.rows)]
-        self.links: list[Link] = []
+        self.links: list[FloatLink] = []
         before = np.ones(problem.dimension, bool)
         for link, natural in zip(layers.links(problem, case, self.bits), sizes, strict=True):
             least, most = (image(slopes, problem.bits)[before] for slopes in (link.least, link.most))
             weight, entries, monomial = _restricted(link.weight, link.live, before, self.bits)
             middle, radius, area = (most + least) / 2, abs(most - least) / 2, math.prod(link.weight.shape)
-            self.links.append(Link(middle, radius, weight, link.live, area, entries, monomial, natural[link.live]))
+            self.links.append(FloatLink(middle, radius, weight, link.live, area, entries, monomial, natural[link.live]))
             before = link.live
 
     @property

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from certify.bounds.ellipsoid.chain import Chain, Link, Move, Plan
+from certify.bounds.ellipsoid.chain import Chain, FloatLink, Move, Plan
 from certify.bounds.solver import Cost
 from certify.runtime.memory import available_megabytes
 
@@ -47,7 +47,7 @@ def cost_of(chain: Chain, plan: Plan) -> Cost:
     return Cost(seconds, check, 2.2e-4 * largest + 1e-4 * sum(link.entries for link in chain.links))
 
 
-def _products(link: Link, move: Move) -> float:
+def _products(link: FloatLink, move: Move) -> float:
     """Seconds for the block's corner: entry by entry where the weights are sparse, else in FLINT."""
     height, width = link.weight.shape
     if move is Move.GRAM:

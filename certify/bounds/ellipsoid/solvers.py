@@ -12,7 +12,7 @@ import numpy as np
 from certify.bounds.ellipsoid.ascent import Ascent
 from certify.bounds.ellipsoid.chain import Chain, Plan
 from certify.bounds.ellipsoid.costs import affordable, cost_of
-from certify.bounds.ellipsoid.forms import Passage
+from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
 from certify.bounds.solver import Cost, Proof, joined
 from certify.bounds.zonotope import Enclosure
 from certify.runtime.budget import Budget
@@ -55,24 +55,24 @@ class Layerwise:
             yield from INTERVAL.solve(problem, case, budget)
             return
         best: Fraction | float = math.inf
-        for plan, passage in self._passages(chain, budget):
-            if passage.bound < best:
-                best = passage.bound
-                yield Proof(best, [passage.leaf], cost_of(chain, plan).check_seconds)
+        for plan, propagation in self._propagations(chain, budget):
+            if propagation.bound < best:
+                best = propagation.bound
+                yield Proof(best, [propagation.leaf], cost_of(chain, plan).check_seconds)
             if best <= budget.enough:
                 return
 
-    def _passages(self, chain: Chain, budget: Budget) -> Iterator[tuple[Plan, Passage]]:
+    def _propagations(self, chain: Chain, budget: Budget) -> Iterator[tuple[Plan, EllipsoidPropagation]]:
         first = affordable(chain, min(AT_ONCE, budget.left()))
-        yield first, Passage(chain, first)
+        yield first, EllipsoidPropagation(chain, first)
         plan = max(first, affordable(chain, budget.left(), passes=4), key=lambda p: cost_of(chain, p).check_seconds)
         if plan != first:
-            yield plan, Passage(chain, plan)
+            yield plan, EllipsoidPropagation(chain, plan)
         if (check := cost_of(chain, plan).check_seconds) > 1:
             budget = budget.within(budget.left() - check)
-        yield from ((plan, passage) for passage in self._optimised(chain, plan, budget))
+        yield from ((plan, propagation) for propagation in self._optimised(chain, plan, budget))
 
-    def _optimised(self, chain: Chain, plan: Plan, budget: Budget) -> Iterator[Passage]:
+    def _optimised(self, chain: Chain, plan: Plan, budget: Budget) -> Iterator[EllipsoidPropagation]:
         """Rounds of ever more sweeps. After each, the slack moves by factors of 4 while that helps."""
         if budget.expired():
             return
@@ -91,8 +91,8 @@ class Layerwise:
             guides, tried, now = ascent.guides(), dict[float, float](), slack
             while now not in tried and self.tolerance / 16 < now <= 16 and not budget.expired():
                 try:
-                    yield (passage := Passage(chain, plan, guides, now))
-                    tried[now] = _log(passage.bound) - ascent.log_value
+                    yield (propagation := EllipsoidPropagation(chain, plan, guides, now))
+                    tried[now] = _log(propagation.bound) - ascent.log_value
                 except np.linalg.LinAlgError:
                     tried[now] = math.inf
                 slack = min(tried, key=lambda s: (tried[s], -s))
@@ -142,9 +142,9 @@ class Product:
             yield (best := next(INTERVAL.solve(problem, case, budget)))
         if _euclidean(problem, chain):
             plan = affordable(chain, budget.left(), blocks=False)
-            passage = Passage(chain, plan)
-            if best is None or passage.bound < best.bound:
-                yield Proof(passage.bound, [passage.leaf], cost_of(chain, plan).check_seconds)
+            propagation = EllipsoidPropagation(chain, plan)
+            if best is None or propagation.bound < best.bound:
+                yield Proof(propagation.bound, [propagation.leaf], cost_of(chain, plan).check_seconds)
 
 
 def _euclidean(problem: Problem, chain: Chain) -> bool:

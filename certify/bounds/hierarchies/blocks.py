@@ -21,7 +21,7 @@ from certify.bounds.sdp.newton import Point
 from certify.bounds.sdp.program import Program
 from certify.bounds.sdp.relaxation import Clique, Relaxation
 from certify.runtime.budget import Budget
-from checker.elaborate.frames import Frame
+from checker.elaborate.affine_basis import AffineBasis
 from checker.kernel.exact.integers import Array
 from checker.kernel.rules.sos.cuts import Constraint
 
@@ -39,7 +39,7 @@ class Blocks(Program):
     moments: Moments
 
     def __init__(self, clique: Clique, product: Callable[[str], Constraint]) -> None:
-        super().__init__(Relaxation([]), {}, product, lambda _: Frame(["1"]))
+        super().__init__(Relaxation([]), {}, product, lambda _: AffineBasis(["1"]))
         self.moments = Moments([clique], product)
         self.moments.shared = self.moments.shared[:0]
         self.identities = [np.broadcast_to(np.eye(stack.shape[1]), stack.shape) for stack in self.moments.stacks]

@@ -12,7 +12,7 @@ import numpy as np
 
 from certify.bounds.hierarchies.rewriting import Rewriter, Rule
 from certify.bounds.hierarchies.tasks import Task, degree
-from checker.elaborate.images import atoms_of
+from checker.elaborate.float_leaf import atoms_of
 from checker.errors import Rejected
 from checker.kernel.exact.polynomials import Polynomial, polynomial
 from checker.kernel.rules.sos import cuts

@@ -32,7 +32,7 @@ _DIGITS = str.maketrans(_SUPERSCRIPTS + "₀₁₂₃₄₅₆₇₈₉", "01234
 
 def read_sum(given: Any) -> Polynomial:
     """`given` is text, or anything that prints as such, like a SymPy expression."""
-    reader = _Reader(given)
+    reader = _Parser(given)
     result = reader.sum()
     reader.end()
     return result
@@ -40,7 +40,7 @@ def read_sum(given: Any) -> Polynomial:
 
 def read_relations(given: Any, equality: bool) -> list[Polynomial]:
     """Polynomials that are to be 0, or at least 0. Without a comparison, that is what the text is."""
-    reader = _Reader(given)
+    reader = _Parser(given)
     left, found = reader.sum(), []
     while reader.next in (("=", "==") if equality else ("<=", ">=")):
         flipped, right = reader.take() == "<=", reader.sum()
@@ -63,7 +63,7 @@ def require_distinct(names: Collection[str]) -> None:
                 )
 
 
-class _Reader:
+class _Parser:
     def __init__(self, given: Any) -> None:
         self.text, self.depth = str(given), 0
         if len(self.text) > MAX_LENGTH:

@@ -19,7 +19,7 @@ from certify.bounds.hierarchies.tasks import Task, degree
 from certify.runtime.budget import Budget
 from checker.claims.polynomial import Statement, evaluated
 from checker.elaborate.echelon import Echelon
-from checker.elaborate.images import atoms_of
+from checker.elaborate.float_leaf import atoms_of
 from checker.kernel.exact.integers import Array
 from checker.kernel.exact.polynomials import Polynomial
 

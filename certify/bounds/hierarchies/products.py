@@ -25,7 +25,7 @@ from certify.bounds.hierarchies.squares import Found, magnitude
 from certify.bounds.hierarchies.tasks import Task, degree
 from certify.bounds.solver import Cost
 from certify.runtime.budget import Budget
-from checker.elaborate.frames import coefficients
+from checker.elaborate.affine_basis import coefficients
 from checker.elaborate.projection import dyadic
 from checker.kernel.exact.integers import Index
 from checker.kernel.exact.polynomials import Polynomial, add

@@ -19,7 +19,7 @@ from scipy.sparse.csgraph import connected_components
 from certify.bounds.hierarchies.rewriting import TooLarge
 from certify.bounds.hierarchies.tasks import Task, degree, in_order
 from certify.bounds.sdp.relaxation import Square, monomials
-from checker.elaborate.images import atoms_of
+from checker.elaborate.float_leaf import atoms_of
 from checker.kernel.exact.integers import Array
 from checker.kernel.exact.polynomials import Monomial
 

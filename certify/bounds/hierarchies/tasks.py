@@ -15,7 +15,7 @@ from flint import fmpq
 
 from certify.bounds.hierarchies.rewriting import Rewriter
 from certify.bounds.sdp.relaxation import written
-from checker.elaborate.images import atoms_of
+from checker.elaborate.float_leaf import atoms_of
 from checker.kernel.exact.polynomials import Polynomial, add, collect, multiply, read_monomial, read_polynomial
 from checker.kernel.rules.sos import cuts
 

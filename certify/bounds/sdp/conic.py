@@ -29,7 +29,7 @@ def solve(program: Program, backend: str, seconds: float) -> Solution:
     require(backend)
     cvxpy = importlib.import_module("cvxpy")
 
-    order, y = program.frame.order, cvxpy.Variable(program.size)
+    order, y = program.basis.order, cvxpy.Variable(program.size)
     semidefinite = program.cost + cvxpy.reshape(_matrices(program) @ y, (order, order), order="C") >> 0
     constraints, level = [semidefinite, *([y[program.signed] >= 0] if len(program.signed) else [])], y[0]
     stacks = program.moments.stacks if program.moments else []
@@ -58,8 +58,8 @@ def solve(program: Program, backend: str, seconds: float) -> Solution:
 
 def _matrices(program: Program) -> Any:
     """Column k is A_k, flattened."""
-    frame = program.frame
-    forms = sparse.csr_array(frame.lift(np.eye(frame.order)))
+    basis = program.basis
+    forms = sparse.csr_array(basis.lift(np.eye(basis.order)))
     halves = [
         sparse.kron(forms[[a]], forms[[b]]) + sparse.kron(forms[[b]], forms[[a]])
         for a, b in zip(program.first, program.second, strict=True)

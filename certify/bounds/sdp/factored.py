@@ -13,7 +13,7 @@ from scipy.linalg.blas import sgemm
 
 from certify.bounds.sdp.descent import descend
 from certify.bounds.sdp.program import Program
-from checker.elaborate.frames import coefficients
+from checker.elaborate.affine_basis import coefficients
 from checker.kernel.exact.integers import Array
 
 STEPS = 20
@@ -27,12 +27,12 @@ class Lagrangian:
     """
 
     def __init__(self, program: Program, vectors: Array, y: Array) -> None:
-        self.program, frame = program, program.frame
+        self.program, basis = program, program.basis
         self.vectors, self.y, self.estimate = vectors.astype(SINGLE), np.r_[0.0, y[1:]], np.inf
-        first, second = frame.pairs(program.objective)
+        first, second = basis.pairs(program.objective)
         self._first, self._second = np.r_[program.first, first], np.r_[program.second, second]
         self._objective = -coefficients(program.objective)
-        self._panels = [(panel.columns, np.asfortranarray(panel.matrix, SINGLE)) for panel in frame.panels]
+        self._panels = [(panel.columns, np.asfortranarray(panel.matrix, SINGLE)) for panel in basis.panels]
         self._transposed, self._squared = program.sparse.T, program.sparse.power(2)
         self._floor = np.full(program.size, -np.inf)
         self._floor[program.signed] = 0.0
@@ -40,14 +40,14 @@ class Lagrangian:
         # The coefficients of all monomials, as a symmetric matrix over the atoms whose pattern never changes.
         rows, columns = np.r_[self._first, self._second], np.r_[self._second, self._first]
         order = np.argsort(rows, kind="stable")
-        ends = np.searchsorted(rows[order], np.arange(len(frame.atoms) + 1))
-        self._pull = sparse.csr_array((np.zeros(len(rows), SINGLE), columns[order], ends), (len(frame.atoms),) * 2)
+        ends = np.searchsorted(rows[order], np.arange(len(basis.atoms) + 1))
+        self._pull = sparse.csr_array((np.zeros(len(rows), SINGLE), columns[order], ends), (len(basis.atoms),) * 2)
         self._entries = order % len(self._first)
 
     def advance(self, weights: Array, penalty: float) -> None:
         """Some steps towards the minimum in V, and then one in the multipliers."""
         mobility = 1 / weights
-        mobility[self.program.frame.one] = 0.0
+        mobility[self.program.basis.one] = 0.0
         origin, scales = self.vectors, np.sqrt(mobility).astype(SINGLE)[:, None]
         penalties = self._penalties(mobility, penalty)
         following = self.y
@@ -76,7 +76,7 @@ class Lagrangian:
 
     def diagonal(self) -> Array:
         """That of Z, from the variables' own squares alone."""
-        program, order = self.program, self.program.frame.order
+        program, order = self.program, self.program.basis.order
         squares = (program.first == program.second) & (program.first < order)
         return np.bincount(program.first[squares], (self._transposed @ self.y)[squares], order)
 

@@ -13,19 +13,19 @@ import numpy as np
 from scipy import linalg
 
 from certify.bounds.sdp.relaxation import Clique, Relaxation, Row, Square, monomials
-from checker.elaborate.cushions import confining
-from checker.elaborate.frames import Frame, times
-from checker.elaborate.images import Image, atoms_of
+from checker.elaborate.affine_basis import AffineBasis, times
+from checker.elaborate.float_leaf import FloatLeaf, atoms_of
+from checker.elaborate.slater import confining
 
 MAX_DOUBT = 1e-7  # past a curved smooth unit, a value's form is only a rough enclosure, and of no use
 
 
 class Families:
-    def __init__(self, image: Image) -> None:
-        self.image, self.system = image, image.system
+    def __init__(self, leaf: FloatLeaf) -> None:
+        self.leaf, self.system = leaf, leaf.system
         self.bilinear = len(self.system.goal.rows) == 1
-        self.objective = image.objective(self.bilinear)
-        self.core = image.frame(atoms_of([self.objective.polynomial]))
+        self.objective = leaf.objective(self.bilinear)
+        self.core = leaf.basis(atoms_of([self.objective.polynomial]))
         self.gated, self.last = (_numbers(self.core, kind) for kind in "ds")
         self.linked = self.bilinear or bool(self.system.goal.fixed)
 
@@ -37,13 +37,13 @@ class Families:
         return [j for j in units if self._exact(j)]
 
     @cached_property
-    def values(self) -> Frame:
+    def values(self) -> AffineBasis:
         """The variables on which those pre-activations depend."""
         atoms = {f"z{j}" for j in self.valued}
         while True:
-            frame = self.image.frame(atoms)
-            if (more := {f"z{j}" for j in _numbers(frame, "a") if self._exact(j)}) <= atoms:
-                return frame
+            basis = self.leaf.basis(atoms)
+            if (more := {f"z{j}" for j in _numbers(basis, "a") if self._exact(j)}) <= atoms:
+                return basis
             atoms |= more
 
     def sector(self) -> Relaxation:
@@ -98,7 +98,7 @@ class Families:
         return True
 
     def _exact(self, j: int) -> bool:
-        form = self.image.form(f"z{j}")
+        form = self.leaf.form(f"z{j}")
         return form.error <= MAX_DOUBT * form.size
 
     def _confined(self, variables: list[str]) -> list[Row]:
@@ -122,8 +122,8 @@ class Families:
         return rows
 
 
-def _numbers(frame: Frame, kind: str) -> list[int]:
-    return [int(name[1:]) for name in frame.variables if name[0] == kind]
+def _numbers(basis: AffineBasis, kind: str) -> list[int]:
+    return [int(name[1:]) for name in basis.variables if name[0] == kind]
 
 
 def _input_clique(x: str, t: str) -> Clique:

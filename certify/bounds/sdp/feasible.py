@@ -13,21 +13,21 @@ import numpy as np
 from certify.bounds.sdp.program import Program
 from certify.bounds.sdp.prover import Prover
 from certify.runtime.budget import Budget
-from checker.elaborate.cushions import cushion
 from checker.elaborate.repair import best_multiple, least_level
+from checker.elaborate.slater import slater_multipliers
 from checker.kernel.exact.integers import Array
 
 BITS = 12  # the multipliers are no more accurate than this, and short ones make a small certificate
 
 
-def cushioned(prover: Prover, program: Program, y: Array, weights: Array) -> Array:
+def shifted(prover: Prover, program: Program, y: Array, weights: Array) -> Array:
     """y_0 is the level, or infinite."""
-    y, frame = _shortened(y), program.frame
-    padding = program.multipliers(cushion(prover.image.system, frame, weights))
-    z, change, noise = program.cost + program.adjoint(y), program.adjoint(padding), np.zeros(frame.order)
+    y, basis = _shortened(y), program.basis
+    padding = program.multipliers(slater_multipliers(prover.leaf.system, basis, weights))
+    z, change, noise = program.cost + program.adjoint(y), program.adjoint(padding), np.zeros(basis.order)
 
     def level(multiple: float) -> float:
-        return least_level(z + multiple * change, frame.one, 1e-5, noise)
+        return least_level(z + multiple * change, basis.one, 1e-5, noise)
 
     multiple = best_multiple(level, 2e-3, 3e-4)
     return np.r_[level(multiple), (y + multiple * padding)[1:]]

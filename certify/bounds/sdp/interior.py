@@ -6,7 +6,6 @@ It starts from strictly feasible multipliers and keeps them so. Without cliques,
 from __future__ import annotations
 
 import math
-import time
 from enum import Enum
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from certify.bounds.sdp import cones
 from certify.bounds.sdp.newton import Newton, Point, complementarity
 from certify.bounds.sdp.program import Program, Solution
 from certify.bounds.sdp.schur import Assembly
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from checker.kernel.exact.integers import Array
 
@@ -32,14 +32,14 @@ class Status(Enum):
     STALLED = "stalled"
 
 
-class Outcome(NamedTuple):
+class Termination(NamedTuple):
     status: Status
     solution: Solution
     level: float
     iterations: int
 
 
-def solve(program: Program, point: Point, budget: Budget, tolerance: float, seconds: float = 0.0) -> Outcome:
+def solve(program: Program, point: Point, budget: Budget, tolerance: float, seconds: float = 0.0) -> Termination:
     """Until the relative gap is below `tolerance`, or the level below `budget.enough`.
 
     `seconds` is a guess at the time of an iteration. None is begun that would end after the deadline.
@@ -66,7 +66,7 @@ def solve(program: Program, point: Point, budget: Budget, tolerance: float, seco
         if status != Status.STALLED or stalled or x_factor is None or z_factor is None:
             break
 
-        began = time.monotonic()
+        began = clock.now()
         try:
             newton = Newton(assembly, point, x_factor, z_factor, shift)
             predictor = newton.direction(0.0)
@@ -82,8 +82,8 @@ def solve(program: Program, point: Point, budget: Budget, tolerance: float, seco
         point, shift = point.moved(corrector, primal, dual), max(LEAST_SHIFT, newton.factor.shift / 10)
         primal_residual, dual_residual = primal_residual * (1 - primal), dual_residual * (1 - dual)
         del newton, predictor, corrector
-        seconds = time.monotonic() - began
-    return Outcome(status, Solution(best.y, best.grams, point.x), program.level(best.y, best.grams), iteration)
+        seconds = clock.now() - began
+    return Termination(status, Solution(best.y, best.grams, point.x), program.level(best.y, best.grams), iteration)
 
 
 class _Progress:

@@ -17,7 +17,7 @@ from certify.bounds.sdp import cones
 from certify.bounds.sdp.elimination import Elimination
 from certify.bounds.sdp.program import Program
 from certify.bounds.sdp.schur import Assembly, Factor
-from checker.elaborate.frames import times
+from checker.elaborate.affine_basis import times
 from checker.kernel.exact.integers import Array
 
 
@@ -54,7 +54,7 @@ class Newton:
         self.program = program = assembly.program
         self.point, self.x_factor, self.z_factor = point, x_factor, z_factor
         self.inverse = cones.inverse(z_factor)
-        lifted = program.frame.lifted(point.x), program.frame.lifted(self.inverse)
+        lifted = program.basis.lifted(point.x), program.basis.lifted(self.inverse)
         self.of_inverse = program.read(lifted[1])
         schur = assembly(*lifted)
         del lifted

@@ -5,7 +5,7 @@
 
 C is minus the objective, A_0 is the constant's square, and the next A_k are minus the rows. Each of the last A_k
 is minus a monomial that a clique shares: y_k is its coefficient in the clique, and slack_k the clique's moment.
-The A_k are sparse combinations of monomials, and each monomial is a pair of the frame's atoms.
+The A_k are sparse combinations of monomials, and each monomial is a pair of the basis's atoms.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ from scipy import sparse
 
 from certify.bounds.sdp.moments import Moments
 from certify.bounds.sdp.relaxation import Relaxation, Row
-from checker.elaborate.frames import Frame, times
-from checker.elaborate.images import atoms_of
+from checker.elaborate.affine_basis import AffineBasis, times
+from checker.elaborate.float_leaf import atoms_of
 from checker.kernel.exact.integers import Array
 from checker.kernel.exact.polynomials import Monomial, Polynomial, add
 from checker.kernel.rules.sos.cuts import Constraint
@@ -39,14 +39,14 @@ class Solution(NamedTuple):
 
 
 class Program:
-    """`frame_of` gives the frame for some atoms. For plain variables, that is Frame(sorted({"1", *atoms}))."""
+    """`basis_of` gives the basis for some atoms. For plain variables, that is AffineBasis(sorted({"1", *atoms}))."""
 
     def __init__(
         self,
         relaxation: Relaxation,
         objective: Polynomial,
         product: Callable[[str], Constraint],
-        frame_of: Callable[[Iterable[str]], Frame],
+        basis_of: Callable[[Iterable[str]], AffineBasis],
     ) -> None:
         self.rows: Sequence[Row] = relaxation.rows
         self.moments = Moments(relaxation.cliques, product) if relaxation.cliques else None
@@ -59,8 +59,8 @@ class Program:
             values += [-float(c) for c in polynomial.values()]
             ends.append(len(columns))
         self.size = len(ends) - 1
-        self.frame = frame_of(atoms_of([objective, places]))
-        self.first, self.second = self.frame.pairs(places)
+        self.basis = basis_of(atoms_of([objective, places]))
+        self.first, self.second = self.basis.pairs(places)
         self.sparse = sparse.csr_array((values, columns, ends), (self.size, len(places)))
         self.combination = self.sparse.toarray() if self.size * len(places) < DENSE else self.sparse
         self._transposed = self.combination.T
@@ -70,24 +70,24 @@ class Program:
 
     @cached_property
     def cost(self) -> Array:
-        return -self.frame.matrix(self.objective)
+        return -self.basis.matrix(self.objective)
 
     def adjoint(self, y: Array) -> Array:
         """Σ y_k A_k."""
-        return self.frame.quadratic(self.first, self.second, self._transposed @ y)
+        return self.basis.quadratic(self.first, self.second, self._transposed @ y)
 
     def adjoint_times(self, y: Array, adjoint: Array, matrix: Array) -> Array:
         """adjoint @ matrix, for adjoint = Σ y_k A_k. It is sparse in the atoms, which pays if the panels are thin."""
-        frame, size = self.frame, len(self.frame.atoms)
-        work = 2 * sum(panel.matrix.size for panel in frame.panels) + 64 * len(self.first)
-        if frame.order < 256 or work > frame.order**2:
+        basis, size = self.basis, len(self.basis.atoms)
+        work = 2 * sum(panel.matrix.size for panel in basis.panels) + 64 * len(self.first)
+        if basis.order < 256 or work > basis.order**2:
             return times(adjoint, matrix)
         half = sparse.csr_array((self._transposed @ y / 2, (self.first, self.second)), (size, size))
-        return frame.lower((half + half.T) @ frame.lift(matrix))
+        return basis.lower((half + half.T) @ basis.lift(matrix))
 
     def apply(self, symmetric: Array) -> Array:
         """⟨A_k, symmetric⟩ for each k."""
-        return self.read(self.frame.lifted(symmetric))
+        return self.read(self.basis.lifted(symmetric))
 
     def read(self, lifted: Array) -> Array:
         """As `apply`, for a matrix that is already lifted to the atoms."""

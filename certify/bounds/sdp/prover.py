@@ -17,13 +17,13 @@ from certify.bounds.sdp.costs import Size
 from certify.bounds.sdp.families import Families
 from certify.bounds.sdp.program import Program, Solution
 from certify.bounds.sdp.relaxation import Relaxation
-from certify.bounds.sdp.start import network_cushion, start
+from certify.bounds.sdp.start import balanced_multipliers, start
 from certify.bounds.solver import Proof, SolverError
 from certify.runtime.budget import Budget
 from certify.runtime.memory import available_megabytes
 from certify.runtime.threads import blas_threads
-from checker.elaborate.frames import Frame
-from checker.elaborate.images import Image
+from checker.elaborate.affine_basis import AffineBasis
+from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.leaves import PRICE, round_leaf
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Array
@@ -62,23 +62,23 @@ def numerics(size: Size) -> Iterator[None]:
 class Prover:
     def __init__(self, problem: Problem, case: Case, backend: str, entries: int) -> None:
         self.backend, self.entries = backend, entries
-        self.image = Image(System(problem, *case))
-        self.families = Families(self.image)
+        self.leaf = FloatLeaf(System(problem, *case))
+        self.families = Families(self.leaf)
         self.power = self.families.objective.power
-        self._cushions: dict[tuple[str, ...], dict[str, float]] = {}
+        self._slater: dict[tuple[str, ...], dict[str, float]] = {}
 
-    def compiled(self, relaxation: Relaxation, frame: Frame | None = None) -> Program:
-        frame_of = (lambda _: frame) if frame else self.image.frame
-        return Program(relaxation, self.families.objective.polynomial, self.image.product, frame_of)
+    def compiled(self, relaxation: Relaxation, basis: AffineBasis | None = None) -> Program:
+        basis_of = (lambda _: basis) if basis else self.leaf.basis
+        return Program(relaxation, self.families.objective.polynomial, self.leaf.product, basis_of)
 
     def size(self, program: Program) -> Size:
         cliques = len(program.moments.cliques) if program.moments else 0
-        return Size(program.frame.order, program.size, cliques, self.entries)
+        return Size(program.basis.order, program.size, cliques, self.entries)
 
-    def cushion(self, program: Program) -> dict[str, float]:
-        if (key := tuple(program.frame.variables)) not in self._cushions:
-            self._cushions[key] = network_cushion(self.image, program.frame)
-        return self._cushions[key]
+    def slater_multipliers(self, program: Program) -> dict[str, float]:
+        if (key := tuple(program.basis.variables)) not in self._slater:
+            self._slater[key] = balanced_multipliers(self.leaf, program.basis)
+        return self._slater[key]
 
     def solved(self, program: Program, budget: Budget, tolerance: float = CONVERGED) -> Solution:
         """It ends early enough for the rounding."""
@@ -87,20 +87,20 @@ class Prover:
             deadline=budget.deadline - self.size(program).rounding_seconds(),
             enough=float(budget.enough) ** self.power * (1 - 4 * PRICE),
         )
-        if program.frame.order == 1:
+        if program.basis.order == 1:
             return Solution(np.r_[-program.cost[0], np.zeros(program.size - 1)], [], np.ones((1, 1)))
         if self.backend != "native":
             return conic.solve(program, self.backend, budget.left())
         tolerance = max(tolerance, CLIQUES_CONVERGED) if program.moments else tolerance
-        point = start(program, self.cushion(program))
+        point = start(program, self.slater_multipliers(program))
         return interior.solve(program, point, budget, tolerance, self.size(program).iteration_seconds()).solution
 
     def proof(self, program: Program, solution: Solution) -> Proof:
         bound = max(program.level(solution.y, solution.grams), 0.0) ** (1 / self.power)
         draft = {"rule": "sos", "bound": bound, "bilinear": self.families.bilinear, "cuts": program.cuts(solution)}
-        leaf = round_leaf(self.image, draft)
+        leaf = round_leaf(self.leaf, draft)
         vectors = solution.moments if solution.factored else gram_factor(solution.moments)
-        moments = dict(zip(program.frame.atoms, program.frame.lift(vectors), strict=True))
+        moments = dict(zip(program.basis.atoms, program.basis.lift(vectors), strict=True))
         return Proof(Fraction(leaf["bound"]), [leaf], self.size(program).check_seconds(), [draft], moments)
 
 

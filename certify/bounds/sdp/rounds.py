@@ -8,7 +8,6 @@ cost more than rounds, take a bounded share of the time.
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +18,7 @@ from certify.bounds.sdp.prover import Prover, numerics
 from certify.bounds.sdp.relaxation import Relaxation
 from certify.bounds.sdp.search import CutSearch
 from certify.bounds.solver import Proof, SolverError
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 
 QUICK = 0.5  # seconds for which the interior point method is worth the first proof
@@ -40,20 +40,20 @@ class Rounds:
         self.worked = self.finishing = 0.0  # seconds, in all and for making the last multipliers feasible
 
     def proofs(self) -> Iterator[Proof]:
-        began = time.monotonic()
+        began = clock.now()
         with numerics(self.size):
             best = self._first()
-        self.worked = time.monotonic() - began
+        self.worked = clock.now() - began
         yield best
         idle, count = 0, 2
         while idle < PATIENCE and best.bound > self.budget.enough and self._can_go_on():
-            began, before = time.monotonic(), self.level
+            began, before = clock.now(), self.level
             try:
                 with numerics(self.size):
                     proof, exhausted = self._batch(count, idle)
             except SolverError:
                 return  # the last proof stands
-            self.worked += time.monotonic() - began
+            self.worked += clock.now() - began
             if proof and proof.bound < best.bound:
                 best = proof
             yield best  # even without a gain: the caller may have a better use for the time
@@ -77,8 +77,8 @@ class Rounds:
         search.penalty *= 1.5**idle
         for _ in range(count):
             self.budget.report(f"{search.program.size - self.base.size} cuts")
-            began, added = time.monotonic(), search.cut(self._working())
-            short = self._working().left() < 3 * (time.monotonic() - began)  # the multipliers must still settle
+            began, added = clock.now(), search.cut(self._working())
+            short = self._working().left() < 3 * (clock.now() - began)  # the multipliers must still settle
             if not added or short or search.state.estimate < 0.99 * self.enough:
                 break
         program = search.program
@@ -92,22 +92,22 @@ class Rounds:
 
     def _feasible(self, search: CutSearch, allowed: float, patient: bool) -> Solution:
         """By ever dearer means, while the last one cost over the `allowed` share of the level and there is time."""
-        program, state, began = search.program, search.state, time.monotonic()
-        y = feasible.cushioned(self.prover, program, state.y, search.weights)
+        program, state, began = search.program, search.state, clock.now()
+        y = feasible.shifted(self.prover, program, state.y, search.weights)
         for part, share in self._parts:
             seconds = self.prover.size(part).interior_seconds()
             worthwhile = patient or seconds <= share * max(2 * QUICK, self.worked)
             costly = not y[0] <= max(state.estimate * (1 + allowed), self.enough)
             if costly and worthwhile and seconds < self.budget.left() - self._reserve():
                 y = min(y, feasible.polished(self.prover, part, program, state.y, self.budget), key=lambda y: y[0])
-        self.finishing = time.monotonic() - began
+        self.finishing = clock.now() - began
         return Solution(y, [], state.vectors.astype(float), factored=True)
 
     @cached_property
     def _parts(self) -> list[tuple[Program, float]]:
         """The rows whose multipliers may be chosen anew, and the share of the time so far that this may take."""
-        rows = [(name,) for name in self.prover.cushion(self.base)]
-        confining = self.prover.compiled(Relaxation(rows), self.base.frame)
+        rows = [(name,) for name in self.prover.slater_multipliers(self.base)]
+        confining = self.prover.compiled(Relaxation(rows), self.base.basis)
         if self.prover.size(confining).interior_seconds() > self.size.interior_seconds() / 2:
             return [(self.base, 1.0)]
         return [(confining, 1.0), (self.base, 0.05)]
@@ -127,5 +127,5 @@ class Rounds:
         return self.budget.within(self.budget.left() - self._reserve() - 1.5 * self.finishing)
 
     def _can_go_on(self) -> bool:
-        nontrivial = self.level > NEGLIGIBLE and self.base.frame.order > 1
+        nontrivial = self.level > NEGLIGIBLE and self.base.basis.order > 1
         return nontrivial and self._working().left() > 2 * self.size.round_seconds()

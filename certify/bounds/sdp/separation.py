@@ -17,8 +17,8 @@ import numpy as np
 from scipy import sparse
 
 from certify.bounds.sdp.relaxation import Row
-from checker.elaborate.frames import Frame
-from checker.elaborate.images import Image
+from checker.elaborate.affine_basis import AffineBasis
+from checker.elaborate.float_leaf import FloatLeaf
 from checker.kernel.exact.integers import Array
 
 NEIGHBOURS = 64
@@ -26,29 +26,29 @@ LEAST_VIOLATION = 2e-3
 KINDS = "tsxyza"
 SHARE = 3  # an atom may be in this many times its even share of the new cuts
 
-Candidate: TypeAlias = tuple[float, tuple[int, ...]]  # the slack, and the signed lines
+Violation: TypeAlias = tuple[float, tuple[int, ...]]  # the slack, and the signed lines
 
 
 class Separator:
     """Works on lines: the constant, each bounded atom scaled to [-1, 1], and each a - z, all as forms in the atoms."""
 
-    def __init__(self, image: Image, frame: Frame) -> None:
-        system, self.frame = image.system, frame
+    def __init__(self, leaf: FloatLeaf, basis: AffineBasis) -> None:
+        system, self.basis = leaf.system, basis
         kinds = KINDS if system.problem.question.norm == "inf" else KINDS[1:]
         self.atoms, lines = ["1"], [{"1": 1.0}]
-        for atom in frame.atoms:
-            if atom[0] in kinds and atom[1:].isdigit() and (atom[0] != "t" or atom in frame.variables):
-                low, high = (float(image.product(f"{side} {atom}").polynomial.get((), 0)) for side in ("low", "high"))
+        for atom in basis.atoms:
+            if atom[0] in kinds and atom[1:].isdigit() and (atom[0] != "t" or atom in basis.variables):
+                low, high = (float(leaf.product(f"{side} {atom}").polynomial.get((), 0)) for side in ("low", "high"))
                 if low + high > 0:
                     self.atoms.append(atom)
                     lines.append({atom: 2 / (high + low), "1": (low - high) / (high + low)})
-        self.above = [atom[1:] for atom in self.atoms if atom[0] == "a" and f"z{atom[1:]}" in frame.place]
+        self.above = [atom[1:] for atom in self.atoms if atom[0] == "a" and f"z{atom[1:]}" in basis.place]
         for j in self.above:
             scale = 2 / -float(system.low[int(j)]) if system.low[int(j)] else 1.0
             lines.append({f"a{j}": scale, f"z{j}": -scale})
-        rows, columns = zip(*((k, frame.place[atom]) for k, line in enumerate(lines) for atom in line), strict=True)
+        rows, columns = zip(*((k, basis.place[atom]) for k, line in enumerate(lines) for atom in line), strict=True)
         values = [value for line in lines for value in line.values()]
-        self.lines = sparse.csr_array((values, (rows, columns)), (len(lines), len(frame.atoms)))
+        self.lines = sparse.csr_array((values, (rows, columns)), (len(lines), len(basis.atoms)))
 
     def violated(self, lifted: Array, count: int, known: Collection[Row]) -> list[Row]:
         """Up to `count` new rows for these moments of the atoms. They are spread over the atoms, which works better."""
@@ -70,9 +70,9 @@ class Separator:
                     break
         return list(chosen)
 
-    def _triangles(self, moments: Array, each: int) -> list[Candidate]:
+    def _triangles(self, moments: Array, each: int) -> list[Violation]:
         """Two of a violated triangle's products are negative. Try each atom as the one they share, with its closest."""
-        size, found = len(moments), list[Candidate]()
+        size, found = len(moments), list[Violation]()
         width = min(NEIGHBOURS, size - 2)
         if width < 2:
             return []
@@ -87,9 +87,9 @@ class Separator:
             found += [(slack[k], (a, signed[b[k]], signed[c[k]])) for k in _worst(slack, each)]
         return found
 
-    def _products(self, moments: Array, each: int) -> list[Candidate]:
+    def _products(self, moments: Array, each: int) -> list[Violation]:
         """Factor k is 1 + line k, factor -k is 1 - line k, and the lines past the atoms are factors as they are."""
-        size, found = len(self.atoms), list[Candidate]()
+        size, found = len(self.atoms), list[Violation]()
         factors = np.r_[1 : len(moments), -np.arange(1, size)]
         lines, signs, constants = abs(factors), np.sign(factors), abs(factors) < size
         means = constants + signs * moments[0, lines]

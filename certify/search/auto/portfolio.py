@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 
-from certify.bounds.branch_and_bound.script import Script
+from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.zonotope import Enclosure
 from certify.model.scaling import with_arithmetic
+from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.search.auto.arm import Arm
 from certify.search.auto.precision import ROOMY_BITS, adequate, precise, too_thin
 from certify.search.auto.relaxing import Relaxing
 from certify.search.auto.splitting import Splitting
-from certify.search.incumbent import Record
+from certify.search.auto.strategy import Strategy
+from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 from checker.elaborate.floats import image
 
@@ -22,33 +22,33 @@ AT_ONCE = 1.5  # seconds for the closed form and its check
 FEW_UNITS = 40  # with so few uncertain ones, a tree often closes the gap before SciPy has loaded
 
 
-def first_answers(first: Start, record: Record) -> Start:
+def first_answers(first: Start, incumbent: Incumbent) -> Start:
     """Settle the arithmetic, and try the leaves that need no search."""
-    if record.decided():
+    if incumbent.decided():
         return first
-    seconds = CHEAP * record.budget(first.problem).left()
+    seconds = CHEAP * incumbent.budget(first.problem).left()
     start = first if too_thin(first.problem) else first.sharpened(seconds)
     if too_thin(first.problem) or _enclosable(start):
-        if (problem := precise(start.problem, record)) is not start.problem:
+        if (problem := precise(start.problem, incumbent)) is not start.problem:
             start = Start.of(problem)
-            _enclose("interval", start, record)
-            start = start if record.decided() else start.sharpened(seconds)
+            _enclose("interval", start, incumbent)
+            start = start if incumbent.decided() else start.sharpened(seconds)
         for rule in "interval", "linear":
-            if not record.decided():
-                _enclose(rule, start, record)
-    record.hunt.narrow(start.problem, start.case.region)
+            if not incumbent.decided():
+                _enclose(rule, start, incumbent)
+    incumbent.witnesses.narrow(start.problem, start.case.region)
     return start
 
 
-def closed_form(start: Start, record: Record) -> None:
+def closed_form(start: Start, incumbent: Incumbent) -> None:
     """For when time ran out before any relaxation. On a deep network, the first layer-by-layer bound beats the
     enclosures by orders of magnitude, so it is worth a moment more."""
     from certify.bounds.ellipsoid.solvers import Layerwise
 
-    started = time.monotonic()
+    started = clock.now()
     for count, proof in enumerate(Layerwise().solve(start.problem, start.case, Budget().within(AT_ONCE))):
-        record.offer(start.candidate(proof, Layerwise.name))
-        if count or time.monotonic() - started > proof.check_seconds / 2:  # a second costs little beside the check
+        incumbent.offer(start.candidate(proof, Layerwise.name))
+        if count or clock.now() - started > proof.check_seconds / 2:  # a second costs little beside the check
             break
 
 
@@ -60,47 +60,47 @@ def _enclosable(start: Start) -> bool:
     return doubt <= curved / 8 or Enclosure("linear").cost(problem, start.case).seconds < 0.03
 
 
-def _enclose(rule: str, start: Start, record: Record) -> None:
-    if _cheap(Enclosure(rule), start, record, 2 * CHEAP):
-        record.offer(start.candidate(next(Enclosure(rule).solve(start.problem, start.case, Budget())), rule))
+def _enclose(rule: str, start: Start, incumbent: Incumbent) -> None:
+    if _cheap(Enclosure(rule), start, incumbent, 2 * CHEAP):
+        incumbent.offer(start.candidate(next(Enclosure(rule).solve(start.problem, start.case, Budget())), rule))
 
 
-def _cheap(enclosure: Enclosure, start: Start, record: Record, share: float) -> bool:
+def _cheap(enclosure: Enclosure, start: Start, incumbent: Incumbent, share: float) -> bool:
     cost = enclosure.cost(start.problem, start.case)
-    return cost.seconds < share * min(record.budget(start.problem).left(), 300) and cost.megabytes < 2000
+    return cost.seconds < share * min(incumbent.budget(start.problem).left(), 300) and cost.megabytes < 2000
 
 
-def searches(start: Start, record: Record) -> Iterator[Arm]:
+def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     problem, region = start.problem, start.case.region
-    quick = start.seconds < CHEAP / 10 * record.budget(problem).left()
-    splits = quick and _cheap(Enclosure("linear"), start, record, CHEAP / 10)
+    quick = start.seconds < CHEAP / 10 * incumbent.budget(problem).left()
+    splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
     tree_first = splits and (region.least.data < region.most.data).sum() <= FEW_UNITS
     if tree_first:
-        yield _tree(start, record)
+        yield _tree(start, incumbent)
 
     from certify.bounds.ellipsoid.solvers import Layerwise
 
-    budget, tuned = record.budget(problem), start
+    budget, tuned = incumbent.budget(problem), start
     if problem.substitutes and len(problem.stages) * start.seconds < CHEAP * budget.left():
-        tuned = start.with_lines(budget.within(CHEAP * budget.left()))
-    layers = Relaxing(record, tuned, Layerwise())
+        tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
+    layers = Relaxing(incumbent, tuned, Layerwise())
     yield layers
     if splits and not tree_first:
-        yield _tree(start, record)
+        yield _tree(start, incumbent)
 
     from certify.bounds.sdp.solvers import Sector, Tightening
     from certify.search.auto.relaxed_cases import RelaxedCases
 
-    backend = record.settings.solver
-    tightening = Relaxing(record, tuned, Tightening(backend), by_rows=True, hoped=0.8)
+    backend = incumbent.settings.solver
+    tightening = Relaxing(incumbent, tuned, Tightening(backend), by_rows=True, prior_factor=0.8)
     yield tightening
     if splits:
-        yield RelaxedCases(record, tuned, Layerwise(tolerance=3e-3), layers, directions=False)
-        yield RelaxedCases(record, tuned, Sector(backend), layers, directions=True)
-        yield RelaxedCases(record, tuned, Tightening(backend), tightening, directions=True)
+        yield RelaxedCases(incumbent, tuned, Layerwise(tolerance=3e-3), layers, directions=False)
+        yield RelaxedCases(incumbent, tuned, Sector(backend), layers, directions=True)
+        yield RelaxedCases(incumbent, tuned, Tightening(backend), tightening, directions=True)
 
 
-def _tree(start: Start, record: Record) -> Splitting:
-    roomy, earlier = with_arithmetic(start.problem, bits=ROOMY_BITS), record.settings.resume
-    start = Start.of(roomy) if adequate(roomy, record) else start
-    return Splitting(record, start, Script(start.problem, earlier["proof"]) if earlier else None)
+def _tree(start: Start, incumbent: Incumbent) -> Splitting:
+    roomy, earlier = with_arithmetic(start.problem, bits=ROOMY_BITS), incumbent.settings.resume
+    start = Start.of(roomy) if adequate(roomy, incumbent) else start
+    return Splitting(incumbent, start, WarmStart(start.problem, earlier["proof"]) if earlier else None)

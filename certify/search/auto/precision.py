@@ -6,8 +6,8 @@ import numpy as np
 
 from certify.model.network import forward
 from certify.model.scaling import FINE_BITS, with_arithmetic
-from certify.search.incumbent import Record
-from certify.witness.landscape import DUAL, ORDER
+from certify.search.incumbent import Incumbent
+from certify.witness.probes import DUAL, ORDER
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Integers
 from checker.kernel.problem import Goal, Problem
@@ -18,11 +18,11 @@ ROOMY_BITS = 24  # even the loose ranges at the top of a deep tree then fit mach
 LADDER = (FINE_BITS, 150, 400)
 
 
-def precise(problem: Problem, record: Record) -> Problem:
+def precise(problem: Problem, incumbent: Incumbent) -> Problem:
     """`problem` itself, or the same with more bits."""
     for bits in LADDER:
         if bits > problem.bits:
-            if adequate(problem, record):
+            if adequate(problem, incumbent):
                 break
             problem = with_arithmetic(problem, bits=bits)
     return problem
@@ -34,22 +34,22 @@ def too_thin(problem: Problem) -> bool:
     return bool(widths) and max(widths) * problem.one < 1 << 14
 
 
-def adequate(problem: Problem, record: Record) -> bool:
-    hunt, landscape = record.hunt, record.hunt.landscape
-    tolerance = float(record.settings.gap if record.settings.at_most is None else 1e-3) / 4
+def adequate(problem: Problem, incumbent: Incumbent) -> bool:
+    witnesses, prober = incumbent.witnesses, incumbent.witnesses.prober
+    tolerance = float(incumbent.settings.gap if incumbent.settings.at_most is None else 1e-3) / 4
     if too_thin(problem):
         return False
-    if not hunt.elite or not hunt.estimate:
+    if not witnesses.elite or not witnesses.estimate:
         return problem.bits >= FINE_BITS
     if any(stage.smooth for stage in problem.stages) and 2.0 ** (2 - problem.bits // 2) > tolerance:
         return False  # the grid of the smooth enclosures is too coarse
 
     # With the slopes of one point, all that the enclosure of the gradient adds is rounding.
     slopes = np.hstack(
-        [np.ones(problem.inputs.stop), *(s[0] for s in forward(landscape.layers, hunt.elite.x[:1]).slopes)]
+        [np.ones(problem.inputs.stop), *(s[0] for s in forward(prober.layers, witnesses.elite.x[:1]).slopes)]
     )
     exact = Integers.of(np.rint(np.ldexp(slopes, 16)).astype(np.int64)[None]) << (problem.bits - 16)
     goal = problem.goal if len(problem.goal.rows) <= 4 else Goal(problem.goal.rows[:4])
     radius = linear.gradients(problem, goal, Regions(exact, exact, exact, exact), symbols=False).radius
-    order, size = ORDER[DUAL[problem.question.norm]], hunt.estimate
+    order, size = ORDER[DUAL[problem.question.norm]], witnesses.estimate
     return bool(np.linalg.norm(image(radius, problem.bits), order, axis=1).max() <= tolerance * size)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -13,10 +12,11 @@ import numpy as np
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
 from certify.bounds.solver import Proof, Solver, SolverError, joined
 from certify.model.network import FloatLayer
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.runtime.memory import MAX_MEGABYTES, available_megabytes
-from certify.search.auto.arm import Arm
-from certify.search.incumbent import Record
+from certify.search.auto.strategy import Strategy
+from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 from checker.elaborate.advisor import advise
 from checker.elaborate.floats import image
@@ -51,17 +51,17 @@ class _Node:
         return joined(self.head, [child.proof(upper) for child in self.children])
 
 
-class RelaxedCases(Arm):
+class RelaxedCases(Strategy):
     """It waits until `after`, a like solver on the whole domain, has levelled off: that shows what a leaf costs."""
 
-    def __init__(self, record: Record, start: Start, solver: Solver, after: Arm, directions: bool) -> None:
-        super().__init__(record)
+    def __init__(self, incumbent: Incumbent, start: Start, solver: Solver, after: Strategy, directions: bool) -> None:
+        super().__init__(incumbent)
         self.start, self.solver, self.after, self.directions = start, solver, after, directions
         problem = start.problem
         self.brancher = Brancher(problem, [FloatLayer.of(stage.layer) for stage in problem.stages], start.case.region)
         self.leaves: list[_Node] = []
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
-        self._stretch, self._timed_at = record.slowdown, 0  # the check's true time over the solver's estimate
+        self._stretch, self._timed_at = incumbent.slowdown, 0  # the check's true time over the solver's estimate
         cost = solver.cost(problem, start.case)
         self.done = cost is None or cost.megabytes > min(available_megabytes(), MAX_MEGABYTES)
         self._least_seconds = cost.seconds if cost else 0.0
@@ -72,7 +72,7 @@ class RelaxedCases(Arm):
         return check_seconds * self._stretch / (1 + 0.7 * (parallel.cores() - 1))
 
     def _left(self) -> float:
-        return self.record.budget(self.start.problem, self.start.seconds + self._wall(self._check_seconds)).left()
+        return self.incumbent.budget(self.start.problem, self.start.seconds + self._wall(self._check_seconds)).left()
 
     def horizon(self) -> float:
         if not self.history:
@@ -89,26 +89,26 @@ class RelaxedCases(Arm):
         history = self.after.history
         return max(self._least_seconds, next(spent for spent, bound in history if NEAR * bound <= history[-1][1]))
 
-    def hope(self) -> float:
+    def prior_bound(self) -> float:
         return 0.9 * self.after.history[-1][1] if self._leaf_seconds() > self._left() / 100 else 0.0
 
     def advance(self, seconds: float) -> float:
-        end, problem = time.monotonic() + seconds, self.start.problem
+        end, problem = clock.now() + seconds, self.start.problem
         if not self.leaves:
             self.root = self._node(self.start.case, None)
             self.leaves = [self.root]
-        while not self.done and time.monotonic() < end and self._left() > 0:
+        while not self.done and clock.now() < end and self._left() > 0:
             each = self._solve_seconds / max(self._count, 1)
             self._split(1 + int(min(len(self.leaves) / 6, min(0.5, self._left() / 4) / max(each, 1e-3))))
         upper = max(leaf.reach for leaf in self.leaves)
         proof = self.root.proof(upper)
         proof = replace(proof, check_seconds=self._wall(proof.check_seconds))
-        self.record.offer(self.start.candidate(proof, f"cases with {self.solver.name}"))
+        self.incumbent.offer(self.start.candidate(proof, f"cases with {self.solver.name}"))
         return float(upper * problem.unit)
 
     def _split(self, count: int) -> None:
         problem = self.start.problem
-        budget = self.record.budget(problem, self.start.seconds + self._wall(self._check_seconds))
+        budget = self.incumbent.budget(problem, self.start.seconds + self._wall(self._check_seconds))
         self.leaves.sort(key=lambda leaf: (leaf.reach, min(proof.bound for proof in leaf.proofs)))
         if self.leaves[-1].head is None or self.leaves[-1].reach <= budget.enough or self._count >= MAX_NODES:
             self.done = True
@@ -126,7 +126,7 @@ class RelaxedCases(Arm):
         def solve(k: int) -> Proof | None:
             return self._best(loose[k].case, budget.within(max(2 * self._leaf_seconds(), 3.0)))
 
-        started = time.monotonic()
+        started = clock.now()
         proofs = parallel.run(solve, len(loose)) if self._sharing > 1 else map(solve, range(len(loose)))
         for node, proof in zip(loose, proofs, strict=True):
             if proof is not None:
@@ -136,30 +136,30 @@ class RelaxedCases(Arm):
                 node.reach = min(node.reach, proof.bound)
                 self._check_seconds += proof.check_seconds / 2  # half of a tree's nodes are leaves
         self._count += len(fresh)
-        self._solve_seconds += (time.monotonic() - started) * self._sharing
-        self.record.settings.report(f"splitting into semidefinite cases: {len(self.leaves):,} so far")
+        self._solve_seconds += (clock.now() - started) * self._sharing
+        self.incumbent.settings.report(f"splitting into semidefinite cases: {len(self.leaves):,} so far")
 
     def _time_check(self, node: _Node, proof: Proof) -> None:
-        started, self._timed_at = time.monotonic(), self._count + 1
+        started, self._timed_at = clock.now(), self._count + 1
         with suppress(Rejected):
             leaf_bound(self.start.problem, node.case, proof.nodes[0], advise)
-        self._stretch = (self._stretch + max(1.0, (time.monotonic() - started) / proof.check_seconds)) / 2
+        self._stretch = (self._stretch + max(1.0, (clock.now() - started) / proof.check_seconds)) / 2
 
     def _best(self, case: cases.Case, budget: Budget) -> Proof | None:
         found: list[Proof] = []
         with suppress(SolverError):
             found.extend(self.solver.solve(self.start.problem, case, budget))
         best = min(found, key=lambda proof: proof.bound, default=None)
-        return best and replace(best, moments=None, draft=best.draft if self.record.settings.draft else None)
+        return best and replace(best, moments=None, draft=best.draft if self.incumbent.settings.draft else None)
 
     def _node(self, case: cases.Case, parent: _Node | None) -> _Node:
-        problem, started = self.start.problem, time.monotonic()
+        problem, started = self.start.problem, clock.now()
         enclosed = linear.gradients(problem, *case, symbols=True)
         bound = Fraction(linear.bounds(problem, *case, enclosed).item(0), problem.one)
-        proof = Proof(bound, [{"rule": "linear"}], 4 * (time.monotonic() - started))  # with its share of the ranges
+        proof = Proof(bound, [{"rule": "linear"}], 4 * (clock.now() - started))  # with its share of the ranges
         self._check_seconds += proof.check_seconds
-        blame = self.brancher.blame(case.region, enclosed)
-        units, progress = self.brancher.choose(case.region, blame, parent.progress if parent else Progress.fresh(1))
+        score = self.brancher.branching_score(case.region, enclosed)
+        units, progress = self.brancher.choose(case.region, score, parent.progress if parent else Progress.fresh(1))
         head = self._head(case, int(units[0]), enclosed)
         return _Node(case, [proof], min(bound, parent.reach) if parent else bound, head, progress)
 

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator
 
 from certify.bounds.solver import Proof, Solver, SolverError, joined
+from certify.runtime import clock
 from certify.runtime.memory import MAX_MEGABYTES, available_megabytes
-from certify.search.auto.arm import Arm
-from certify.search.incumbent import Record
+from certify.search.auto.strategy import Strategy
+from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 from checker.kernel.rules import branching as cases
 
 MAX_SUSPENDED_MEGABYTES = 2000  # of the solvers that wait for their row's turn
 
 
-class Relaxing(Arm):
-    """`hoped` is the factor by which the solver may beat the other relaxations."""
+class Relaxing(Strategy):
+    """`prior_factor` is the factor by which the solver may beat the other relaxations."""
 
-    def __init__(self, record: Record, start: Start, solver: Solver, by_rows: bool = False, hoped: float = 0.0) -> None:
-        super().__init__(record)
-        self.start, self.solver, self.hoped = start, solver, hoped
+    def __init__(
+        self, incumbent: Incumbent, start: Start, solver: Solver, by_rows: bool = False, prior_factor: float = 0.0
+    ) -> None:
+        super().__init__(incumbent)
+        self.start, self.solver, self.prior_factor = start, solver, prior_factor
         problem = start.problem
         self.head = (
             {"rule": "rows"}
@@ -42,33 +44,33 @@ class Relaxing(Arm):
             self.proofs[k].check_seconds if k in self.proofs else self.cost.check_seconds
             for k in range(len(self.cases))
         ]
-        return self.start.seconds + self.record.slowdown * sum(each)
+        return self.start.seconds + self.incumbent.slowdown * sum(each)
 
     def horizon(self) -> float:
-        left = self.record.budget(self.start.problem, self._check_seconds()).left()
-        if self.history and self.record.best.method == self.solver.name:
+        left = self.incumbent.budget(self.start.problem, self._check_seconds()).left()
+        if self.history and self.incumbent.best.method == self.solver.name:
             return left  # the solver keeps its own deadline
         return left if left > self._step_seconds else 0.0
 
-    def hope(self) -> float:
-        relaxed = [float(c.upper) for c in self.record.candidates if not c.method.startswith("cases")]
-        return self.hoped * min(relaxed) if self._step_seconds > self.horizon() / 20 else 0.0
+    def prior_bound(self) -> float:
+        relaxed = [float(c.upper) for c in self.incumbent.candidates if not c.method.startswith("cases")]
+        return self.prior_factor * min(relaxed) if self._step_seconds > self.horizon() / 20 else 0.0
 
     def advance(self, seconds: float) -> float:
-        end = time.monotonic() + seconds
+        end = clock.now() + seconds
         try:
-            while not self.done and (len(self.proofs) < len(self.cases) or time.monotonic() < end):
-                started = time.monotonic()
+            while not self.done and (len(self.proofs) < len(self.cases) or clock.now() < end):
+                started = clock.now()
                 self._next(
                     max(range(len(self.cases)), key=lambda k: self.proofs[k].bound if k in self.proofs else math.inf)
                 )
-                self._step_seconds = time.monotonic() - started
+                self._step_seconds = clock.now() - started
                 if len(self.proofs) == len(self.cases):
                     proofs = [self.proofs[k] for k in range(len(self.cases))]
                     proof = joined(self.head, proofs) if self.head else proofs[0]
                     candidate = self.start.candidate(proof, self.solver.name)
-                    self.record.offer(candidate._replace(check_seconds=self._check_seconds()))
-                    self.record.hunt.moments = proof.moments or self.record.hunt.moments
+                    self.incumbent.offer(candidate._replace(check_seconds=self._check_seconds()))
+                    self.incumbent.witnesses.moments = proof.moments or self.incumbent.witnesses.moments
         except SolverError:
             self.done = True
         complete = len(self.proofs) == len(self.cases)
@@ -78,7 +80,7 @@ class Relaxing(Arm):
         if row not in self._running:
             if self.cost.megabytes * len(self._running) > MAX_SUSPENDED_MEGABYTES:
                 del self._running[min(self._running, key=lambda k: self.proofs[k].bound)]
-            budget = self.record.budget(self.start.problem, self._check_seconds())
+            budget = self.incumbent.budget(self.start.problem, self._check_seconds())
             self._running[row] = self.solver.solve(self.start.problem, self.cases[row], budget)
         proof = next(self._running[row], None)
         if proof is None:

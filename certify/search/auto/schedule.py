@@ -8,13 +8,13 @@ The witness search has a share of its own, which is large for as long as it keep
 from __future__ import annotations
 
 import math
-import time
 
+from certify.runtime import clock
 from certify.runtime.threads import blas_threads
-from certify.search.auto.arm import Arm
 from certify.search.auto.portfolio import closed_form, first_answers, searches
 from certify.search.auto.relaxing import Relaxing
-from certify.search.incumbent import Record
+from certify.search.auto.strategy import Strategy
+from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 
 TRIAL = 0.03  # of the time limit: what each search gets before it is judged
@@ -22,57 +22,69 @@ TRAILING = 0.04  # of the time so far, for each search that is not in the lead
 GAINING, STALE = 0.25, 0.07  # of the time so far, for the witness search
 
 
-def run_auto(first: Start, record: Record) -> None:
-    start = first_answers(first, record)
-    hunting, arms = _Hunting(record), list[Arm]()
-    began, limit = time.monotonic(), min(record.budget(start.problem).left(), 300)
-    upcoming = searches(start, record)
+def run_auto(first: Start, incumbent: Incumbent) -> None:
+    start = first_answers(first, incumbent)
+    witness_turns, strategies = _WitnessTurns(incumbent), list[Strategy]()
+    began, limit = clock.now(), min(incumbent.budget(start.problem).left(), 300)
+    upcoming = searches(start, incumbent)
     try:
-        while not record.decided() and not record.budget(start.problem).expired():
-            elapsed = time.monotonic() - began
-            if hunting.due(elapsed) and any(arm.history for arm in arms):
-                hunting.step(limit / 6)
+        while not incumbent.decided() and not incumbent.budget(start.problem).expired():
+            elapsed = clock.now() - began
+            if witness_turns.due(elapsed) and any(strategy.history for strategy in strategies):
+                witness_turns.step(limit / 6)
                 continue
-            if all(arm.history or arm.done or not arm.horizon() or arm.hope() for arm in arms) and (
-                new := next(upcoming, None)
-            ):
-                arms.append(new)
+            if all(
+                strategy.history or strategy.done or not strategy.horizon() or strategy.prior_bound()
+                for strategy in strategies
+            ) and (new := next(upcoming, None)):
+                strategies.append(new)
                 continue
-            arm = _next_arm([arm for arm in arms if not arm.done and arm.horizon()], record, elapsed, TRIAL * limit)
-            if arm is None and not hunting.exhausted():
-                hunting.step(limit / 6)
-            elif arm is None:
+            strategy = _next_strategy(
+                [strategy for strategy in strategies if not strategy.done and strategy.horizon()],
+                incumbent,
+                elapsed,
+                TRIAL * limit,
+            )
+            if strategy is None and not witness_turns.exhausted():
+                witness_turns.step(limit / 6)
+            elif strategy is None:
                 break
             else:
-                arm.step(min(max(0.1, arm.spent / 3), 3.0))
-                if arm.done:
-                    arm.close()
+                strategy.step(min(max(0.1, strategy.spent / 3), 3.0))
+                if strategy.done:
+                    strategy.close()
     finally:
-        for arm in arms:
-            arm.close()
-    if not record.decided() and not any(isinstance(arm, Relaxing) and arm.history for arm in arms):
-        closed_form(start, record)
+        for strategy in strategies:
+            strategy.close()
+    if not incumbent.decided() and not any(
+        isinstance(strategy, Relaxing) and strategy.history for strategy in strategies
+    ):
+        closed_form(start, incumbent)
 
 
-def _next_arm(arms: list[Arm], record: Record, elapsed: float, trial: float) -> Arm | None:
-    upper = float(record.upper)
-    lower = max(record.hunt.estimate * float(record.hunt.problem.unit), upper * 1e-30)
-    forecasts = {arm: arm.forecast(lower) for arm in arms}
+def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: float, trial: float) -> Strategy | None:
+    upper = float(incumbent.upper)
+    lower = max(incumbent.witnesses.estimate * float(incumbent.witnesses.problem.unit), upper * 1e-30)
+    forecasts = {strategy: strategy.forecast(lower) for strategy in strategies}
 
-    def hopeless(arm: Arm) -> bool:
+    def hopeless(strategy: Strategy) -> bool:
         """Even with half of the gap that it expects, it would lose to the bound in hand."""
-        return (arm.spent >= 2 * trial or not arm.history) and math.sqrt(forecasts[arm]) * math.sqrt(lower) > upper
+        return (strategy.spent >= 2 * trial or not strategy.history) and math.sqrt(forecasts[strategy]) * math.sqrt(
+            lower
+        ) > upper
 
-    arms = [arm for arm in arms if not hopeless(arm)]
-    for arm in arms:
-        if not forecasts[arm] or (arm.history and arm.spent < max(min(trial, elapsed / 3), TRAILING * elapsed)):
-            return arm
-    return min(arms, key=forecasts.__getitem__, default=None)
+    strategies = [strategy for strategy in strategies if not hopeless(strategy)]
+    for strategy in strategies:
+        if not forecasts[strategy] or (
+            strategy.history and strategy.spent < max(min(trial, elapsed / 3), TRAILING * elapsed)
+        ):
+            return strategy
+    return min(strategies, key=forecasts.__getitem__, default=None)
 
 
-class _Hunting:
-    def __init__(self, record: Record) -> None:
-        self.record, self.spent, self.last_gain, self.idle_rounds = record, 0.0, 0.0, 0
+class _WitnessTurns:
+    def __init__(self, incumbent: Incumbent) -> None:
+        self.incumbent, self.spent, self.last_gain, self.idle_rounds = incumbent, 0.0, 0.0, 0
         self._rounded: object = None
         self._computed = 0.0
 
@@ -80,27 +92,31 @@ class _Hunting:
         return self.idle_rounds < 3 or self.spent < 2 * self.last_gain
 
     def due(self, elapsed: float) -> bool:
-        fresh = self.record.hunt.moments is not self._rounded
+        fresh = self.incumbent.witnesses.moments is not self._rounded
         return self.spent < (GAINING if self._gaining() or fresh else STALE) * elapsed or (
             fresh and self._rounded is None
         )
 
     def exhausted(self) -> bool:
-        return self.record.hunt.moments is self._rounded and self.idle_rounds >= 6 and self.spent > 3 * self.last_gain
+        return (
+            self.incumbent.witnesses.moments is self._rounded
+            and self.idle_rounds >= 6
+            and self.spent > 3 * self.last_gain
+        )
 
     def step(self, seconds: float) -> None:
-        hunt, started, computed = self.record.hunt, time.monotonic(), time.thread_time()
-        before, budget = hunt.estimate, self.record.budget(hunt.problem).within(seconds)
+        witnesses, started, computed = self.incumbent.witnesses, clock.now(), clock.computed()
+        before, budget = witnesses.estimate, self.incumbent.budget(witnesses.problem).within(seconds)
         budget.report("looking for a witness")
         with blas_threads(many=False):
-            if hunt.moments is not None and (hunt.moments is not self._rounded or self.idle_rounds % 4 == 3):
-                hunt.round_moments(hunt.moments, budget)
+            if witnesses.moments is not None and (witnesses.moments is not self._rounded or self.idle_rounds % 4 == 3):
+                witnesses.round_moments(witnesses.moments, budget)
             else:
-                hunt.step(budget)
-        self._rounded = hunt.moments
-        self.spent += time.monotonic() - started
-        self._computed += time.thread_time() - computed
-        self.record.slowdown = max(1.0, (self.spent + 0.05) / (self._computed + 0.05))
+                witnesses.step(budget)
+        self._rounded = witnesses.moments
+        self.spent += clock.now() - started
+        self._computed += clock.computed() - computed
+        self.incumbent.slowdown = max(1.0, (self.spent + 0.05) / (self._computed + 0.05))
         self.idle_rounds += 1
-        if hunt.estimate > before * 1.0005:
+        if witnesses.estimate > before * 1.0005:
             self.last_gain, self.idle_rounds = self.spent, 0

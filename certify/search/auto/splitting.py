@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from concurrent.futures.process import BrokenProcessPool
 from fractions import Fraction
@@ -14,11 +13,12 @@ from certify.bounds.branch_and_bound.branching import NO_SPLIT, Progress
 from certify.bounds.branch_and_bound.dives import Profile, dive
 from certify.bounds.branch_and_bound.expansion import Expander, Growth
 from certify.bounds.branch_and_bound.frontier import MAX_NODES, Frontier
-from certify.bounds.branch_and_bound.script import Script
+from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.branch_and_bound.workers import Pending, Workers
 from certify.model.scaling import FINE_BITS, with_arithmetic
-from certify.search.auto.arm import Arm
-from certify.search.incumbent import CHECK_MARGIN, Candidate, Record
+from certify.runtime import clock
+from certify.search.auto.strategy import Strategy
+from certify.search.incumbent import CHECK_MARGIN, Candidate, Incumbent
 from certify.search.start import Start
 from checker.kernel.rules import branching as cases
 from checker.system import parallel
@@ -29,29 +29,32 @@ SMALL = 20_000  # nodes of a tree that is worth growing again
 MAX_SIGNS = 5  # outputs whose signs are taken in turn, where no other rule is exact for the pair of norms
 
 
-class Splitting(Arm):
-    def __init__(self, record: Record, start: Start, script: Script | None = None) -> None:
-        super().__init__(record)
+class Splitting(Strategy):
+    def __init__(self, incumbent: Incumbent, start: Start, warm_start: WarmStart | None = None) -> None:
+        super().__init__(incumbent)
         self._profile: Profile | None = None
-        self._plant(start, script)
+        self._plant(start, warm_start)
 
-    def _plant(self, start: Start, script: Script | None) -> None:
-        self.start, self.script, problem, record = start, script, start.problem, self.record
+    def _plant(self, start: Start, warm_start: WarmStart | None) -> None:
+        self.start, self.warm_start, problem, incumbent = start, warm_start, start.problem, self.incumbent
         roots, self.head = [start.case], list[dict[str, Any]]()
         if (problem.question.norm, problem.question.output_norm) == ("2", "1") and 1 < len(
             problem.goal.rows
         ) <= MAX_SIGNS:
             roots = cases.children(problem, start.case, {"rule": "rows"})
             self.head = [{"rule": "rows", "cases": len(roots)}]
-        landscape = record.hunt.landscape
-        generic = landscape.clip(np.zeros((1, len(landscape.low))))[0] / 2 + landscape.sample(64).mean(0) / 2
+        prober = incumbent.witnesses.prober
+        generic = prober.clip(np.zeros((1, len(prober.low))))[0] / 2 + prober.sample(64).mean(0) / 2
         expander = Expander(problem, roots, generic)
-        self.workers, self.frontier = Workers(expander, record.settings.executor, self._left), Frontier(problem, roots)
+        self.workers, self.frontier = (
+            Workers(expander, incumbent.settings.executor, self._left),
+            Frontier(problem, roots),
+        )
         self._roots = roots
         self._leaf_seconds, self._profile = 0.0, None
 
     def _target(self) -> int:
-        return int(Fraction(self.record.target()) / self.start.problem.unit * self.start.problem.one)
+        return int(Fraction(self.incumbent.target()) / self.start.problem.unit * self.start.problem.one)
 
     def _check_seconds(self) -> float:
         nodes = len(self.frontier.reach)
@@ -59,7 +62,7 @@ class Splitting(Arm):
         return self.start.seconds + self.frontier.check_seconds / sharing + nodes * NODE_SECONDS
 
     def _left(self) -> float:
-        return self.record.budget(self.start.problem, self._check_seconds()).left()
+        return self.incumbent.budget(self.start.problem, self._check_seconds()).left()
 
     def horizon(self) -> float:
         return self._left() / (1 + CHECK_MARGIN) if self._left() > 2 * self._leaf_seconds else 0.0
@@ -79,13 +82,13 @@ class Splitting(Arm):
         frontier, expander = self.frontier, self.workers.expander
         root = frontier.root[frontier.heap[0][1]]
         growth = expander.assess(*self._roots[root], Progress.fresh(1), np.zeros(1, bool), 0)
-        budget = self.record.budget(self.start.problem)
+        budget = self.incumbent.budget(self.start.problem)
         self._profile = dive(
             expander, root, growth, self._target(), MAX_NODES, budget.within(min(budget.left(), 300) / 15)
         )
 
     def advance(self, seconds: float) -> float:
-        frontier, problem, end = self.frontier, self.start.problem, time.monotonic() + seconds
+        frontier, problem, end = self.frontier, self.start.problem, clock.now() + seconds
         for goal, region in self._roots[len(frontier.reach) :]:
             self._attach(None, self.workers.expander.assess(goal, region, Progress.fresh(1), np.zeros(1, bool), 0))
         upper, head = frontier.upper, self.head
@@ -98,7 +101,7 @@ class Splitting(Arm):
         except BrokenProcessPool:  # a worker was killed; the tree as it stood is still a proof
             self.done = True
         bound = Fraction(upper, problem.one) * problem.unit
-        self.record.offer(
+        self.incumbent.offer(
             Candidate(bound, "cases", self._check_seconds(), problem.arithmetic, lambda: head + frontier.proof(upper))
         )
         if self.done and frontier.settled > self._target() and problem.bits < FINE_BITS and len(frontier.reach) < SMALL:
@@ -111,7 +114,7 @@ class Splitting(Arm):
         frontier, workers, target = self.frontier, self.workers, self._target()
         pending: deque[tuple[list[int], Pending]] = deque()
         while True:
-            going = time.monotonic() < end and self._left() > 0
+            going = clock.now() < end and self._left() > 0
             while going and len(pending) < 2 * workers.count and frontier.useful(target):
                 # Small batches at first: they follow the loosest leaves closely, and need no other process.
                 affordable = min(BATCH_SECONDS, self._left() / 8) / max(self._leaf_seconds, 1e-6)
@@ -128,15 +131,15 @@ class Splitting(Arm):
             self._leaf_seconds = 0.7 * self._leaf_seconds + 0.3 * growth.check_seconds / len(parents)
             self._attach(parents, growth)
             target = self._target()
-            self.record.settings.report(f"splitting into cases: {(len(frontier.reach) + 1) // 2:,} so far")
+            self.incumbent.settings.report(f"splitting into cases: {(len(frontier.reach) + 1) // 2:,} so far")
 
     def _attach(self, parents: list[int] | None, growth: Growth) -> None:
-        if self.script:
-            growth = self.script.steer(parents, len(self.frontier.reach), growth)
+        if self.warm_start:
+            growth = self.warm_start.steer(parents, len(self.frontier.reach), growth)
         self.frontier.attach(parents, growth)
         loosest = np.argsort([-float(growth.bounds[k]) for k in growth.above])[:16]
         final = np.flatnonzero(growth.leaves.units == NO_SPLIT)
-        self.record.hunt.offer(growth.points[np.union1d(loosest, final).astype(int)])
+        self.incumbent.witnesses.offer(growth.points[np.union1d(loosest, final).astype(int)])
 
     def close(self) -> None:
         super().close()

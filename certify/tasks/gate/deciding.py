@@ -7,7 +7,6 @@ claim is searched here, with its subtrees on the executor. Whatever a cluster re
 from __future__ import annotations
 
 import json
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -17,6 +16,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 from certify.bounds.solver import SolverError
+from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes, stopping
 from certify.search.prove import Settings, prove
 from certify.tasks.gate.outcome import Outcome
@@ -60,7 +60,7 @@ class Gate:
             if self.interrupt.is_set():
                 return
             self.report(f"checking the stored certificate of {requirement.name}")
-            started, stored = time.monotonic(), self.store.find(requirement)
+            started, stored = clock.now(), self.store.find(requirement)
             if isinstance(stored, str):
                 waiting.append(_Job(requirement, None))
                 if not search:
@@ -73,7 +73,7 @@ class Gate:
                 waiting.append(_Job(requirement, proved.certificate if same else None))
             elif search and path != self.store.path(requirement):
                 path = self.store.save(requirement, proved)
-            yield Outcome(requirement, "", verdict, proved.claim, path, True, time.monotonic() - started)
+            yield Outcome(requirement, "", verdict, proved.claim, path, True, clock.now() - started)
         if search:
             yield from self._searched(waiting)
 
@@ -98,7 +98,7 @@ class Gate:
         """Jobs that bring no answer are added to `lost`."""
         waiting, running = deque(enumerate(jobs)), dict[Future[Any], _Job]()
         task = _remote_task if executor.remote else _local_task
-        manned = time.monotonic()
+        manned = clock.now()
         with closing(executor.pool(jobs, size)) as pool:
             while running or (waiting and not self.interrupt.is_set()):
                 while waiting and len(running) < size and not self.interrupt.is_set():
@@ -106,8 +106,8 @@ class Gate:
                     running[pool.submit(task, k)] = job
                 self.report(f"searching: {', '.join(job.requirement.name for job in running.values())}")
                 wait(running, TICK, FIRST_COMPLETED)
-                manned = time.monotonic() if executor.slots() else manned
-                if self.interrupt.is_set() or time.monotonic() > manned + DESERTED:
+                manned = clock.now() if executor.slots() else manned
+                if self.interrupt.is_set() or clock.now() > manned + DESERTED:
                     pool.stop()
                 for future in [future for future in running if future.done()]:
                     job = running.pop(future)
@@ -130,7 +130,7 @@ class Gate:
 
 
 def _search(job: _Job, executor: Executor, interrupt: Event, report: Callable[[str], None]) -> _Found:
-    requirement, started = job.requirement, time.monotonic()
+    requirement, started = job.requirement, clock.now()
     settings = Settings(
         deadline=started + requirement.seconds,
         at_most=requirement.at_most,
@@ -143,8 +143,8 @@ def _search(job: _Job, executor: Executor, interrupt: Event, report: Callable[[s
     try:
         found = prove(requirement.network, requirement.question, settings)
     except (InputError, SolverError, WorkerDied, MemoryError) as error:
-        return _Found(str(error) or "out of memory", time.monotonic() - started)
-    return _Found(Proved(found.certificate, found.claim), time.monotonic() - started)
+        return _Found(str(error) or "out of memory", clock.now() - started)
+    return _Found(Proved(found.certificate, found.claim), clock.now() - started)
 
 
 def _local_task(jobs: list[_Job], k: int) -> _Found:
@@ -158,6 +158,6 @@ def _remote_task(jobs: list[_Job], k: int) -> tuple[bytes | str, float]:
 
 
 def _received(answer: tuple[bytes | str, float], job: _Job) -> _Found:
-    (result, seconds), started = answer, time.monotonic()
+    (result, seconds), started = answer, clock.now()
     checked = result if isinstance(result, str) else Proved.checked(document.parse(result), job.requirement)
-    return _Found(checked, seconds + time.monotonic() - started)
+    return _Found(checked, seconds + clock.now() - started)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Unpack
 
 import numpy as np
 
-from certify.search.prove import Outcome, Settings, prove
+from certify.runtime import clock
+from certify.search.prove import Certified, Settings, prove
 from certify.tasks.derived import Common, Derived, Job
 from certify.tasks.loop import plants
 from certify.tasks.loop.dynamics import Dynamics, fitted, rates
@@ -57,7 +57,7 @@ def _short(point: Array, widths: Array) -> Vector:
 
 def _contracting(
     system: System, dynamics: Dynamics, low: Array, high: Array, settings: Settings
-) -> tuple[System, Outcome]:
+) -> tuple[System, Certified]:
     n, random = len(low), np.random.default_rng(0)
     count = min(SAMPLES, 4_000_000 // max(n * n, *(len(layer.bias) * len(system.b[0]) for layer in dynamics.layers)))
     states = np.clip(low + (high - low) * random.uniform(-0.1, 1.1, (count + 1, n)), low, high)
@@ -70,7 +70,7 @@ def _contracting(
             "so no norm will do on this box; try a smaller one"
         )
 
-    best: tuple[System, Outcome] | None = None
+    best: tuple[System, Certified] | None = None
     for _ in range(ROUNDS):
         settings.report("fitting a norm")
         weighting, sampled = _fit(weighting, jacobians, high - low, 1e-5, settings)
@@ -81,7 +81,7 @@ def _contracting(
         if slower < (1 + sampled) / 2:
             weighting, sampled = rounder, slower
         rows = tuple(tuple(Fraction(f"{entry:.6g}") for entry in row) for row in weighting)
-        tried, now = replace(system, weighting=rows), time.monotonic()
+        tried, now = replace(system, weighting=rows), clock.now()
         gap = settings.gap * Fraction(f"{min(1 / max(sampled, 1e-3) - 1, 1):.3g}")  # it is 1 - rate that matters
         share = replace(settings, gap=gap, deadline=now + (settings.deadline - now) / 2)
         outcome = prove(tried.subject, tried.question, share)
@@ -90,7 +90,7 @@ def _contracting(
             outcome = prove(tried.subject, tried.question, replace(settings, gap=gap, resume=outcome.certificate))
         if best is None or outcome.claim.upper < best[1].claim.upper:
             best = tried, outcome
-        if not steeper or settings.interrupt.is_set() or time.monotonic() > settings.deadline:
+        if not steeper or settings.interrupt.is_set() or clock.now() > settings.deadline:
             break
         x, y = (np.array([*map(Fraction, outcome.certificate["witness"][key])], float) for key in "xy")
         jacobians = np.concatenate([jacobians, dynamics.jacobians(x + np.linspace(0, 1, 9)[:, None] * (y - x))])
@@ -107,10 +107,10 @@ def _fit(
     weighting: Array, jacobians: Array, widths: Array, roundness: float, settings: Settings
 ) -> tuple[Array, float]:
     """W and its rate. Few Jacobians decide it, so take in the worst ones until no other is worse."""
-    active, stop = np.zeros(0, int), (settings.deadline + 2 * time.monotonic()) / 3
+    active, stop = np.zeros(0, int), (settings.deadline + 2 * clock.now()) / 3
     for _ in range(20):
         sizes = rates(weighting, jacobians)
-        late = time.monotonic() > stop or settings.interrupt.is_set()
+        late = clock.now() > stop or settings.interrupt.is_set()
         if len(active) and (late or sizes.max() <= sizes[active].max() * (1 + 1e-5)):
             break
         _, distinct = np.unique(sizes, return_index=True)

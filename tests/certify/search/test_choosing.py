@@ -12,10 +12,10 @@ from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from certify.search.auto.relaxed_cases import RelaxedCases
 from certify.search.auto.relaxing import Relaxing
-from certify.search.incumbent import Record
+from certify.search.incumbent import Incumbent
 from certify.search.settings import Settings
 from certify.search.start import Start
-from certify.witness.hunt import Hunt
+from certify.witness.search import WitnessSearch
 from checker.elaborate.advisor import advise
 from checker.errors import InputError
 from checker.kernel.tree import Tree
@@ -74,14 +74,14 @@ def test_a_method_that_would_not_fit_the_memory_says_so_beforehand(monkeypatch):
 @pytest.mark.parametrize(("solver", "directions", "rule"), [(Layerwise(), False, "split"), (Shor(), True, "direction")])
 def test_cases_with_semidefinite_leaves_beat_the_whole_domain(solver, directions, rule):
     start = Start.of(problem_for(NETWORK, QUESTION))
-    record = Record(Hunt(start.problem, start.case.region), Settings())
-    record.hunt.sample(100, Budget())
-    whole = Relaxing(record, start, solver)
+    incumbent = Incumbent(WitnessSearch(start.problem, start.case.region), Settings())
+    incumbent.witnesses.sample(100, Budget())
+    whole = Relaxing(incumbent, start, solver)
     while not whole.done:
         whole.step(1)
-    tree, upper = RelaxedCases(record, start, solver, whole, directions), record.upper
-    while record.upper > upper * Fraction(99, 100) and not tree.done:
+    tree, upper = RelaxedCases(incumbent, start, solver, whole, directions), incumbent.upper
+    while incumbent.upper > upper * Fraction(99, 100) and not tree.done:
         tree.step(0.01)
-    proof = record.best.nodes()
+    proof = incumbent.best.nodes()
     assert proof[0]["rule"] == rule
-    assert Tree(start.problem, proof, advise).bound(parallel.run) == record.upper < upper
+    assert Tree(start.problem, proof, advise).bound(parallel.run) == incumbent.upper < upper

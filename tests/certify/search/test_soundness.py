@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from certify.bounds.solver import SolverError
-from certify.search import prove as search
 from certify.search.incumbent import Candidate
 from checker.elaborate.advisor import advise
 from checker.errors import Rejected
@@ -89,9 +88,11 @@ def test_a_mutated_certificate_is_rejected_or_still_true(problem, method, seed):
 
 
 def test_a_false_candidate_gives_way_to_one_that_checks(monkeypatch):
-    def lie(first, record):
-        record.offer(Candidate(record.upper / 1000, "lie", 0, first.problem.arithmetic, lambda: [{"rule": "linear"}]))
-        return record.best
+    def lie(first, incumbent):
+        incumbent.offer(
+            Candidate(incumbent.upper / 1000, "lie", 0, first.problem.arithmetic, lambda: [{"rule": "linear"}])
+        )
+        return incumbent.best
 
     network = random_network([2, 4, 1])
     question = question_for(network, (-1, 1))
@@ -104,7 +105,7 @@ def test_no_bound_is_returned_if_the_checker_accepts_none(monkeypatch):
     def reject(*_):
         raise Rejected("no")
 
-    monkeypatch.setattr(search, "verify", reject)
+    monkeypatch.setattr("certify.search.prove.verify", reject)
     network = random_network([2, 4, 1])
     with pytest.raises(SolverError, match="accepted no proof"):
         proved(network, question_for(network))

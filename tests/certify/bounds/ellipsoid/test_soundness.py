@@ -9,7 +9,7 @@ from hypothesis import given
 
 from certify.bounds.ellipsoid.ascent import Ascent
 from certify.bounds.ellipsoid.chain import Chain, Move
-from certify.bounds.ellipsoid.forms import Passage
+from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
 from certify.bounds.ellipsoid.solvers import Layerwise, Product
 from certify.runtime.budget import Budget
 from checker.elaborate import advisor
@@ -44,7 +44,7 @@ def test_layers_too_wide_for_a_block_fall_back_soundly(norms, limit):
     ascent = Ascent(chain, plan)
     for _ in range(60):
         ascent.sweep()
-    closed, tuned = Passage(chain, plan), Passage(chain, plan, ascent.guides(), 0.01)
+    closed, tuned = EllipsoidPropagation(chain, plan), EllipsoidPropagation(chain, plan, ascent.guides(), 0.01)
     assert plan != chain.plan(99)
     assert leaf_bound(problem, case, closed.leaf, advisor.advise) == closed.bound
     assert leaf_bound(problem, case, tuned.leaf, advisor.advise) == tuned.bound

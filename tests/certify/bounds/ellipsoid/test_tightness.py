@@ -1,7 +1,6 @@
 """How tight the layer-by-layer bounds are, against formulas and against the interior point method."""
 
 import math
-import time
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from certify.bounds.ellipsoid.chain import Chain, Move
 from certify.bounds.ellipsoid.costs import affordable, cost_of
 from certify.bounds.ellipsoid.solvers import Layerwise, Product
 from certify.bounds.sdp.solvers import Sector
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from checker.elaborate.floats import dense_image
 from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
@@ -85,7 +85,7 @@ def test_it_stops_once_the_bound_is_enough():
 
 
 def test_with_no_time_left_there_is_still_one_proof():
-    assert len(bounds(Layerwise(), random_network([8, 20, 20, 3]), Budget(time.monotonic()))) == 1
+    assert len(bounds(Layerwise(), random_network([8, 20, 20, 3]), Budget(clock.now()))) == 1
 
 
 def test_the_plan_shrinks_with_the_time_left():

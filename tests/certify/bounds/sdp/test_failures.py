@@ -1,7 +1,6 @@
 """A solver that cannot run, fails or is stopped gives a looser proof or an error, and never a false bound."""
 
 import importlib.util
-import time
 from itertools import count
 from threading import Event
 
@@ -11,6 +10,7 @@ import pytest
 from certify.bounds.sdp import schur
 from certify.bounds.sdp.solvers import HR2, Sector, Shor, Tightening
 from certify.bounds.solver import SolverError
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from checker.errors import InputError
 from tests.certify.bounds.sdp.common import bound, bounds, checked, random_case
@@ -20,7 +20,7 @@ CASE = random_case([4, 6, 5, 1])
 
 @pytest.mark.parametrize("solver", [Sector(), Shor(), HR2(), Tightening()], ids=lambda solver: solver.name)
 def test_a_deadline_in_the_past_still_gives_a_proof(solver):
-    (early,) = bounds(solver, *CASE, deadline=time.monotonic())
+    (early,) = bounds(solver, *CASE, deadline=clock.now())
     assert early > bound(Sector(), *CASE)
 
 
@@ -86,6 +86,6 @@ def test_an_unknown_backend_is_an_input_error():
 
 def test_a_relaxation_too_large_for_memory_is_refused_beforehand(monkeypatch):
     monkeypatch.setattr("certify.bounds.sdp.prover.available_megabytes", lambda: HR2().cost(*CASE).megabytes / 2)
-    monkeypatch.setattr("certify.bounds.sdp.prover.Image", None)
+    monkeypatch.setattr("certify.bounds.sdp.prover.FloatLeaf", None)
     with pytest.raises(SolverError, match="MB are free"):
         bound(HR2(), *CASE)

@@ -11,7 +11,7 @@ from certify.bounds.sdp.solvers import HR2, Sector, Shor
 from certify.runtime.budget import Budget
 from checker.elaborate.advisor import advise, margin
 from checker.elaborate.drafts import round_draft
-from checker.elaborate.images import Image
+from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.projection import DraftCut
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Integers
@@ -56,7 +56,7 @@ def test_exactness_costs_at_most_a_hundredth_of_a_percent(case):
 
 @pytest.mark.parametrize("noise", [0, 1e-6, 1e-3])
 def test_the_projection_satisfies_the_identity_exactly(leaf, noise):
-    image, advice = Image(System(PROBLEM, *CASE)), Advice({"factor_bits": 0}, None)
+    image, advice = FloatLeaf(System(PROBLEM, *CASE)), Advice({"factor_bits": 0}, None)
     for cut in shaken(leaf["cuts"][1:], noise, np.random.default_rng(0)):
         projected = DraftCut(cut, image.product).projected(26)
         assert cuts.expand(projected.cut, image.system.constraint, advice) == projected.polynomial
@@ -65,7 +65,7 @@ def test_the_projection_satisfies_the_identity_exactly(leaf, noise):
 
 def test_the_two_halves_of_a_triangle_get_one_multiplier():
     halves = {"low t0 * low t1 * low t2": 0.25, "high t0 * high t1 * high t2": 0.2500001}
-    projected = DraftCut({"multipliers": halves}, Image(System(PROBLEM, *CASE)).product).projected(26)
+    projected = DraftCut({"multipliers": halves}, FloatLeaf(System(PROBLEM, *CASE)).product).projected(26)
     assert projected.cut["multipliers"].keys() == halves.keys()
     assert len(set(projected.cut["multipliers"].values())) == 1
 

@@ -12,7 +12,7 @@ from certify.bounds.sdp.relaxation import Clique, Relaxation, Square, monomials
 from certify.bounds.sdp.solvers import HR2, Sector, Shor, Tightening
 from certify.bounds.sdp.start import start
 from certify.runtime.budget import Budget
-from checker.elaborate.frames import Frame
+from checker.elaborate.affine_basis import AffineBasis
 from checker.elaborate.projection import DraftCut
 from checker.kernel.exact.polynomials import polynomial
 from checker.kernel.rules.sos.cuts import Constraint
@@ -112,7 +112,9 @@ def test_the_solver_takes_a_polynomial_problem_with_no_network(degree):
     def product(name):
         return Constraint(named[name])
 
-    program = Program(Relaxation([("u",), ("v",)], [clique]), {}, product, lambda atoms: Frame(sorted({"1", *atoms})))
+    program = Program(
+        Relaxation([("u",), ("v",)], [clique]), {}, product, lambda atoms: AffineBasis(sorted({"1", *atoms}))
+    )
     outcome = interior.solve(program, start(program, {"u": 1.0, "v": 1.0}), Budget(), 1e-6)
     assert outcome.status == interior.Status.SOLVED
     assert outcome.level == pytest.approx(1, rel=1e-5)

@@ -13,17 +13,17 @@ import pytest
 from distributed import Client, LocalCluster
 
 import checker
-from certify import cluster as module
-from certify.bounds.branch_and_bound import workers as tree_workers
 from certify.bounds.branch_and_bound.branching import Progress
 from certify.bounds.branch_and_bound.expansion import Expander
+from certify.bounds.branch_and_bound.workers import Workers
 from certify.model.scaling import problem_for
+from certify.runtime import cluster
 from certify.runtime.executors import Processes
 from certify.search.auto import portfolio, schedule
 from certify.search.start import Start
 from certify.sources import model_file
 from certify.tasks.gate import deciding
-from tests.certify import node
+from tests.certify.runtime import node
 from tests.examples import ROOT
 from tests.networks import question_for, random_network
 
@@ -38,7 +38,7 @@ class Nodes:
 
     def fill(self):
         self.processes = [process for process in self.processes if process.poll() is None]
-        command = [sys.executable, "-m", "tests.certify.node", self.address]
+        command = [sys.executable, "-m", "tests.certify.runtime.node", self.address]
         for _ in range(2 - len(self.processes)):
             self.processes.append(subprocess.Popen(command, cwd=ROOT, stderr=subprocess.DEVNULL))
         self.client.wait_for_workers(2, 120)
@@ -99,7 +99,7 @@ def test_claims_are_decided_although_a_worker_is_killed_midway(nodes, model, lip
 
 
 def test_a_tree_keeps_growing_although_a_worker_is_killed_midway(nodes, lipcert, monkeypatch):
-    monkeypatch.setattr(tree_workers, "PATIENCE", 30)
+    monkeypatch.setattr("certify.bounds.branch_and_bound.workers.PATIENCE", 30)
     monkeypatch.setattr(schedule, "searches", lambda *given: islice(portfolio.searches(*given), 1))  # the tree alone
     random = np.random.default_rng(1)
     layers = [
@@ -122,9 +122,9 @@ def test_a_false_certificate_from_the_cluster_passes_nothing(nodes, model, lipce
 
 
 def test_a_remote_worker_rebuilds_the_expander_and_finds_the_same_bounds(nodes, monkeypatch):
-    monkeypatch.setattr(tree_workers, "PATIENCE", 60)
+    monkeypatch.setattr("certify.bounds.branch_and_bound.workers.PATIENCE", 60)
     expander, leaves, expected = batch()
-    workers = tree_workers.Workers(expander, module.Cluster(nodes.client))
+    workers = Workers(expander, cluster.Cluster(nodes.client))
     pending = [workers.submit(0, leaves, 0, here=False) for _ in range(2)]
     assert [each.result().bounds for each in pending] == [expected] * 2
     assert list(nodes.client.run(node.count_calls).values()) == [1, 1]
@@ -132,17 +132,17 @@ def test_a_remote_worker_rebuilds_the_expander_and_finds_the_same_bounds(nodes, 
 
 
 def test_a_stalled_cluster_holds_up_no_tree(nodes, monkeypatch):
-    monkeypatch.setattr(tree_workers, "PATIENCE", 0.05)
+    monkeypatch.setattr("certify.bounds.branch_and_bound.workers.PATIENCE", 0.05)
     nodes.client.run(node.behave, "stall")
     expander, leaves, expected = batch()
-    workers = tree_workers.Workers(expander, module.Cluster(nodes.client))
+    workers = Workers(expander, cluster.Cluster(nodes.client))
     assert [workers.submit(0, leaves, 0, here=False).result().bounds for _ in range(5)] == [expected] * 5
     assert nodes.calls() <= 1
     workers.close()
 
 
 def test_a_task_that_is_given_up_frees_its_worker(nodes):
-    pool = module.Cluster(nodes.client).pool("context", 2)
+    pool = cluster.Cluster(nodes.client).pool("context", 2)
     abandoned = [pool.submit(node.until_stopped) for _ in range(2)]
     while nodes.calls() < 2:
         time.sleep(0.02)
@@ -159,7 +159,7 @@ def test_claims_fall_back_on_this_machine_if_the_cluster_loses_every_worker(node
 
 
 def test_an_address_where_no_scheduler_listens_is_a_clear_error(model, lipcert, monkeypatch):
-    monkeypatch.setattr(module, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:
         deaf.bind((node.LOOPBACK, 0))
         done = lipcert(f"bound net.onnx --cluster {node.LOOPBACK}:{deaf.getsockname()[1]}")
@@ -174,7 +174,7 @@ def test_without_dask_the_error_names_the_extra(model, lipcert, monkeypatch):
 def test_a_local_worker_that_dies_costs_no_batch(monkeypatch):
     expander, leaves, expected = batch()
     monkeypatch.setattr(Processes, "slots", lambda _: 2)
-    workers = tree_workers.Workers(expander)
+    workers = Workers(expander)
     assert workers.submit(0, leaves, 0, here=False).result().bounds == expected
     workers._pool.submit(die)
     pending = [workers.submit(0, leaves, 0, here=False) for _ in range(40)]

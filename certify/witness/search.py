@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any
@@ -10,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from certify.model.network import forward
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.witness import patterns
 from certify.witness.ascent import ascend
 from certify.witness.evolution import evolve
 from certify.witness.exact import NO_WITNESS, Witness, measured, pair
-from certify.witness.landscape import ORDER, Landscape, Probes, align
+from certify.witness.probes import ORDER, Prober, Probes, align
 from checker.elaborate.floats import image
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Array
@@ -27,14 +27,14 @@ FEW_INPUTS = 50
 SHORTEST = 48
 
 
-class Hunt:
+class WitnessSearch:
     """`witness` is exact. It trails the floating-point probes until `settle` is called."""
 
     def __init__(self, problem: Problem, region: Regions, witness: Witness = NO_WITNESS) -> None:
-        self.problem, self.witness, self.landscape = problem, witness, Landscape(problem)
+        self.problem, self.witness, self.prober = problem, witness, Prober(problem)
         self.narrow(problem, region)
-        self.batch = int(np.clip(2e7 // self.landscape.work, 4, 256))
-        self.rounds, self.settle_seconds = 0, 5e-7 * self.landscape.work  # a guess, until it is measured
+        self.batch = int(np.clip(2e7 // self.prober.work, 4, 256))
+        self.rounds, self.settle_seconds = 0, 5e-7 * self.prober.work  # a guess, until it is measured
         self.elite: Probes | None = None
         self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
         self._pattern: patterns.Pattern | None = None
@@ -57,66 +57,66 @@ class Hunt:
         for start in range(0, count, 8 * self.batch):
             if start and budget.expired():
                 break
-            self.offer(self.landscape.sample(min(count - start, 8 * self.batch)))
+            self.offer(self.prober.sample(min(count - start, 8 * self.batch)))
 
     def offer(self, points: Array) -> None:
         if self.problem.dimension and len(points):
-            self._keep(self.landscape.probe(self.landscape.clip(points)))
+            self._keep(self.prober.probe(self.prober.clip(points)))
 
     def step(self, budget: Budget) -> None:
         """One round: fresh starts, and then the neighbourhood of the best."""
-        landscape, random = self.landscape, self.landscape.random
+        prober, random = self.prober, self.prober.random
         if not self.problem.dimension:
             return
         self.rounds += 1
         roomy = self.problem.dimension >= np.count_nonzero(self.least < self.most) / 2  # many patterns have a point
         if not self.problem.network.has_biases or (roomy and self.rounds % 4 == 3):
-            t = align(random.normal(size=(self.batch, self.problem.dimension)), landscape.norm)
+            t = align(random.normal(size=(self.batch, self.problem.dimension)), prober.norm)
             self._follow(t, random.uniform(self.least, self.most, (len(t), len(self.least))), budget)
             return
-        fresh, started = landscape.probe(landscape.sample(8 * self.batch)), time.monotonic()
+        fresh, started = prober.probe(prober.sample(8 * self.batch)), clock.now()
         steps = min(20 * self.rounds, 150)
         starts = fresh.best(self.batch // 2).joined(fresh.take(np.s_[: self.batch // 2]))
-        found = ascend(landscape, starts, steps, 1.0, budget).best(KEPT)
+        found = ascend(prober, starts, steps, 1.0, budget).best(KEPT)
         overall = self._keep(found)
         elite = overall if self.rounds % 3 == 0 else found  # the best so far tend to share one hill
         starts = elite.take(random.integers(len(elite.value), size=self.batch // 2))
-        elite = elite.joined(ascend(landscape, starts, steps // 2, 10 ** random.uniform(-1.5, -0.2), budget))
-        budget = budget.within((time.monotonic() - started) * (2 if len(landscape.low) <= FEW_INPUTS else 0.2))
-        self._keep(evolve(landscape, self._keep(elite), self.batch, steps // 10, budget))
-        while len(landscape.low) <= FEW_INPUTS and not budget.expired():
-            self._keep(evolve(landscape, elite, self.batch, steps // 10, budget))
-            elite = landscape.probe(landscape.sample(8 * self.batch))
+        elite = elite.joined(ascend(prober, starts, steps // 2, 10 ** random.uniform(-1.5, -0.2), budget))
+        budget = budget.within((clock.now() - started) * (2 if len(prober.low) <= FEW_INPUTS else 0.2))
+        self._keep(evolve(prober, self._keep(elite), self.batch, steps // 10, budget))
+        while len(prober.low) <= FEW_INPUTS and not budget.expired():
+            self._keep(evolve(prober, elite, self.batch, steps // 10, budget))
+            elite = prober.probe(prober.sample(8 * self.batch))
 
     def round_moments(self, moments: dict[str, Array], budget: Budget) -> None:
         """Cut the relaxation's vectors by random hyperplanes, as Goemans and Williamson do."""
         if not self.problem.dimension:
             return
-        landscape, problem, one = self.landscape, self.problem, moments["1"]
-        planes = landscape.random.normal(size=(len(one), 8 * self.batch))
+        prober, problem, one = self.prober, self.problem, moments["1"]
+        planes = prober.random.normal(size=(len(one), 8 * self.batch))
         planes *= np.sign(one @ planes)
 
         def sides(kind: str, count: int) -> Array:
             return (np.array([moments.get(f"{kind}{j}", 0 * one) for j in range(count)]) @ planes).T
 
-        t = align(sides("t", problem.dimension), landscape.norm)
+        t = align(sides("t", problem.dimension), prober.norm)
         slopes = (self.least + self.most + (self.most - self.least) * np.sign(sides("s", problem.size))) / 2
         self._follow(t, slopes, budget)
         if any(name[0] == "x" for name in moments):
-            bounded = np.isfinite(landscape.high - landscape.low)
-            points = np.where(bounded, landscape.low, 0) + landscape.width * (sides("x", len(bounded)) + bounded) / 2
-            starts = landscape.probe(landscape.clip(points)).best(self.batch)
-            self._keep(ascend(landscape, starts, 60, 0.3, budget))
+            bounded = np.isfinite(prober.high - prober.low)
+            points = np.where(bounded, prober.low, 0) + prober.width * (sides("x", len(bounded)) + bounded) / 2
+            starts = prober.probe(prober.clip(points)).best(self.batch)
+            self._keep(ascend(prober, starts, 60, 0.3, budget))
 
     def _follow(self, t: Array, slopes: Array, budget: Budget) -> None:
-        pattern = patterns.climb(self.landscape, self.least, self.most, t, slopes)
+        pattern = patterns.climb(self.prober, self.least, self.most, t, slopes)
         if pattern.value <= self.estimate:
             return
         if not self.problem.network.has_biases:
             self._pattern = pattern
-        elif (point := patterns.realise(self.landscape, pattern, budget)) is not None:
-            start = self.landscape.probe(np.repeat(point, self.batch // 2, 0))
-            self._keep(ascend(self.landscape, start, 30, 0.03, budget))
+        elif (point := patterns.realise(self.prober, pattern, budget)) is not None:
+            start = self.prober.probe(np.repeat(point, self.batch // 2, 0))
+            self._keep(ascend(self.prober, start, 30, 0.03, budget))
 
     def _keep(self, probes: Probes) -> Probes:
         self.elite = (self.elite.joined(probes) if self.elite else probes).best(KEPT)
@@ -124,28 +124,28 @@ class Hunt:
 
     def settle(self) -> Fraction:
         """Evaluate the best probes exactly. One that sits on a kink may prove worthless, and is dropped."""
-        started, problem, landscape = time.monotonic(), self.problem, self.landscape
+        started, problem, prober = clock.now(), self.problem, self.prober
         if self._pattern and self._pattern.value > self._settled:
-            self._settled, biases = self._pattern.value, patterns.biases_for(landscape, self._pattern)
+            self._settled, biases = self._pattern.value, patterns.biases_for(prober, self._pattern)
             self._try(np.zeros(problem.inputs.stop), self._pattern.t, biases)
         while self.elite and self.elite.value[0] > float(self.witness.lower / problem.unit) * (1 + 1e-6):
-            best = landscape.probe(self.elite.x[:1], self.elite.y[:1], 30)
+            best = prober.probe(self.elite.x[:1], self.elite.y[:1], 30)
             if self._try(best.x[0], best.t[0]) >= self.elite.value[0] * (1 - 1e-6):
                 break
             self.elite = self.elite.take(np.s_[1:]) if len(self.elite.value) > 1 else None
-        self.settle_seconds = max(self.settle_seconds, time.monotonic() - started)
+        self.settle_seconds = max(self.settle_seconds, clock.now() - started)
         return self.witness.lower
 
     def _widest(self, x: Array, t: Array) -> dict[str, Any]:
         """A pair that loses next to nothing and lies far enough apart to be tried on the deployed model."""
-        problem, landscape = self.problem, self.landscape
+        problem, prober = self.problem, self.prober
         factors = np.ldexp(1.0, [-e for e in problem.arithmetic["units"][: problem.inputs.stop]])
-        tangents = landscape.push(forward(landscape.layers, x[None]).slopes, t[None])
-        step, order = landscape.directions @ t, ORDER[landscape.output_norm]
+        tangents = prober.push(forward(prober.layers, x[None]).slopes, t[None])
+        step, order = prober.directions @ t, ORDER[prober.output_norm]
         for shortness in range(4, 30, 5):
             points = pair(problem, x, t, shortness)
             ends = np.array([[float(Fraction(v)) for v in points[key]] for key in "xy"]) * factors
-            outputs, length = forward(landscape.layers, ends).outputs, abs(ends[1] - ends[0]).max() / abs(step).max()
+            outputs, length = forward(prober.layers, ends).outputs, abs(ends[1] - ends[0]).max() / abs(step).max()
             change = np.linalg.norm(outputs[1] - outputs[0], order)
             if length > 1e-9 and change >= (1 - 5e-7) * length * np.linalg.norm(tangents[-1][0], order):
                 return points

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import certify
 import checker
 from certify.bounds.hierarchies.parsing import read_relations, read_sum
-from certify.bounds.hierarchies.polynomials import SPARSITIES
+from certify.tasks.maximize import SPARSITIES
 from checker.claims.polynomial import evaluated, verify
 from checker.kernel.exact.polynomials import polynomial
 from checker.system.document import load

@@ -12,7 +12,7 @@ from checker.kernel.problem import Problem
 from checker.kernel.tree import Tree
 
 
-class Script:
+class WarmStart:
     def __init__(self, problem: Problem, proof: list[dict[str, Any]]) -> None:
         self.problem, self.tree = problem, Tree(problem, proof, None)
         self.twin: dict[int, int] = {}  # a new leaf -> the earlier split at the same place

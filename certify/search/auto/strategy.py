@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 import math
-import time
 from abc import ABC, abstractmethod
 
+from certify.runtime import clock
 from certify.runtime.threads import blas_threads
-from certify.search.incumbent import Record
+from certify.search.incumbent import Incumbent
 
 MANY_UNITS = 800
 
 
-class Arm(ABC):
+class Strategy(ABC):
     """`history` holds the seconds spent and the bound reached after each step, in the claim's units."""
 
-    def __init__(self, record: Record) -> None:
-        self.record = record
+    def __init__(self, incumbent: Incumbent) -> None:
+        self.incumbent = incumbent
         self.history: list[tuple[float, float]] = []
         self.spent, self.done = 0.0, False
 
     @abstractmethod
     def advance(self, seconds: float) -> float:
-        """Work for about this long, offer what is found to the record, and return this search's best bound."""
+        """Work for about this long, offer what is found to the incumbent, and return this search's best bound."""
 
     @abstractmethod
     def horizon(self) -> float:
         """For how many more seconds it can work and still be checked in time; 0 if its next step does not fit."""
 
-    def hope(self) -> float:
+    def prior_bound(self) -> float:
         """What it might reach, before it has been measured."""
         return 0.0
 
@@ -36,16 +36,16 @@ class Arm(ABC):
         self.done = True
 
     def step(self, seconds: float) -> None:
-        started = time.monotonic()
-        with blas_threads(self.record.hunt.problem.size >= MANY_UNITS):
+        started = clock.now()
+        with blas_threads(self.incumbent.witnesses.problem.size >= MANY_UNITS):
             bound = self.advance(seconds)
-        self.spent += time.monotonic() - started
+        self.spent += clock.now() - started
         self.history.append((self.spent, bound))
 
     def forecast(self, lower: float) -> float:
         """The bound at the horizon, if log(bound / lower) keeps falling as the same power of the time spent."""
         if not self.history:
-            return self.hope()
+            return self.prior_bound()
         now, bound = self.history[-1]
         if len(self.history) == 1 or not 0 < lower < bound < math.inf:
             return 0.95 * bound

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from certify.bounds.ellipsoid.ascent import Guide
-from certify.bounds.ellipsoid.chain import Chain, Link, Move, Plan
+from certify.bounds.ellipsoid.chain import Chain, FloatLink, Move, Plan
 from checker.elaborate.advisor import margin
 from checker.elaborate.layers import forward_solve
 from checker.kernel.exact.integers import Array, Mask
@@ -22,7 +22,7 @@ FORM_BITS = 56  # of a form's largest entry
 WORD_FACTOR_BITS, FINE_FACTOR_BITS = 30, 44  # the first keeps the kernel's products within a machine word
 
 
-class Passage:
+class EllipsoidPropagation:
     """With `guides`, the multipliers are theirs, times 1 + slack. Without, they are the closed form: in the
     model's own units, those that would be best if each form were its largest eigenvalue times the identity.
 
@@ -67,7 +67,7 @@ class Passage:
         self.form = np.ceil(shape * _top(self.form, shape) / (1 - self._margin(len(self.live))))
         self.steps.append({"kind": "diagonal", "numbers": _integers(self.form, self.live, 0), "shift": 0})
 
-    def _cross(self, k: int, link: Link, move: Move) -> None:
+    def _cross(self, k: int, link: FloatLink, move: Move) -> None:
         bits, order = self.chain.bits, len(link.live)
         worst = link.steepest**2 * _diagonal(self.form)
         if move is Move.SPARSE:
@@ -95,7 +95,7 @@ class Passage:
         kind = "sparse" if move is Move.SPARSE else "dense"
         self.steps.append({"kind": kind, "numbers": numbers, "shift": places + exponent})
 
-    def _multipliers(self, k: int, link: Link) -> Array:
+    def _multipliers(self, k: int, link: FloatLink) -> Array:
         at = link.uncertain
         if not len(at):
             return np.zeros(0)
@@ -109,7 +109,7 @@ class Passage:
             raise np.linalg.LinAlgError("the multipliers exceed the range of float64")
         return np.ceil(doubled / 2)
 
-    def _block(self, link: Link, multipliers: Array, spare: float) -> Array:
+    def _block(self, link: FloatLink, multipliers: Array, spare: float) -> Array:
         """The Schur complement of the kernel's block."""
         at, least, weight = link.uncertain, link.middle - link.radius, link.weight
         cross = _dense(weight[:, at] * (2 * multipliers * link.radius[at]))

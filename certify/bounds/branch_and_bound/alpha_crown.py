@@ -34,7 +34,7 @@ class _Curves(NamedTuple):
     straight: Array
 
 
-def tuned(problem: Problem, case: cases.Case, budget: Budget) -> tuple[list[dict[str, Any]], cases.Case]:
+def alpha_crown(problem: Problem, case: cases.Case, budget: Budget) -> tuple[list[dict[str, Any]], cases.Case]:
     """A chain of nodes, one for each layer that gains, and the case below it."""
     layers, chain, hints = [FloatLayer.of(stage.layer) for stage in problem.stages], [], 0
     for depth, stage in enumerate(problem.stages):

@@ -44,7 +44,7 @@ def align(vectors: Array, norm: str) -> Array:
     return (np.arange(vectors.shape[1]) == abs(vectors).argmax(1)[:, None]) * align(vectors, "inf")
 
 
-class Landscape:
+class Prober:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.random = problem, np.random.default_rng(0)
         self.norm, self.output_norm = problem.question.norm, problem.question.output_norm

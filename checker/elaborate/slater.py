@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 
-from checker.elaborate.frames import Frame, times
+from checker.elaborate.affine_basis import AffineBasis, times
 from checker.kernel.exact.integers import Array
 from checker.kernel.rules.sos.constraints import System
 
@@ -27,23 +27,23 @@ def confining(system: System, variable: str) -> str:
     return f"low {variable} * high {variable}"
 
 
-def cushion(system: System, frame: Frame, margins: Array) -> dict[str, float]:
+def slater_multipliers(system: System, basis: AffineBasis, margins: Array) -> dict[str, float]:
     """Multipliers that add at least diag(margins) to Q, apart from the row and column of the constant."""
     multipliers = margins.copy()
-    end = frame.one
-    forms = {atom: row for panel in frame.panels for atom, row in zip(panel.atoms, panel.matrix, strict=True)}
-    starts = {atom: panel.columns.start for panel in frame.panels for atom in panel.atoms}
+    end = basis.one
+    forms = {atom: row for panel in basis.panels for atom, row in zip(panel.atoms, panel.matrix, strict=True)}
+    starts = {atom: panel.columns.start for panel in basis.panels for atom in panel.atoms}
     ends = [stage.units.stop for stage in system.problem.stages]
     layers = np.array(
-        [np.searchsorted(ends, int(v[1:]), "right") if v[0] == "d" else -1 for v in frame.variables[:end]]
+        [np.searchsorted(ends, int(v[1:]), "right") if v[0] == "d" else -1 for v in basis.variables[:end]]
     )
     owed = np.diag(margins[:end])
     kept = 0.1 / len(ends)  # a share of each multiplier stays unspent, or a deep cushion is singular in floating point
     for layer in sorted(set(layers.tolist()) - {-1}, reverse=True):
         start = int(np.searchsorted(layers, layer))
         multipliers[start:end] = 2 * _dominating(owed[start:, start:])
-        incoming = np.zeros((end - start, frame.order))
-        for row, variable in zip(incoming, frame.variables[start:end], strict=True):
+        incoming = np.zeros((end - start, basis.order))
+        for row, variable in zip(incoming, basis.variables[start:end], strict=True):
             atom = f"w{variable[1:]}"
             row[starts[atom] : starts[atom] + len(forms[atom])] = forms[atom]
         coupling = owed[start:, :start] + multipliers[start:end, None] / 2 * incoming[:, :start]
@@ -53,7 +53,7 @@ def cushion(system: System, frame: Frame, margins: Array) -> dict[str, float]:
     if end:
         euclidean = system.problem.question.norm != "inf"
         multipliers[:end] = (1 + kept) * (_largest(owed) if euclidean else _dominating(owed))
-    return {confining(system, v): float(k) for v, k in zip(frame.variables, multipliers, strict=True) if v != "1"}
+    return {confining(system, v): float(k) for v, k in zip(basis.variables, multipliers, strict=True) if v != "1"}
 
 
 def _dominating(matrix: Array) -> Array:

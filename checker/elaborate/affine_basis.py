@@ -34,7 +34,7 @@ def times(left: Array, right: Array) -> Array:
     return dgemm(1.0, a[0], b[0], trans_a=a[1], trans_b=b[1]).T
 
 
-class Frame:
+class AffineBasis:
     def __init__(self, variables: Sequence[str], panels: Sequence[Panel] = ()) -> None:
         self.variables, self.panels, self.order = list(variables), panels, len(variables)
         self.atoms = [*variables, *(atom for panel in panels for atom in panel.atoms)]

@@ -7,7 +7,7 @@ from certify.bounds.branch_and_bound.branching import Progress
 from certify.bounds.branch_and_bound.dives import dive
 from certify.bounds.branch_and_bound.expansion import Expander
 from certify.bounds.branch_and_bound.frontier import Frontier
-from certify.bounds.branch_and_bound.script import Script
+from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from certify.search.start import Start
@@ -24,11 +24,11 @@ def planted(activation=RELU):
     return start, expander, expander.assess(*start.case, Progress.fresh(1), np.zeros(1, bool), 0)
 
 
-def grown(nodes, script=None, **limits):
+def grown(nodes, warm_start=None, **limits):
     start, expander, growth = planted()
     frontier, parents = Frontier(start.problem, [start.case], **limits), None
     while True:
-        frontier.attach(parents, script.steer(parents, len(frontier.reach), growth) if script else growth)
+        frontier.attach(parents, warm_start.steer(parents, len(frontier.reach), growth) if warm_start else growth)
         if len(frontier.reach) >= nodes:
             return frontier
         parents, leaves = frontier.pop(8, 0)
@@ -56,7 +56,7 @@ def test_regions_that_were_dropped_for_memory_are_derived_again():
 def test_a_tree_follows_the_splits_of_an_earlier_one():
     unit = (grown(3).unit[0] + 1) % 3
     earlier = [{"rule": "split", "unit": unit, "cases": 2}, {"rule": "linear"}, {"rule": "linear"}]
-    assert grown(3, Script(planted()[0].problem, earlier)).unit[0] == unit
+    assert grown(3, WarmStart(planted()[0].problem, earlier)).unit[0] == unit
 
 
 def test_walks_estimate_the_size_of_the_tree():
@@ -68,6 +68,6 @@ def test_walks_estimate_the_size_of_the_tree():
 @pytest.mark.parametrize("activation", [RELU, Activation("tanh")])
 def test_tuned_lines_narrow_the_ranges(activation):
     start = planted(activation)[0]
-    before, after = start.case.region, start.with_lines(Budget()).case.region
+    before, after = start.case.region, start.with_alpha_crown(Budget()).case.region
     widths = [(region.high - region.low).data[0, start.problem.stages[2].units] for region in (before, after)]
     assert (widths[1] <= widths[0]).all() and widths[1].sum() < 0.99 * widths[0].sum()

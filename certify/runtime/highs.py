@@ -9,12 +9,12 @@ import numpy as np
 from checker.kernel.exact.integers import Array
 
 
-class Solution(NamedTuple):
+class Optimum(NamedTuple):
     x: Array
     multipliers: Array
 
 
-def solve_lp(cost: Array, matrix: Array, at_least: Array, low: Array, high: Array, seconds: float) -> Solution | None:
+def solve_lp(cost: Array, matrix: Array, at_least: Array, low: Array, high: Array, seconds: float) -> Optimum | None:
     """Minimise cost·x with matrix @ x >= at_least and low <= x <= high. None if no optimum is found in time."""
     import highspy
 
@@ -31,4 +31,4 @@ def solve_lp(cost: Array, matrix: Array, at_least: Array, low: Array, high: Arra
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         return None
     solution = highs.getSolution()
-    return Solution(np.array(solution.col_value), np.array(solution.row_dual))
+    return Optimum(np.array(solution.col_value), np.array(solution.row_dual))

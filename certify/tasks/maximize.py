@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
@@ -19,12 +18,13 @@ from certify.bounds.hierarchies.sparsity import layout_of
 from certify.bounds.hierarchies.squares import Found
 from certify.bounds.hierarchies.tasks import Task, degree, with_slack
 from certify.bounds.solver import SolverError
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.methods import MAX_ORDER, SOLVERS
 from checker.claims import describe
 from checker.claims.polynomial import FORMAT, Maximum, Statement, evaluated, in_words, verify
 from checker.elaborate.advisor import advise
-from checker.elaborate.images import atoms_of
+from checker.elaborate.float_leaf import atoms_of
 from checker.errors import InputError
 from checker.kernel.exact.polynomials import Polynomial, rational
 from checker.readers.domains import numbers
@@ -90,7 +90,7 @@ def maximize(
     `sparsity` is dense, correlative, term, or both. Raises InputError or SolverError.
     """
     seconds = math.inf if time_limit is None else float(numbers.extended(time_limit, "time_limit"))
-    budget, sparsity, solver = Budget(time.monotonic() + seconds), str(sparsity).lower(), str(solver).lower()
+    budget, sparsity, solver = Budget(clock.now() + seconds), str(sparsity).lower(), str(solver).lower()
     if sparsity not in SPARSITIES or solver not in SOLVERS:
         raise InputError(f"the sparsities are {', '.join(SPARSITIES)}, and the solvers {', '.join(SOLVERS)}")
     if seconds <= 0:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from checker.elaborate.affine_basis import AffineBasis, Panel, coefficients
 from checker.elaborate.floats import image
-from checker.elaborate.frames import Frame, Panel, coefficients
 from checker.kernel import fields
 from checker.kernel.exact.integers import Array, Index
 from checker.kernel.exact.polynomials import Monomial, Polynomial
@@ -22,7 +22,7 @@ BITS = 48
 _KINDS = "td1xasy"  # in this order, the variables of a tangent are adjacent, and so are those of a value
 
 
-class Form(NamedTuple):
+class AffineForm(NamedTuple):
     """The atom is within `error` of row·variables, and at most `size` in magnitude. A variable has no row."""
 
     variables: list[str]
@@ -31,7 +31,7 @@ class Form(NamedTuple):
     size: float
 
 
-class Image:
+class FloatLeaf:
     def __init__(self, system: System, bits: int = BITS) -> None:
         self.system, self.bits = system, max(bits, system.problem.bits + 1)
         self.substitution = Substitution(system, self.bits)
@@ -44,7 +44,7 @@ class Image:
         self.form = cache(self._form)
         self._blocks: dict[int, tuple[Array, Array, Array]] = {}
 
-    def frame(self, atoms: Iterable[str]) -> Frame:
+    def basis(self, atoms: Iterable[str]) -> AffineBasis:
         """For these atoms, the variables that they involve, and whatever else a cushion on those would mention."""
         seen, waiting = set[str](), {"1", *atoms}
         while waiting:
@@ -66,17 +66,17 @@ class Image:
             matrix = np.zeros((len(members), np.ptp(columns) + 1))
             matrix[:, columns[1:] - columns.min()] = rows[:, live]
             panels.append(Panel(members, slice(columns.min(), columns.max() + 1), matrix))
-        return Frame(variables, panels)
+        return AffineBasis(variables, panels)
 
-    def terms(self, quadratic: Polynomial, frame: Frame) -> tuple[Index, Index, Array]:
+    def terms(self, quadratic: Polynomial, basis: AffineBasis) -> tuple[Index, Index, Array]:
         """Those of minus the quadratic, with the coefficients rounded as the kernel rounds them."""
         scale = 1 << self.bits
-        return *frame.pairs(quadratic), np.array([int((-c * scale).floor()) / scale for c in quadratic.values()])
+        return *basis.pairs(quadratic), np.array([int((-c * scale).floor()) / scale for c in quadratic.values()])
 
-    def hidden(self, quadratic: Polynomial, frame: Frame) -> float:
+    def hidden(self, quadratic: Polynomial, basis: AffineBasis) -> float:
         """What the kernel takes off Q's constant for the rounding of forms and coefficients, or a little more."""
-        first, second = frame.pairs(quadratic)
-        errors, sizes = np.array([self.form(atom)[2:] for atom in frame.atoms]).T
+        first, second = basis.pairs(quadratic)
+        errors, sizes = np.array([self.form(atom)[2:] for atom in basis.atoms]).T
         step = 2.0**-self.bits
         carried = errors[first] * (sizes[second] + errors[second]) + sizes[first] * errors[second]
         each = (abs(coefficients(quadratic)) + step) * carried + step * sizes[first] * sizes[second]
@@ -93,15 +93,15 @@ class Image:
                 rows.append(form.row)
         return [(names, members, np.array(rows)) for names, members, rows in groups.values()]
 
-    def _form(self, atom: str) -> Form:
+    def _form(self, atom: str) -> AffineForm:
         if atom == sos.REST and (rest := self.objective(True).rest):
             return self._row(rest, 0)
         limit = self.substitution.limit(atom)
         if limit is None:
             return self._row(*self.substitution.form(atom))
-        return Form([], None, 0.0, limit / self.substitution.one)
+        return AffineForm([], None, 0.0, limit / self.substitution.one)
 
-    def _row(self, block: Forms, k: int) -> Form:
+    def _row(self, block: Forms, k: int) -> AffineForm:
         if id(block) not in self._blocks:
             limits, matrix, errors = (image(part, self.bits) for part in block[1:])
             self._blocks[id(block)] = (
@@ -110,7 +110,7 @@ class Image:
                 np.ldexp(np.ceil(np.ldexp((abs(matrix) * limits).sum(1), self.bits)), -self.bits) + errors,
             )
         matrix, errors, sizes = self._blocks[id(block)]
-        return Form(block.variables, matrix[k], float(errors[k]), float(sizes[k]))
+        return AffineForm(block.variables, matrix[k], float(errors[k]), float(sizes[k]))
 
 
 def atoms_of(polynomials: Iterable[Iterable[Monomial]]) -> set[str]:
