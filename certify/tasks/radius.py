@@ -6,21 +6,18 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Unpack
 
-import numpy as np
-
 from certify.runtime import clock
 from certify.tasks.derived import Common, Derived, Job, prove_all
 from checker.claims import formats
 from checker.claims.floating_point.execution import Neighbourhoods
-from checker.claims.points import Points
 from checker.claims.radius import FORMAT, Classifier, Pair, Radii, derive
 from checker.claims.scope import proved
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
 from checker.kernel.claim import Claim
-from checker.kernel.exact.integers import Array
 from checker.readers import questions
-from checker.readers.domains import arrays, numbers
+from checker.readers.domains import numbers
+from checker.readers.domains.points import read_points
 from checker.system import parallel
 
 
@@ -42,15 +39,15 @@ def radius(
     job = Job(model, common)
     scope, report = job.scope, job.settings.report
     report("reading the points")
-    rows, classes = _data(points, labels, label_column, scope.network.inputs, max(2, scope.network.outputs))
+    data = read_points(points, labels, label_column, None, scope.network.inputs, max(2, scope.network.outputs))
     classifier = Classifier(
         scope,
         questions.ask(scope.network, norm=norm).norm,
         questions.ask(scope.network, box=common.get("clip")).box,
         bool(smallest),
         None if threshold is None else numbers.finite(threshold, "--threshold"),
-        rows,
-        classes,
+        data.points,
+        data.labels,
     )
     classifier.validate()
     report("classifying the points")
@@ -63,31 +60,6 @@ def radius(
     report("computing the radii")
     claim = derive(classifier, {pair: found[pair][0] for pair in sorted(found)})
     return job.result(FORMAT, claim, [found[pair][1] for pair in claim.margins])
-
-
-def _data(source: Any, labels: Any, column: str | None, inputs: int, count: int) -> tuple[Points, Any]:
-    if column not in (None, "first", "last") or (column and labels is not None):
-        raise InputError("give either --labels, or --label-column first or last")
-    array, width = np.atleast_1d(arrays.read(source, "the points")), inputs + bool(column)
-    single = array.size == width and (array.ndim != 2 or 1 in array.shape)
-    if not single and (not array.size or (array.size != len(array) * width)):
-        hint = "; if a column holds labels, give --label-column" if array.shape[1:] == (inputs + 1,) else ""
-        raise InputError(f"the points have the shape {array.shape}, but each needs a row of {width} numbers{hint}")
-    array = array.reshape(-1, width)
-    if column:
-        labels, array = (array[:, 0], array[:, 1:]) if column == "first" else (array[:, -1], array[:, :-1])
-    if not all(isinstance(entry, Fraction) for entry in array.flat):
-        raise InputError("a point has an infinite coordinate")
-    points = Points.of((entry.as_integer_ratio() for entry in array.flat), inputs, lambda ratio: Fraction(*ratio))
-    return points, None if labels is None else _labels(arrays.read(labels, "--labels"), len(points), count)
-
-
-def _labels(array: Array, total: int, count: int) -> tuple[int, ...]:
-    if array.size != total:
-        raise InputError(f"there are {total} points, but {array.size} labels")
-    if wrong := [label for label in array.flat if label not in range(count)]:
-        raise InputError(f"a label is a class from 0 to {count - 1}, not {wrong[0]}")
-    return tuple(map(int, array.flat))
 
 
 def _reused(earlier: Any, classifier: Classifier) -> dict[Pair, tuple[Claim, dict[str, Any]]]:
