@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from certify.runtime.cluster import executor_at
+    from certify.cluster import executor_at
     from checker.system import document
 
     options = claim_options(arguments)

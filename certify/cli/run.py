@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from contextlib import closing
 
-    from certify.runtime.cluster import executor_at
+    from certify.cluster import executor_at
     from certify.tasks.gate.deciding import Gate
     from certify.tasks.gate.outcome import Outcome, junit
     from certify.tasks.gate.project import read_project

@@ -1,4 +1,4 @@
-"""A Dask worker on loopback, `python -m tests.certify.runtime.node SCHEDULER`, and the faults that tests give it."""
+"""A Dask worker on loopback, `python -m tests.certify.node SCHEDULER`, and the faults that tests give it."""
 
 import asyncio
 import os

@@ -13,17 +13,17 @@ import pytest
 from distributed import Client, LocalCluster
 
 import checker
+from certify import cluster
 from certify.bounds.branch_and_bound.branching import Progress
 from certify.bounds.branch_and_bound.expansion import Expander
 from certify.bounds.branch_and_bound.workers import Workers
 from certify.model.scaling import problem_for
-from certify.runtime import cluster
 from certify.runtime.executors import Processes
 from certify.search.auto import portfolio, schedule
 from certify.search.start import Start
 from certify.sources import model_file
 from certify.tasks.gate import deciding
-from tests.certify.runtime import node
+from tests.certify import node
 from tests.examples import ROOT
 from tests.networks import question_for, random_network
 
@@ -38,7 +38,7 @@ class Nodes:
 
     def fill(self):
         self.processes = [process for process in self.processes if process.poll() is None]
-        command = [sys.executable, "-m", "tests.certify.runtime.node", self.address]
+        command = [sys.executable, "-m", "tests.certify.node", self.address]
         for _ in range(2 - len(self.processes)):
             self.processes.append(subprocess.Popen(command, cwd=ROOT, stderr=subprocess.DEVNULL))
         self.client.wait_for_workers(2, 120)
