@@ -22,7 +22,16 @@ from checker.kernel.model.network import Network
 from checker.readers import questions, read_model
 from checker.readers.models.dense import OWN_ACTIVATIONS
 from checker.readers.models.limits import require
-from checker.system.document import write_bytes
+from checker.system.files import Kind, write
+
+
+def _has_its_digest_in_its_name(path: Path) -> bool:
+    with contextlib.suppress(InputError):
+        return path.stem == f"model-{read_model(path).digest[:8]}"
+    return False
+
+
+MODEL = Kind("this model", _has_its_digest_in_its_name)
 
 
 def model_file(
@@ -66,7 +75,7 @@ def saved(
             np.savez(draft, **arrays)
             network = _read(draft)
         target = Path(folder, f"model-{network.digest[:8]}{draft.suffix}")
-        write_bytes(draft.read_bytes(), target)
+        write(draft.read_bytes(), target, MODEL)
     return target, network
 
 

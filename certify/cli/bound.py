@@ -37,21 +37,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--sparse-order", metavar="K", help="the sparse order of a term-sparse hierarchy")
     add("--cluster", metavar="ADDRESS", help="grow the case tree on this Dask cluster; the check still runs here")
     add = parser.add_argument_group("the results").add_argument
-    add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-HASH.cert.json; a tighter one is kept)")
+    add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-HASH.cert.json); a tighter one stays")
     add("--draft", metavar="FILE", help="also save the solver's floating-point Gram matrices and multipliers")
     add("--json", action="store_true", help="print one JSON object and nothing else")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from certify.cluster import executor_at
-    from checker.system import document
+    from checker.claims.saving import CERTIFICATE, DRAFT
+    from checker.system import document, files
 
     options = claim_options(arguments)
     search = {name: value for name in SEARCH if (value := getattr(arguments, name)) is not None}
-    spared = [arguments.model, arguments.witness, *options.values()]
-    document.require_writable("./*.cert.json" if arguments.out is None else arguments.out, *spared)
+    used = arguments.model, arguments.witness, *options.values()  # not --resume, which -o can only improve
+    files.require_writable("./*.cert.json" if arguments.out is None else arguments.out, CERTIFICATE, used)
     if arguments.draft is not None:
-        document.require_writable(arguments.draft, arguments.out, arguments.resume, *spared)
+        files.require_writable(arguments.draft, DRAFT, (arguments.out, arguments.resume, *used))
 
     with (
         executor_at(arguments.cluster) as executor,
@@ -71,13 +72,11 @@ def run(arguments: argparse.Namespace) -> int:
             **options,
         )
         report("saving the certificate")
-        path, saved = result.keep_tighter() if arguments.out is None else (result.save(arguments.out), result.claim)
+        path, saved = result.store(arguments.out)
         if arguments.draft is not None:
-            document.save(result.draft, arguments.draft)
+            document.save(result.draft, arguments.draft, DRAFT)
 
-    from checker.claims.describe import summary
-
-    kept = None if saved == result.claim else {key: summary(saved)[key] for key in ("upper", "lower")}
+    kept = None if saved is None else {key: saved.summary[key] for key in ("upper", "lower")}
     (_print_json if arguments.json else _print_words)(result, path, kept, interrupt.is_set())
     if result.verdict is None or result.verdict.status == "proved":
         return 0
@@ -109,7 +108,7 @@ def _print_words(result: Result, path: Path, kept: dict[str, str] | None, interr
         ratio = result.upper / result.lower
         lines.append(("Gap", f"{above(100 * (ratio - 1), 2)}%" if ratio < 2 else f"a factor of {above(ratio, 3)}"))
     times = f"{result.solve_seconds:.1f} s to find, {result.check_seconds:.1f} s to check exactly"
-    lines.append(("Proof", f"{result.method}; {times}{'; stopped by Ctrl-C' * interrupted}"))
+    lines.append(("Proof", f"{result.method}; {times}{'; interrupted' * interrupted}"))
     note = "" if kept is None else f"  (kept the earlier, tighter proof: {kept['lower']} to {kept['upper']})"
     lines.append(("Certificate", f"{path}{note}"))
     terminal.show([*lines, ("Check with", shlex.join(["lipcheck", str(path), result.model]))])

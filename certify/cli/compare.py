@@ -34,23 +34,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from certify.tasks.compare import compare, plot_format
-    from checker.system import document
+    from certify.tasks.compare import compare
+    from certify.tasks.plots import PICTURES, kind_of
+    from certify.tasks.tables import TABLE
+    from checker.system.files import require_writable
 
     options = claim_options(arguments)
     given = {
         name: value for name in ("methods", "solver", "time_limit") if (value := getattr(arguments, name)) is not None
     }
     if arguments.csv is not None:
-        document.require_writable(arguments.csv, arguments.model, arguments.plot, *options.values())
+        require_writable(arguments.csv, TABLE, (arguments.model, arguments.plot, *options.values()))
     if arguments.plot is not None:
-        plot_format(arguments.plot)
-        document.require_writable(arguments.plot, arguments.model, *options.values())
+        require_writable(arguments.plot, PICTURES[kind_of(arguments.plot)], (arguments.model, *options.values()))
 
     with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
         comparison = compare(arguments.model, interrupt=interrupt, report=report, **given, **options)
     if not any(row.result for row in comparison.rows):
-        raise InputError("\n".join(["no method gave a bound", *(f"{r.method}: {r.note}" for r in comparison.rows)]))
+        raise InputError("; ".join(["no method gave a bound", *(f"{r.method}: {r.note}" for r in comparison.rows)]))
     if arguments.csv is not None:
         comparison.save_csv(arguments.csv)
     if arguments.plot is not None:

@@ -24,16 +24,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from certify.cli import main as lipcert
     from checker.command.cli import main as lipcheck
+    from checker.system.files import unused
 
     about, claim = EXAMPLES[arguments.example]
-    model, certificate = f"{arguments.example}.onnx", f"{arguments.example}.cert.json"
-    steps = [
-        ("lipcert", lipcert, ["bound", model, *claim.split(), "--time-limit", "10", "-o", certificate]),
-        ("lipcheck", lipcheck, [certificate, model]),
-    ]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(arguments.keep or scratch)
         _unpack(arguments.example, folder)
+        model = f"{arguments.example}.onnx"
+        certificate = unused(folder / f"{arguments.example}.cert.json", ".cert.json").name  # the user did not name it
+        steps = [
+            ("lipcert", lipcert, ["bound", model, *claim.split(), "--time-limit", "10", "-o", certificate]),
+            ("lipcheck", lipcheck, [certificate, model]),
+        ]
         print(about)
         with contextlib.chdir(folder):
             for program, main, words in steps:
@@ -49,15 +51,16 @@ def _unpack(example: str, folder: Path) -> None:
     from importlib.resources import files
 
     from checker.errors import InputError
-    from checker.system.document import write_bytes
+    from checker.system.files import Kind, require_writable, write
 
-    bundled = [file for file in (files("certify") / "examples").iterdir() if file.name.startswith(f"{example}.")]
+    source = files("certify") / "examples"
+    bundled = {file.name: file.read_bytes() for file in source.iterdir() if file.name.startswith(f"{example}.")}
+    copy = Kind("the example's", lambda path: path.read_bytes() == bundled[path.name])
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for file in bundled:
-            if (copy := folder / file.name).exists() and copy.read_bytes() != file.read_bytes():
-                raise InputError(f"{copy} exists and is not the example's; choose another folder")
     except OSError as error:
         raise InputError(f"cannot write into {folder}: {error.strerror}") from None
-    for file in bundled:
-        write_bytes(file.read_bytes(), folder / file.name)
+    for name in bundled:
+        require_writable(folder / name, copy)
+    for name, data in bundled.items():
+        write(data, folder / name, copy)

@@ -30,24 +30,25 @@ def configure(parser: argparse.ArgumentParser, plot: str, table: str, claim: Seq
 def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int:
     """Call certify.`function` with the common options and its `own`."""
     import certify
-    from checker.system import document
+    from certify.tasks.plots import PICTURES, kind_of
+    from certify.tasks.tables import TABLE
+    from checker.claims.saving import CERTIFICATE
+    from checker.system.files import require_writable
 
     names = "model", *CLAIM, "real", "time_limit", "gap", *own
     options = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
-    spared = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in options.values()))
-    for path in "./*.cert.json" if arguments.out is None else arguments.out, arguments.plot, arguments.table:
-        if path is not None:
-            document.require_writable(path, *spared)
-            spared.append(path)
+    used = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in options.values()))
+    require_writable("./*.cert.json" if arguments.out is None else arguments.out, CERTIFICATE, used)
     if arguments.plot is not None:
-        from certify.tasks.plots import kind_of
-
-        kind_of(arguments.plot)
+        require_writable(arguments.plot, PICTURES[kind_of(arguments.plot)], (arguments.out, *used))
+    if arguments.table is not None:
+        require_writable(arguments.table, TABLE, (arguments.out, arguments.plot, *used))
 
     with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
         result = getattr(certify, function)(started=arguments.started, interrupt=interrupt, report=report, **options)
         report("saving the results")
-        written = {"certificate": str(result.save(arguments.out))}
+        saved, kept = result.store(arguments.out)
+        written = {"certificate": str(saved)}
         for kind in "plot", "table":
             if (path := getattr(arguments, kind)) is not None:
                 getattr(result, kind)(path)
@@ -55,9 +56,12 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
 
     checked = result.claim.checked(result.model)
     if arguments.json:
-        print(json.dumps({"status": "accepted", **checked.summary, **written, "interrupted": interrupt.is_set()}))
+        facts = {"kept": kept and kept.summary, "interrupted": interrupt.is_set()}
+        print(json.dumps({"status": "accepted", **checked.summary, **written, **facts}))
     else:
         files = [(kind.capitalize(), path) for kind, path in written.items()]
+        if kept is not None:
+            files.insert(1, ("", "(kept the earlier, tighter proof; lipcheck shows its bounds)"))
         again = shlex.join(["lipcheck", written["certificate"], result.model])
         terminal.show([*checked.words, *files, ("Check with", again)])
     return 0

@@ -33,11 +33,11 @@ def run(arguments: argparse.Namespace) -> int:
 
     from certify.cluster import executor_at
     from certify.tasks.gate.deciding import Gate
-    from certify.tasks.gate.outcome import Outcome, junit
+    from certify.tasks.gate.outcome import JUNIT, Outcome, junit
     from certify.tasks.gate.project import read_project
     from certify.tasks.gate.store import Store, make_folder
     from checker.errors import InputError
-    from checker.system import document
+    from checker.system.files import Kind, require_writable, write
 
     if arguments.jobs is not None and arguments.jobs < 1:
         raise InputError("--jobs must be at least 1")
@@ -46,15 +46,15 @@ def run(arguments: argparse.Namespace) -> int:
     outcomes = {requirement.name: Outcome(requirement) for requirement in requirements}
 
     def write_junit() -> None:
-        document.write_bytes(junit(arguments.claims.name, list(outcomes.values())), xml)
+        write(junit(arguments.claims.name, list(outcomes.values())), xml, JUNIT)
 
     with executor_at(arguments.cluster) as executor:
         make_folder(xml.parent)
-        document.require_writable(xml, *files, *map(store.path, requirements))
+        require_writable(xml, JUNIT, (*files, *map(store.path, requirements)))
         if not arguments.no_search:
             make_folder(folder)
             for requirement in requirements:
-                document.require_writable(store.path(requirement))
+                require_writable(store.path(requirement), Kind("", lambda _: True), files)  # it moves to earlier/
         write_junit()  # so that a run that is killed leaves no earlier run's passes
         with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
             gate = Gate(store, executor, arguments.jobs or len(requirements), interrupt, report)

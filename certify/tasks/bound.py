@@ -15,16 +15,16 @@ from typing import Any, Unpack
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes
 from certify.search.prove import Settings, prove
-from certify.sources import read_source
-from checker.claims import describe, formats, thresholds
+from certify.sources import MODEL, read_source
+from checker.claims import describe, formats, saving, thresholds
 from checker.claims.floating_point.execution import Execution, execution_error
 from checker.errors import InputError, Rejected
 from checker.kernel.claim import Claim
 from checker.kernel.model.network import Network
 from checker.readers import questions
 from checker.readers.domains import numbers
-from checker.system import document
-from checker.system.document import Location
+from checker.system import files
+from checker.system.files import Location
 
 AUTO_SECONDS = 60
 
@@ -67,28 +67,13 @@ class Result:
         return execution_error(self.network, self.claim.question)
 
     def save(self, path: Location | None = None) -> Path:
-        """Write the certificate, and beside it any `model_bytes`. The default name keeps an earlier, tighter one."""
-        return self.keep_tighter()[0] if path is None else self._write(self.certificate, Path(path))
+        """Write the certificate, and beside it any `model_bytes`. A tighter proof of the same claim stays."""
+        return self.store(path)[0]
 
-    def keep_tighter(self, folder: Location = ".") -> tuple[Path, Claim]:
-        """Save under the default name, and return it with the claim that the file now proves."""
-        name = hashlib.sha256(json.dumps(self.claim.question.to_json(), sort_keys=True).encode()).hexdigest()[:8]
-        path = Path(folder, f"{Path(self.model).stem[:100]}-{name}.cert.json")
-        try:
-            earlier = formats.loaded(path)
-            claim = Claim.from_json(earlier.get("claim"))
-            if claim.question == self.claim.question and (claim.upper, -claim.lower) < (self.upper, -self.lower):
-                if steeper := self.lower > claim.lower:
-                    both = Claim(claim.question, self.lower, claim.upper)
-                    earlier |= {"claim": both.to_json(), "witness": self.certificate["witness"]}
-                claim = formats.examine(earlier, self.network).claim
-                return self._write(earlier if steeper else None, path), claim
-        except (InputError, Rejected):
-            pass  # there is none, or it proves nothing
-        return self._write(self.certificate, path), self.claim
-
-    def _write(self, certificate: dict[str, Any] | None, path: Path) -> Path:
-        return write(certificate, path, self.model, self.model_bytes)
+    def store(self, path: Location | None = None) -> tuple[Path, formats.Checked | None]:
+        """As `save`, but also return what the file proves if it keeps an earlier proof or witness."""
+        target = destination(path, self.model, self.model_bytes, "", self.claim.question.to_json())
+        return target, saving.save(self.certificate, target, self.network)
 
     def words(self) -> list[tuple[str, str]]:
         lines = [*describe.in_words(self.claim, self.network, self.model), self.execution.words()]
@@ -169,14 +154,18 @@ def bound(
     )
 
 
-def write(certificate: dict[str, Any] | None, path: Path, name: str, model_bytes: bytes | None) -> Path:
-    model = name if model_bytes is None else path.parent / name
-    document.require_writable(path, model)
+def destination(path: Location | None, model: str, model_bytes: bytes | None, infix: str, hashed: Any) -> Path:
+    """Where a certificate goes, by default MODEL-`infix`HASH.cert.json. Any `model_bytes` are written beside it."""
+    if path is None:
+        name = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:8]
+        path = Path(f"{Path(model).stem[:100]}-{infix}{name}.cert.json")
+        if files.occupied(path) and not saving.CERTIFICATE.recognises(path):
+            path = files.unused(path, ".cert.json")  # the work is done by now, so a refusal would lose it
     if model_bytes is not None:
-        document.write_bytes(model_bytes, model)
-    if certificate is not None:
-        document.save(certificate, path)
-    return path
+        beside = Path(path).parent / model
+        files.require_writable(path, saving.CERTIFICATE, [beside])
+        files.write(model_bytes, beside, MODEL)
+    return Path(path)
 
 
 def _earlier(resume: Any) -> dict[str, Any]:

@@ -10,7 +10,6 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple, Unpack
 
@@ -21,18 +20,19 @@ from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.sources import read_source
 from certify.tasks import bound as api
+from certify.tasks.plots import PICTURES, kind_of
+from certify.tasks.tables import HEADERS, TABLE
 from checker.claims import describe
 from checker.errors import InputError
 from checker.kernel.claim import Claim
 from checker.kernel.rules.branching import children
 from checker.readers import questions
 from checker.readers.domains import numbers
-from checker.system import document
+from checker.system import files
 
 METHODS = ("product", "lipsdp", "shor", "hr2", "lipopt", "tssos", "sparse", "lasserre", "sample")
 SECONDS = 60
-PLOTS = ("png", "svg", "pdf")
-COLUMNS = ("method", "upper", "lower", "solve_seconds", "check_seconds", "note")
+COLUMNS = HEADERS["compare"]
 
 _SEMIDEFINITE = {"lipsdp": "sector", "shor": "shor", "hr2": "hr2"}
 
@@ -68,22 +68,22 @@ class Comparison:
         lines += [["-" if v is None else str(v) for v in row.to_json().values()][:5] for row in self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        notes = "\n".join(f"{row.method}: {row.note}" for row in self.rows if row.note)
-        return "\n\n".join(filter(None, [describe.aligned(self.words), "\n".join(table), describe.printable(notes)]))
+        notes = "\n".join(describe.one_line(f"{row.method}: {row.note}") for row in self.rows if row.note)
+        return "\n\n".join(filter(None, [describe.aligned(self.words), "\n".join(table), notes]))
 
     __repr__ = __str__
 
-    def save_csv(self, path: document.Location) -> None:
+    def save_csv(self, path: files.Location) -> None:
         writer = csv.DictWriter(text := io.StringIO(), COLUMNS, lineterminator="\n")
         writer.writeheader()
         writer.writerows(row.to_json() for row in self.rows)
-        document.write_bytes(text.getvalue().encode(), path)
+        files.write(text.getvalue().encode(), path, TABLE)
 
-    def save_plot(self, path: document.Location) -> None:
+    def save_plot(self, path: files.Location) -> None:
         """The upper bounds against the best lower one, and beside them the times."""
         from matplotlib.figure import Figure
 
-        kind, figure = plot_format(path), Figure((9, 1.6 + 0.35 * len(self.rows)), dpi=150, layout="constrained")
+        kind, figure = kind_of(path), Figure((9, 1.6 + 0.35 * len(self.rows)), dpi=150, layout="constrained")
         bounds, times = figure.subplots(1, 2, sharey=True)
         done = [(k, row, row.result) for k, row in enumerate(self.rows) if row.result]
         if done:
@@ -102,13 +102,7 @@ class Comparison:
         bounds.set(xlabel="upper bound (sample: lower bound)", ylim=(len(self.rows) - 0.4, -0.6), xmargin=0.18)
         times.set_xlabel("seconds")
         figure.savefig(image := io.BytesIO(), format=kind)
-        document.write_bytes(image.getvalue(), path)
-
-
-def plot_format(path: document.Location) -> str:
-    if (kind := Path(path).suffix[1:].lower()) not in PLOTS:
-        raise InputError(f"cannot write {path}: the name of a plot ends in .{', .'.join(PLOTS)}")
-    return kind
+        files.write(image.getvalue(), path, PICTURES[kind])
 
 
 def compare(
@@ -145,7 +139,7 @@ def compare(
     start, rows = Start.of(problem_for(network, question, ranges="interval")), []
     for label, settings in chosen.items():
         if interrupt.is_set():
-            rows.append(Row(label, None, "not run: stopped by Ctrl-C"))
+            rows.append(Row(label, None, "not run: interrupted"))
             continue
         try:
             _require_time(start, settings, seconds)
@@ -196,10 +190,10 @@ def _require_time(start: Start, settings: Settings, seconds: float) -> None:
 def _row(label: str, settings: Settings, result: api.Result, interrupt: Event, seconds: float) -> Row:
     """When time runs out, `bound` falls back on interval arithmetic, which must not pass for this method."""
     if settings.method not in (result.method, "auto", "sample"):
-        return Row(label, None, f"no proof before {'Ctrl-C' if interrupt.is_set() else 'the time limit'}")
+        return Row(label, None, f"no proof before {'the interrupt' if interrupt.is_set() else 'the time limit'}")
     late = settings.method != "auto" and result.solve_seconds + result.check_seconds > seconds / 2
     note = "it may not have converged within the time limit" * late
-    return Row(label, result, "stopped by Ctrl-C" if interrupt.is_set() else note)
+    return Row(label, result, "interrupted" if interrupt.is_set() else note)
 
 
 def _float(number: Fraction) -> float:

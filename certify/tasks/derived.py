@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +12,7 @@ from certify.runtime import clock
 from certify.search.prove import Certified, Settings, prove
 from certify.sources import read_source
 from certify.tasks import bound as api
-from checker.claims import describe
+from checker.claims import describe, formats, saving
 from checker.claims.floating_point.execution import output_errors
 from checker.claims.loop import Loop
 from checker.claims.radius import Radii
@@ -25,7 +23,7 @@ from checker.kernel.model.network import Network
 from checker.readers import questions
 from checker.readers.domains import boxes, numbers
 from checker.system import parallel
-from checker.system.document import Location
+from checker.system.files import Location
 
 C = TypeVar("C", Sensitivity, Radii, Loop)
 
@@ -52,19 +50,27 @@ class Common(TypedDict, total=False):
 
 @dataclass(frozen=True, repr=False)
 class Derived(Generic[C]):
-    """`claim` is what the checker concludes from `certificate`. `model` and `model_bytes` are as in a Result."""
+    """`claim` is what the checker concludes from `certificate`. `model` and `model_bytes` are as in a Result.
+
+    `chosen` names the fields of the claim that the user could have given, but left to the search.
+    """
 
     claim: C
     certificate: dict[str, Any]
     model: str
     model_bytes: bytes | None
+    network: Network
+    chosen: tuple[str, ...]
 
     def save(self, path: Location | None = None) -> Path:
-        """The default name holds a hash of the whole claim, so that it replaces no other result."""
-        if path is None:
-            name = hashlib.sha256(json.dumps(self.certificate["claim"]).encode()).hexdigest()[:8]
-            path = f"{Path(self.model).stem[:100]}-{self.certificate['format'].partition('-')[0]}-{name}.cert.json"
-        return api.write(self.certificate, Path(path), self.model, self.model_bytes)
+        """The default name holds a hash of the whole claim. A tighter proof of the same claim stays."""
+        return self.store(path)[0]
+
+    def store(self, path: Location | None = None) -> tuple[Path, formats.Checked | None]:
+        """As `save`, but also return what the file proves if it keeps an earlier proof."""
+        infix = self.certificate["format"].partition("-")[0] + "-"
+        target = api.destination(path, self.model, self.model_bytes, infix, self.certificate["claim"])
+        return target, saving.save(self.certificate, target, self.network, self.chosen)
 
     def plot(self, path: Location) -> None:
         from certify.tasks.plots import plot
@@ -101,9 +107,9 @@ class Job:
         precision = None if get("real") else output_errors(network, box).precision
         self.scope = Scope(network, box, precision, questions.reading(reading))
 
-    def result(self, form: str, claim: C, proofs: Sequence[dict[str, Any]]) -> Derived[C]:
+    def result(self, form: str, claim: C, proofs: Sequence[dict[str, Any]], chosen: tuple[str, ...] = ()) -> Derived[C]:
         certificate = {"format": form, "claim": claim.to_json(), "proofs": list(proofs)}
-        return Derived(claim, certificate, self.model, self.model_bytes)
+        return Derived(claim, certificate, self.model, self.model_bytes, self.scope.network, chosen)
 
 
 def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -> list[Certified]:

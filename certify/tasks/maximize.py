@@ -23,12 +23,13 @@ from certify.runtime.budget import Budget
 from certify.search.methods import MAX_ORDER, SOLVERS
 from checker.claims import describe
 from checker.claims.polynomial import FORMAT, Maximum, Statement, evaluated, in_words, verify
+from checker.claims.saving import save
 from checker.elaborate.advisor import advise
 from checker.elaborate.float_leaf import atoms_of
 from checker.errors import InputError
 from checker.kernel.exact.polynomials import Polynomial, rational
 from checker.readers.domains import numbers
-from checker.system import document
+from checker.system.files import Location
 
 SPARSITIES = ("dense", "correlative", "term", "both")
 
@@ -59,8 +60,8 @@ class PolynomialResult:
         witness = self.certificate["witness"]
         return None if witness is None else {name: Fraction(value) for name, value in witness.items()}
 
-    def save(self, path: document.Location) -> Path:
-        document.save(self.certificate, path)
+    def save(self, path: Location) -> Path:
+        save(self.certificate, path, None)
         return Path(path)
 
     def __str__(self) -> str:

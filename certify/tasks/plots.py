@@ -15,15 +15,21 @@ from checker.claims.loop import Loop, box_of
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
 from checker.errors import InputError
-from checker.system.document import Location, write_bytes
+from checker.system.files import Kind, Location, write
 
-KINDS = "png", "svg", "pdf"
+PICTURES = {
+    "png": Kind.starting("a PNG picture", rb"\x89PNG\r\n"),
+    "svg": Kind.starting("an SVG picture", rb"\s*(<[?!][^>]*>\s*)*<svg\b"),
+    "pdf": Kind.starting(
+        "a PDF plot", rb"%PDF-[0-9.]+\n%\xac\xdc \xab\xba"
+    ),  # Matplotlib's mark: other PDFs are documents
+}
 LABELLED = 64  # a heat map with more rows or columns names only some of them
 
 
 def kind_of(path: Location) -> str:
-    if (kind := Path(path).suffix[1:].lower()) not in KINDS:
-        raise InputError(f"a plot's name must end in one of {', '.join('.' + kind for kind in KINDS)}")
+    if (kind := Path(path).suffix[1:].lower()) not in PICTURES:
+        raise InputError(f"a plot's name must end in one of {', '.join('.' + kind for kind in PICTURES)}")
     return kind
 
 
@@ -43,7 +49,7 @@ def plot(claim: Sensitivity | Radii | Loop, path: Location) -> None:
         else:
             _trajectories(claim, axes)
         figure.savefig(data, format=kind)
-    write_bytes(data.getvalue(), path)
+    write(data.getvalue(), path, PICTURES[kind])
 
 
 def _heat_map(claim: Sensitivity, axes: Any) -> None:

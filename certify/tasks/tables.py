@@ -10,27 +10,35 @@ from checker.claims.describe import above, below, exactly
 from checker.claims.loop import Loop
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
-from checker.system.document import Location, write_bytes
+from checker.system.files import Kind, Location, write
+
+HEADERS = {
+    "sensitivity": ("output", "input", "upper", "lower"),
+    "radius": ("point", "label", "class", "radius"),
+    "loop": ("state", "center", "disturbance", "ultimate"),
+    "compare": ("method", "upper", "lower", "solve_seconds", "check_seconds", "note"),
+}
+TABLE = Kind.starting("a table that lipcert wrote", f"({'|'.join(map(','.join, HEADERS.values()))})\r?\n".encode())
 
 
 def write_table(claim: Sensitivity | Radii | Loop, path: Location) -> None:
     text = io.StringIO()
     csv.writer(text).writerows(_rows(claim))
-    write_bytes(text.getvalue().encode(), path)
+    write(text.getvalue().encode(), path, TABLE)
 
 
 def _rows(claim: Sensitivity | Radii | Loop) -> Iterator[Sequence[object]]:
     if isinstance(claim, Sensitivity):
-        yield "output", "input", "upper", "lower"
+        yield HEADERS["sensitivity"]
         for output, uppers, lowers in zip(claim.sensors.outputs, claim.upper, claim.lower, strict=True):
             for group, upper, lower in zip(claim.sensors.groups, uppers, lowers, strict=True):
                 yield _text(output.name), _text(group.name), above(upper), below(lower)
     elif isinstance(claim, Radii):
-        yield "point", "label", "class", "radius"
+        yield HEADERS["radius"]
         labels = claim.classifier.labels or [None] * len(claim.radii)
         yield from zip(range(len(labels)), labels, claim.classes, map(below, claim.radii), strict=True)
     else:
-        yield "state", "center", "disturbance", "ultimate"
+        yield HEADERS["loop"]
         given = (map(exactly, numbers) for numbers in (claim.system.center, claim.disturbance))
         yield from zip(range(len(claim.ultimate)), *given, map(above, claim.ultimate), strict=True)
 

@@ -48,18 +48,19 @@ def _run(argv: Sequence[str]) -> int:
     if (arguments.round or arguments.seal) != (arguments.out is not None):
         raise InputError("--round and --seal need -o FILE, and -o needs one of them")
 
-    from checker.claims import describe, formats, thresholds
+    from checker.claims import describe, formats, saving, thresholds
+    from checker.command import verified
     from checker.kernel.claim import Claim
     from checker.readers import questions
     from checker.readers.domains.numbers import non_negative
-    from checker.system import document
+    from checker.system import files
 
     threshold = None if arguments.at_most is None else non_negative(arguments.at_most, "--at-most")
+    used = arguments.model, *options.values()
     if arguments.out is not None:
-        document.require_writable(arguments.out, arguments.model, *options.values())
+        files.require_writable(arguments.out, saving.CERTIFICATE, used)
     if arguments.export is not None:
-        spared = arguments.certificate, arguments.model, arguments.out, *options.values()
-        document.require_writable(arguments.export, *spared)
+        files.require_writable(arguments.export, verified.NETWORK, (arguments.certificate, arguments.out, *used))
     certificate = formats.loaded(arguments.certificate, floats=arguments.round)
     if threshold is not None:
         network = formats.read(arguments.model, options)
@@ -68,9 +69,7 @@ def _run(argv: Sequence[str]) -> int:
 
     words, summary, verdict = list(checked.words), {"status": "accepted", **checked.summary}, None
     if arguments.verified:
-        from checker.command.verified import check_verified
-
-        check_verified(certificate, checked.network)
+        verified.check_verified(certificate, checked.network)
         words.append(("Verified", "the checker that is proved correct in Coq also accepts both bounds"))
         summary["verified"] = True
     if threshold is not None:
@@ -79,17 +78,15 @@ def _run(argv: Sequence[str]) -> int:
         verdict = thresholds.judge(checked.claim, certificate["witness"], network, stated, threshold)
         words += [("Threshold", str(verdict)), *verdict.points()]
         summary |= verdict.to_json()
-    if arguments.export is not None:
-        from checker.command.verified import export
-
-        if checked.network is None:
-            raise InputError("--export needs a certificate about a model")
-        export(checked.network, arguments.export)
-        words.append(("Exported", arguments.export))
+    if arguments.export is not None and checked.network is None:
+        raise InputError("--export needs a certificate about a model")
     if arguments.out is not None:
-        document.save(certificate, arguments.out)
+        saving.save_exactly(certificate, arguments.out, checked.network)
         words.append(("Written", arguments.out))
         summary["certificate"] = arguments.out
+    if arguments.export is not None and checked.network is not None:
+        verified.export(checked.network, arguments.export)
+        words.append(("Exported", arguments.export))
     print(json.dumps(summary) if arguments.json else f"The certificate is accepted.\n{describe.aligned(words)}")
     if verdict is None or verdict.status == "proved":
         return 0

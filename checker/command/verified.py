@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-import resource
+import os
 import shutil
 import subprocess
 import tempfile
@@ -19,9 +19,10 @@ from checker.kernel.claim import Claim, Reading, Rows
 from checker.kernel.model.network import IDENTITY, RELU, Network
 from checker.kernel.tree import SEALABLE
 from checker.kernel.verify import FORMAT
-from checker.system import document
+from checker.system import document, files
 
 NAME = "lipcheck-verified"
+NETWORK = files.Kind.starting("an exported network", rb"lipcert-network-[0-9]")
 STACK = 1 << 30  # the extracted code recurses over lists
 
 
@@ -58,7 +59,8 @@ def run(certificate: Any, network: Network) -> Any:
         try:
             paths[0].write_text(json.dumps(certificate, separators=(",", ":")), "ascii")
             paths[1].write_bytes(b"".join(network.canonical()))
-            done = subprocess.run([program(), *paths], capture_output=True, preexec_fn=_raise_stack_limit, check=False)
+            prepare = _raise_stack_limit if os.name == "posix" else None
+            done = subprocess.run([program(), *paths], capture_output=True, preexec_fn=prepare, check=False)
         except OSError as error:
             raise InputError(f"cannot run {NAME}: {error.strerror}") from None
     if done.returncode == 0:
@@ -67,12 +69,14 @@ def run(certificate: Any, network: Network) -> Any:
     raise {1: Rejected, 3: Unproved}.get(done.returncode, InputError)(message)
 
 
-def export(network: Network, path: document.Location) -> None:
+def export(network: Network, path: files.Location) -> None:
     """Write the canonical form. The SHA-256 of the file is the digest in the claim."""
-    document.write_bytes(b"".join(network.canonical()), path)
+    files.write(b"".join(network.canonical()), path, NETWORK)
 
 
 def _raise_stack_limit() -> None:
+    import resource  # Windows has none
+
     _, hard = resource.getrlimit(resource.RLIMIT_STACK)
     with contextlib.suppress(ValueError, OSError):  # the program itself reports a stack that is too small
         resource.setrlimit(resource.RLIMIT_STACK, (STACK if hard == resource.RLIM_INFINITY else hard, hard))

@@ -1,19 +1,16 @@
-"""Certificates and drafts as files: JSON that every parser reads alike, written whole or not at all."""
+"""Certificates and drafts as JSON that every parser reads alike, within limits of size and depth."""
 
 from __future__ import annotations
 
 import json
 import math
-import os
 import re
 import reprlib
 from collections import Counter
-from pathlib import Path
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from checker.errors import InputError, Rejected
-
-Location: TypeAlias = str | os.PathLike[str]
+from checker.system.files import Kind, Location, read_bytes, write
 
 MAX_BYTES = 512 << 20
 MAX_CONTAINERS = 20_000_000
@@ -22,18 +19,6 @@ MAX_DIGITS = 4000
 
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-
-
-def read_bytes(path: Location, limit: int, too_large: type[Exception] = InputError) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-            data = b"" if size > limit else file.read((size or limit) + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    if max(size, len(data)) > limit:
-        raise too_large(f"{path} is larger than the limit of {limit >> 20} MiB")
-    return data
 
 
 def load(path: Location, floats: bool = False) -> Any:
@@ -91,58 +76,10 @@ def _no_float(text: str) -> NoReturn:
     raise Rejected(f"a certificate holds no floating-point number such as {text[:40]}; a draft needs --round")
 
 
-def save(document: Any, path: Location) -> None:
+def save(document: Any, path: Location, kind: Kind) -> None:
     data = json.dumps(document, separators=(",", ":"), allow_nan=False).encode() + b"\n"
     try:
         _require_within_limits(data)
     except Rejected as reason:
         raise InputError(f"cannot write {path}, which could not be read back: {reason}") from None
-    write_bytes(data, path)
-
-
-def write_bytes(data: bytes, path: Location) -> None:
-    """Afterwards the file holds all of `data`, or what it held before."""
-    try:
-        if _is_stream(path):
-            Path(path).write_bytes(data)
-            return
-        target = Path(os.path.realpath(path))
-        temporary = _beside(target)
-        try:
-            with temporary.open("xb") as file:
-                if target.exists():
-                    temporary.chmod(target.stat().st_mode)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def require_writable(path: Location, *spared: object) -> None:
-    """Find out before the work starts that `path` can be written, and is none of the `spared` files."""
-    for other in spared:
-        if isinstance(other, str | os.PathLike) and os.path.realpath(other) == os.path.realpath(path):
-            raise InputError(f"cannot write {path}: this command also uses that file for something else")
-    target = Path(os.path.realpath(path))
-    try:
-        if target.is_dir() or os.fspath(path).endswith(os.sep):
-            raise InputError(f"cannot write {path}: that is a folder, not a file")
-        if not _is_stream(path):
-            probe = _beside(target)
-            probe.touch(exist_ok=False)
-            probe.unlink()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _is_stream(path: Location) -> bool:
-    """A device or a pipe, such as /dev/null, must not be replaced by a file."""
-    return os.path.exists(path) and not os.path.isfile(path)
-
-
-def _beside(target: Path) -> Path:
-    return target.with_name(f".lipcert-{os.urandom(6).hex()}.tmp")
+    write(data, path, kind)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from checker.claims.saving import CERTIFICATE
 from checker.command import verified
 from checker.command.cli import main as lipcheck
 from checker.errors import InputError, Rejected, Unproved
@@ -101,7 +102,7 @@ def saved(folder, activation):
     np.savez(model, W0=[[1.0], [-1.0]], b0=[0.0, 0.0], W1=[[1.0, 1.0]], b1=[0.0])
     written = certificate(read_model(model, activation), 3)
     written["claim"]["activation"] = activation
-    document.save(written, path)
+    document.save(written, path, CERTIFICATE)
     return [str(path), str(model)]
 
 

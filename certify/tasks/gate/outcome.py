@@ -11,6 +11,11 @@ from certify.tasks.gate.project import Requirement
 from checker.claims import describe
 from checker.claims.thresholds import Verdict
 from checker.kernel.claim import Claim
+from checker.system.files import Kind
+
+JUNIT = Kind.starting(
+    "a JUnit file that lipcert wrote", rb"<\?xml version='1.0' encoding='utf-8'\?>\s*<testsuites name="
+)
 
 
 class Outcome(NamedTuple):

@@ -26,7 +26,7 @@ from checker.kernel.claim import Question, Reading
 from checker.kernel.model.network import Network
 from checker.readers import questions
 from checker.readers.domains import arrays, numbers
-from checker.system import document
+from checker.system import files
 
 MAX_BYTES = 4 << 20
 MAX_CLAIMS = 10_000
@@ -64,7 +64,7 @@ class Project(NamedTuple):
 
 
 def read_project(path: Path) -> Project:
-    text = document.read_bytes(path, MAX_BYTES)
+    text = files.read_bytes(path, MAX_BYTES)
     with _within(str(path)):
         defaults = _keyed(_parsed(text), ("claim", "certificates", *KEYS))
         tables = defaults.pop("claim", [])

@@ -1,7 +1,7 @@
 """The folder of certificates. A claim's is NAME.cert.json.
 
 One that is about another model or domain is never overwritten. It moves to earlier/, where it is found again if
-that model comes back.
+that model comes back. So does a file that is no certificate.
 """
 
 from __future__ import annotations
@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from certify.tasks.gate.project import Requirement
-from checker.claims import formats, thresholds
+from checker.claims import formats, saving, thresholds
 from checker.elaborate.advisor import advise
 from checker.errors import InputError, Rejected
 from checker.kernel.claim import Claim, Question
 from checker.kernel.verify import verify
 from checker.readers import questions
-from checker.system import document, parallel
+from checker.system import document, files, parallel
 
 
 class Proved(NamedTuple):
@@ -74,16 +74,24 @@ class Store:
 
     def save(self, requirement: Requirement, proved: Proved) -> Path:
         path = self.path(requirement)
-        if path.exists():
-            old = document.read_bytes(path, document.MAX_BYTES)
+        if files.occupied(path):
+            old = files.read_bytes(path, document.MAX_BYTES)
             label = hashlib.sha256(old).hexdigest()[:12]  # for a file that is no certificate
             with suppress(Rejected):
                 label = _label(Claim.from_json(formats.loaded(document.parse(old)).get("claim")).question)
-            if label != _label(proved.claim.question):
-                make_folder(self.folder / "earlier")
-                document.write_bytes(old, self._earlier(requirement, label))
-        document.save(proved.certificate, path)
+            if label != _label(proved.claim.question) or not saving.CERTIFICATE.recognises(path):
+                _move(path, self._earlier(requirement, label))
+        saving.save(proved.certificate, path, requirement.network)
         return path
+
+
+def _move(path: Path, target: Path) -> None:
+    """Without their model neither can be checked, so a file at `target` that claims to be tighter stays too."""
+    make_folder(target.parent)
+    looser = False
+    with suppress(Rejected, InputError):
+        looser = saving.advantage(formats.loaded(path), formats.loaded(target)) in (0, 1)
+    path.replace(target if looser else files.unused(target, ".cert.json"))
 
 
 def make_folder(folder: Path) -> None:

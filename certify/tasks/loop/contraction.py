@@ -46,8 +46,11 @@ def loop(model: Any, plant: Any, **common: Unpack[Common]) -> Derived[Loop]:
             system, outcome = _contracting(System(scope, a, b, (), center), dynamics, low, high, job.settings)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise NotFound("the loop's numbers exceed the range of float64") from None
+    chosen = tuple(key for key in ("center", "disturbance") if given.get(key) is None)
     disturbance = _tolerated(system, up(outcome.claim.upper), disturbance)
-    return job.result(FORMAT, derive(system, outcome.claim.upper, system.room, disturbance), [outcome.certificate])
+    return job.result(
+        FORMAT, derive(system, outcome.claim.upper, system.room, disturbance), [outcome.certificate], chosen
+    )
 
 
 def _short(point: Array, widths: Array) -> Vector:

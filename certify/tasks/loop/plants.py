@@ -11,7 +11,7 @@ from typing import Any
 from checker.claims.loop import Table, Vector
 from checker.errors import InputError
 from checker.readers.domains import arrays, numbers
-from checker.system.document import read_bytes
+from checker.system.files import read_bytes
 
 KEYS = "A", "B", "box", "disturbance", "center"
 MAX_BYTES = 1 << 20

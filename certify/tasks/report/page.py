@@ -16,15 +16,16 @@ import jinja2
 
 from certify.tasks.report import derived, statement
 from certify.tasks.report.shape import shape
-from checker.claims import describe, formats
+from checker.claims import describe, formats, saving
 from checker.errors import InputError
 from checker.kernel.claim import Claim
 from checker.kernel.model.network import IDENTITY, RELU, Network
 from checker.kernel.verify import FORMAT
-from checker.system import document
-from checker.system.document import Location
+from checker.system import files
+from checker.system.files import Location
 
 FLOATING_POINT = "Floating point"  # the label of that line of the checker's words
+PAGE = files.Kind.starting("a report of lipcert", rb"\s*<!DOCTYPE html>.*; img-src data:\">\s*<title>[^<]* for ")
 
 
 class Report(NamedTuple):
@@ -53,8 +54,8 @@ def write_report(certificate: Location, model: Location, page: Location, verifie
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the page's name must end in .html, unlike {page}")
     beside = page.with_suffix(".sealed.json")
-    document.require_writable(page, certificate, model)
-    document.require_writable(beside, model)
+    files.require_writable(page, PAGE, (certificate, model))
+    files.require_writable(beside, saving.CERTIFICATE, [model])
     loaded, served = formats.loaded(certificate), (FORMAT, *derived.KINDS)
     if loaded.get("format") not in served and loaded.get("format") in (formats.DRAFT, *formats.FORMATS):
         raise InputError(f"a report needs a certificate in one of the formats {', '.join(served)}")
@@ -64,8 +65,8 @@ def write_report(certificate: Location, model: Location, page: Location, verifie
 
         check_verified(sealed, checked.network)
     facts = _facts(sealed, checked) | {"model": File.of(Path(model)), "verified": verified}
-    document.save(sealed, beside)
-    document.write_bytes(_render(facts | {"sealed": File.of(beside)}), page)
+    saving.save_exactly(sealed, beside, checked.network)
+    files.write(_render(facts | {"sealed": File.of(beside)}), page, PAGE)
     return Report(page, beside, checked)
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from checker.errors import InputError
 from checker.readers.domains.numbers import Extended, extended, is_number
-from checker.system.document import Location, read_bytes
+from checker.system.files import Location, read_bytes
 
 MAX_BYTES = 32 << 20
 MAX_CELLS = 1_000_000

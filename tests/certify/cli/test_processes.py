@@ -53,7 +53,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_so_far():
             screen += os.read(ours, 4096)
     os.close(ours)
     assert process.returncode == 0
-    assert b"stopped by Ctrl-C" in screen and b"[red]hard.onnx" in screen
+    assert b"; interrupted" in screen and b"[red]hard.onnx" in screen
     assert checker.check("c.json", "[red]hard.onnx").upper > 0
 
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from checker.errors import InputError, Rejected
+from checker.errors import Rejected
 from checker.system import document, parallel
 
 
@@ -45,25 +45,6 @@ def test_an_oversized_file_is_rejected_unread():
         file.truncate(document.MAX_BYTES + 1)
     with pytest.raises(Rejected, match="512 MiB"):
         document.load("huge.json")
-
-
-def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    document.save({"a": [1]}, "c.json")
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(InputError, match="No space"):
-        document.save({"a": [2]}, "c.json")
-    assert os.listdir() == ["c.json"] and document.load("c.json") == {"a": [1]}
-
-
-def test_saving_follows_a_link_and_keeps_the_permissions():
-    document.save(1, "c.json")
-    os.chmod("c.json", 0o600)
-    os.symlink("c.json", "link.json")
-    document.save(2, "link.json")
-    assert document.load("c.json") == 2 and os.stat("c.json").st_mode & 0o777 == 0o600
 
 
 @pytest.fixture

@@ -1,0 +1,92 @@
+"""Write certificates so that no tighter proof of the same claim is lost.
+
+A certificate of another claim is replaced: the user reran a command with another box or a retrained model.
+An earlier file counts as tighter only once the checker has accepted it again.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from checker.claims import formats
+from checker.errors import InputError, Rejected
+from checker.kernel import fields
+from checker.system import document, files
+
+# By the name of a format: the field of a claim that holds its bounds, 1 if smaller ones are tighter and -1 if larger
+# ones are, and the other fields that are results. The remaining fields say what is claimed.
+_RESULTS = {
+    "lipschitz": ("upper", 1, {"lower", "names"}),
+    "polynomial": ("upper", 1, {"lower"}),
+    "sensitivity": ("upper", 1, {"lower", "changes"}),
+    "radius": ("radii", -1, {"margins", "classes"}),
+    "loop": ("rate", 1, {"weighting", "radius", "gain", "offset", "ultimate"}),
+}
+
+
+def _format_in(path: Path) -> object:
+    with suppress(Rejected):
+        return formats.loaded(path, floats=True).get("format")
+    return None
+
+
+CERTIFICATE = files.Kind("a certificate", lambda path: _format_in(path) in tuple(formats.FORMATS))
+DRAFT = files.Kind("a draft", lambda path: _format_in(path) == formats.DRAFT)
+
+
+def save(
+    certificate: dict[str, Any], path: files.Location, model: Any, chosen: tuple[str, ...] = ()
+) -> formats.Checked | None:
+    """Leave the tighter proof and the steeper witness in the file. If either is the earlier file's, return what the
+    file now proves. `chosen` names further fields of the claim that the search chose, and not the user."""
+    with suppress(Rejected):  # there is no earlier certificate, or it proves nothing
+        earlier = _earlier(path)
+        if (lead := advantage(earlier, certificate, chosen)) is not None:
+            best, other = (earlier, certificate) if lead > 0 else (certificate, earlier)
+            if other.get("witness") and (not best.get("witness") or _lower(other) > _lower(best)):
+                best = best | {"claim": best["claim"] | {"lower": other["claim"]["lower"]}, "witness": other["witness"]}
+            if best is not certificate:
+                checked = formats.examine(best, model)
+                if best is not earlier:
+                    document.save(best, path, CERTIFICATE)
+                return checked
+    document.save(certificate, path, CERTIFICATE)
+    return None
+
+
+def save_exactly(certificate: dict[str, Any], path: files.Location, model: Any) -> None:
+    """For a command that must write this very certificate: it fails if the file holds a tighter one."""
+    with suppress(Rejected):
+        if (advantage(earlier := _earlier(path), certificate) or 0) > 0:
+            formats.examine(earlier, model)
+            raise InputError(f"cannot write {path}: it proves a tighter bound; delete it or choose another name")
+    document.save(certificate, path, CERTIFICATE)
+
+
+def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, ...] = ()) -> int | None:
+    """How many more of the first's bounds are tighter than looser, by its own word; None if the claims differ."""
+    names = [fields.text(c.get("format"), "the format", formats.FORMATS).rpartition("-")[0] for c in (first, second)]
+    key, sign, results = _RESULTS[names[0]]
+    claims = [fields.mapping(certificate.get("claim"), "the claim") for certificate in (first, second)]
+    asked = [{k: value for k, value in claim.items() if k not in {key, *results, *chosen}} for claim in claims]
+    ours, theirs = (_numbers(claim.get(key)) for claim in claims)
+    if names[0] != names[1] or asked[0] != asked[1] or len(ours) != len(theirs):
+        return None
+    return sign * sum((a < b) - (a > b) for a, b in zip(ours, theirs, strict=True))
+
+
+def _earlier(path: files.Location) -> dict[str, Any]:
+    fields.require(files.occupied(path), "there is no earlier certificate")
+    return formats.loaded(path)
+
+
+def _numbers(value: Any) -> list[Any]:
+    return (
+        [n for part in value for n in _numbers(part)] if isinstance(value, list) else [fields.number(value, "a bound")]
+    )
+
+
+def _lower(certificate: dict[str, Any]) -> Any:
+    return fields.number(certificate["claim"].get("lower"), "the lower bound")
