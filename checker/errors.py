@@ -1,4 +1,4 @@
-"""The ways in which a check ends without a proof."""
+"""The ways in which a check ends without a proof. Any other exception is an internal error (exit code 70)."""
 
 
 class Rejected(Exception):

@@ -6,6 +6,7 @@ import argparse
 import json
 import sys
 from collections import Counter
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,23 +24,45 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("claims", metavar="CLAIMS", type=Path, help="a TOML file with a [[claim]] for each threshold")
     add("--junit", metavar="FILE", type=Path, help="the JUnit XML (default: junit.xml in the certificates' folder)")
     add("--no-search", action="store_true", help="only check the stored certificates")
-    add("--jobs", metavar="N", type=int, help="at most this many claims at once (default: one for each core or worker)")
+    add("--jobs", metavar="N", help="at most this many claims at once (default: one for each core or worker)")
     add("--cluster", metavar="ADDRESS", help="search on this Dask cluster; every certificate is still checked here")
     add("--json", action="store_true", help="print one JSON object and nothing else")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from contextlib import closing
+    """However the run ends, the JUnit file never shows an earlier run's passes."""
+    from certify.tasks.gate.outcome import JUNIT, unfinished
+    from certify.tasks.gate.project import certificates_folder
+    from checker.errors import InputError
+    from checker.system.files import occupied, write
 
+    xml = arguments.junit or certificates_folder(arguments.claims) / "junit.xml"
+
+    def withdraw(reason: str) -> None:
+        with suppress(InputError):  # the run itself says why that file cannot be written
+            if occupied(xml):
+                write(unfinished(arguments.claims.name, reason), xml, JUNIT)
+
+    withdraw("the run ended before its claims were read")
+    try:
+        return _decide(arguments)
+    except InputError as error:
+        withdraw(str(error))
+        raise
+
+
+def _decide(arguments: argparse.Namespace) -> int:
     from certify.cluster import executor_at
     from certify.tasks.gate.deciding import Gate
     from certify.tasks.gate.outcome import JUNIT, Outcome, junit
     from certify.tasks.gate.project import read_project
     from certify.tasks.gate.store import Store, make_folder
     from checker.errors import InputError
-    from checker.system.files import Kind, require_writable, write
+    from checker.readers.domains.numbers import whole
+    from checker.system.files import Kind, occupied, require_writable, write
 
-    if arguments.jobs is not None and arguments.jobs < 1:
+    jobs = None if arguments.jobs is None else whole(arguments.jobs, "--jobs")
+    if jobs is not None and jobs < 1:
         raise InputError("--jobs must be at least 1")
     requirements, folder, files = read_project(arguments.claims)
     store, xml = Store(folder), arguments.junit or folder / "junit.xml"
@@ -55,9 +78,10 @@ def run(arguments: argparse.Namespace) -> int:
             make_folder(folder)
             for requirement in requirements:
                 require_writable(store.path(requirement), Kind("", lambda _: True), files)  # it moves to earlier/
-        write_junit()  # so that a run that is killed leaves no earlier run's passes
+        if occupied(xml) or not xml.exists():  # a stream gets only the final result
+            write_junit()  # so that a run that is killed shows its claims as errors
         with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
-            gate = Gate(store, executor, arguments.jobs or len(requirements), interrupt, report)
+            gate = Gate(store, executor, jobs or len(requirements), interrupt, report)
             with closing(gate.decide(requirements, search=not arguments.no_search)) as decided:
                 outcomes |= ((outcome.requirement.name, outcome) for outcome in decided)
             write_junit()

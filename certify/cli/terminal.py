@@ -1,11 +1,13 @@
-"""Progress, results and Ctrl-C. Rich is imported only on a terminal, and is never handed markup."""
+"""Progress, results, Ctrl-C and SIGTERM. Rich is imported only on a terminal, and is never handed markup."""
 
 from __future__ import annotations
 
 import mmap
+import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 from certify.runtime import clock
 
 STYLES = {"Upper bound": "bold green", "Lower bound": "bold", "Threshold": "bold", "Digest": "dim"}
+GRACE = 200  # hundredths of a second for which a worker waits to see whether its parent got SIGTERM too
 
 
 class Interrupt(threading.Event):
@@ -32,22 +35,36 @@ class Interrupt(threading.Event):
 
 @contextmanager
 def interruptible() -> Iterator[Interrupt]:
-    """The first Ctrl-C sets the event. The second raises KeyboardInterrupt."""
-    interrupt = Interrupt()
+    """Ctrl-C or SIGTERM sets the event. A further Ctrl-C raises KeyboardInterrupt.
 
-    def handle(*_: Any) -> None:
+    A further SIGTERM does not, since `timeout` sends two: one to the process and one to its group.
+    """
+    interrupt, owner = Interrupt(), os.getpid()
+
+    def on_ctrl_c(*_: Any) -> None:
         if interrupt.is_set():
             raise KeyboardInterrupt
         interrupt.set()
 
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupt
-        return
-    previous = signal.signal(signal.SIGINT, handle)
+    def on_sigterm(*_: Any) -> None:
+        if os.getpid() == owner:
+            interrupt.set()
+            return
+        # A forked worker inherits this handler. If the whole group got the signal, its result is still needed.
+        for _attempt in range(GRACE):
+            if interrupt.is_set():
+                return
+            time.sleep(0.01)
+        os._exit(128 + signal.SIGTERM)
+
+    handlers = {signal.SIGINT: on_ctrl_c, signal.SIGTERM: on_sigterm}
+    in_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if in_main}
     try:
         yield interrupt
     finally:
-        signal.signal(signal.SIGINT, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 @contextmanager

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import json
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO, cast
 
 from checker.errors import InputError, Rejected, Unproved
 from checker.system.parallel import WorkerDied
@@ -88,31 +90,54 @@ def version() -> str:
 def guarded(program: str, command: Callable[[Sequence[str]], int], argv: Sequence[str] | None) -> int:
     """Run a command. A failure is one line on standard error and, with --json, an object with no bound in it."""
     words = sys.argv[1:] if argv is None else argv
-    for stream in sys.stdout, sys.stderr:
+    for name in "stdout", "stderr":
+        if (stream := getattr(sys, name)) is None:  # the caller closed it, and wants only the exit code
+            setattr(sys, name, stream := open(os.devnull, "w"))  # noqa: SIM115
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
         if list(words) == ["--version"]:
-            print(version())
+            print(version(), flush=True)
             return 0
         code = command(words)
         sys.stdout.flush()
         return code
-    except Rejected as rejection:
-        code, status, message = 1, "rejected", str(rejection)
-    except Unproved as reason:
-        code, status, message = 3, "unproved", str(reason)
-    except (InputError, WorkerDied) as error:
-        code, status, message = 2, "error", str(error)
-    except MemoryError:
-        code, status, message = 2, "error", "out of memory"
-    except KeyboardInterrupt:
-        code, status, message = 130, "interrupted", "stopped before there was a result"
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        _finish(sys.stdout, "")
         return 141
-    message = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
-    print(f"{program}: {status}: {message}", file=sys.stderr)
-    if "--json" in words:
-        print(json.dumps({"status": status, "message": message}))
+    except SystemExit:
+        raise
+    except BaseException as failure:  # also a panic in a compiled library, which is no Exception
+        code, status, message = _classified(failure)
+    message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)  # so that no text can forge a line
+    _finish(sys.stderr, f"{program}: {status}: {message}\n")
+    _finish(sys.stdout, json.dumps({"status": status, "message": message}) + "\n" if "--json" in words else "")
     return code
+
+
+def _classified(failure: BaseException) -> tuple[int, str, str]:
+    """The exit code, the status and the message. Only a rejection exits 1."""
+    match failure:
+        case Rejected():
+            return 1, "rejected", str(failure)
+        case Unproved():
+            return 3, "unproved", str(failure)
+        case InputError() | WorkerDied():
+            return 2, "error", str(failure)
+        case MemoryError():
+            return 2, "error", "out of memory"
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG | errno.EBADF):
+            return 2, "error", f"cannot write {failure.filename or 'the output'}: {failure.strerror}"
+        case KeyboardInterrupt():
+            return 130, "interrupted", "stopped before there was a result"
+    frame = traceback.extract_tb(failure.__traceback__)[-1]
+    cause = f"{type(failure).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}: {failure}"
+    return 70, "internal error", f"this is a fault of lipcert, and says nothing about the claim ({cause})"
+
+
+def _finish(stream: TextIO, text: str) -> None:
+    """Write a stream's last text. One that is full or broken is given up, or the flush at exit would fail again."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -24,7 +24,8 @@ def _parser() -> Parser:
         prog="lipcheck",
         usage="%(prog)s CERTIFICATE MODEL [options]",
         description="Verify a certificate in exact arithmetic, and print the claim that it proves.",
-        epilog="Exit codes: 0 accepted; 1 rejected, or --at-most not proved; 2 unusable input; 3 not covered by Coq.",
+        epilog="Exit codes: 0 accepted; 1 rejected, or --at-most not proved; 2 unusable input; 3 not covered by Coq; "
+        "70 internal error.",
     )
     parser.add_argument("certificate", metavar="CERTIFICATE")
     parser.add_argument("model", metavar="MODEL", nargs="?")

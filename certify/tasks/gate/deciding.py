@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
@@ -26,7 +26,7 @@ from checker.errors import InputError, Rejected
 from checker.system import document
 from checker.system.parallel import WorkerDied
 
-TICK = 0.2  # seconds between looks at Ctrl-C
+TICK = 0.2  # seconds between looks at the interrupt
 DESERTED = 20.0  # seconds for which a cluster may have no worker
 
 
@@ -73,7 +73,7 @@ class Gate:
                 waiting.append(_Job(requirement, proved.certificate if same else None))
             elif search and path != self.store.path(requirement):
                 path = self.store.save(requirement, proved)
-            yield Outcome(requirement, "", verdict, proved.claim, path, True, clock.now() - started)
+            yield Outcome(requirement, "", verdict, proved.about(requirement), path, True, clock.now() - started)
         if search:
             yield from self._searched(waiting)
 
@@ -116,6 +116,8 @@ class Gate:
                     except Rejected as rejection:
                         lost.append(job._replace(note=f"the cluster's certificate was rejected: {rejection}"))
                     except Exception as error:
+                        if not (executor.remote or isinstance(error, BrokenExecutor | CancelledError)):
+                            raise  # an internal error, which must not pass for a claim that is not proved
                         lost.append(job._replace(note=f"a worker was lost: {error!r}"))
                     else:
                         yield self._saved(job, found)
@@ -126,7 +128,7 @@ class Gate:
             return Outcome(requirement, proved, seconds=seconds)
         path = self.store.save(requirement, proved)
         note = job.note and f"searched again here, since {job.note}"
-        return Outcome(requirement, note, proved.verdict(requirement), proved.claim, path, False, seconds)
+        return Outcome(requirement, note, proved.verdict(requirement), proved.about(requirement), path, False, seconds)
 
 
 def _search(job: _Job, executor: Executor, interrupt: Event, report: Callable[[str], None]) -> _Found:

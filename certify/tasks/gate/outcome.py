@@ -60,6 +60,16 @@ class Outcome(NamedTuple):
         }
 
 
+def unfinished(suite: str, reason: str) -> bytes:
+    """The JUnit XML of a run that did not get as far as its claims: one test case, with an error."""
+    totals = {"name": describe.one_line(suite), "tests": "1", "failures": "0", "errors": "1"}
+    root = ElementTree.Element("testsuites", totals)
+    cases = ElementTree.SubElement(root, "testsuite", totals)
+    case = ElementTree.SubElement(cases, "testcase", classname=totals["name"], name="lipcert run")
+    ElementTree.SubElement(case, "error", type="error", message=describe.one_line(reason))
+    return _serialised(root)
+
+
 def junit(suite: str, outcomes: Sequence[Outcome]) -> bytes:
     """A refuted or undecided claim is a failure, and one without a verdict an error. None is ever skipped."""
     statuses = [outcome.status for outcome in outcomes]
@@ -81,5 +91,9 @@ def junit(suite: str, outcomes: Sequence[Outcome]) -> bytes:
             kind, message = "error" if outcome.verdict is None else "failure", describe.printable(outcome.line())
             child = ElementTree.SubElement(case, kind, type=outcome.status, message=f"{outcome.status}: {message}")
         child.text = describe.printable(outcome.details())
+    return _serialised(root)
+
+
+def _serialised(root: ElementTree.Element) -> bytes:
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"

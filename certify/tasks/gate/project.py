@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import difflib
 import math
+import os
 import re
 import reprlib
 import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -31,6 +32,7 @@ from checker.system import files
 MAX_BYTES = 4 << 20
 MAX_CLAIMS = 10_000
 MAX_NAME_BYTES = 150
+FOLDER = "certificates"
 
 OPTIONS = tuple(questions.Options.__annotations__)
 KEYS = ("model", "at_most", *OPTIONS, "method", "solver", "order", "sparse_order", "time_limit")
@@ -73,7 +75,7 @@ def read_project(path: Path) -> Project:
         if len(tables) > MAX_CLAIMS:
             raise InputError(f"there are more than the limit of {MAX_CLAIMS:,} claims")
         reader = _Reader(path)
-        certificates = reader.path(defaults.pop("certificates", "certificates"), "certificates")
+        certificates = reader.path(defaults.pop("certificates", FOLDER), "certificates")
         found: dict[str, Requirement] = {}
         for k, table in enumerate(tables, 1):
             with _within(f"claim {k}" + (f" ({reprlib.repr(table['name'])})" if "name" in table else "")):
@@ -81,6 +83,24 @@ def read_project(path: Path) -> Project:
                 if found.setdefault(requirement.name.casefold(), requirement) is not requirement:
                     raise InputError("an earlier claim has that name, and letter case does not count")
     return Project(list(found.values()), certificates, reader.files)
+
+
+def certificates_folder(path: Path) -> Path:
+    """Found line by line, so that an earlier run's results can be withdrawn even if the file has a mistake."""
+    with suppress(InputError):
+        for line in re.findall(rb"(?im)^\W*certificates\W.*", files.read_bytes(path, MAX_BYTES)):
+            with suppress(InputError, KeyError):
+                return _Reader(path).path(_keyed(_parsed(line + b"\n"), ["certificates"])["certificates"], "")
+    return path.parent / FOLDER
+
+
+def file_name(text: str) -> str:
+    """Where the locale cannot spell a name, its UTF-8 bytes name the file, as they do on most other machines."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return os.fsdecode(text.encode())
+    return text
 
 
 def _parsed(text: bytes) -> dict[str, Any]:
@@ -127,7 +147,7 @@ class _Reader:
     def path(self, value: Any, key: str) -> Path:
         if not (isinstance(value, str) and value.strip() and value.isprintable()):
             raise InputError(f"{key} must be a path in quotes, with / between folders")
-        return self.folder / value.strip()
+        return self.folder / file_name(value.strip())
 
     def requirement(self, table: dict[str, Any]) -> Requirement:
         for key in "name", "model", "at_most":

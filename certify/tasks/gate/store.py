@@ -9,10 +9,11 @@ from __future__ import annotations
 import hashlib
 import json
 from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from certify.tasks.gate.project import Requirement
+from certify.tasks.gate.project import Requirement, file_name
 from checker.claims import formats, saving, thresholds
 from checker.elaborate.advisor import advise
 from checker.errors import InputError, Rejected
@@ -45,16 +46,24 @@ class Proved(NamedTuple):
         witness = self.certificate["witness"]
         return thresholds.judge(self.claim, witness, requirement.network, requirement.question, requirement.at_most)
 
+    def about(self, requirement: Requirement) -> Claim:
+        """What follows for the requirement's own domain, which may be a part of the certificate's.
+
+        The upper bound carries over. The lower bound does only if the witness lies there, and so refutes L <= 0.
+        """
+        inside = self.verdict(requirement._replace(at_most=Fraction(0))).status == "refuted"
+        return Claim(requirement.question, self.claim.lower if inside else Fraction(0), self.claim.upper)
+
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def path(self, requirement: Requirement) -> Path:
-        return self.folder / f"{requirement.name}.cert.json"
+        return self.folder / file_name(f"{requirement.name}.cert.json")
 
     def _earlier(self, requirement: Requirement, label: str) -> Path:
-        return self.folder / "earlier" / f"{requirement.name}-{label}.cert.json"
+        return self.folder / "earlier" / file_name(f"{requirement.name}-{label}.cert.json")
 
     def find(self, requirement: Requirement) -> tuple[Proved, Path] | str:
         """A stored certificate that still checks, a deciding one if possible; or else why there is none."""

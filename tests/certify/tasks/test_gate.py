@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -215,3 +216,49 @@ def test_an_interrupted_run_loses_no_finished_certificate(gate, ending):
     if ending == signal.SIGKILL:
         assert junit()["b"] == "error"
     assert column(gate(TWO), "reused")[0]
+
+
+def test_a_reused_certificate_s_lower_bound_counts_only_if_its_witness_lies_in_the_box(gate, lipcert):
+    assert Fraction(column(gate(ONE + 'box = "-1:1"'), "lower")[0]) > 6
+    assert Fraction(column(gate(ONE + 'box = "-1:1"'), "lower")[0]) > 6
+    done = gate(ONE + 'box = "-1:-0.5"')  # the model is constant there
+    assert (column(done, "reused"), column(done, "lower")) == ([True], ["0"])
+    assert column(done, "claim")[0]["box"] == [["-1", "-1/2"]] * 2
+    assert re.search(r"Lower bound +0\b", Path("certificates/junit.xml").read_text())
+    assert " 0 <= L" in lipcert("run claims.toml").out
+
+
+@pytest.mark.parametrize(
+    ("head", "options", "xml"),
+    [("", "", "certificates/junit.xml"), ('Certificates = "c"\r\n', "", "c/junit.xml"), ("", "--junit j", "j")],
+)
+@pytest.mark.parametrize(("tail", "more"), [("box = 0:1", ""), ('model = "gone.onnx"', ""), ("", " --jobs x")])
+def test_a_run_that_exits_2_withdraws_the_earlier_passes(gate, head, options, xml, tail, more):
+    assert gate(head + ONE, options).code == 0 and junit(xml) == {"a": "system-out"}
+    assert gate(head + ONE + tail, options + more).code == 2 and junit(xml) == {"lipcert run": "error"}
+
+
+def test_the_junit_file_of_another_tool_stays(gate):
+    Path("j.xml").write_text(text := '<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"/>')
+    assert gate(ONE, "--junit j.xml").code == 2 and Path("j.xml").read_text() == text
+
+
+def test_a_foreign_file_under_a_certificate_s_name_moves_to_earlier(gate):
+    Path("certificates").mkdir()
+    Path("certificates/a.cert.json").write_text("mine")
+    assert gate(ONE).code == 0 and [path.read_text() for path in Path("certificates/earlier").iterdir()] == ["mine"]
+
+
+def test_an_internal_error_in_a_worker_is_no_failed_claim(gate, two_slots, monkeypatch):
+    monkeypatch.setattr(deciding, "prove", None)
+    assert gate(TWO).code == 70 and set(junit().values()) == {"error"}
+
+
+def test_accented_names_work_in_an_ascii_locale(gate):
+    os.rename("net.onnx", "modèle.onnx")
+    text = ONE.replace('"a"', '"é"').replace("net", "modèle")
+    Path("claims.toml").write_text(text, "utf-8")
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-c", "from certify.cli import main; exit(main())", "run", "claims.toml"]
+    assert subprocess.run(command, capture_output=True, env=os.environ | ascii_locale, timeout=120).returncode == 0
+    assert column(gate(text), "reused") == [True]
