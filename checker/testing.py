@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 import numpy as np
 
 from checker.claims import describe, formats, thresholds
-from checker.claims.floating_point.execution import Execution, execution_error
+from checker.claims.floating_point.execution import CONDITIONS, Execution, execution_error
 from checker.claims.numbers import root_above
 from checker.errors import InputError, Rejected
 from checker.kernel.claim import Box, Claim, Interval
@@ -146,8 +146,9 @@ def assert_obeys(
     allowed = proved.execution.error if error is None else numbers.non_negative(error, "error")
     if allowed is None:
         raise InputError(f"no rounding error is certified, since {proved.execution.reason}; state one with error=")
+    source = f"E assumes {CONDITIONS}" if error is None else "E is the error that the test states"
     arrays = [np.asarray(point).ravel() for point in (x, y)]
-    points = [_in_domain(array, question.intervals(network.inputs)) for array in arrays]
+    points = [_in_domain(array, question.intervals(network.inputs), question.names) for array in arrays]
     step = _minus(*points)
     if not {i for i, entry in enumerate(step) if entry} <= set(question.free_inputs(network.inputs)):
         raise InputError("x and y differ in an input that the claim does not let vary")
@@ -160,9 +161,10 @@ def assert_obeys(
     bound = claim.upper**2 * squared_norm(step, question.norm)
     excess = change - bound - 4 * allowed**2  # sqrt(change) > sqrt(bound) + 2E, squared twice
     if excess > 0 and excess**2 > 16 * allowed**2 * bound:
+        distance_in_words = "x - y" if question.weighting is None else "W (x - y)"
         raise AssertionError(
             f"the outputs at x and y differ by {_root(change)}, but the certificate allows only "
-            f"upper ||x - y|| + 2E = {_root(bound)} + {describe.above(2 * allowed, 4)}"
+            f"upper ||{distance_in_words}|| + 2E = {_root(bound)} + {describe.above(2 * allowed, 4)}; {source}"
         )
     for name, point, computed in zip("xy", points, outputs, strict=True) if network.has_biases else ():
         centres, radii = evaluate(network, point)
@@ -171,18 +173,20 @@ def assert_obeys(
         if distance > allowed**2:
             raise AssertionError(
                 f"at {name} the implementation is {_root(distance)} away from the model, "
-                f"but rounding explains only E = {describe.above(allowed, 4)}"
+                f"but rounding explains only E = {describe.above(allowed, 4)}; {source}"
             )
 
 
-def _in_domain(array: Array, box: Box) -> list[Fraction]:
+def _in_domain(array: Array, box: Box, names: Sequence[str]) -> list[Fraction]:
     """The exact point. E covers the rounding of inputs, so the number nearest to an interval's end stands for it."""
 
     def entry(i: int, value: Any, interval: Interval) -> Fraction:
         exact, (low, high) = numbers.finite(numbers.binary(value.item(), "a point"), "a point"), interval
         end = low if low is not None and exact < low else high if high is not None and exact > high else exact
         if end != exact and (array.dtype.kind != "f" or array.dtype.type(float(end)) != value):
-            raise InputError(f"input {i} is {value}, which is outside the certified domain")
+            raise InputError(
+                f"input {describe.Wording(names).input(i)} is {value}, which is outside the certified domain"
+            )
         return end
 
     if len(array) != len(box) or array.dtype.kind not in "fiu":

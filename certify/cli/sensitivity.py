@@ -15,7 +15,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the table (default: each input against each output)").add_argument
     add("--input", dest="inputs", metavar="NAME=I", action="append", help="an input or a group, such as 'gyro=3-5'")
     add("--output", dest="outputs", metavar="NAME=K", action="append", help="an output; both options are repeatable")
-    add("--noise", metavar="NAME=SIZE", action="append", help="repeatable; or one size for all, or a list of sizes")
+    add(
+        "--noise",
+        metavar="NAME=SIZE",
+        action="append",
+        help="repeatable; or one size for all, or a list of sizes",
+    )
     add("--norm", metavar="inf|2|1", help="the norm within a group (default: inf)")
     add("--scale", metavar="W", help="per input, the physical size of the model's unit (default: 1)")
     add("--output-scale", metavar="W", help="the same per output")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from certify.tasks.loop.dynamics import Dynamics
-from checker.claims.describe import above
+from checker.claims.describe import Wording, above
 from checker.claims.loop import Loop, box_of
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
@@ -59,15 +59,15 @@ def _heat_map(claim: Sensitivity, axes: Any) -> None:
     image = axes.imshow(values, cmap="Blues", vmin=0, vmax=values.max() or 1, aspect="auto")
     for axis, parts in (axes.xaxis, claim.sensors.outputs), (axes.yaxis, claim.sensors.groups):
         step = -(-len(parts) // LABELLED)
-        axis.set_ticks(range(0, len(parts), step), [part.name[:40] for part in parts[::step]])
-    if width > 1 and max(len(output.name) for output in claim.sensors.outputs) > 6:
+        axis.set_ticks(range(0, len(parts), step), [part.label[:48] for part in parts[::step]])
+    if width > 1 and max(len(output.label) for output in claim.sensors.outputs) > 6:
         axes.set_xticklabels(axes.get_xticklabels(), rotation=30, ha="right")
     if height <= LABELLED and width <= 16:
         for (g, k), value in np.ndenumerate(values):
             color = "white" if value > 0.6 * values.max() else "black"
             axes.text(k, g, above(claim.upper[k][g], 3), ha="center", va="center", color=color, fontsize=9)
     figure.colorbar(image, aspect=max(10, height))
-    axes.set_title("Certified change per unit of input")
+    axes.set_title("Certified change per unit of input, in real arithmetic")
 
 
 def _accuracy(claim: Radii, axes: Any) -> None:
@@ -102,19 +102,19 @@ def _outline(claim: Loop, count: int) -> Any:
 
 def _trajectories(claim: Loop, axes: Any) -> None:
     (low, high), states = np.array(box_of(claim.system.scope), float), simulated(claim)
-    outline = _outline(claim, 400)
+    outline, name = _outline(claim, 400), Wording(claim.system.scope.names).input
     filled = {"facecolor": "#d6e6f5", "edgecolor": "C0", "label": "invariant set"}
     if len(low) == 1:
         axes.axhspan(outline.min(), outline.max(), **filled)
         lines = axes.plot(states[..., 0], color="C1", linewidth=0.7)
-        axes.set(xlabel="step", ylabel="x0")
+        axes.set(xlabel="step", ylabel=name(0))
     else:
         corners = [low[0], high[0], high[0], low[0], low[0]], [low[1], low[1], high[1], high[1], low[1]]
         axes.plot(*corners, "--", color="gray", linewidth=1, label="box")
         axes.fill(*outline.T[:2], **filled)
         lines = axes.plot(states[..., 0], states[..., 1], color="C1", linewidth=0.7)
         axes.plot(*states[0].T[:2], ".", color="C1")
-        axes.set(xlabel="x0", ylabel="x1")
+        axes.set(xlabel=name(0), ylabel=name(1))
     lines[0].set_label("simulated, with disturbance")
     axes.figure.legend(loc="outside lower center", ncols=3, frameon=False)
     axes.set_title(f"Contraction at the rate {above(claim.rate, 4)}" + ", seen in two states" * (len(low) > 2))

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Unpack
 
 from certify.tasks.derived import Common, Derived, Job, prove_all
+from checker.claims.floating_point.execution import output_errors
+from checker.claims.scope import is_name
 from checker.claims.sensitivity import FORMAT, Group, Output, Sensitivity, Sensors, derive
 from checker.errors import InputError
 from checker.readers import questions
@@ -28,9 +31,11 @@ def sensitivity(
     """The options are those of `lipcert sensitivity`. `inputs`, `outputs` and `noise` also take a dict by name."""
     job = Job(model, common)
     network = job.scope.network
-    groups = tuple(Group(*pair) for pair in _named(inputs, "input", network.inputs, "x"))
+    usable = {i: name for i, name in enumerate(job.scope.names) if is_name(name)}
+    names = [usable.get(i, f"x{i}") for i in range(network.inputs)]
+    groups = tuple(Group(*pair) for pair in _named(inputs, "input", names))
     scales, chosen = _sized(output_scale, "--output-scale", network.outputs, "outputs"), []
-    for name, members in _named(outputs, "output", network.outputs, "f"):
+    for name, members in _named(outputs, "output", [f"f{k}" for k in range(network.outputs)]):
         if len(members) > 1:
             raise InputError(f"the name {name!r} stands for several outputs; give each its own")
         chosen.append(Output(name, members[0], scales[members[0]]))
@@ -41,7 +46,11 @@ def sensitivity(
         questions.ask(network, norm=norm).norm,
         _sized(scale, "--scale", network.inputs, "inputs"),
         None if noise is None else _noise(noise, groups, inputs is not None),
+        questions.ask(network, box=common.get("clip")).box,
     )
+    sensors.validate()
+    if job.scope.precision and output_errors(network, sensors.widened.box).precision is None:
+        sensors = replace(sensors, scope=replace(job.scope, precision=None))
     outcomes = prove_all(network, sensors.questions(), job.settings)
     claim = derive(sensors, [outcome.claim for outcome in outcomes])
     return job.result(FORMAT, claim, [outcome.certificate for outcome in outcomes])
@@ -56,12 +65,13 @@ def _pairs(given: Any) -> list[tuple[str, Any]]:
     return [(name.strip(), value) for name, _, value in parts]
 
 
-def _named(given: Any, noun: str, count: int, symbol: str) -> list[tuple[str, tuple[int, ...]]]:
-    """Indices without a name stand each for itself."""
+def _named(given: Any, noun: str, defaults: Sequence[str]) -> list[tuple[str, tuple[int, ...]]]:
+    """Indices without a name stand each for itself, under its name in `defaults`."""
+    count = len(defaults)
     result: list[tuple[str, tuple[int, ...]]] = []
     for name, value in _pairs(range(count) if given is None else given):
         members = arrays.indices(value, f"--{noun}", count, noun)
-        result += [(name, members)] if name else [(f"{symbol}{i}", (i,)) for i in members]
+        result += [(name, members)] if name else [(defaults[i], (i,)) for i in members]
     return result
 
 
@@ -83,6 +93,7 @@ def _noise(given: Any, groups: Sequence[Group], chosen: bool) -> tuple[Fraction,
     for name, value in pairs:
         exact = [group for group in groups if group.name == name]
         found = exact or [g for g in groups if name.casefold() == g.name.partition("[")[0].strip().casefold()]
+        found = found or [g for g in groups if [name] == [f"x{i}" for i in g.inputs]]
         if len(found) != 1 or found[0] in sizes:
             known = reprlib.repr([group.name for group in groups])
             raise InputError(f"--noise: {name!r} must name one of {known}, and only once")

@@ -18,7 +18,9 @@ HEADERS = {
     "loop": ("state", "center", "disturbance", "ultimate"),
     "compare": ("method", "upper", "lower", "solve_seconds", "check_seconds", "note"),
 }
-TABLE = Kind.starting("a table that lipcert wrote", f"({'|'.join(map(','.join, HEADERS.values()))})\r?\n".encode())
+TABLE = Kind.starting(
+    "a table that lipcert wrote", f"({'|'.join(map(','.join, HEADERS.values()))})(,name)?\r?\n".encode()
+)
 
 
 def write_table(claim: Sensitivity | Radii | Loop, path: Location) -> None:
@@ -38,11 +40,12 @@ def _rows(claim: Sensitivity | Radii | Loop) -> Iterator[Sequence[object]]:
         labels = claim.classifier.labels or [None] * len(claim.radii)
         yield from zip(range(len(labels)), labels, claim.classes, map(below, claim.radii), strict=True)
     else:
-        yield HEADERS["loop"]
-        given = (map(exactly, numbers) for numbers in (claim.system.center, claim.disturbance))
-        yield from zip(range(len(claim.ultimate)), *given, map(above, claim.ultimate), strict=True)
+        names = claim.system.scope.names
+        yield *HEADERS["loop"], *["name"] * bool(names)
+        for i, (center, size) in enumerate(zip(claim.system.center, claim.disturbance, strict=True)):
+            yield i, exactly(center), exactly(size), above(claim.ultimate[i]), *map(_text, names[i : i + 1])
 
 
 def _text(name: str) -> str:
     """A spreadsheet must not take it for a formula."""
-    return f"'{name}" if name.lstrip()[0] in "=+-@" else name
+    return f"'{name}" if name.lstrip().startswith(tuple("=+-@")) else name

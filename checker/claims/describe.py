@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal, Inexact
 from fractions import Fraction
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from checker.kernel.claim import Box, Claim, Interval, Question, Rows
 from checker.kernel.model.network import Network
 
 DIGITS = 7
-SHOWN = 12  # longer lists are cut short; --json has them whole
+SHOWN = 12  # on a terminal, longer lists are cut short
+
+T = TypeVar("T")
+Line: TypeAlias = tuple[str, str | list[list[str]]]  # a label, and a text or the rows of a table
 
 NORM_NAMES = {"inf": "inf (largest entry)", "2": "2 (Euclidean)", "1": "1 (sum of entries' sizes)"}
 
@@ -52,9 +56,96 @@ def summary(claim: Claim) -> dict[str, Any]:
     return {"upper": above(claim.upper), "lower": below(claim.lower), "claim": claim.to_json()}
 
 
-def model_and_domain(question: Question, network: Network, model: object) -> list[tuple[str, str]]:
+class Wording(NamedTuple):
+    """How inputs and lists are written. Lists are cut after `limit` items; with None, nothing is left out."""
+
+    names: Sequence[str] = ()
+    limit: int | None = SHOWN
+
+    def input(self, i: int) -> str:
+        return named(f"x{i}", self.names[i]) if self.names else f"x{i}"
+
+    def listed(self, items: Iterable[str], separator: str = ", ") -> str:
+        given = list(items)
+        shown = given[: self.limit]
+        return separator.join(shown) + (f" and {len(given) - len(shown)} more (see --json)" if shown != given else "")
+
+    def runs(self, values: Mapping[int, T]) -> Iterator[tuple[str, T]]:
+        """(inputs, their value). A run of neighbours with one value is x3..x9, unless that would hide a few names."""
+        for (value, _), run in groupby(enumerate(values), lambda pair: (values[pair[1]], pair[1] - pair[0])):
+            inputs = [self.input(i) for _, i in run]
+            if len(inputs) > (SHOWN if self.names else 3):
+                inputs = [f"{inputs[0]}..{inputs[-1]}"]
+            yield from ((text, value) for text in inputs)
+
+    def inputs(self, indices: Iterable[int], scales: Sequence[Fraction] = ()) -> str:
+        runs = self.runs({i: scales[i] if scales else Fraction(1) for i in indices})
+        return self.listed(scaled(scale, text) for text, scale in runs) or "none"
+
+    def box(self, box: Box) -> str:
+        if len(box) > 1 and len(set(box)) == 1 and not self.names:
+            return f"every input in {_interval(box[0])}"
+        return self.listed(f"{text} in {_interval(ends)}" for text, ends in self.runs(dict(enumerate(box))))
+
+    def outputs(self, rows: Rows | None) -> str:
+        return "all" if rows is None else self.listed(self._sum(row, "f{}".format) for row in rows)
+
+    def weighting(self, rows: Rows) -> str:
+        if all(row.keys() == {i} for i, row in enumerate(rows)):
+            return self.inputs(range(len(rows)), [row[i] for i, row in enumerate(rows)])
+        return self.listed(self._sum(row, self.input) for row in rows)
+
+    def _sum(self, row: dict[int, Fraction], symbol: Callable[[int], str]) -> str:
+        ordered = sorted(row.items(), key=lambda item: (item[1] < 0, item[0]))
+        terms = (f"{'-' if value < 0 else '+'} {scaled(abs(value), symbol(j))}" for j, value in ordered)
+        return self.listed(terms, " ").removeprefix("+ ") or "0"
+
+
+def named(symbol: str, name: str) -> str:
+    """A name is only the certificate's word. Quoted and behind its symbol, it cannot pass for anything else."""
+    return symbol if name == symbol else f"{symbol} {name[:100]!r}"
+
+
+def scaled(scale: Fraction, symbol: str) -> str:
+    return symbol if scale == 1 else f"{exactly(scale)} {symbol}"
+
+
+def in_words(claim: Claim, network: Network, model: object) -> list[tuple[str, str]]:
+    """The whole claim, as (label, text)."""
+    return headed(statement(claim, network), network, model)
+
+
+def headed(lines: Iterable[Line], network: Network, model: object) -> list[tuple[str, str]]:
+    """The model, and then the lines. A table becomes aligned rows, of which the first has the label."""
     sizes = f"{_count(network.inputs, 'input')}, {_count(network.outputs, 'output')}"
-    lines = [("Model", f"{model} ({sizes})"), ("Digest", question.digest)]
+    words = [("Model", f"{model} ({sizes})"), ("Digest", network.digest)]
+    for label, content in lines:
+        rows = [[content]] if isinstance(content, str) else content
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        words += [("" if k else label, "  ".join(map(str.ljust, row, widths)).rstrip()) for k, row in enumerate(rows)]
+    return words
+
+
+def statement(claim: Claim, network: Network, limit: int | None = SHOWN) -> list[Line]:
+    question = claim.question
+    wording, lines = Wording(question.names, limit), setting(question, network, limit)
+    if question.varying is not None:
+        lines.append(("Varying", f"x and y differ only in these inputs: {wording.inputs(question.varying)}"))
+    weighted = "" if question.weighting is None else f" of ({wording.weighting(question.weighting)})"
+    attained = "  (two points have at least this slope" + ", with some biases" * (not network.has_biases) + ")"
+    return [
+        *lines,
+        ("Outputs", wording.outputs(question.outputs)),
+        ("Input norm", NORM_NAMES[question.norm] + weighted),
+        ("Output norm", NORM_NAMES[question.output_norm]),
+        ("Upper bound", f"{above(claim.upper)}  (no slope in the domain is steeper, in real arithmetic)"),
+        ("Lower bound", below(claim.lower) + (attained if claim.lower else "")),
+    ]
+
+
+def setting(question: Question, network: Network, limit: int | None) -> list[Line]:
+    """How the model is read, and the domain."""
+    wording, lines = Wording(question.names, limit), list[Line]()
     activation, logits, input_shape, normalized = question.reading
     if activation is not None:
         lines.append(("Read with", f"the activation {activation}"))
@@ -66,25 +157,18 @@ def model_and_domain(question: Question, network: Network, model: object) -> lis
         lines.append(("Read as", "logits: without a trailing Softmax or LogSoftmax"))
     if not network.has_biases:
         lines.append(("Biases", "not stored: the upper bound holds for all biases, the lower bound for some"))
-    return lines + _domain(question, network.inputs)
-
-
-def in_words(claim: Claim, network: Network, model: object) -> list[tuple[str, str]]:
-    """The whole claim, as (label, text)."""
-    question = claim.question
-    lines = model_and_domain(question, network, model)
-    if question.varying is not None:
-        lines.append(("Varying", f"x and y differ only in these inputs: {listed(map(str, question.varying))}"))
-    outputs = "all" if question.outputs is None else _rows(question.outputs, "f")
-    weighted = "" if question.weighting is None else f" of ({_rows(question.weighting, 'x')})"
-    return [
-        *lines,
-        ("Outputs", outputs),
-        ("Input norm", NORM_NAMES[question.norm] + weighted),
-        ("Output norm", NORM_NAMES[question.output_norm]),
-        ("Upper bound", f"{above(claim.upper)}  (no slope in the domain is steeper, in real arithmetic)"),
-        ("Lower bound", below(claim.lower) + ("  (two points have at least this slope)" if claim.lower else "")),
-    ]
+    if question.names:
+        lines.append(("Names", "as the certificate gives them; the model knows its inputs by their indices"))
+    if question.box is None:
+        lines.append(("Domain", f"all of R^{network.inputs}"))
+    else:
+        fixed = sum(low is not None and low == high for low, high in question.box)
+        lines.append(("Domain", wording.box(question.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else "")))
+    if question.union:
+        boxes = _count(len(question.union), "box")
+        lines.append(("Union", f"the upper bound holds on all of that, and a witness lies in these {boxes}"))
+        lines.append(("", wording.listed((f"{{{wording.box(box)}}}" for box in question.union), " or ")))
+    return lines
 
 
 def aligned(lines: Sequence[tuple[str, str]]) -> str:
@@ -92,46 +176,9 @@ def aligned(lines: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{label:{width}}  {one_line(text)}" for label, text in lines)
 
 
-def _domain(question: Question, inputs: int) -> list[tuple[str, str]]:
-    if question.box is None:
-        lines = [("Domain", f"all of R^{inputs}")]
-    else:
-        fixed = sum(low is not None and low == high for low, high in question.box)
-        lines = [("Domain", box_in_words(question.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else ""))]
-    if question.union:
-        boxes = _count(len(question.union), "box")
-        lines.append(
-            ("Union", f"that is the hull of {boxes}; the upper bound holds on the hull, the witness is in them")
-        )
-    return lines
-
-
-def box_in_words(box: Box) -> str:
-    if len(box) > 1 and len(set(box)) == 1:
-        return f"every input in {_interval(box[0])}"
-    return listed((f"x{i} in {_interval(interval)}" for i, interval in enumerate(box[:SHOWN])), len(box))
-
-
 def _interval(interval: Interval) -> str:
     low, high = interval
     return f"{'(-inf' if low is None else '[' + exactly(low)}, {'inf)' if high is None else exactly(high) + ']'}"
-
-
-def _rows(rows: Rows, symbol: str) -> str:
-    def term(j: int, value: Fraction) -> str:
-        return f"{'-' if value < 0 else '+'} {'' if abs(value) == 1 else exactly(abs(value)) + ' '}{symbol}{j}"
-
-    def combination(row: dict[int, Fraction]) -> str:
-        terms = [term(j, value) for j, value in sorted(row.items(), key=lambda item: (item[1] < 0, item[0]))]
-        return listed(terms, separator=" ").removeprefix("+ ") or "0"
-
-    return listed(map(combination, rows[:SHOWN]), len(rows))
-
-
-def listed(items: Iterable[str], count: int = 0, separator: str = ", ") -> str:
-    given = list(items)
-    hidden = max(count, len(given)) - SHOWN
-    return separator.join(given[:SHOWN]) + (f" and {hidden} more (see --json)" if hidden > 0 else "")
 
 
 def _count(count: int, noun: str) -> str:

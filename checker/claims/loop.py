@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from checker.claims.describe import above, exactly, listed
+from checker.claims.describe import SHOWN, Wording, above, exactly
 from checker.claims.formats import Checked
 from checker.claims.numbers import down, root_above, up
-from checker.claims.scope import Scope, opened, proved, rejecting, strings, table
+from checker.claims.scope import Scope, Statement, opened, proved, rejecting, strings, table
 from checker.errors import InputError
 from checker.kernel import fields
 from checker.kernel.claim import Question
@@ -146,31 +146,36 @@ class Loop:
         return system.scope.to_json() | {key: strings(value) for key, value in numbers.items()}
 
     def checked(self, model: Any) -> Checked:
-        system = self.system
         summary: dict[str, Any] = {key: above(getattr(self, key)) for key in ("rate", "gain", "offset")}
         summary |= {"radius": exactly(self.radius), "disturbance": [*map(exactly, self.disturbance)]}
         summary |= {"ultimate": [*map(above, self.ultimate)], "claim": self.to_json()}
-        summary["floating_point"] = system.scope.execution()
-        ellipsoid = f"||W (x - c)|| <= {exactly(self.radius)}, with c = {_shown(system.center)}"
-        sizes = listed(f"|w{i}| <= {exactly(size)}" for i, size in enumerate(self.disturbance))
-        ultimate = listed(f"|x{i} - c{i}| <= {above(size, 4)}" for i, size in enumerate(self.ultimate))
+        return self.statement().checked(self, model, summary)
+
+    def statement(self, limit: int | None = SHOWN) -> Statement:
+        system, scope = self.system, self.system.scope
+        wording = Wording(scope.names, limit)
+
+        def shown(numbers: Any) -> str:
+            return exactly(numbers) if isinstance(numbers, Fraction) else f"[{wording.listed(map(shown, numbers))}]"
+
+        ellipsoid = f"||W (x - c)|| <= {exactly(self.radius)}, with c = {shown(system.center)}"
+        sizes = wording.listed(f"|w{i}| <= {exactly(size)}" for i, size in enumerate(self.disturbance))
+        ultimate = (f"|{wording.input(i)} - c{i}| <= {above(size, 4)}" for i, size in enumerate(self.ultimate))
         gain = f"max |x - c| <= {above(self.gain, 4)} sup max |w| + {above(self.offset, 2)}"
-        words = [
-            *system.scope.words(model),
-            ("Plant", f"x+ = A x + B f(x) + w, with A = {_shown(system.a)} and B = {_shown(system.b)}"),
-            ("Norm", f"the Euclidean norm of W x, with W = {_shown(system.weighting)}"),
-            ("Rate", f"{above(self.rate)}  (a step shrinks distances in the domain by this, in real arithmetic)"),
+        shrinks = "with the same w, a step multiplies distances in the domain by at most this, in real arithmetic"
+        within = "while w stays within the stated disturbance"
+        lines = [
+            *scope.setting(limit),
+            ("Plant", f"exactly x+ = A x + B f(x) + w, with A = {shown(system.a)} and B = {shown(system.b)}"),
+            ("Norm", f"the Euclidean norm of W x, with W = {shown(system.weighting)}"),
+            ("Rate", f"{above(self.rate)}  ({shrinks})"),
             ("Disturbance", f"{sizes} in every step"),
-            ("Invariant set", f"{ellipsoid}  (it lies in the domain, and no trajectory leaves it)"),
-            ("In the limit", f"{ultimate}  (from a start in that set)"),
-            ("Gain", f"in the limit, {gain}  (from a start in that set)"),
-            system.scope.arithmetic("the invariant set and the limits allow for that"),
+            ("Invariant set", f"{ellipsoid}  (it lies in the domain, and no trajectory leaves it {within})"),
+            ("In the limit", f"{wording.listed(ultimate)}  (from a start in that set, {within})"),
+            ("Gain", f"in the limit, {gain}  (from a start in that set, {within})"),
         ]
-        return Checked(self, system.scope.network, words, summary)
-
-
-def _shown(numbers: Any) -> str:
-    return exactly(numbers) if isinstance(numbers, Fraction) else f"[{listed(map(_shown, numbers))}]"
+        allowance = "each real output on the domain; the invariant set, the limits and the gain's offset allow for that"
+        return Statement(scope, lines, scope.execution(), allowance)
 
 
 def derive(system: System, rate: Fraction, radius: Fraction, disturbance: Vector) -> Loop:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -13,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from checker.claims import points as batches
-from checker.claims.describe import NORM_NAMES, above, below, box_in_words, exactly
+from checker.claims.describe import NORM_NAMES, SHOWN, Line, Wording, above, below, exactly
 from checker.claims.floating_point.execution import Neighbourhoods
 from checker.claims.formats import Checked
 from checker.claims.numbers import down, strictly_below
 from checker.claims.points import Points
-from checker.claims.scope import Scope, columns, opened, proved, rejecting, require_few, strings
+from checker.claims.scope import Scope, Statement, box_from, opened, proved, rejecting, require_few, strings
 from checker.errors import InputError
 from checker.kernel import fields
 from checker.kernel.claim import NORMS, Box, Claim, Question
@@ -30,6 +32,11 @@ LARGEST = Fraction(10**9)  # the radius where nothing limits it
 NEGLIGIBLE = Fraction(99, 100)  # if the whole box's rounding errors leave this much of a radius, they are good enough
 
 Pair = tuple[int, int]
+
+
+def data_digest(points: Points, labels: Sequence[int] | None) -> str:
+    """The SHA-256 of the exact values in their order, whatever file or notation they came in."""
+    return hashlib.sha256(json.dumps([points.mapped(str).tolist(), labels]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,14 @@ class Classifier:
         if not len(self.points):
             raise InputError("there are no points")
         Question(network.digest, self.valid).validate(network)
+
+    @cached_property
+    def digest(self) -> str:
+        return data_digest(self.points, self.labels)
+
+    @property
+    def tied(self) -> int:
+        return sum(best is None for best, _ in self.leads)
 
     def question(self, pair: Pair) -> Question:
         one = Fraction(1)
@@ -161,32 +176,35 @@ class Radii:
             "radii": [below(radius) for radius in self.radii],
             "right": len(self.right),
             "accuracy": [{"radius": exactly(radius), "points": count} for radius, count in self.accuracy()],
-            "floating_point": self.classifier.scope.execution(),
+            "tied": self.classifier.tied,
+            "data_digest": self.classifier.digest,
             "claim": {key: value for key, value in self.to_json().items() if key != "points"},
         }
-        return Checked(self, self.subject, self._words(model), summary)
+        return self.statement().checked(self, model, summary)
 
-    def _margins(self) -> list[tuple[str, str]]:
+    def _margins(self) -> list[Line]:
         if not self.constants:
             return []
         worst = max(self.constants, key=lambda claim: claim.upper)
         bounds = f"between {below(worst.lower, 4)} and {above(worst.upper, 4)}"
         return [("Margins", f"{len(self.constants)} proved; the constant with the largest bound lies {bounds}")]
 
-    def _words(self, model: Any) -> list[tuple[str, str]]:
+    def statement(self, limit: int | None = SHOWN) -> Statement:
         given, total = self.classifier, len(self.radii)
         rule = f"the {'smallest' if given.smallest else 'largest'} output"
         if given.threshold is not None:
             rule = f"1 if the output is {'below' if given.smallest else 'above'} {exactly(given.threshold)}, else 0"
         zeros = {
-            "tied": self.classes.count(None),
+            "tied": given.tied,
+            "not tied, but given no class by the certificate": self.classes.count(None) - given.tied,
             "outside the domain": sum(room < 0 for room in given.room),
             "on its boundary (--clip says that inputs cannot cross it)": given.room.count(Fraction(0)),
         }
         causes = "".join(f"; {count} {cause}" for cause, count in zeros.items() if count)
-        lines = given.scope.words(model)
+        lines = given.scope.setting(limit)
         if given.valid is not None:
-            lines.append(("Valid inputs", f"{box_in_words(given.valid)}; the radii speak of no others"))
+            valid = Wording(given.scope.names, limit).box(given.valid)
+            lines.append(("Valid inputs", f"{valid}; the radii speak of no others"))
         steps = [(exactly(radius), count) for radius, count in self.accuracy()]
         steps.insert(0, ("0 (real arithmetic)", len(self.right)))
         header = ["radius", "points", "share" if given.labels is None else "certified accuracy"]
@@ -194,17 +212,19 @@ class Radii:
         ordered = sorted(self.radii)
         spread = f"least {below(ordered[0], 4)}, median {below(ordered[(total - 1) // 2], 4)}"
         fixed = any(low is not None and low == high for low, high in given.scope.box or ())
-        meaning = "no class changes within its point's radius" + ", while the fixed inputs stay fixed" * fixed
-        return [
-            *lines,
+        meaning = "no class changes within a positive radius" + ", while the fixed inputs stay fixed" * fixed
+        data = "points, which have no labels" if given.labels is None else "points and labels"
+        lines += [
             ("Class", rule),
             ("Norm", NORM_NAMES[given.norm]),
             *self._margins(),
             ("Points", f"{total}, of which {sum(map(bool, self.radii))} have a positive radius{causes}"),
+            ("Data digest", f"{given.digest}  (of the certificate's own {data}; see lipcheck --points)"),
             ("Radii", f"{spread}, largest {below(ordered[-1], 4)}  ({meaning})"),
-            given.scope.arithmetic("the radii allow for that, or for less where less is proved near a point"),
-            *columns("Certified", [header, *shares]),
+            ("Certified", [header, *shares]),
         ]
+        allowance = "each real output on the domain; the radii allow for that, or for a smaller E proved near a point"
+        return Statement(given.scope, lines, given.scope.execution(), allowance)
 
 
 def derive(classifier: Classifier, margins: dict[Pair, Claim]) -> Radii:
@@ -264,7 +284,7 @@ def _classifier(scope: Scope, claim: dict[str, Any]) -> Classifier:
     return Classifier(
         scope,
         fields.text(claim["norm"], "the norm", NORMS),
-        Question.from_json(Question("").to_json() | {"box": claim["valid"]}).box,
+        box_from(claim["valid"]),
         fields.boolean(claim["smallest"], "smallest"),
         None if claim["threshold"] is None else fields.number(claim["threshold"], "the threshold"),
         Points.of((entry for row in rows for entry in row), inputs, lambda text: fields.number(text, "a coordinate")),

@@ -6,15 +6,14 @@ must answer, has the kernel verify them, draws its own conclusions, and accepts 
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from checker.claims import describe, formats
-from checker.claims.floating_point.execution import Execution, output_errors
+from checker.claims.floating_point.execution import CONDITIONS, Execution, output_errors
 from checker.elaborate.advisor import advise
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
@@ -53,27 +52,43 @@ class Scope:
         whole = self.question(names=self.names).to_json() | {"precision": self.precision}
         return {key: whole[key] for key in (*KEYS, *OPTIONAL) if key in whole}
 
-    def words(self, model: Any) -> list[tuple[str, str]]:
-        return describe.model_and_domain(self.question(names=self.names), self.network, formats.name_of(model))
+    def setting(self, limit: int | None) -> list[describe.Line]:
+        return describe.setting(self.question(names=self.names), self.network, limit)
 
-    def execution(self, scales: Sequence[tuple[int, Fraction]] = ()) -> dict[str, Any]:
-        """As --json shows it, with the largest error of any output, or of the (output, factor) pairs `scales`."""
+    def execution(self, scales: Sequence[tuple[int, Fraction]] = ()) -> Execution:
+        """With the largest error of any output, or of the (output, factor) pairs `scales`."""
         if self.precision is None:
-            return Execution(None, None, output_errors(self.network, self.box).reason or "it was left out").to_json()
+            return Execution(None, None, output_errors(self.network, self.box).reason or "it was left out")
         errors = self.errors()
-        return Execution(self.precision, max([errors[k] * scale for k, scale in scales] or errors)).to_json()
-
-    def arithmetic(self, included: str, scales: Sequence[tuple[int, Fraction]] = ()) -> tuple[str, str]:
-        precision, error, reason = self.execution(scales).values()
-        if precision is None:
-            return Execution(None, None, reason).words()
-        return "Floating point", f"{precision} stays within E = {error} of each real output; {included}"
+        return Execution(self.precision, max([errors[k] * scale for k, scale in scales] or errors))
 
 
-def opened(certificate: dict[str, Any], model: Any, keys: Sequence[str]) -> tuple[Scope, dict[str, Any]]:
-    """The scope, and the claim, which has exactly these further keys."""
+class Statement(NamedTuple):
+    """A derived claim in words. `allowance` says what the execution's E bounds, and how the claim allows for it."""
+
+    scope: Scope
+    lines: list[describe.Line]
+    execution: Execution
+    allowance: str
+
+    def floating_point(self) -> tuple[str, str]:
+        precision, error = self.execution.precision, self.execution.error
+        if error is None:
+            return self.execution.words()
+        within = f"{precision} stays within E = {describe.above(error, 3)} of {self.allowance}"
+        return "Floating point", f"{within}. This assumes {CONDITIONS}"
+
+    def checked(self, claim: Any, model: Any, summary: dict[str, Any]) -> formats.Checked:
+        words = [*describe.headed(self.lines, self.scope.network, formats.name_of(model)), self.floating_point()]
+        return formats.Checked(claim, self.scope.network, words, summary | {"floating_point": self.execution.to_json()})
+
+
+def opened(
+    certificate: dict[str, Any], model: Any, keys: Sequence[str], optional: Sequence[str] = ()
+) -> tuple[Scope, dict[str, Any]]:
+    """The scope, and the claim, which has these further keys and no others."""
     fields.record(certificate, "the certificate", ("format", "claim", "proofs"))
-    claim = fields.record(certificate["claim"], "the claim", (*KEYS, *keys), OPTIONAL)
+    claim = fields.record(certificate["claim"], "the claim", (*KEYS, *keys), (*OPTIONAL, *optional))
     question = Question.from_json(
         Question("").to_json() | {key: claim[key] for key in (*KEYS[:-1], *OPTIONAL) if key in claim}
     )
@@ -113,9 +128,12 @@ def require_few(count: int, advice: str) -> None:
         raise InputError(f"this needs {count:,} Lipschitz bounds, more than the limit of {MAX_PROOFS:,}; {advice}")
 
 
-def require_name(name: str) -> None:
-    if not (name.strip() and name.isprintable() and len(name) <= 100):
-        raise InputError(f"a name has 1 to 100 printable characters, unlike {reprlib.repr(name)}")
+def is_name(text: str) -> bool:
+    return bool(text.strip()) and text.isprintable() and len(text) <= 100
+
+
+def box_from(value: Any) -> Box | None:
+    return Question.from_json(Question("").to_json() | {"box": value}).box
 
 
 def table(value: Any, what: str, height: int, width: int) -> tuple[tuple[Fraction, ...], ...]:
@@ -127,10 +145,3 @@ def strings(numbers: Any) -> Any:
     if numbers is None or isinstance(numbers, Fraction):
         return None if numbers is None else str(numbers)
     return [strings(entry) for entry in numbers]
-
-
-def columns(label: str, rows: Sequence[Sequence[str]]) -> list[tuple[str, str]]:
-    """A table, as lines of which the first has the label."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
-    return [("" if k else label, line) for k, line in enumerate(lines)]

@@ -2,26 +2,44 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from checker.claims.describe import NORM_NAMES, above, below, exactly, listed
+from checker.claims.describe import NORM_NAMES, SHOWN, Wording, above, below, exactly, named, scaled
 from checker.claims.formats import Checked
 from checker.claims.numbers import down, up
-from checker.claims.scope import Scope, columns, opened, proved, rejecting, require_few, require_name, strings, table
+from checker.claims.scope import (
+    Scope,
+    Statement,
+    box_from,
+    is_name,
+    opened,
+    proved,
+    rejecting,
+    require_few,
+    strings,
+    table,
+)
 from checker.errors import InputError
 from checker.kernel import fields
-from checker.kernel.claim import NORMS, Claim, Question
+from checker.kernel.claim import NORMS, Box, Claim, Question
 from checker.kernel.model.network import Network
 
 FORMAT = "sensitivity-1"
+FEWER = "group the inputs, or choose outputs"
 
 
 class Group(NamedTuple):
     name: str
     inputs: tuple[int, ...]
+
+    @property
+    def label(self) -> str:
+        return named(f"x{self.inputs[0]}", self.name) if len(self.inputs) == 1 else f"group {self.name!r}"
 
 
 class Output(NamedTuple):
@@ -31,10 +49,18 @@ class Output(NamedTuple):
     number: int
     scale: Fraction
 
+    @property
+    def label(self) -> str:
+        return named(f"f{self.number}", self.name)
+
 
 @dataclass(frozen=True)
 class Sensors:
-    """In physical units, input i is scale[i] times the model's. `noise` bounds the `norm` of each group's change."""
+    """In physical units, input i is scale[i] times the model's.
+
+    The true point lies in the scope's box. The measured point lies in `valid`, and differs from the true one in each
+    group by at most its `noise`, in the `norm`.
+    """
 
     scope: Scope
     groups: tuple[Group, ...]
@@ -42,30 +68,53 @@ class Sensors:
     norm: str
     scale: tuple[Fraction, ...]
     noise: tuple[Fraction, ...] | None
+    valid: Box | None
+
+    @cached_property
+    def noisy(self) -> list[tuple[Group, Fraction]]:
+        return [(group, size) for group, size in zip(self.groups, self.noise or (), strict=False) if size]
+
+    @cached_property
+    def widened(self) -> Scope:
+        """Its box holds every true and every measured point."""
+        if self.scope.box is None:
+            return self.scope
+        box, valid = list(self.scope.box), Question("", self.valid).intervals(len(self.scale))
+        for group, size in self.noisy:
+            for i in group.inputs:
+                (low, high), (least, most), reach = box[i], valid[i], size / self.scale[i]
+                if low is not None:
+                    low = low - reach if least is None else min(low, max(low - reach, least))
+                if high is not None:
+                    high = high + reach if most is None else max(high, min(high + reach, most))
+                box[i] = low, high
+        return replace(self.scope, box=tuple(box))
 
     def questions(self) -> list[Question]:
-        """The table row by row, and then per output all noisy groups together, if there are several."""
-        self._validate()
+        """Three parts, each output by output: the table on the box; the noisy groups on the widened box, if that is
+        another; and on the widened box all noisy groups together, if there are several."""
+        self.validate()
+        asked = [(self.scope, output, group) for output in self.outputs for group in self.groups]
+        if self.widened.box != self.scope.box:
+            asked += [(self.widened, output, group) for output in self.outputs for group, _ in self.noisy]
+        require_few(len(asked) + len(self.outputs), FEWER)
         weighting = _diagonal(self.scale)
-        result = [self._ask(output, g.inputs, self.norm, weighting) for output in self.outputs for g in self.groups]
-        noisy = [(group, size) for group, size in zip(self.groups, self.noise or (), strict=False) if size]
-        if len(noisy) > 1:
-            weights = {i: self.scale[i] / size for group, size in noisy for i in group.inputs}
+        result = [_ask(scope, output, group.inputs, self.norm, weighting) for scope, output, group in asked]
+        if len(self.noisy) > 1:
+            weights = {i: self.scale[i] / size for group, size in self.noisy for i in group.inputs}
             weighting = _diagonal([weights.get(i, Fraction(1)) for i in range(len(self.scale))])
-            result += [self._ask(output, tuple(sorted(weights)), "inf", weighting) for output in self.outputs]
+            result += [_ask(self.widened, output, tuple(sorted(weights)), "inf", weighting) for output in self.outputs]
         return result
 
-    def _ask(self, output: Output, inputs: tuple[int, ...], norm: str, weighting: Any) -> Question:
-        rows = ({output.number: output.scale},)
-        return self.scope.question(norm=norm, outputs=rows, weighting=weighting, varying=inputs)
-
-    def _validate(self) -> None:
+    def validate(self) -> None:
         if not self.groups or not self.outputs:
             raise InputError("a table needs an input and an output")
-        require_few((len(self.groups) + 1) * len(self.outputs), "group the inputs, or choose outputs")
+        require_few((len(self.groups) + 1) * len(self.outputs), FEWER)
+        Question(self.scope.network.digest, self.valid).validate(self.scope.network)
         for names in [group.name for group in self.groups], [output.name for output in self.outputs]:
             for name in names:
-                require_name(name)
+                if not is_name(name):
+                    raise InputError(f"a name has 1 to 100 printable characters, unlike {reprlib.repr(name)}")
             if len(set(names)) < len(names):
                 raise InputError(f"the name {max(names, key=names.count)!r} is used twice")
         members = [i for group in self.groups for i in group.inputs]
@@ -75,6 +124,10 @@ class Sensors:
             raise InputError("each scale must be positive")
         if min(self.noise or (0,)) < 0:
             raise InputError("a noise bound must not be negative")
+
+
+def _ask(scope: Scope, output: Output, inputs: tuple[int, ...], norm: str, weighting: Any) -> Question:
+    return scope.question(norm=norm, outputs=({output.number: output.scale},), weighting=weighting, varying=inputs)
 
 
 def _diagonal(weights: Sequence[Fraction]) -> tuple[dict[int, Fraction], ...] | None:
@@ -95,11 +148,6 @@ class Sensitivity:
         """What the embedded proofs are about."""
         return self.sensors.scope.network
 
-    @property
-    def _scales(self) -> list[tuple[int, Fraction]]:
-        """The rounding error is stated in the table's units."""
-        return [(output.number, output.scale) for output in self.sensors.outputs]
-
     def to_json(self) -> dict[str, Any]:
         sensors = self.sensors
         return sensors.scope.to_json() | {
@@ -108,6 +156,7 @@ class Sensitivity:
             "norm": sensors.norm,
             "scale": strings(sensors.scale),
             "noise": strings(sensors.noise),
+            "valid": strings(sensors.valid),
             **{key: strings(getattr(self, key)) for key in ("upper", "lower", "changes")},
         }
 
@@ -116,61 +165,81 @@ class Sensitivity:
             "upper": [[above(bound) for bound in row] for row in self.upper],
             "lower": [[below(bound) for bound in row] for row in self.lower],
             "changes": None if self.changes is None else [above(change) for change in self.changes],
-            "floating_point": self.sensors.scope.execution(self._scales),
             "claim": self.to_json(),
         }
-        return Checked(self, self.subject, self._words(model), summary)
+        return self.statement().checked(self, model, summary)
 
-    def _words(self, model: Any) -> list[tuple[str, str]]:
-        scope, groups, outputs, norm, scale, noise = vars(self.sensors).values()
-        inputs = [(name, listed(_scaled(scale[i], f"x{i}") for i in members)) for name, members in groups]
-        lines = scope.words(model)
-        for label, meanings in ("Inputs", inputs), ("Outputs", [(n, _scaled(size, f"f{k}")) for n, k, size in outputs]):
-            if legend := [f"{name} = {meaning}" for name, meaning in meanings if name != meaning]:
-                lines.append((label, listed(legend, separator="; ")))
+    def statement(self, limit: int | None = SHOWN) -> Statement:
+        sensors = self.sensors
+        scope, groups, outputs = sensors.scope, sensors.groups, sensors.outputs
+        wording, lines = Wording(scope.names, limit), scope.setting(limit)
+        compound = [group for group in groups if len(group.inputs) > 1 or sensors.scale[group.inputs[0]] != 1]
+        inputs = [f"{group.label} stands for {wording.inputs(group.inputs, sensors.scale)}" for group in compound]
+        results = [f"{f.label} stands for {scaled(f.scale, f'f{f.number}')}" for f in outputs if f.scale != 1]
+        for heading, legend in ("Inputs", inputs), ("Outputs", results):
+            if legend:
+                lines.append((heading, wording.listed(legend, "; ")))
         if any(len(group.inputs) > 1 for group in groups):
-            lines.append(("Group norm", NORM_NAMES[norm]))
+            lines.append(("Group norm", NORM_NAMES[sensors.norm]))
         cells = [
-            [group.name, *(f"{above(u[g], 4)} ({below(v[g], 4)})" for u, v in zip(self.upper, self.lower, strict=True))]
+            [
+                group.label,
+                *(f"{above(u[g], 4)} ({below(v[g], 4)})" for u, v in zip(self.upper, self.lower, strict=True)),
+            ]
             for g, group in enumerate(groups)
         ]
-        lines.append(("Constants", "output's change per unit of input, in real arithmetic: at most (at least)"))
-        lines += columns("", [["", *(output.name for output in outputs)], *cells])
-        if noise is None or self.changes is None:
-            return [*lines, scope.arithmetic("so any change can be larger by 2E", self._scales)]
-        sizes = (f"{group.name} ± {exactly(size)}" for group, size in zip(groups, noise, strict=True))
-        changes = [[output.name, f"± {above(change, 4)}"] for output, change in zip(outputs, self.changes, strict=True)]
-        return [
-            *lines,
-            ("Noise", f"{listed(sizes)}, all at once, with the true and the measured point in the domain"),
-            *columns("Worst change", changes),
-            scope.arithmetic("the worst changes include that", self._scales),
-        ]
+        meaning = "output's change per unit of input within the domain, in real arithmetic: at most (at least)"
+        if any(low is not None and low == high for low, high in scope.box or ()):
+            meaning += "; a fixed input cannot change there, and counts as 0"
+        lines += [("Constants", meaning), ("", [["", *(output.label for output in outputs)], *cells])]
+        allowance = "on the domain, so any change can be larger by 2E"
+        if self.changes is not None:
+            changes = [
+                [output.label, f"± {above(change, 4)}"] for output, change in zip(outputs, self.changes, strict=True)
+            ]
+            lines += [*_noise_in_words(sensors, wording), ("Worst change", changes)]
+            allowance = "at the true and the measured point; the worst changes include that"
+        execution = sensors.widened.execution([(output.number, output.scale) for output in outputs])
+        return Statement(scope, lines, execution, f"each listed output, in the table's units, {allowance}")
 
 
-def _scaled(scale: Fraction, symbol: str) -> str:
-    return symbol if scale == 1 else f"{exactly(scale)} {symbol}"
+def _noise_in_words(sensors: Sensors, wording: Wording) -> list[tuple[str, str]]:
+    sizes = wording.listed(f"{group.label} ± {exactly(size)}" for group, size in sensors.noisy)
+    if sensors.valid is None:
+        measured = "lies anywhere within the noise of it"
+    elif sensors.valid == sensors.scope.box:
+        measured = "does too, so noise counts only as far as the domain reaches, and on a fixed input not at all"
+    else:
+        measured = f"lies within the noise of it, and has {wording.box(sensors.valid)}"
+    return [
+        ("Noise", f"{sizes}, all at once; none on any other input" if sizes else "none"),
+        ("Measured", f"the true point lies in the domain, and the measured point {measured}"),
+    ]
 
 
 def derive(sensors: Sensors, claims: Sequence[Claim]) -> Sensitivity:
     """From the proved answers to sensors.questions()."""
-    height, width, errors = len(sensors.outputs), len(sensors.groups), sensors.scope.errors()
-    rows = [claims[k * width : (k + 1) * width] for k in range(height)]
+    answers, errors = iter(claims), sensors.widened.errors()
+    rows = [{group: next(answers) for group in sensors.groups} for _ in sensors.outputs]
     changes = None
     if sensors.noise is not None:
-        sums = [sum(c.upper * size for c, size in zip(row, sensors.noise, strict=True)) for row in rows]
-        joint = [claim.upper for claim in claims[height * width :]] or sums
+        wide = rows
+        if sensors.widened.box != sensors.scope.box:
+            wide = [{group: next(answers) for group, _ in sensors.noisy} for _ in sensors.outputs]
+        sums = [sum(row[group].upper * size for group, size in sensors.noisy) for row in wide]
+        joint = [claim.upper for claim in answers] or sums
         changes = tuple(
             up(min(apart, together) + 2 * output.scale * errors[output.number])
             for apart, together, output in zip(sums, joint, sensors.outputs, strict=True)
         )
-    upper = tuple(tuple(up(claim.upper) for claim in row) for row in rows)
-    return Sensitivity(sensors, upper, tuple(tuple(down(claim.lower) for claim in row) for row in rows), changes)
+    upper = tuple(tuple(up(claim.upper) for claim in row.values()) for row in rows)
+    lower = tuple(tuple(down(claim.lower) for claim in row.values()) for row in rows)
+    return Sensitivity(sensors, upper, lower, changes)
 
 
 def check(certificate: dict[str, Any], model: Any) -> Checked:
     keys = "groups", "outputs", "norm", "scale", "noise", "upper", "lower", "changes"
-    scope, claim = opened(certificate, model, keys)
+    scope, claim = opened(certificate, model, keys, ("valid",))
     sensors = _sensors(scope, claim)
     with rejecting():
         questions = sensors.questions()
@@ -210,4 +279,5 @@ def _sensors(scope: Scope, claim: dict[str, Any]) -> Sensors:
         fields.text(claim["norm"], "the norm", NORMS),
         fields.numbers(claim["scale"], "the scale", network.inputs),
         None if claim["noise"] is None else fields.numbers(claim["noise"], "the noise", len(groups)),
+        box_from(claim.get("valid", claim["box"])),  # left out, the measured point too lies in the box
     )

@@ -18,6 +18,7 @@ class Verdict(NamedTuple):
     threshold: Fraction
     reason: str
     witness: dict[str, Any] | None = None
+    names: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"at most {describe.exactly(self.threshold)} is {self.status}: {self.reason}"
@@ -25,7 +26,12 @@ class Verdict(NamedTuple):
     def points(self) -> list[tuple[str, str]]:
         if self.witness is None:
             return []
-        texts = {key: ", ".join(describe.exactly(Fraction(entry)) for entry in self.witness[key]) for key in "xy"}
+        wording = describe.Wording(self.names)
+
+        def entry(i: int, value: str) -> str:
+            return f"{wording.input(i)} = " * bool(self.names) + describe.exactly(Fraction(value))
+
+        texts = {key: ", ".join(entry(i, value) for i, value in enumerate(self.witness[key])) for key in "xy"}
         biases = [("Biases", "as in the certificate's witness")] if "biases" in self.witness else []
         return [*((f"Point {key}", text) for key, text in texts.items()), *biases]
 
@@ -39,9 +45,10 @@ def judge(claim: Claim, witness: Any, network: Network, stated: Question, thresh
     if parts := questions.differences(claim.question, stated, network):
         return Verdict("undecided", threshold, f"the certificate is about another claim (other {', '.join(parts)})")
     if claim.upper <= threshold:
-        return Verdict("proved", threshold, "the upper bound does not exceed it")
+        return Verdict("proved", threshold, "the upper bound does not exceed it, in real arithmetic")
     if claim.lower > threshold and _admits(stated, witness, network.inputs):
-        return Verdict("refuted", threshold, "two points of the domain have a steeper slope", witness)
+        reason = "two points of the domain have a steeper slope" + ", with some biases" * (not network.has_biases)
+        return Verdict("refuted", threshold, reason, witness, stated.names or claim.question.names)
     return Verdict("undecided", threshold, "the upper bound exceeds it, and no steeper slope in the domain is known")
 
 

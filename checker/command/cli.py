@@ -6,10 +6,10 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from checker.command.arguments import Parser, add_claim_options, claim_options, guarded
-from checker.errors import InputError
+from checker.command.arguments import CLAIM_OPTIONS, Parser, add_claim_options, claim_options, guarded
+from checker.errors import InputError, Rejected
 
 if TYPE_CHECKING:
     from checker.claims.formats import Checked
@@ -36,18 +36,27 @@ def _parser() -> Parser:
     parser.add_argument("--verified", action="store_true", help="also run the checker that is proved correct in Coq")
     parser.add_argument("--export", metavar="FILE", help="write the network in the form that lipcheck-verified reads")
     parser.add_argument("-o", dest="out", metavar="FILE", help="where --round and --seal write")
-    add_claim_options(parser)
+    add = parser.add_argument_group("for a radius certificate: pass only if it is about your data").add_argument
+    add("--points", metavar="FILE", help="a table or a .npy file, with a row per point")
+    add("--labels", metavar="FILE", help="the true class of each point, counted from 0")
+    add("--label-column", metavar="NAME", help="the labels' column: a heading, first, last, or a place from 0")
+    add("--columns", metavar="A,B", help="the columns to read of --points, or else of --box: headings, or places")
+    add_claim_options(parser, [name for name in CLAIM_OPTIONS if name != "columns"])
     return parser
 
 
 def _run(argv: Sequence[str]) -> int:
     arguments = _parser().parse_intermixed_args(argv)
     options = claim_options(arguments)
+    if arguments.points is not None:
+        cast(dict[str, Any], options).pop("columns", None)  # they are the points', and state no claim
     if options and arguments.at_most is None:
         name = next(iter(options)).replace("_", "-")
         raise InputError(f"--{name} states the claim for --at-most; without that, the certificate states its own")
     if (arguments.round or arguments.seal) != (arguments.out is not None):
         raise InputError("--round and --seal need -o FILE, and -o needs one of them")
+    if arguments.points is None and (arguments.labels, arguments.label_column) != (None, None):
+        raise InputError("--labels and --label-column need --points FILE")
 
     from checker.claims import describe, formats, saving, thresholds
     from checker.command import verified
@@ -57,7 +66,7 @@ def _run(argv: Sequence[str]) -> int:
     from checker.system import files
 
     threshold = None if arguments.at_most is None else non_negative(arguments.at_most, "--at-most")
-    used = arguments.model, *options.values()
+    used = arguments.model, arguments.points, arguments.labels, *options.values()
     if arguments.out is not None:
         files.require_writable(arguments.out, saving.CERTIFICATE, used)
     if arguments.export is not None:
@@ -69,6 +78,9 @@ def _run(argv: Sequence[str]) -> int:
     certificate, checked = _examine(certificate, arguments)
 
     words, summary, verdict = list(checked.words), {"status": "accepted", **checked.summary}, None
+    if arguments.points is not None:
+        words.append(("Your data", _compared(checked, arguments)))
+        summary["data_matches"] = True
     if arguments.verified:
         verified.check_verified(certificate, checked.network)
         words.append(("Verified", "the checker that is proved correct in Coq also accepts both bounds"))
@@ -93,6 +105,25 @@ def _run(argv: Sequence[str]) -> int:
         return 0
     print(f"lipcheck: {verdict}", file=sys.stderr)
     return 1
+
+
+def _compared(checked: Checked, arguments: argparse.Namespace) -> str:
+    """What was read from the auditor's files, if that is the certificate's data."""
+    from checker.claims.radius import Radii, data_digest
+    from checker.readers.domains.points import read_points
+
+    if not isinstance(checked.claim, Radii):
+        raise InputError("--points applies to radius certificates only")
+    stated, files = checked.claim.classifier, (arguments.points, arguments.labels)
+    data = read_points(*files, arguments.label_column, arguments.columns, stated.scope.network.inputs, stated.count)
+    ours, theirs = (
+        f"{len(part.points)} points {'without' if part.labels is None else 'with'} labels and the digest "
+        + data_digest(part.points, part.labels)
+        for part in (data, stated)
+    )
+    if ours != theirs:
+        raise Rejected(f"the certificate is about other data: it has {theirs}, but your files have {ours}")
+    return f"the same as the certificate's: {ours}"
 
 
 def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tuple[dict[str, Any], Checked]:

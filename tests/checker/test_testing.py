@@ -107,6 +107,13 @@ def test_a_wrong_implementation_fails(model, implementation, message):
         assert_obeys(proved, implementation, [0.0, 0.0], [1.0, 1.0])
 
 
+@pytest.mark.parametrize(("error", "source"), [(None, "Winograd"), ("1e-9", "that the test states")])
+def test_a_failure_names_the_weighting_and_the_conditions_of_the_error(model, error, source):
+    proved = proved_for(model, box="-1:1", scale="2,2")
+    with pytest.raises(AssertionError, match=rf"W \(x - y\).*{source}"):
+        assert_obeys(proved, lambda x: 2 * exact(x), [0.0, 0.0], [1.0, 1.0], error=error)
+
+
 def test_the_inequality_is_decided_at_its_very_edge(model):
     proved = proved_for(model, norm=2, output=0)
     proved = proved._replace(claim=type(proved.claim)(proved.claim.question, Fraction(0), Fraction(5)))

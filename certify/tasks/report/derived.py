@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from certify.tasks.report.statement import MAX_ROWS, Table
 from checker.claims import describe
+from checker.claims.scope import Scope
 from checker.kernel.claim import Claim
-from checker.kernel.model.network import Network
 
 
 class Kind(NamedTuple):
@@ -24,7 +24,7 @@ KINDS = {
     "sensitivity-1": Kind(
         "Sensitivity",
         "If two points x and y of the domain differ only in one input or group g, output k changes by at most the "
-        "table's constant times that difference. Both are measured in the units given below.",
+        "table's constant times that difference, in real arithmetic. Both are measured in the units given below.",
         "|output k at x − output k at y| ≤ L(k, g) ‖x − y‖",
         "The upper bounds of the table.",
     ),
@@ -37,31 +37,34 @@ KINDS = {
     ),
     "loop-1": Kind(
         "Closed-loop contraction",
-        "Under the same disturbance, one step of the loop brings any two states of the domain closer by the rate, in "
-        "the norm below. A trajectory that starts in the invariant set stays there, whatever the bounded disturbance.",
+        "In real arithmetic and under the same w, one step of the loop brings any two states of the domain closer by "
+        "the rate, in the norm below. A trajectory that starts in the invariant set stays there, as long as w stays "
+        "within the stated disturbance.",
         "‖W (x⁺ − y⁺)‖₂ ≤ rate ‖W (x − y)‖₂",
         "The invariant set. The trajectories are simulated, and are no part of the proof.",
     ),
 }
 
 
-def facts(certificate: dict[str, Any], claim: Any, network: Network) -> dict[str, Any]:
+def facts(certificate: dict[str, Any], claim: Any, scope: Scope) -> dict[str, Any]:
     from certify.tasks.plots import plot
 
     with tempfile.TemporaryDirectory() as folder:
         plot(claim, picture := Path(folder, "plot.png"))
         encoded = base64.b64encode(picture.read_bytes()).decode()
     proofs = certificate["proofs"]
-    rows = [_row(k, proof, network) for k, proof in enumerate(proofs[:MAX_ROWS])]
-    parts = Table(("Proof", "Outputs", "Varying inputs", "Lower", "Upper", "Nodes"), rows, len(proofs) - len(rows))
+    rows = [_row(k, proof, scope) for k, proof in enumerate(proofs[:MAX_ROWS])]
+    parts = Table(
+        ("Proof", "Box", "Outputs", "Varying inputs", "Lower", "Upper", "Nodes"), rows, len(proofs) - len(rows)
+    )
     return {"kind": KINDS[certificate["format"]], "picture": encoded, "parts": parts}
 
 
-def _row(k: int, proof: dict[str, Any], network: Network) -> tuple[str, ...]:
-    claim = Claim.from_json(proof["claim"])
-    outputs = dict(describe.in_words(claim, network, ""))["Outputs"]
-    if claim.question.digest != network.digest:
-        outputs = "the loop's next state"
-    varying = "all" if claim.question.varying is None else describe.listed(map(str, claim.question.varying))
+def _row(k: int, proof: dict[str, Any], scope: Scope) -> tuple[str, ...]:
+    claim, wording = Claim.from_json(proof["claim"]), describe.Wording(scope.names, None)
+    question = claim.question
+    box = "the domain" if question.box == scope.box else "widened by the noise"
+    outputs = wording.outputs(question.outputs) if question.digest == scope.network.digest else "the loop's next state"
+    varying = "all" if question.varying is None else wording.inputs(question.varying)
     bounds = describe.below(claim.lower), describe.above(claim.upper)
-    return str(k), outputs, varying, *bounds, f"{len(proof['proof']):,}"
+    return str(k), box, outputs, varying, *bounds, f"{len(proof['proof']):,}"

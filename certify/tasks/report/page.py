@@ -17,6 +17,7 @@ import jinja2
 from certify.tasks.report import derived, statement
 from certify.tasks.report.shape import shape
 from checker.claims import describe, formats, saving
+from checker.claims.floating_point.execution import Execution, execution_error
 from checker.errors import InputError
 from checker.kernel.claim import Claim
 from checker.kernel.model.network import IDENTITY, RELU, Network
@@ -24,8 +25,8 @@ from checker.kernel.verify import FORMAT
 from checker.system import files
 from checker.system.files import Location
 
-FLOATING_POINT = "Floating point"  # the label of that line of the checker's words
 PAGE = files.Kind.starting("a report of lipcert", rb"\s*<!DOCTYPE html>.*; img-src data:\">\s*<title>[^<]* for ")
+COLUMNS = 4  # a wider table is printed in parts, each with its first column
 
 
 class Report(NamedTuple):
@@ -73,12 +74,8 @@ def write_report(certificate: Location, model: Location, page: Location, verifie
 def _facts(sealed: dict[str, Any], checked: formats.Checked) -> dict[str, Any]:
     network, claim = cast(Network, checked.network), checked.claim
     proofs = [sealed] if sealed["format"] == FORMAT else sealed["proofs"]
-    words = _grouped(checked.words)
     facts = {
-        "words": {label: lines for label, lines in words.items() if label not in ("Model", "Digest", FLOATING_POINT)},
-        "floating_point": " ".join(words[FLOATING_POINT]),
-        "rounding_is_bounded": checked.summary["floating_point"]["error"] is not None,
-        "stated": sealed["claim"],
+        "stated": dict.fromkeys(("noise", "valid", "points", "labels")) | sealed["claim"],
         "network": network,
         "layers": _layers(network),
         "smooth": any(set(layer.activations) - {IDENTITY, RELU} for layer in network.layers),
@@ -90,9 +87,13 @@ def _facts(sealed: dict[str, Any], checked: formats.Checked) -> dict[str, Any]:
         "claim": None,
     }
     if not isinstance(claim, Claim):
-        return facts | derived.facts(sealed, claim, network)
+        whole = claim.statement(limit=None)
+        facts |= derived.facts(sealed, claim, whole.scope)
+        return facts | _stated(whole.lines, whole.execution, whole.floating_point())
     question, witness = claim.question, sealed["witness"]
+    execution = execution_error(network, question)
     return facts | {
+        **_stated(describe.statement(claim, network, limit=None), execution, execution.words()),
         "claim": claim,
         "question": question,
         "lower": describe.below(claim.lower),
@@ -100,17 +101,21 @@ def _facts(sealed: dict[str, Any], checked: formats.Checked) -> dict[str, Any]:
         "ratio": float(claim.lower / claim.upper) if claim.upper else 1.0,
         "gap": statement.gap(claim),
         "sentence": statement.sentence(claim, network),
-        "domain": question.box and statement.domain(question.box),
         "witness": witness and statement.witness(witness, question, network),
     }
 
 
-def _grouped(words: list[tuple[str, str]]) -> dict[str, list[str]]:
-    """A line without a label continues the one before, as the next row of an aligned table."""
-    grouped: dict[str, list[str]] = {}
-    for label, text in words:
-        grouped.setdefault(label or next(reversed(grouped)), []).append(describe.printable(text))
-    return grouped
+def _stated(lines: list[describe.Line], execution: Execution, floating_point: tuple[str, str]) -> dict[str, Any]:
+    """The checker's own words, with nothing left out."""
+
+    def parts(rows: list[list[str]]) -> list[list[list[str]]]:
+        return [[[row[0], *row[k : k + COLUMNS]] for row in rows] for k in range(1, len(rows[0]), COLUMNS)]
+
+    return {
+        "lines": [(label, describe.one_line(part) if isinstance(part, str) else parts(part)) for label, part in lines],
+        "floating_point": describe.one_line(floating_point[1]),
+        "rounding_is_bounded": execution.error is not None,
+    }
 
 
 def _layers(network: Network) -> statement.Table:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from checker.claims import describe
-from checker.kernel.claim import Box, Claim, Question
+from checker.kernel.claim import Claim, Question
 from checker.kernel.model.network import Network
 from checker.kernel.rules.witness import evaluate
 
@@ -39,11 +38,12 @@ def sentence(claim: Claim, network: Network) -> str:
     step = "the change of the input" if question.weighting is None else "the weighted change of the input"
     single = len(question.outputs or range(network.outputs)) == 1
     text = (
-        f"Between {where}, {what} changes by at most {describe.above(claim.upper)} times {step}. "
+        f"Between {where}, {what} changes by at most {describe.above(claim.upper)} times {step}, in real arithmetic. "
         f"The input's change is measured {MEASURES[question.norm]}, "
         f"and the output's {'by its size' if single else MEASURES[question.output_norm]}."
     )
-    return text + (f" No factor below {describe.below(claim.lower)} would do." if claim.lower else "")
+    biases = "" if network.has_biases else " for all biases"
+    return text + (f" No factor below {describe.below(claim.lower)} would do{biases}." if claim.lower else "")
 
 
 def gap(claim: Claim) -> str | None:
@@ -53,34 +53,27 @@ def gap(claim: Claim) -> str | None:
     return f"{describe.above(100 * (ratio - 1), 2)}%" if ratio < 2 else f"a factor of {describe.above(ratio, 3)}"
 
 
-def domain(box: Box) -> Table:
-    """Neighbouring inputs with the same interval share a row."""
-    runs = [(list(inputs), ends) for ends, inputs in groupby(range(len(box)), box.__getitem__)]
-    rows = [
-        (
-            f"{inputs[0]}" + f" to {inputs[-1]}" * (len(inputs) > 1),
-            "−∞" if low is None else shown(low),
-            "∞" if high is None else shown(high),
-        )
-        for inputs, (low, high) in runs[:MAX_ROWS]
-    ]
-    return Table(("Input", "From", "To"), rows, len(runs) - len(rows))
-
-
 def witness(points: dict[str, Any], question: Question, network: Network) -> list[Table]:
     """The two points and, unless they come with biases of their own, what the model makes of them."""
     x, y = ([Fraction(entry) for entry in points[key]] for key in "xy")
-    tables = [_compared("Input", "x", "y", x, y)]
+    tables = [_compared("Input", describe.Wording(question.names).input, "x", "y", x, y)]
     if "biases" not in points:
         matrix, symbol = question.output_matrix(network.outputs), "f" if question.outputs is None else "C f"
         first, second = (matrix.apply(evaluate(network, point)[0]) for point in (x, y))
         heading = "Output" if question.outputs is None else "Row of C"
-        tables.append(_compared(heading, f"{symbol}(x)", f"{symbol}(y)", first, second))
+        tables.append(_compared(heading, str, f"{symbol}(x)", f"{symbol}(y)", first, second))
     return tables
 
 
-def _compared(heading: str, left: str, right: str, first: Sequence[Fraction], second: Sequence[Fraction]) -> Table:
+def _compared(
+    heading: str,
+    label: Callable[[int], str],
+    left: str,
+    right: str,
+    first: Sequence[Fraction],
+    second: Sequence[Fraction],
+) -> Table:
     """If not all entries fit, those that differ the most."""
     chosen = sorted(sorted(range(len(first)), key=lambda i: -abs(first[i] - second[i]))[: MAX_ROWS // 2])
-    rows = [(str(i), shown(first[i]), shown(second[i]), shown(first[i] - second[i])) for i in chosen]
+    rows = [(label(i), shown(first[i]), shown(second[i]), shown(first[i] - second[i])) for i in chosen]
     return Table((heading, left, right, f"{left} − {right}"), rows, len(first) - len(rows))

@@ -14,10 +14,12 @@ import pytest
 import certify
 from certify.tasks.report.page import write_report
 from certify.tasks.report.shape import RULES, shape
+from checker.claims.floating_point.execution import CONDITIONS
 from checker.kernel import tree
 from checker.kernel.rules import branching as cases
 from checker.kernel.verify import verify
 from checker.readers import read_model
+from tests.commands import save_onnx
 from tests.examples import run_page
 
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
@@ -87,7 +89,7 @@ def test_the_page_says_when_only_real_arithmetic_is_covered(model, lipcert):
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("sensitivity net.onnx --box -1:1 --input <i>left=0 --input right=1 --noise 0.5", "<i>left ± 0.5"),
+        ("sensitivity net.onnx --box -1:1 --input <i>left=0 --input right=1 --noise 0.5", "x0 '<i>left' ± 0.5"),
         ("radius net.onnx points.csv --box -2:2 --gap 1", "class(x) = class(p)"),
         ("loop pendulum.onnx pendulum.toml --gap 1", "The plant is exactly"),
     ],
@@ -98,6 +100,27 @@ def test_a_derived_claim_gets_a_page_and_a_sealed_certificate(bundled, model, li
     assert lipcert(f"{command} -o c.json").code == lipcert(f"report c.json {name}").code == 0
     error = lipcheck(f"c.sealed.json {name} --json").json["floating_point"]["error"]
     assert expected in text_of("c.html") and f"E = {error}" in text_of("c.html", "floating-point")
+    assert CONDITIONS in text_of("c.html", "floating-point")
+
+
+def test_the_page_states_a_long_claim_whole(tmp_path):
+    model, names = save_onnx(tmp_path / "wide.onnx", np.eye(30), np.eye(30)), [f"<b>{i}" for i in range(30)]
+    options = {"box": [(0, i + 1) for i in range(30)], "scale": list(range(2, 32)), "vary": list(range(0, 30, 2))}
+    result = certify.bound(model, output=list(range(15)), gap=100, **options)
+    result.certificate["claim"] |= {"names": names, "union": [result.certificate["claim"]["box"]] * 13}
+    write_report(result.save("c.json"), model, "c.html")
+    text = text_of("c.html")
+    assert text.count("x29 '<b>29' in [0, 30]") == 14 and "see --json" not in text
+    assert all(part in text for part in ("31 x29 '<b>29')", "x26 '<b>26', x28 '<b>28'", "f13, f14"))
+
+
+def test_the_page_states_a_long_plant_and_all_noise(tmp_path):
+    model = save_onnx(tmp_path / "wide.onnx", np.eye(13), np.ones((1, 13)))
+    loop = certify.loop(model, {"A": np.diag(np.arange(1, 14) / 32).tolist(), "B": [0] * 13, "box": (-1, 1)}, gap=1)
+    table = certify.sensitivity(model, noise=list(range(1, 14)), gap=100)
+    for result, expected in (loop, "0, 0.40625]]"), (table, "x12 ± 13"):
+        write_report(result.save(), model, "c.html")
+        assert expected in text_of("c.html") and "see --json" not in text_of("c.html")
 
 
 def test_a_constant_of_zero_has_a_page(model, lipcert):

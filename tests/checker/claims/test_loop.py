@@ -7,10 +7,11 @@ from hypothesis import given
 
 import certify
 import checker
-from certify.tasks.plots import simulated
+from certify.tasks.plots import plot, simulated
+from certify.tasks.tables import write_table
 from checker.claims.loop import with_state
 from checker.kernel.rules.witness import evaluate
-from tests.checker.claims.forge import PENDULUM, assert_rejected, saved
+from tests.checker.claims.forge import PENDULUM, assert_rejected, changed, saved
 from tests.checker.readers.graphs import session
 from tests.examples import run_page
 from tests.networks import tiny_networks
@@ -40,9 +41,19 @@ def test_a_linear_loop_gets_its_known_rate_set_and_gain(result, model):
     assert 0.5 <= claim.rate < 0.5001 and 2 <= claim.gain < 2.001 and 0.74 < claim.disturbance[0] < 0.75
 
 
-def test_the_limits_are_stated_only_for_a_start_in_the_invariant_set(result, model):
+def test_the_limits_are_stated_only_from_the_invariant_set_and_within_the_disturbance(result, model):
     words = dict(result.claim.checked(model).words)
     assert all("from a start in that set" in words[label] for label in ("In the limit", "Gain"))
+    assert all("within the stated disturbance" in words[label] for label in ("Invariant set", "In the limit", "Gain"))
+
+
+def test_names_label_the_states_in_words_plot_and_table(result, model):
+    claim = checker.check(changed(result.certificate, {"claim.names": ["=level"]}), model)
+    plot(claim, "a.svg")
+    for _ in range(2):  # the second time, it knows the table for its own
+        write_table(claim, "a.csv")
+    assert "|x0 '=level' - c0|" in dict(claim.checked(model).words)["In the limit"]
+    assert "x0 '=level'" in Path("a.svg").read_text() and Path("a.csv").read_text().endswith(",'=level\n")
 
 
 def test_the_pendulum_under_onnxruntime_stays_inside_against_a_greedy_disturbance(pendulum):
@@ -101,9 +112,12 @@ def test_it_says_why_nothing_was_found(model, plant, reason):
 
 
 def test_two_stable_pieces_with_no_common_norm_are_not_certified(tmp_path):
-    model = saved(tmp_path, ([[1, -1], [-1, 1]], [0, 0]), ([[-2, 0], [0, -2]], [0, 0]))
-    with pytest.raises(certify.NotFound):
-        certify.loop(model, {"A": [[2, 0], [0, 2]], "B": [[1, 0], [0, 1]], "box": (-1, 1)}, time_limit=2)
+    left, right = np.array([[0, 1], [-0.8, 1.5]]), np.array([[0, 1], [-0.8, -1.5]])  # where x1 < 0, and where x1 > 0
+    growth = [abs(np.linalg.eigvals(matrix)).max() for matrix in (left, right, left @ right)]
+    assert max(growth[:2]) < 1 < growth[2]
+    model = saved(tmp_path, ([[0, 1]], [0]), ([[-3]], [0]))
+    with pytest.raises(certify.NotFound, match="the best norm leaves a rate of about"):
+        certify.loop(model, {"A": left.tolist(), "B": [[0], [1]], "box": (-1, 1), "center": [0, 0]}, time_limit=2)
 
 
 def test_a_steep_sliver_that_sampling_misses_is_not_certified(tmp_path):

@@ -1,3 +1,5 @@
+import hashlib
+import json
 from fractions import Fraction
 from pathlib import Path
 
@@ -38,6 +40,39 @@ def test_a_tie_gives_zero_and_no_radius_leaves_the_box(result, model):
     claim = checker.check(result.certificate, model)
     assert claim.classes == (0, None, 1, 1, 0) and just_below(claim.radii, [0.1, 0, 0.05, 0, 0])
     assert "1 tied; 1 outside the domain; 1 on its boundary" in str(result)
+
+
+def test_a_class_that_the_certificate_withholds_is_no_tie(result, model):
+    checked = checker.check(changed(result.certificate, {"claim.classes.4": None}), model).checked(model)
+    assert checked.summary["tied"] == 1 and "; 1 tied; 1 not tied" in dict(checked.words)["Points"]
+
+
+def test_the_data_digest_is_that_of_the_exact_values(model):
+    made, expected = certify.radius(model, [0.75, 0], labels=[1]), hashlib.sha256(b'[[["3/4", "0"]], [1]]').hexdigest()
+    respelled = checker.check(changed(made.certificate, {"claim.points.0.0": "0.750"}), model)
+    assert respelled.checked(model).summary["data_digest"] == expected and expected in str(made)
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        ("--points both.csv --label-column last", 0, "the same as the certificate's"),
+        ("--points points.csv --labels labels.csv", 0, "the same as the certificate's"),
+        ("--points points.csv --labels other.csv", 1, "about other data"),
+        ("--points moved.csv --labels labels.csv", 1, "about other data"),
+        ("--points points.csv", 1, "3 points without labels"),
+        ("--labels labels.csv", 2, "need --points"),
+    ],
+)
+def test_lipcheck_compares_the_data_with_the_auditors_files(lipcheck, model, options, code, message):
+    made = certify.radius(model, [["0.6", "0.4"], ["0.2", "0.7"], ["0.5", "0.1"]], labels=[0, 1, 1])
+    Path("c.json").write_text(json.dumps(made.certificate))
+    points = "0.60,0.4\n2e-1,0.7\n0.5,0.1\n"
+    files = {"points": points, "moved": points.replace("0.7", "0.71"), "labels": "0\n1\n1\n", "other": "0\n1\n0\n"}
+    for name, text in (files | {"both": "a,b,label\n0.6,0.4,0\n0.2,0.7,1\n0.5,0.1,1\n"}).items():
+        Path(f"{name}.csv").write_text(text)
+    done = lipcheck(f"c.json {model} {options}")
+    assert done.code == code and message in (done.err if code else done.out) and bool(done.out) != bool(code)
 
 
 def test_the_words_say_what_a_radius_leaves_out(model):

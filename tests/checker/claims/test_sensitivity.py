@@ -6,8 +6,10 @@ import pytest
 
 import certify
 import checker
+from checker.claims.floating_point.execution import CONDITIONS, output_errors
+from checker.claims.numbers import up
 from checker.readers import read_model
-from tests.checker.claims.forge import DIGITS, assert_rejected, changed, saved
+from tests.checker.claims.forge import DIGITS, PENDULUM, assert_rejected, changed, saved
 from tests.checker.readers.graphs import session
 from tests.examples import run_page
 
@@ -21,7 +23,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(model):
-    return certify.sensitivity(model, box=(0, 1), noise=[0.1, 0.1, 0])
+    return certify.sensitivity(model, box=(0, 1), clip=(0, 1), noise=[0.1, 0.1, 0])
 
 
 def close(bounds, truths):
@@ -36,13 +38,69 @@ def test_the_table_encloses_the_known_constants(result, model):
 
 def test_noise_on_several_sensors_is_bounded_jointly_and_includes_rounding(result, model):
     assert close(result.claim.changes, [Fraction(3, 10), 0])  # the sum of the two constants would give 0.5
-    real = certify.sensitivity(model, box=(0, 1), noise=[0.1, 0.1, 0], real=True)
+    real = certify.sensitivity(model, box=(0, 1), clip=(0, 1), noise=[0.1, 0.1, 0], real=True)
     assert result.claim.changes[1] > real.claim.changes[1] + 1e-7 and "real arithmetic" in str(real).splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("radius", "noise", "scale"),
+    [([0, 0], [0.01, 0.01], 1), ([0, 0.02], [0.05, 0], 1), ([0.01, 0], [0.5, 0.01], [10, 0.1])],
+)
+def test_the_worst_change_covers_onnxruntime_where_the_noise_leaves_the_box(radius, noise, scale):
+    made = certify.sensitivity(PENDULUM, center=0.1, radius=radius, noise=noise, scale=scale)
+    claim, random = checker.check(made.certificate, PENDULUM), np.random.default_rng(0)
+    true = 0.1 + radius * random.uniform(-1, 1, (2000, 2))
+    measured = true + np.divide(noise, scale) * random.uniform(-2, 2, true.shape).clip(-1, 1)
+    first, second = (session(PENDULUM).run(None, {"input": x.astype(np.float32)})[0] for x in (true, measured))
+    assert claim.changes[0] / 2 < float(abs(first - second).max()) <= claim.changes[0]
+    assert [bound == 0 for bound in claim.lower[0]] == [size == 0 for size in radius]
+
+
+def test_clip_cuts_the_noise_and_the_table_keeps_to_the_box(tmp_path):
+    model = saved(tmp_path, ([[1], [1]], [0, -1]), ([[1, 9]], [0]))  # the slope is 1 up to x = 1, and 10 beyond
+    free, cut = (certify.sensitivity(model, box=(0.5, 0.75), noise=0.5, clip=clip) for clip in (None, (0, 1)))
+    assert close([*free.claim.changes, *cut.claim.changes], [5, 0.5]) and close(free.claim.upper[0], [1])
+    assert "anywhere within the noise" in str(free) and "and has x0 in [0, 1]" in str(cut)
+
+
+@pytest.fixture(scope="module")
+def inside(model):
+    """Without the field `valid`, the measured point too lies in the box. That is one point here."""
+    certificate = certify.sensitivity(model, box=(1, 1), clip=(1, 1), inputs=[2], outputs=[1], noise=1000).certificate
+    del certificate["claim"]["valid"]
+    return certificate
+
+
+def test_a_certificate_that_keeps_the_measured_point_in_the_box_says_so(inside, model):
+    claim = checker.check(inside, model)
+    assert claim.changes[0] < 1e-4 and "on a fixed input not at all" in dict(claim.checked(model).words)["Measured"]
+
+
+def test_proofs_on_the_box_do_not_cover_noise_that_leaves_it(inside, model):
+    assert_rejected(inside, model, {"claim.valid": None, "proofs": inside["proofs"] * 2}, "proof 1 answers another")
+
+
+def test_the_rounding_error_is_that_of_the_widened_box(tmp_path):
+    model = saved(tmp_path, ([[1], [1]], [0, 0]), ([[1, -1]], [0]))  # 0, but for rounding errors that grow with x
+    real = certify.sensitivity(model, box=(1, 1), clip=(1, 2000), noise=1000, real=True)
+    (narrow,) = output_errors(read_model(model), real.claim.sensors.scope.box).outputs
+    changes = {"claim.precision": "float32", "claim.changes.0": str(up(real.claim.changes[0] + 2 * narrow))}
+    assert_rejected(real.certificate, model, changes, "worst change")
+
+
+def test_noise_that_could_overflow_gives_a_claim_about_real_arithmetic(model):
+    made = certify.sensitivity(model, box=(0, 1), inputs=[2], outputs=[1], noise=1e39)
+    assert checker.check(made.certificate, model).sensors.scope.precision is None and "not covered" in str(made)
+
+
+def test_a_name_cannot_pass_for_another_input(result, model):
+    swapped = changed(result.certificate, {"claim.groups.0.name": "x1", "claim.groups.1.name": "x0"})
+    assert dict(checker.check(swapped, model).checked(model).words)["Noise"].startswith("x0 'x1' ± 0.1, x1 'x0' ± 0.1")
 
 
 def test_groups_and_scales_give_physical_units(model):
     inputs, noise = {"pair": "0,2", "Tilt [rad]": 1}, {"tilt": 1, "pair": 0}
-    options = {"norm": 1, "scale": [1, 10, 1], "output_scale": [100, 1], "box": (0, 1)}
+    options = {"norm": 1, "scale": [1, 10, 1], "output_scale": [100, 1], "box": (0.1, 1)}
     claim = certify.sensitivity(model, inputs=inputs, outputs=[0], noise=noise, **options).claim
     assert close(claim.upper[0], [500, 30]) and close(claim.changes, [30])
 
@@ -53,6 +111,7 @@ def test_the_stated_rounding_error_is_in_the_units_of_the_table(model):
     checked = certify.sensitivity(model, box=(0, 1), outputs=[0], output_scale=[10**6, 1]).claim.checked(model)
     stated = checked.summary["floating_point"]["error"]
     assert 0 < 10**6 * abs(Fraction(float(ran)) - real) <= Fraction(stated) and stated in checked.words[-1][1]
+    assert CONDITIONS in checked.words[-1][1]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +124,9 @@ def test_the_stated_rounding_error_is_in_the_units_of_the_table(model):
         ({"claim.changes": None}, "go together"),
         ({"claim.noise.1": "0.2"}, "proof [67] answers another"),
         ({"claim.noise.1": "-0.1"}, "negative"),
-        ({"claim.box.0.1": "2"}, "proof . answers another"),
+        ({"claim.box.0.1": "2", "claim.valid.0.1": "2"}, "proof . answers another"),
+        ({"claim.valid.0.1": "2"}, "8 entries, not 12"),
+        ({"claim.valid": [["0", "1"]]}, "1 intervals"),
         ({"claim.norm": "2"}, "answers another"),
         ({"claim.scale.2": "1/2"}, "answers another"),
         ({"claim.outputs.1.scale": "2"}, "proof [3457] answers another"),

@@ -24,7 +24,7 @@ def test_the_whole_claim_is_printed(model, lipcert, lipcheck):
     lipcert("bound net.onnx --box -0.1:1/3,0: --margin 1 0 --norm 2 --output-norm 1 --scale 2,1 --vary 1 -o c.json")
     done = lipcheck("c.json net.onnx")
     assert (done.code, done.err) == (0, "")
-    parts = "net.onnx", "x0 in [-0.1, 1/3], x1 in [0, inf)", "f1 - f0", "Euclidean) of (2 x0, x1)", "these inputs: 1"
+    parts = "net.onnx", "x0 in [-0.1, 1/3], x1 in [0, inf)", "f1 - f0", "Euclidean) of (2 x0, x1)", "these inputs: x1"
     assert all(part in done.out for part in (*parts, "Upper bound", "Lower bound"))
 
 
