@@ -18,10 +18,12 @@ import numpy as np
 from certify.tasks.inspect import compare
 from checker.claims import formats
 from checker.errors import InputError
+from checker.kernel.claim import Reading
 from checker.kernel.model.network import Network
 from checker.readers import questions, read_model
 from checker.readers.models.dense import OWN_ACTIVATIONS
 from checker.readers.models.limits import require
+from checker.readers.reading import is_list
 from checker.system.files import Kind, write
 
 
@@ -52,10 +54,12 @@ def read_source(model: Any, options: questions.Options, example: Any) -> tuple[N
     """The network, the name of its file and, if a Python object had to become that file, the file's content."""
     if isinstance(model, str | os.PathLike | Network):
         return formats.read(model, options), "network" if isinstance(model, Network) else os.fspath(model), None
-    activation, logits, *_ = questions.reading(options)
+    listed: Any = options.get("activation") if is_list(options.get("activation")) else None
+    others: questions.Options = {**options, "activation": None}  # the file names its activations
+    activation = questions.reading(options).activation if listed is None else list(listed)
     with tempfile.TemporaryDirectory() as folder:
         file, network = saved(model, folder, activation, example)
-        return formats.read(file, {"logits": True}) if logits else network, file.name, file.read_bytes()
+        return network if questions.reading(others) == Reading() else _read(file, others), file.name, file.read_bytes()
 
 
 def saved(
@@ -79,9 +83,9 @@ def saved(
     return target, network
 
 
-def _read(draft: Path) -> Network:
+def _read(draft: Path, options: questions.Options | None = None) -> Network:
     try:
-        return read_model(draft)
+        return formats.read(draft, options or {})
     except InputError as error:
         raise InputError(str(error).replace(f" {draft}", "", 1)) from None
 

@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = claim_options(arguments)
     on_box = options.keys() - set(READING_OPTIONS)
     box = questions.ask(formats.read(arguments.model, options), **options).box if on_box else None
-    found = inspect(arguments.model, box, *questions.reading(options)[:2])
+    found = inspect(arguments.model, box, *questions.reading(options))
     if arguments.json:
         print(json.dumps(asdict(found)))
     else:

@@ -8,16 +8,18 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from certify.model.network import FloatLayer, forward
 from certify.model.scaling import problem_for
-from checker.kernel.claim import Box, Question
+from checker.kernel.claim import Box, Question, Reading
 from checker.kernel.exact.integers import Array
 from checker.kernel.model.network import RELU, Network
 from checker.kernel.rules import crown as ranges
 from checker.readers import read_model
+from checker.readers.reading import reading_of
 
 POINTS = 16
 
@@ -58,9 +60,17 @@ class Inspection:
 
 
 def inspect(
-    model: str | os.PathLike[str] | Network, box: Box | None = None, activation: str | None = None, logits: bool = False
+    model: str | os.PathLike[str] | Network,
+    box: Box | None = None,
+    activation: str | None = None,
+    logits: bool = False,
+    input_shape: Any = None,
+    normalized: bool = False,
 ) -> Inspection:
-    network = read_model(model, activation, logits)
+    reading = reading_of(
+        {"activation": activation, "logits": logits, "input_shape": input_shape, "normalized": normalized}
+    )
+    network = read_model(model, *reading)
     layers = []
     for layer, stable in zip(network.layers, _stable(network, box), strict=True):
         kinds = dict(Counter(kind.name for kind in layer.activations))
@@ -69,7 +79,7 @@ def inspect(
     if isinstance(model, Network) or Path(model).suffix.lower() != ".onnx":
         comparison, note = None, "only ONNX files are compared with onnxruntime"
     else:
-        comparison, note = _against_runtime(network, Path(model), box, logits)
+        comparison, note = _against_runtime(network, Path(model), box, reading)
     return Inspection(network.digest, network.inputs, network.outputs, network.has_biases, layers, comparison, note)
 
 
@@ -104,14 +114,14 @@ def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box
     return Comparison(POINTS, difference, magnitude, difference <= tolerance)
 
 
-def _against_runtime(network: Network, path: Path, box: Box | None, logits: bool) -> tuple[Comparison | None, str]:
+def _against_runtime(network: Network, path: Path, box: Box | None, reading: Reading) -> tuple[Comparison | None, str]:
     try:
         import onnxruntime
     except ImportError:
         return None, "install onnxruntime to compare the outputs with it"
     from checker.readers.models.onnx import graph_inputs, tensors
 
-    inputs = graph_inputs(tensors.parse(path.read_bytes()).graph)
+    inputs = [entry[:3] for entry in graph_inputs(tensors.parse(path.read_bytes()).graph, reading.input_shape)]
     cuts = np.cumsum([math.prod(shape) for _, shape, _ in inputs])[:-1]
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
@@ -121,7 +131,8 @@ def _against_runtime(network: Network, path: Path, box: Box | None, logits: bool
         outputs = session.run(None, {name: part.reshape(shape).astype(kind) for (name, shape, kind), part in parts})
         return np.concatenate([np.ravel(output) for output in outputs])
 
-    whole = read_model(path) if logits else network  # onnxruntime runs the file with its softmax
+    # onnxruntime runs the file with its softmax.
+    whole = read_model(path, input_shape=reading.input_shape) if reading.logits else network
     try:
         session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
         return compare(whole, run, max(float(np.finfo(kind).eps) for *_, kind in inputs), box), ""

@@ -46,16 +46,20 @@ class Execution(NamedTuple):
     precision: str | None
     error: Fraction | None
     reason: str = ""
+    weighted: bool = False
 
     def words(self) -> tuple[str, str]:
         if self.error is None:
             return "Floating point", f"not covered, since {self.reason}: the bounds concern real arithmetic"
-        claim = "so its outputs at x and y differ by at most upper ||x - y|| + 2E"
-        return "Floating point", f"{self.precision} stays within E = {shown(self.error, 3)} of the real model, {claim}"
+        return "Floating point", (
+            f"{self.precision} stays within E = {shown(self.error, 3)} of the real model, so its outputs at x and y "
+            f"differ by at most upper ||{'W (x - y)' if self.weighted else 'x - y'}|| + 2E. This assumes {CONDITIONS}"
+        )
 
     def to_json(self) -> dict[str, Any]:
         error = None if self.error is None else shown(self.error, 3)
-        return {"precision": self.precision, "error": error, "reason": self.reason or None}
+        conditions = None if self.error is None else CONDITIONS
+        return {"precision": self.precision, "error": error, "reason": self.reason or None, "conditions": conditions}
 
 
 def execution_error(network: Network, question: Question) -> Execution:
@@ -63,7 +67,8 @@ def execution_error(network: Network, question: Question) -> Execution:
     if precision is None:
         return Execution(None, None, reason)
     rows = question.output_matrix(network.outputs).apply_absolute(errors)
-    return Execution(precision, root_above(squared_norm(rows, question.output_norm)))
+    error = root_above(squared_norm(rows, question.output_norm))
+    return Execution(precision, error, weighted=question.weighting is not None)
 
 
 @lru_cache(2)

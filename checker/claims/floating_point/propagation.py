@@ -17,7 +17,7 @@ from checker.claims.floating_point.upward import BITS, Weights, above, magnitude
 from checker.kernel.exact.integers import Array
 from checker.kernel.model import smooth
 from checker.kernel.model.network import RELU
-from checker.readers.models.trace import Activate, Affine, Constant, Folded, Leaky, Linear, Step, Trace
+from checker.readers.models.trace import Activate, Affine, Constant, Folded, Leaky, Linear, Padded, Step, Trace
 
 # Significant bits p and largest exponent e. Rounding is off by a factor 2^-p at most, and underflow by 2^(1 - e).
 PRECISIONS = {"float16": (11, 15), "float32": (24, 127), "float64": (53, 1023)}
@@ -57,10 +57,17 @@ class Propagation:
 
     def errors(self, up: Array, down: Array, known: Known, ball: Ball | None = None) -> tuple[Fraction, ...]:
         """Per output, for the inputs in [-down, up]."""
+        if any(isinstance(step, Padded) for step in self.trace.steps):
+            self._errors(self.trace.steps, up, down, known, ball)  # such weights can overflow, but add no error
+        return self._errors([step for step in self.trace.steps if not isinstance(step, Padded)], up, down, known, ball)
+
+    def _errors(
+        self, steps: list[Step], up: Array, down: Array, known: Known, ball: Ball | None
+    ) -> tuple[Fraction, ...]:
         values = np.empty(self.size, VALUE)  # of None, so that a unit which the trace has left out cannot pass for 0
         inputs, rounding = self.trace.inputs, self._error(_given(up, down))
         values[inputs] = self._checked(_computed(up, down, rounding))
-        for step in self.trace.steps:
+        for step in steps:
             result = self._step(step, values, known)
             if ball is not None and isinstance(step, Linear) and step.sources.tolist() == inputs:
                 _narrow(result, self.weights[id(step)], ball, rounding)
@@ -90,6 +97,10 @@ class Propagation:
             return v
         v = values[step.sources]
         match step:
+            case Padded(units, _, size):
+                result = values[units]
+                result["growth"] = np.maximum(result["growth"], v["growth"].max() + magnitude(above([size])))
+                return result
             case Linear():
                 return _linear(v, self.weights[id(step)])
             case Affine(_, _, scale, shift):

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from checker.errors import InputError
+from checker.kernel.claim import Reading
 from checker.kernel.model.network import Network
 from checker.readers.models import dense, limits, npz
 from checker.readers.models.decoder import decode
@@ -33,14 +34,20 @@ def read_model(
     input_shape: tuple[tuple[int, ...], ...] | None = None,
     normalized: bool = False,
 ) -> Network:
-    """`activation` is that of the hidden layers, for files that store none. `logits` drops a trailing softmax."""
+    """`activation` is that of the hidden layers, for files that store none. `logits` drops a trailing softmax.
+
+    `input_shape` has a shape per input tensor of an ONNX file. `normalized` reads a .nnet file's bare network.
+    """
+    reading = Reading(None if activation is None else activation.strip().lower(), logits, input_shape, normalized)
     if isinstance(source, Network):
-        require(activation is None and not logits, "--activation and --logits apply to files, not to a Network")
+        require(
+            reading == Reading(), "--activation, --logits, --input-shape and --normalized do not apply to a Network"
+        )
         return source
     require(isinstance(source, str | os.PathLike), f"a model is a file's path, not a {type(source).__name__}")
     path = Path(source)
     try:
-        return _read(path, None if activation is None else activation.strip().lower(), logits)
+        return _read(path, reading)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror or error}") from None
     except MemoryError:
@@ -50,7 +57,8 @@ def read_model(
         raise InputError(f"cannot read the model {path}: {cause}") from None
 
 
-def _read(path: Path, activation: str | None, logits: bool) -> Network:
+def _read(path: Path, reading: Reading) -> Network:
+    activation, logits, input_shape, normalized = reading
     suffix = path.suffix.lower()
     require(suffix not in _EXPORT, _EXPORT.get(suffix, ""))
     size = path.stat().st_size
@@ -58,6 +66,8 @@ def _read(path: Path, activation: str | None, logits: bool) -> Network:
     require(suffix in SUFFIXES, f"its name must end in one of {', '.join(SUFFIXES)}")
     require(size, "the file is empty")
     at_most(size, limits.FILE_BYTES, "bytes")
+    require(input_shape is None or suffix == ".onnx", "--input-shape does not apply: it is for ONNX files alone")
+    require(not normalized or suffix == ".nnet", "--normalized does not apply: it is for .nnet files alone")
     if suffix == ".mat":
         return dense.read_mat(decode("mat", path), activation, logits)
     if suffix == ".npz":
@@ -65,11 +75,11 @@ def _read(path: Path, activation: str | None, logits: bool) -> Network:
     require(activation is None, dense.OWN_ACTIVATIONS)
     if suffix == ".nnet":
         require(not logits, dense.NO_SOFTMAX)
-        return dense.read_nnet(path.read_text("utf-8-sig", "replace"))
+        return dense.read_nnet(path.read_text("utf-8-sig", "replace"), normalized)
     if suffix == ".onnx":
         from checker.readers.models.onnx import read_onnx
 
-        return read_onnx(path.read_bytes(), path.parent, logits)
+        return read_onnx(path.read_bytes(), path.parent, logits, input_shape)
     from checker.readers.models.keras import read_keras
 
     return read_keras(decode("keras" if suffix == ".keras" else "h5", path), suffix == ".keras", logits)

@@ -97,6 +97,7 @@ def _h5(path: str) -> Items:
         group = _dataset(weights, layer)
         for k, name in enumerate(group.attrs["weight_names"]):
             yield f"{layer}/{k}", _dataset(group, _text(name))[()]
+            yield f"{layer}/{k} name", np.array(_text(name))
 
 
 def _keras(path: str) -> Items:

@@ -20,8 +20,8 @@ NO_SOFTMAX = "--logits does not apply: the model does not end in a softmax"
 OWN_ACTIVATIONS = "--activation does not apply: the file names its own activations"
 
 
-def read_nnet(text: str) -> Network:
-    """y = N((clip(x, low, high) - mean) / range) * range_out + mean_out."""
+def read_nnet(text: str, normalized: bool = False) -> Network:
+    """y = N((clip(x, low, high) - mean) / range) * range_out + mean_out, or N(x) alone if x and y are `normalized`."""
     lines = (line for line in text.splitlines() if line.strip(", \t") and not line.lstrip().startswith("//"))
     depth, inputs, outputs, _ = _sizes(lines, 4, "the header")
     at_most(depth, limits.LAYERS, "layers")
@@ -33,19 +33,21 @@ def read_nnet(text: str) -> Network:
     require(spread.all(), "a range is 0")
     require((low <= high).all(), "an input's minimum is above its maximum")
 
-    # Normalising before the clip gives the same function, and lets the first layer absorb what is left.
     graph = Graph()
-    graph.trace.clipping = tuple(zip(exact(low), exact(high), strict=True))
-    x = graph.affine(graph.input([inputs]), 1 / abs(spread[:-1]), -mean[:-1] / abs(spread[:-1]))
-    x = functions.clip(graph, x, *((exact(end) - mean[:-1]) / abs(spread[:-1]) for end in (low, high)))
-    x = graph.affine(x, spread[:-1] / abs(spread[:-1]))
+    x = graph.input([inputs])
+    if not normalized:
+        # Normalising before the clip gives the same function, and lets the first layer absorb what is left.
+        graph.trace.clipping = tuple(zip(exact(low), exact(high), strict=True))
+        x = graph.affine(x, 1 / abs(spread[:-1]), -mean[:-1] / abs(spread[:-1]))
+        x = functions.clip(graph, x, *((exact(end) - mean[:-1]) / abs(spread[:-1]) for end in (low, high)))
+        x = graph.affine(x, spread[:-1] / abs(spread[:-1]))
     weights, biases = [], []
     for k, (before, width) in enumerate(pairwise(sizes)):
         weights.append(np.array([_numbers(lines, before, f"a row of weights of layer {k}") for _ in range(width)]))
         biases.append(np.array([_numbers(lines, 1, f"a bias of layer {k}") for _ in range(width)]))
     require(next(lines, None) is None, "more numbers follow than the layer sizes account for")
     x = _layers(graph, x, weights, biases, ["relu"] * (depth - 1) + ["linear"])
-    return graph.network([graph.affine(x, spread[-1], mean[-1])])
+    return graph.network([x if normalized else graph.affine(x, spread[-1], mean[-1])])
 
 
 def _numbers(lines: Iterator[str], size: int, what: str) -> Array:

@@ -21,6 +21,16 @@ from checker.readers.models.limits import at_most, require
 _PLAIN = "Activation", "Flatten", "Reshape", "Softmax", "LeakyReLU", "ELU", "ReLU"
 _IDLE = "InputLayer", "Dropout", "GaussianNoise", "GaussianDropout", "AlphaDropout", "ActivityRegularization"
 
+# The settings of a layer that are read, and those that leave its function at inference alone. A LoRA is saved merged.
+_SETTINGS = re.compile(
+    "dtype|input_dtype|batch_shape|batch_input_shape|units|output_dim|use_bias|bias|activation|axis|data_format"
+    "|epsilon|scale|center|renorm|mode|target_shape|alpha|negative_slope|max_value|threshold"
+    "|name|trainable|sparse|ragged|optional|input_dim|input_shape|init|.*_(initializer|regularizer|constraint)"
+    "|momentum|renorm_momentum|renorm_clipping|synchronized|rate|p|noise_shape|seed|stddev|sigma|l1|l2|lora_(rank|alpha)"
+)
+_ROLES = {"W": "kernel", "b": "bias", "std": "variance"}  # Keras 1 has other names
+_ROLE = re.compile(r"(?:^|[/_])(kernel|W|bias|b|gamma|beta|mean|variance|std)(?:_\d+)?(?::\d+)?$")
+
 
 def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Network:
     """A .keras archive files the weights `by_class` (dense, dense_1, ...), and a .h5 file by the layers' names."""
@@ -28,6 +38,9 @@ def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Networ
     layers = _chain(model)
     groups = _by_class(layers) if by_class else [layer["config"]["name"] for layer in layers]
     weights = [[real(array) for array in series(arrays, f"{group}/")] for group in groups]
+    stored = [key.removesuffix("/0") for key in arrays if key.endswith("/0")]
+    in_order = by_class or stored == [group for group in groups if f"{group}/0" in arrays]
+    require(in_order, "its weights are stored in another order than its layers, or for other layers")
     if logits:
         last = layers[-1]
         name = last["config"].get("activation")
@@ -41,11 +54,13 @@ def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Networ
     require(shape and all(isinstance(size, int) for size in shape[1:]), "it does not state its input's shape")
     graph = Graph()
     x = graph.input(shape[1:])
-    for layer, own in zip(layers, weights, strict=True):
+    for layer, group, own in zip(layers, groups, weights, strict=True):
         kind, config = layer["class_name"], layer["config"]
         try:
             require(_built_in(layer), "custom layers are not supported")
-            policy = config.get("dtype") or "float32"
+            _require_understood(layer)
+            _require_order(kind, config, [str(arrays.get(f"{group}/{k} name", "")) for k in range(len(own))])
+            policy = config.get("dtype") or config.get("input_dtype") or "float32"
             policy = policy["config"].get("name") if isinstance(policy, dict) else policy
             require(re.fullmatch(r"(mixed_)?b?float(16|32|64)", str(policy)), "quantised layers are not supported")
             graph.trace.precisions.add(str(policy))
@@ -53,6 +68,43 @@ def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Networ
         except ValueError as error:
             raise InputError(f"layer {str(config.get('name'))[:80]!r} ({kind[:40]}): {error}") from None
     return graph.network([x])
+
+
+def _require_understood(layer: dict[str, Any]) -> None:
+    known = layer["class_name"] in ("Dense", "BatchNormalization", *_IDLE, *_PLAIN)
+    require(known, "the layer is not supported; export the model to ONNX")
+    for key, value in layer["config"].items():
+        require(value is None or _SETTINGS.fullmatch(key), f"the setting {key[:40]!r} is not supported")
+    for key, value in _arguments(layer.get("inbound_nodes", [])):
+        require(key != "training" or not value, "it is called in training mode")
+        handled = value is None or key in ("inputs", "training")
+        require(handled, f"it is called with the argument {key[:40]!r}, which is not supported; export it to ONNX")
+
+
+def _arguments(calls: Any) -> Iterator[tuple[str, Any]]:
+    """The arguments of a layer's calls, but for a first one without a name."""
+    if isinstance(calls, dict):  # Keras 3
+        yield from (("mask or training", value) for value in calls["args"][1:])
+        yield from calls["kwargs"].items()
+    elif calls and isinstance(calls[0], str):  # [layer, call, output], and since Keras 2 the keywords
+        for keywords in calls[3:]:
+            yield from keywords.items()
+    else:
+        for call in calls:
+            yield from _arguments(call)
+
+
+def _require_order(kind: str, config: dict[str, Any], names: list[str]) -> None:
+    """Keras loads weights by position, but saves the frozen ones last. A name that states a role must be in place."""
+    learned = ["gamma"] * bool(config.get("scale", True)) + ["beta"] * bool(config.get("center", True))
+    roles = {"Dense": ["kernel", "bias"], "BatchNormalization": [*learned, "mean", "variance"]}.get(kind, [])
+    for role, name in zip(roles, names, strict=False):
+        found = _ROLE.search(name)
+        require(
+            not found or _ROLES.get(found[1], found[1]) == role,
+            f"its weights are out of order: {name[-80:]!r} is stored where Keras loads the {role}; "
+            "save the original model as .keras",
+        )
 
 
 def _by_class(layers: list[dict[str, Any]]) -> list[str]:
@@ -86,7 +138,6 @@ def _chain(model: dict[str, Any]) -> list[dict[str, Any]]:
 def _links(part: Any) -> Iterator[Any]:
     """The [layer, call, output] triples in a functional model's wiring."""
     if isinstance(part, dict):
-        require(not part.get("training"), "a layer is called in training mode")
         part = list(part.values())
     elif isinstance(part, list) and len(part) >= 3 and isinstance(part[0], str) and isinstance(part[1], int):
         yield part[:3]
@@ -117,7 +168,6 @@ def _layer(graph: Graph, x: Array, kind: str, config: dict[str, Any], weights: l
         gain, shift = weights[0] if scaled else np.ones(x.shape[-1]), weights[-3] if centred else np.zeros(x.shape[-1])
         return functions.normalize(graph, x, gain, shift, weights[-2], weights[-1], float(config["epsilon"]))
     else:
-        require(kind in _IDLE + _PLAIN, "the layer is not supported; export the model to ONNX")
         expect(0)
     match kind:
         case "Dense" | "Activation":

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from checker.kernel.claim import Box
@@ -65,7 +66,15 @@ class Folded(NamedTuple):
     sizes: tuple[Array, ...]
 
 
-Step: TypeAlias = Constant | Affine | Linear | Activate | Leaky | Extreme | Folded
+class Padded(NamedTuple):
+    """A convolution has weights, up to this `size`, that meet only padding, and so are not in its matrix."""
+
+    units: Index
+    sources: Index
+    size: Fraction
+
+
+Step: TypeAlias = Constant | Affine | Linear | Activate | Leaky | Extreme | Folded | Padded
 
 
 @dataclass

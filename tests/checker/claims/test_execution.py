@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 import certify
 from checker.claims.floating_point.execution import Neighbourhoods, execution_error, output_errors
 from checker.claims.floating_point.upward import BITS, Weights, above
+from checker.errors import InputError
 from checker.kernel.rules.witness import evaluate
 from checker.readers import read_model
 from checker.readers.models.floats import dense_matrix
+from checker.readers.questions import ask
 from tests.checker.claims.forge import DIGITS, saved
 from tests.checker.readers.graphs import Model
 from tests.networks import question_for, random_network
@@ -208,3 +210,36 @@ def test_onnxruntime_stays_within_the_bound_on_published_models(shared, name):
     shape = [size if isinstance(size, int) else 1 for size in given.shape]
     seen = observed(network, path, np.random.default_rng(0).uniform(-1, 1, (4, *shape)))
     assert seen.max() > 0 and (seen <= np.array(errors(network).outputs)).all()
+
+
+def padded(weight):
+    model = Model((1, 1, 1))
+    model("Conv", "x", [[[weight, 1.0, 0.0]]], pads=[1, 1])
+    model("BatchNormalization", model.last, [4096.0], [0.0], [0.0], [1.0])
+    return model.network()
+
+
+def test_a_weight_that_meets_only_padding_can_overflow_but_adds_no_error():
+    assert errors(padded(1000.0)) == errors(padded(0.0)) and errors(padded(0.0)).precision
+    assert "overflow" in errors(padded(3e38)).reason and "overflow" in errors(padded(1e36)).reason
+    for weight in np.nan, -np.inf:
+        with pytest.raises(InputError, match="finite"):
+            padded(weight)
+
+
+@pytest.mark.parametrize("constant", [True, False])
+def test_an_operand_of_a_narrower_type_leaves_no_bound(constant):
+    def precision(dtype):
+        model, one = Model((1, 1), dtype=np.float64), np.ones(1, dtype)
+        normal = model("BatchNormalization", one[None] if constant else "x", one, one, 0 * one, 2 * one)
+        model("Add", "x", model("Cast", normal, to=11))
+        return errors(model.network()).precision
+
+    assert (precision(np.float64), precision(np.float32)) == ("float64", None)
+
+
+def test_the_error_is_stated_with_its_conditions_and_the_weighting():
+    network = padded(0.0)
+    plain, weighted = (execution_error(network, ask(network, box=[(0, 1)], **more)) for more in ({}, {"scale": [2]}))
+    assert "||x - y||" in plain.words()[1] and "||W (x - y)||" in weighted.words()[1]
+    assert "Winograd" in plain.words()[1] and "Winograd" in plain.to_json()["conditions"]

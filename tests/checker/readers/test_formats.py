@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zipfile
 from fractions import Fraction
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -311,3 +312,51 @@ def test_an_npz_past_a_limit_is_refused_before_it_is_inflated(tmp_path, monkeypa
     monkeypatch.delattr(zipfile.ZipFile, "open")
     with pytest.raises(InputError, match="too large"):
         read_model(tmp_path / "m.npz", "relu")
+
+
+def test_a_normalized_nnet_is_the_bare_network():
+    assert read_nnet(NNET).trace.clipping == ((0, 10), (-1, 1))
+    bare = read_nnet(NNET, normalized=True)
+    assert bare.digest == EXPECTED.digest and bare.trace.clipping is None
+
+
+@pytest.mark.parametrize("option", [{"normalized": True}, {"input_shape": ((1, 2),)}])
+def test_an_option_for_another_format_is_refused(tmp_path, option):
+    for source in write_h5(tmp_path / "m.h5"), EXPECTED:
+        with pytest.raises(InputError, match="not apply"):
+            read_model(source, **option)
+
+
+@pytest.mark.parametrize(("name", "message"), [("masked_softmax.keras", "'mask'"), ("frozen_gain.h5", "out of order")])
+def test_keras_files_that_mean_another_function_are_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        read_model(Path(__file__).parent / "files" / name)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda value: [["in", 0, 0, {"mask": value}]],
+        lambda value: ["in", 0, 0, {"other": value}],
+        lambda value: {"args": [{"keras_history": ["in", 0, 0]}], "kwargs": {"mask": value, "training": False}},
+        lambda value: {"args": [{"keras_history": ["in", 0, 0]}, value], "kwargs": {}},
+    ],
+)
+def test_a_keras_call_has_no_further_argument(call):
+    def read(value):
+        model = sequential({"class_name": "Softmax", "config": {"name": "s"}, "inbound_nodes": [call(value)]})
+        model["config"] |= {"input_layers": [["in", 0, 0]], "output_layers": [["s", 0, 0]]}
+        return read_keras(keras_arrays(model | {"class_name": "Functional"}), False, False)
+
+    assert read(None).outputs == 2
+    for value in False, [[True, False]]:
+        with pytest.raises(InputError, match="called with the argument"):
+            read(value)
+
+
+def test_keras_settings_and_the_order_of_layers_are_checked():
+    with pytest.raises(InputError, match="setting 'gain'"):
+        read_keras(keras_arrays(sequential(dense("a", 2, "relu", gain=0)), a=[W0.T, B0]), False, False)
+    model = sequential(dense("a", 2, "relu"), dense("b", 2, "relu"))
+    with pytest.raises(InputError, match="another order"):
+        read_keras(keras_arrays(model, b=[W0.T, B0], a=[W0, B0]), False, False)

@@ -90,3 +90,28 @@ def test_inspection_counts_stable_units_and_asks_onnxruntime(tmp_path):
 def test_a_comparison_notices_another_function():
     assert compare(EXPECTED, lambda x: outputs_at(EXPECTED, x), 1e-7).agrees
     assert not compare(EXPECTED, lambda x: 1.01 * outputs_at(EXPECTED, x), 1e-7).agrees
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        lambda model, **options: certify.bound(model, **options).certificate,
+        lambda model, **options: certify.sensitivity(model, **options).certificate,
+        lambda model, **options: certify.radius(model, [[0.05, 0.05]], threshold=5, **options).certificate,
+        lambda model, **options: certify.loop(model, {"A": np.eye(2) / 2, "B": [0, 0.001]}, **options).certificate,
+        lambda model, **options: certify.compare(model, ["product"], **options).rows[0].result.certificate,
+    ],
+    ids=["bound", "sensitivity", "radius", "loop", "compare"],
+)
+def test_a_list_of_layers_takes_an_activation_per_layer(task):
+    certificate = task([(W0, B0), (W1, B1)], activation=["ReLU", "linear"], box=(-1, 1))
+    assert certificate["claim"]["digest"] == EXPECTED.digest and certificate["claim"]["activation"] is None
+
+
+def test_options_that_do_not_apply_to_a_model_are_refused(tmp_path):
+    layers = [(W0, B0), (W1, B1)]
+    for option in {"normalized": True}, {"input_shape": (1, 2)}:
+        with pytest.raises(InputError, match="does not apply"):
+            certify.bound(layers, activation="relu", **option)
+    with pytest.raises(InputError, match="a list of layers alone"):
+        certify.bound(model_file(layers, tmp_path, "relu"), activation=["relu", "linear"])

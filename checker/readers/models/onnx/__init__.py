@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,16 @@ from checker.readers.models import MALFORMED, limits
 from checker.readers.models.dense import NO_SOFTMAX
 from checker.readers.models.graph import Graph, is_variable
 from checker.readers.models.limits import at_most, require
-from checker.readers.models.onnx import arithmetic, gates, shapes, tensors, windows  # noqa: F401 (they register their operators)
+from checker.readers.models.onnx import arithmetic, batch, gates, shapes, tensors, windows  # noqa: F401 (they register their operators)
 from checker.readers.models.onnx.node import OPERATORS, OPSETS, Node, integers
 
 _DOMAINS = "", "ai.onnx"
 _COST = 32  # of a Fraction, or of an array's header, in stored values
 
 
-def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
+def read_onnx(
+    data: bytes, folder: Path, logits: bool = False, input_shape: Sequence[Sequence[int]] | None = None
+) -> Network:
     model = tensors.parse(data)
     require(model.HasField("graph"), "it is not an ONNX model: it holds no graph")
     versions = {entry.version for entry in model.opset_import if entry.domain in _DOMAINS}
@@ -38,9 +41,11 @@ def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
     state = _State(opset, folder)
     for tensor in body.initializer:
         state.define(tensor.name, tensors.stored(tensor, folder))
-    for name, shape, dtype in graph_inputs(body):
+    for name, shape, dtype, batched in graph_inputs(body, input_shape):
         state.define(name, state.graph.input(shape), dtype)
+        state.marks[name] = -len(shape) if batched else None
         state.graph.trace.precisions.add(dtype.name)
+    one_batch = sum(mark is not None for mark in state.marks.values()) == 1
     dropped = _trailing_softmaxes(body) if logits else set()
     for k, proto in enumerate(body.node):
         label = f"node {proto.name[:80] or k!r} ({proto.op_type[:40]})"
@@ -50,6 +55,12 @@ def read_onnx(data: bytes, folder: Path, logits: bool = False) -> Network:
         except MALFORMED as error:
             raise InputError(f"{label}: {error}") from None
     require(body.output, "the model has no outputs")
+    for mark in (state.marks.get(output.name) for output in body.output):
+        if isinstance(mark, str) and not (state.single and one_batch):
+            raise InputError(
+                f"the input's first axis has an unknown length and is no batch, since {mark} may not treat its rows "
+                "independently; give the whole shape with --input-shape"
+            )
     return state.graph.network(_readable([state.look_up(output.name) for output in body.output]))
 
 
@@ -61,6 +72,8 @@ class _State:
         self.values: dict[Any, Any] = {}
         self.types: dict[Any, Any] = {}  # as the file has them; only casts need these
         self.steps: dict[str, gates.Step] = {}
+        self.marks: dict[Any, batch.Mark] = {}
+        self.single = False  # whether some input's open axis can have no other length than 1
 
     def define(self, name: Any, tensor: Any, dtype: Any = None) -> None:
         require(not name or name not in self.values, f"the value {name[:80]!r} is defined twice")
@@ -83,9 +96,8 @@ class _State:
             (index,) = integers(*_readable([self.look_up(names[1])]))
             names, kind = [(names[0], index)], "Identity"
         operands = [self.look_up(name) if name else None for name in names]
-        node = Node(
-            proto, kind, operands, [self.types.get(name) for name in names], self.opset, self.graph, self.folder
-        )
+        parts = proto, kind, operands, [self.types.get(name) for name in names], self.opset, self.graph, self.folder
+        node = Node(*parts)
         if dropped:
             node.get("axis", "i", None)
         if step := gates.step_of(node, names):
@@ -100,8 +112,23 @@ class _State:
             results = _run(node)
         if kind == "SplitToSequence":
             outputs = [(outputs[0], k) for k in range(len(results))]
+        mark = self._mark(Node(*parts), [self.marks.get(name) if name else None for name in names], results[0], label)
         for name, result in zip(outputs, results, strict=False):  # further outputs stay undefined
             self.define(name, result, node.dtype)
+            self.marks[name] = mark
+
+    def _mark(self, node: Node, marks: list[batch.Mark], result: Any, label: str) -> batch.Mark:
+        if all(mark is None for mark in marks):
+            return None
+        if lost := [mark for mark in marks if isinstance(mark, str)]:
+            return lost[0]
+        try:
+            return batch.follow(node, marks, result)
+        except batch.Single:
+            self.single = True
+            return None
+        except batch.Mixed:
+            return label
 
 
 def _curved(node: Node) -> bool:
@@ -127,6 +154,10 @@ def _run(node: Node) -> list[Array]:
         not node.unread, f"the attribute {min(node.unread, default='')[:40]!r} is not supported in opset {node.opset}"
     )
     results = [np.asarray(tensor) for tensor in (result if isinstance(result, list) else [result])]
+    if any(map(is_variable, results)):  # a runtime may compute in the type of any operand
+        precisions = node.graph.trace.precisions
+        widest = max((np.dtype(name).itemsize for name in precisions), default=0)
+        precisions.update(x.dtype.name for x in given if x.dtype.kind == "f" and x.itemsize < widest)
     if any(map(is_variable, given)):
         return results
     results = [node.graph.constant(tensor) if is_variable(tensor) else tensor for tensor in results]
@@ -138,16 +169,29 @@ def _run(node: Node) -> list[Array]:
     return results
 
 
-def graph_inputs(body: Any) -> list[tuple[str, list[int], Any]]:
-    """The inputs that are not initializers. A first axis of unknown length is the batch, and gets the length 1."""
+def graph_inputs(body: Any, given: Sequence[Sequence[int]] | None) -> list[tuple[str, list[int], Any, bool]]:
+    """The name, shape and type of each input that is no initializer, and whether an open first length was set to 1."""
     constants, result = {tensor.name for tensor in body.initializer}, []
-    for value in (value for value in body.input if value.name not in constants):
+    values = [value for value in body.input if value.name not in constants]
+    require(
+        given is None or len(given) == len(values),
+        f"--input-shape needs one shape for each of its {len(values)} input tensors, with semicolons between them",
+    )
+    for k, value in enumerate(values):
         name, kind = f"the input {value.name[:80]!r}", value.type.tensor_type
         require(kind.elem_type in tensors.FLOATS, f"{name} is not a tensor of float16, float32 or float64")
-        require(kind.HasField("shape") and len(kind.shape.dim) <= 32, f"{name} has no shape")
-        sizes = [dimension.dim_value for dimension in kind.shape.dim]
-        require(min(sizes[1:], default=1) > 0, f"{name} has an axis of unknown length beside the batch")
-        result.append((value.name, [max(size, 1) for size in sizes], np.dtype(tensors.FLOATS[kind.elem_type])))
+        require(len(kind.shape.dim) <= 32, f"{name} has more than 32 axes")
+        stated = [max(dimension.dim_value, 0) for dimension in kind.shape.dim]
+        name += f" has the shape {','.join(str(size or '?') for size in stated)}" if stated else " has no shape"
+        if given is None:
+            known = kind.HasField("shape") and all(stated[1:])
+            require(known, f"{name}, and so an axis of unknown length beside the batch; give it with --input-shape")
+            shape = [size or 1 for size in stated]
+        else:
+            shape = list(given[k])
+            fits = len(shape) == len(stated) and all(a in (0, b) for a, b in zip(stated, shape, strict=True))
+            require(fits or not kind.HasField("shape"), f"{name}, which --input-shape contradicts")
+        result.append((value.name, shape, np.dtype(tensors.FLOATS[kind.elem_type]), given is None and 0 in stated))
     return result
 
 

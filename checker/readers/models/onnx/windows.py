@@ -10,9 +10,10 @@ import numpy as np
 
 from checker.kernel.exact.integers import Array, Index
 from checker.readers.models import functions, limits
-from checker.readers.models.graph import exact, is_variable
+from checker.readers.models.graph import exact, is_variable, units_of
 from checker.readers.models.limits import at_most, require
 from checker.readers.models.onnx.node import Node, operator
+from checker.readers.models.trace import Padded
 
 PADDING, BEYOND = -1, -2  # in place of an index: in the padding, or past it, where only ceil_mode reaches
 NEGATIVE_PADS = "auto_pad would need negative pads, on which runtimes disagree; give pads"
@@ -120,7 +121,10 @@ def convolution(node: Node) -> Array:
     columns = (sample * channels + channel[entry]) * math.prod(lengths) + table[window, k[entry]]
     if not forward:
         rows, columns = columns, rows
+    x = node.graph.variable(x)
     result = node.graph.linear(x, math.prod(shape), rows, columns, weight[f, c, k][entry]).reshape(shape)
+    if (unmet := weight[:, :, (table < 0).all(0)]).any():  # `exact` refuses NaN and infinity
+        node.graph.trace.add(Padded(units_of(result), units_of(x), exact(abs(unmet).max()).item()))
     return result if bias is None else functions.add(node.graph, result, bias.reshape(shape[1], *[1] * len(axes)))
 
 
