@@ -11,7 +11,7 @@ from itertools import chain
 from certify.cli import terminal
 from checker.command.arguments import READING_OPTIONS, add_claim_options
 
-CLAIM = "box", "center", "radius", "clip", *READING_OPTIONS
+CLAIM = "box", "center", "radius", "clip", "columns", *READING_OPTIONS
 
 
 def configure(parser: argparse.ArgumentParser, plot: str, table: str, claim: Sequence[str] = CLAIM) -> None:
@@ -57,11 +57,12 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
     checked = result.claim.checked(result.model)
     if arguments.json:
         facts = {"kept": kept and kept.summary, "interrupted": interrupt.is_set()}
-        print(json.dumps({"status": "accepted", **checked.summary, **written, **facts}))
+        read = {"read": result.read._asdict()} if result.read else {}
+        print(json.dumps({"status": "accepted", **checked.summary, **read, **written, **facts}))
     else:
         files = [(kind.capitalize(), path) for kind, path in written.items()]
         if kept is not None:
             files.insert(1, ("", "(kept the earlier, tighter proof; lipcheck shows its bounds)"))
         again = shlex.join(["lipcheck", written["certificate"], result.model])
-        terminal.show([*checked.words, *files, ("Check with", again)])
+        terminal.show([*checked.words, *(result.read.words() if result.read else []), *files, ("Check with", again)])
     return 0

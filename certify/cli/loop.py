@@ -17,7 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("plant", metavar="PLANT", help="a TOML file with A and B, and optionally box and disturbance")
     plot = "the invariant set with simulated trajectories"
     derived.configure(
-        parser, plot, "the bounds per state", ("box", "center", "radius", "activation", "input_shape", "normalized")
+        parser,
+        plot,
+        "the bounds per state",
+        ("box", "center", "radius", "columns", "activation", "input_shape", "normalized"),
     )
 
 

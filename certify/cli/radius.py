@@ -15,12 +15,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("points", metavar="POINTS", help="a table or a .npy file, with a row per point")
     add = parser.add_argument_group("the classifier").add_argument
     add("--labels", metavar="FILE", help="the true class of each point, counted from 0")
-    add("--label-column", choices=("first", "last"), type=str.lower, help="the labels are in this column of POINTS")
+    add("--label-column", metavar="NAME", help="the labels' column: a heading, a place from 0, first or last")
+    add("--columns", metavar="A,B", help="the inputs' columns of POINTS, in this order: headings, or places from 0")
     add("--norm", metavar="inf|2|1", help="the norm in which radii are measured (default: inf)")
     add("--smallest", action="store_true", help="the class is the smallest output, not the largest")
     add("--threshold", metavar="T", help="for a model with one output: the class is 1 above T, and 0 below")
     add("--margins", metavar="CERT", help="reuse the margin constants of an earlier radius certificate")
-    derived.configure(parser, "certified accuracy against radius", "each point's class and radius")
+    claim = [name for name in derived.CLAIM if name != "columns"]
+    derived.configure(parser, "certified accuracy against radius", "each point's class and radius", claim)
 
 
 def run(arguments: argparse.Namespace) -> int:

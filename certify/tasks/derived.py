@@ -21,14 +21,15 @@ from checker.claims.sensitivity import Sensitivity
 from checker.kernel.claim import Question, Reading
 from checker.kernel.model.network import Network
 from checker.readers import questions
-from checker.readers.domains import boxes, numbers
+from checker.readers.domains import numbers
+from checker.readers.domains.points import Account
 from checker.system import parallel
 from checker.system.files import Location
 
 C = TypeVar("C", Sensitivity, Radii, Loop)
 
 
-class Common(TypedDict, total=False):
+class Shared(TypedDict, total=False):
     """As for certify.bound. With `real`, rounding errors are left out."""
 
     box: Any
@@ -48,6 +49,12 @@ class Common(TypedDict, total=False):
     report: Callable[[str], None]
 
 
+class Common(Shared, total=False):
+    """`columns` are those of the box's table. For radii they are those of the points."""
+
+    columns: Any
+
+
 @dataclass(frozen=True, repr=False)
 class Derived(Generic[C]):
     """`claim` is what the checker concludes from `certificate`. `model` and `model_bytes` are as in a Result.
@@ -61,6 +68,7 @@ class Derived(Generic[C]):
     model_bytes: bytes | None
     network: Network
     chosen: tuple[str, ...]
+    read: Account | None = None  # what was read of a table of points
 
     def save(self, path: Location | None = None) -> Path:
         """The default name holds a hash of the whole claim. A tighter proof of the same claim stays."""
@@ -83,11 +91,11 @@ class Derived(Generic[C]):
         write_table(self.claim, path)
 
     def __str__(self) -> str:
-        return describe.aligned(self.claim.checked(self.model).words)
+        return describe.aligned([*self.claim.checked(self.model).words, *(self.read.words() if self.read else [])])
 
 
 class Job:
-    def __init__(self, model: Any, options: Common) -> None:
+    def __init__(self, model: Any, options: Shared) -> None:
         if unknown := options.keys() - Common.__annotations__.keys():
             raise TypeError(f"unknown option {min(unknown)!r}")
         get: Any = options.get
@@ -102,10 +110,10 @@ class Job:
         network, self.model, self.model_bytes = read_source(model, reading, get("example"))
         if self.model_bytes is not None:
             reading["activation"] = None  # that file names its activations
-        box, _ = boxes.domain(get("box"), get("center"), get("radius"), get("clip"), network.inputs)
-        box = questions.ask(network, box=box).box
+        asked = questions.ask(network, **{key: get(key) for key in ("box", "center", "radius", "clip", "columns")})
+        box = asked.box
         precision = None if get("real") else output_errors(network, box).precision
-        self.scope = Scope(network, box, precision, questions.reading(reading))
+        self.scope = Scope(network, box, precision, questions.reading(reading), asked.names)
 
     def result(self, form: str, claim: C, proofs: Sequence[dict[str, Any]], chosen: tuple[str, ...] = ()) -> Derived[C]:
         certificate = {"format": form, "claim": claim.to_json(), "proofs": list(proofs)}

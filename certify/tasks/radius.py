@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any, Unpack
 
 from certify.runtime import clock
-from certify.tasks.derived import Common, Derived, Job, prove_all
+from certify.tasks.derived import Derived, Job, Shared, prove_all
 from checker.claims import formats
 from checker.claims.floating_point.execution import Neighbourhoods
 from checker.claims.radius import FORMAT, Classifier, Pair, Radii, derive
@@ -26,12 +26,13 @@ def radius(
     points: Any,
     *,
     labels: Any = None,
-    label_column: str | None = None,
+    label_column: str | int | None = None,
+    columns: Any = None,
     norm: Any = None,
     smallest: bool = False,
     threshold: Any = None,
     margins: Any = None,
-    **common: Unpack[Common],
+    **common: Unpack[Shared],
 ) -> Derived[Radii]:
     """The options are those of `lipcert radius`. `margins` may also be an earlier result."""
     if common.get("box") is None and common.get("center") is None:
@@ -39,7 +40,7 @@ def radius(
     job = Job(model, common)
     scope, report = job.scope, job.settings.report
     report("reading the points")
-    data = read_points(points, labels, label_column, None, scope.network.inputs, max(2, scope.network.outputs))
+    data = read_points(points, labels, label_column, columns, scope.network.inputs, max(2, scope.network.outputs))
     classifier = Classifier(
         scope,
         questions.ask(scope.network, norm=norm).norm,
@@ -59,7 +60,7 @@ def radius(
         found |= {pair: (outcome.claim, outcome.certificate) for pair, outcome in zip(missing, outcomes, strict=True)}
     report("computing the radii")
     claim = derive(classifier, {pair: found[pair][0] for pair in sorted(found)})
-    return job.result(FORMAT, claim, [found[pair][1] for pair in claim.margins])
+    return replace(job.result(FORMAT, claim, [found[pair][1] for pair in claim.margins]), read=data.account)
 
 
 def _reused(earlier: Any, classifier: Classifier) -> dict[Pair, tuple[Claim, dict[str, Any]]]:

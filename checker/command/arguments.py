@@ -26,6 +26,7 @@ CLAIM_OPTIONS: dict[str, dict[str, Any]] = {
     "center": {"metavar": "X", "help": "the box X ± R; X is a list of numbers, a text file or a .npy file"},
     "radius": {"metavar": "R", "help": "one number, or one per input"},
     "clip": {"metavar": "LO:HI", "help": "cut the box to the valid range of the inputs"},
+    "columns": {"metavar": "A,B", "help": "the table's columns to read, in this order: headings, or places from 0"},
     "norm": {"metavar": "inf|2|1", "help": "the norm on inputs (default: inf)"},
     "output_norm": {"metavar": "inf|2|1", "help": "the norm on outputs (default: as --norm)"},
     "output": {"metavar": "K", "action": "append", "help": "one output, counted from 0; repeatable (default: all)"},

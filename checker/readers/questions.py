@@ -11,9 +11,10 @@ from fractions import Fraction
 from typing import Any, TypedDict, Unpack
 
 from checker.errors import InputError, Rejected
-from checker.kernel.claim import NORMS, Question, Reading, Rows
+from checker.kernel.claim import NORMS, Box, Question, Reading, Rows
 from checker.kernel.model.network import Network
 from checker.readers.domains import arrays, boxes, numbers
+from checker.readers.models.trace import TracedNetwork
 from checker.readers.reading import reading_of
 
 
@@ -24,6 +25,7 @@ class Options(TypedDict, total=False):
     center: Any
     radius: Any
     clip: Any
+    columns: Any
     norm: str | float | None
     output_norm: str | float | None
     output: Any
@@ -46,7 +48,8 @@ def reading(options: Options) -> Reading:
 
 def ask(network: Network, **options: Unpack[Options]) -> Question:
     get, inputs = options.get, network.inputs
-    box, union = boxes.domain(get("box"), get("center"), get("radius"), get("clip"), inputs)
+    box, union, names = boxes.domain(get("box"), get("center"), get("radius"), get("clip"), inputs, get("columns"))
+    _require_within_clipping(network, box)
     norm = _norm(get("norm"), "inf")
     varying = None if get("vary") is None else arrays.indices(get("vary"), "--vary", inputs, "input")
     question = Question(
@@ -59,6 +62,7 @@ def ask(network: Network, **options: Unpack[Options]) -> Question:
         varying=None if varying is None or len(varying) == inputs else varying,
         union=union,
         reading=reading(options),
+        names=names,
     )
     try:
         Question.from_json(question.to_json())
@@ -66,6 +70,19 @@ def ask(network: Network, **options: Unpack[Options]) -> Question:
         raise InputError(f"the claim does not fit into a certificate: {reason}") from None
     question.validate(network)
     return question
+
+
+def _require_within_clipping(network: Network, box: Box | None) -> None:
+    """A .nnet file clips such an input to a constant, so the bound would be true, and not the one that was meant."""
+    clipping = network.trace.clipping if isinstance(network, TracedNetwork) else None
+    for i, ((low, high), (least, most)) in enumerate(zip(box or (), clipping or (), strict=False)):
+        if least is None or most is None:
+            continue
+        if (low is not None and low > most) or (high is not None and high < least):
+            raise InputError(
+                f"the box puts input {i} wholly outside the range {float(least):g} to {float(most):g}, to which the "
+                ".nnet file clips it; if the box is in normalised units, as VNN-COMP's are, give --normalized"
+            )
 
 
 def witness(source: Any, inputs: int) -> tuple[tuple[Fraction, ...], tuple[Fraction, ...]]:
@@ -131,7 +148,7 @@ def _outputs(options: Options, count: int) -> Rows | None:
 def _weighting(options: Options, inputs: int) -> Rows | None:
     scale, matrix = options.get("scale"), options.get("weighting")
     if scale is None:
-        return None if matrix is None else _sparse(arrays.matrix(matrix, "--weighting", inputs, "inputs"))
+        return None if matrix is None else _sparse(arrays.matrix(matrix, "--weighting", inputs, "inputs", square=True))
     if matrix is not None:
         raise InputError("give either --scale or --weighting, but not both")
     weights = arrays.vector(scale, "--scale", inputs)

@@ -6,6 +6,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from checker.claims.loop import Table, Vector
@@ -18,8 +19,10 @@ MAX_BYTES = 1 << 20
 
 
 def read_plant(source: Any) -> dict[str, Any]:
-    """By the names in KEYS, in whatever letter case they were typed."""
+    """By the names in KEYS, in whatever letter case they were typed. A file that it names lies beside it."""
+    folder = Path()
     if isinstance(source, str | os.PathLike):
+        folder = Path(source).parent
         try:
             source = tomllib.loads(read_bytes(source, MAX_BYTES).decode("utf-8-sig"), parse_float=Decimal)
         except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
@@ -31,7 +34,7 @@ def read_plant(source: Any) -> dict[str, Any]:
         name = names.get(str(key).lower())
         if name is None or name in plant:
             raise InputError(f"the plant's key {key!r} is unknown or repeated; the keys are {', '.join(KEYS)}")
-        plant[name] = value
+        plant[name] = folder / value if arrays.is_file(value) else value
     if missing := [key for key in "AB" if key not in plant]:
         raise InputError(f"the plant has no matrix {missing[0]}")
     return plant

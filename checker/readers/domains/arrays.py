@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import re
 import reprlib
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from checker.errors import InputError
-from checker.readers.domains import numbers, tables
+from checker.readers.domains import cells, numbers, tables
 from checker.readers.domains.numbers import Extended
+
+SIZES = "--radius", "--noise"  # where 0,5 more likely means 0.5 than that the first input is exact
 
 
 def is_file(source: Any) -> bool:
@@ -28,15 +29,27 @@ def is_file(source: Any) -> bool:
     )
 
 
-def read(source: Any, what: str, headings: Sequence[str] = ()) -> Any:
-    """An array of `Extended` numbers. Typed rows are separated by semicolons."""
+def table_in(source: Any) -> tables.Table | None:
+    """None for what is typed, a .npy file, or a Python object."""
+    return tables.read_table(source) if is_file(source) and not os.fspath(source).lower().endswith(".npy") else None
+
+
+def read(source: Any, what: str, columns: Any = None, any_height: bool = False) -> Any:
+    """An array of `Extended` numbers. Without `any_height`, the caller checks how many rows there are."""
+    if table := table_in(source):
+        used = table.data_columns()
+        if columns is not None:
+            used = tables.chosen(columns, "--columns", table.header, table.width)
+        if any_height:
+            table.require_no_counting_row()
+        table.require_rows_in_order(used)
+        if columns is None and table.header and (wrong := tables.misplaced([table.header[j] for j in used])):
+            raise InputError(f"{source}: the column {wrong!r} is out of order; sort the columns, or rename them")
+        return table.values(used)
     if is_file(source):
-        if os.fspath(source).lower().endswith(".npy"):
-            return _npy(source)
-        return np.array(tables.parse_table(tables.read_text(source), str(source), headings), object)
+        return _npy(source)
     if isinstance(source, str):
-        rows = [row.strip("()[], \t\n") for row in re.split(r";|\]\s*,?\s*\[", source.strip("; "))]
-        source = [re.split(r"\s*,\s*|\s+", row) for row in rows]
+        source = _typed(source, what)
     if hasattr(source, "detach"):  # a tensor of PyTorch
         source = source.detach().cpu().numpy()
     try:
@@ -48,20 +61,34 @@ def read(source: Any, what: str, headings: Sequence[str] = ()) -> Any:
     return np.array([numbers.extended(entry, what) for entry in array.flat], object).reshape(array.shape)
 
 
-def vector(source: Any, what: str, inputs: int) -> list[Fraction]:
+def _typed(text: str, what: str) -> list[list[str]]:
+    """Rows are separated by semicolons."""
+    doubtful = re.search(r"(?<![0-9.])[0-9]+,0[0-9]+", text)
+    if doubtful := doubtful or (re.fullmatch(" *0,[1-9][0-9]* *", text) if what in SIZES else None):
+        pair = doubtful[0].strip()[:40]
+        raise InputError(
+            f"{what}: {pair} is ambiguous; write {pair.replace(',', '.')} for one number, "
+            f"or '{pair.replace(',', ', ')}' for two"
+        )
+    rows = [row.strip("()[], \t\n") for row in re.split(r";|\]\s*,?\s*\[", text.strip("; "))]
+    return [re.split(r"\s*,\s*|\s+", row) for row in rows]
+
+
+def vector(source: Any, what: str, inputs: int, columns: Any = None) -> list[Fraction]:
     """One number per input, flattened in row-major order. A single number that is not in a file serves all."""
-    entries: list[Extended] = list(read(source, what).flat)
+    entries: list[Extended] = list(read(source, what, columns).flat)
     if len(entries) == 1 and not is_file(source):
         entries *= inputs
     if len(entries) != inputs:
-        hint = " (is a comma meant as a decimal point?)" if inputs < len(entries) <= 2 * inputs else ""
+        hint = " (is a comma meant as a decimal point, or is a header or an index read as numbers?)"
+        hint *= inputs < len(entries) <= 2 * inputs + 2
         raise InputError(f"{what} has {len(entries)} numbers, but the model has {inputs} inputs{hint}")
     return [numbers.finite(entry, what) for entry in entries]
 
 
-def matrix(source: Any, what: str, width: int, noun: str) -> list[list[Fraction]]:
+def matrix(source: Any, what: str, width: int, noun: str, square: bool = False) -> list[list[Fraction]]:
     """Rows with one column for each of the model's `width` inputs or outputs."""
-    array = np.atleast_2d(read(source, what))
+    array = np.atleast_2d(read(source, what, any_height=not square))
     if array.ndim != 2 or array.shape[1] != width or not array.size:
         raise InputError(f"{what} has shape {array.shape}, but needs a column for each of the model's {width} {noun}")
     return [[numbers.finite(entry, what) for entry in row] for row in array]
@@ -96,7 +123,6 @@ def _npy(path: Any) -> Any:
         raise InputError(f"cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}") from None
     if array.dtype.kind not in "fiu":
         raise InputError(f"{path} holds values of type {array.dtype}, not real numbers")
-    if array.size > tables.MAX_CELLS:
-        raise InputError(f"{path} has more than the limit of {tables.MAX_CELLS:,} cells")
+    cells.require_few(array.size, path)
     exact = [numbers.binary(entry, str(path)) for entry in array.ravel().tolist()]
     return np.array(exact, object).reshape(array.shape)

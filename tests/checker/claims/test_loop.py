@@ -41,6 +41,17 @@ def test_a_linear_loop_gets_its_known_rate_set_and_gain(result, model):
     assert 0.5 <= claim.rate < 0.5001 and 2 <= claim.gain < 2.001 and 0.74 < claim.disturbance[0] < 0.75
 
 
+def test_a_plants_files_lie_beside_it_and_its_box_names_the_states(model, tmp_path, monkeypatch):
+    (folder := tmp_path / "plant").mkdir()
+    (folder / "plant.toml").write_text('A = "A.csv"\nB = 1\nbox = "box.csv"\n')
+    (folder / "box.csv").write_text("name,lo,hi\nlevel,-1,3\n")
+    (folder / "A.csv").write_text("1\n")
+    (tmp_path / "A.csv").write_text("0.5\n")
+    monkeypatch.chdir(tmp_path)
+    system = checker.check(certify.loop(model, "plant/plant.toml").certificate, model).system
+    assert system.a == ((1,),) and system.scope.names == ("level",)
+
+
 def test_the_limits_are_stated_only_from_the_invariant_set_and_within_the_disturbance(result, model):
     words = dict(result.claim.checked(model).words)
     assert all("from a start in that set" in words[label] for label in ("In the limit", "Gain"))

@@ -167,7 +167,11 @@ def test_a_spreadsheets_table_gives_the_same_radii(lipcert, model):
     Path("a.csv").write_text("0.6,0.4,0\n0.2,0.7,1\n")
     Path("b.csv").write_text("Test set\n\nx;y;label\n0,6;0,4;0\n\n0,2;0,7;1\n")
     clean, typed = (lipcert(f"radius {model} {name}.csv --label-column last --json").json for name in "ab")
-    assert clean == typed and clean["right"] == 2
+    assert clean.pop("read")["columns"] == [0, 1]
+    read = {"points": 2, "columns": ["x", "y"], "label_column": "label", "passed_columns": [], "passed_lines": [1, 3]}
+    assert typed.pop("read") == read
+    assert clean["claim"] == typed["claim"] and clean["right"] == 2
+    assert "2 points from columns 'y', 'x'" in lipcert(f"radius {model} b.csv --label-column label --columns y,x").out
     assert "--label-column" in lipcert(f"radius {model} a.csv").err
 
 
@@ -176,7 +180,7 @@ def test_a_spreadsheets_table_gives_the_same_radii(lipcert, model):
     [
         ("1,2 --labels 0,1", "2 labels"),
         ("1,2 --labels 0.5", "a label is a class"),
-        ("1,2,3,4", "a row of 2"),
+        ("1,2,3,4", "has 2 inputs"),
         ("1,inf", "infinite"),
         ("1,2 --threshold 0", "one output"),
         ("absent.csv", "cannot read"),
