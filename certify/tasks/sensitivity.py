@@ -10,7 +10,6 @@ from typing import Any, Unpack
 
 from certify.tasks.derived import Common, Derived, Job, prove_all
 from checker.claims.floating_point.execution import output_errors
-from checker.claims.scope import is_name
 from checker.claims.sensitivity import FORMAT, Group, Output, Sensitivity, Sensors, derive
 from checker.errors import InputError
 from checker.readers import questions
@@ -31,11 +30,11 @@ def sensitivity(
     """The options are those of `lipcert sensitivity`. `inputs`, `outputs` and `noise` also take a dict by name."""
     job = Job(model, common)
     network = job.scope.network
-    usable = {i: name for i, name in enumerate(job.scope.names) if is_name(name)}
-    names = [usable.get(i, f"x{i}") for i in range(network.inputs)]
+    names = job.scope.names or [f"x{i}" for i in range(network.inputs)]
+    output_names = [f"f{k}" for k in range(network.outputs)]
     groups = tuple(Group(*pair) for pair in _named(inputs, "input", names))
-    scales, chosen = _sized(output_scale, "--output-scale", network.outputs, "outputs"), []
-    for name, members in _named(outputs, "output", [f"f{k}" for k in range(network.outputs)]):
+    scales, chosen = _sized(output_scale, "--output-scale", output_names, "outputs"), []
+    for name, members in _named(outputs, "output", output_names):
         if len(members) > 1:
             raise InputError(f"the name {name!r} stands for several outputs; give each its own")
         chosen.append(Output(name, members[0], scales[members[0]]))
@@ -44,7 +43,7 @@ def sensitivity(
         groups,
         tuple(chosen),
         questions.ask(network, norm=norm).norm,
-        _sized(scale, "--scale", network.inputs, "inputs"),
+        _sized(scale, "--scale", names, "inputs"),
         None if noise is None else _noise(noise, groups, inputs is not None),
         questions.ask(network, box=common.get("clip")).box,
     )
@@ -75,11 +74,23 @@ def _named(given: Any, noun: str, defaults: Sequence[str]) -> list[tuple[str, tu
     return result
 
 
-def _sized(given: Any, what: str, count: int, noun: str) -> tuple[Fraction, ...]:
+def _sized(given: Any, what: str, names: Sequence[str], noun: str) -> tuple[Fraction, ...]:
+    """A number for each of the `names`, by position. A table's labels must not say otherwise."""
+    count, places = len(names), {_bare(name): k for k, name in enumerate(names)}
+    if (table := arrays.table_in(given)) and len(places) == count:
+        headings = [table.header[j] for j in table.data_columns()] if table.header and len(table.body) == 1 else []
+        for k, label in enumerate(headings or table.column(0)):
+            if places.get(_bare(label), k) != k:
+                raise InputError(f"{what}: {label!r} is out of order in {given}; sort it as {reprlib.repr(names)}")
     entries = [numbers.finite(entry, what) for entry in arrays.read(given, what).flat]
     if len(entries) not in (1, count):
         raise InputError(f"{what} has {len(entries)} numbers, but there are {count} {noun}")
     return tuple(entries * (count // len(entries)))
+
+
+def _bare(name: str) -> str:
+    """Without its [unit] and its case."""
+    return name.partition("[")[0].strip().casefold()
 
 
 def _noise(given: Any, groups: Sequence[Group], chosen: bool) -> tuple[Fraction, ...]:
@@ -88,11 +99,11 @@ def _noise(given: Any, groups: Sequence[Group], chosen: bool) -> tuple[Fraction,
         source = pairs[0][1] if len(pairs) == 1 else given
         if chosen and arrays.is_file(source):
             raise InputError("with --input, write --noise NAME=SIZE: a file's rows are not matched by name")
-        return _sized(source, "--noise", len(groups), "inputs or groups")
+        return _sized(source, "--noise", [group.name for group in groups], "inputs or groups")
     sizes: dict[Group, Fraction] = {}
     for name, value in pairs:
         exact = [group for group in groups if group.name == name]
-        found = exact or [g for g in groups if name.casefold() == g.name.partition("[")[0].strip().casefold()]
+        found = exact or [g for g in groups if name.casefold() == _bare(g.name)]
         found = found or [g for g in groups if [name] == [f"x{i}" for i in g.inputs]]
         if len(found) != 1 or found[0] in sizes:
             known = reprlib.repr([group.name for group in groups])

@@ -79,7 +79,7 @@ def _run(argv: Sequence[str]) -> int:
 
     words, summary, verdict = list(checked.words), {"status": "accepted", **checked.summary}, None
     if arguments.points is not None:
-        words.append(("Your data", _compared(checked, arguments)))
+        words += _compared(checked, arguments)
         summary["data_matches"] = True
     if arguments.verified:
         verified.check_verified(certificate, checked.network)
@@ -107,7 +107,7 @@ def _run(argv: Sequence[str]) -> int:
     return 1
 
 
-def _compared(checked: Checked, arguments: argparse.Namespace) -> str:
+def _compared(checked: Checked, arguments: argparse.Namespace) -> list[tuple[str, str]]:
     """What was read from the auditor's files, if that is the certificate's data."""
     from checker.claims.radius import Radii, data_digest
     from checker.readers.domains.points import read_points
@@ -123,7 +123,7 @@ def _compared(checked: Checked, arguments: argparse.Namespace) -> str:
     )
     if ours != theirs:
         raise Rejected(f"the certificate is about other data: it has {theirs}, but your files have {ours}")
-    return f"the same as the certificate's: {ours}"
+    return [*data.account.words(), ("Your data", f"the same as the certificate's: {ours}")]
 
 
 def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tuple[dict[str, Any], Checked]:

@@ -111,6 +111,7 @@ def test_the_page_states_a_long_claim_whole(tmp_path):
     write_report(result.save("c.json"), model, "c.html")
     text = text_of("c.html")
     assert text.count("x29 '<b>29' in [0, 30]") == 14 and "see --json" not in text
+    assert all(part in text_of("c.html", "floating-point") for part in (CONDITIONS, "W (x - y)"))
     assert all(part in text for part in ("31 x29 '<b>29')", "x26 '<b>26', x28 '<b>28'", "f13, f14"))
 
 

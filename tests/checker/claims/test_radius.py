@@ -58,9 +58,12 @@ def test_the_data_digest_is_that_of_the_exact_values(model):
     [
         ("--points both.csv --label-column last", 0, "the same as the certificate's"),
         ("--points points.csv --labels labels.csv", 0, "the same as the certificate's"),
+        ("--points both.csv --label-column label --columns a,b", 0, "3 points from columns 'a', 'b'"),
+        ("--points both.csv --label-column label --columns b,a", 1, "about other data"),
         ("--points points.csv --labels other.csv", 1, "about other data"),
         ("--points moved.csv --labels labels.csv", 1, "about other data"),
         ("--points points.csv", 1, "3 points without labels"),
+        ("--columns a,b", 2, "--columns"),
         ("--labels labels.csv", 2, "need --points"),
     ],
 )

@@ -93,6 +93,21 @@ def test_noise_that_could_overflow_gives_a_claim_about_real_arithmetic(model):
     assert checker.check(made.certificate, model).sensors.scope.precision is None and "not covered" in str(made)
 
 
+def test_a_box_files_names_label_the_groups_the_noise_and_the_table(lipcert, lipcheck, model):
+    Path("box.csv").write_text("name,lo,hi\nAngle [rad],0,1\nspeed,0,1\nload,0,1\n")
+    Path("noise.csv").write_text("angle,0.1\nspeed,0.2\nload,0\n")
+    Path("mixed.csv").write_text("speed,0.2\nangle,0.1\nload,0\n")
+    Path("across.csv").write_text("speed,angle,load\n0.2,0.1,0\n")
+    start = f"sensitivity {model} --box box.csv --output 0 --table t.csv -o c.json --json --noise"
+    typed, filed = (
+        lipcert(f"{start} {noise}").json for noise in ("speed=0.2 --noise angle=0.1 --noise x2=0", "noise.csv")
+    )
+    assert typed["claim"]["noise"] == filed["claim"]["noise"] == ["1/10", "1/5", "0"]
+    assert "x0 'Angle [rad]' ± 0.1, x1 'speed' ± 0.2" in lipcheck(f"c.json {model}").out
+    assert "f0,speed,3" in Path("t.csv").read_text()
+    assert all("'speed' is out of order" in lipcert(f"{start} {name}.csv").err for name in ("mixed", "across"))
+
+
 def test_a_name_cannot_pass_for_another_input(result, model):
     swapped = changed(result.certificate, {"claim.groups.0.name": "x1", "claim.groups.1.name": "x0"})
     assert dict(checker.check(swapped, model).checked(model).words)["Noise"].startswith("x0 'x1' ± 0.1, x1 'x0' ± 0.1")
@@ -111,7 +126,7 @@ def test_the_stated_rounding_error_is_in_the_units_of_the_table(model):
     checked = certify.sensitivity(model, box=(0, 1), outputs=[0], output_scale=[10**6, 1]).claim.checked(model)
     stated = checked.summary["floating_point"]["error"]
     assert 0 < 10**6 * abs(Fraction(float(ran)) - real) <= Fraction(stated) and stated in checked.words[-1][1]
-    assert CONDITIONS in checked.words[-1][1]
+    assert CONDITIONS in checked.words[-1][1] and checked.summary["floating_point"]["conditions"] == CONDITIONS
 
 
 @pytest.mark.parametrize(
