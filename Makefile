@@ -2,14 +2,24 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= .venv-lowest
+TORCH ?= torch
 
-.PHONY: demo test lint proofs clean
+.PHONY: demo test test-lowest lint proofs clean
 
 demo: $(VENV)/.lipcert
 	$(BIN)/lipcert demo
 
 test: lint
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+# Each NAME>=X of pyproject.toml becomes NAME==X, but for PyTorch, whose old releases bring gigabytes of CUDA along.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed '/^torch>/d; s/>=/==/' >$(LOWEST)/lowest.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/lowest.txt $(TORCH) --editable '.[suite,torch]'
+	$(LOWEST)/bin/lipcert demo
+	$(LOWEST)/bin/pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.lipcert-dev
 	$(BIN)/ruff check .
