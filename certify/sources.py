@@ -20,6 +20,7 @@ from checker.claims import formats
 from checker.errors import InputError
 from checker.kernel.claim import Reading
 from checker.kernel.model.network import Network
+from checker.options import Options
 from checker.readers import questions, read_model
 from checker.readers.models.dense import OWN_ACTIVATIONS
 from checker.readers.models.limits import require
@@ -50,12 +51,12 @@ def model_file(
     return saved(model, folder, activation, example)[0]
 
 
-def read_source(model: Any, options: questions.Options, example: Any) -> tuple[Network, str, bytes | None]:
+def read_source(model: Any, options: Options, example: Any) -> tuple[Network, str, bytes | None]:
     """The network, the name of its file and, if a Python object had to become that file, the file's content."""
     if isinstance(model, str | os.PathLike | Network):
         return formats.read(model, options), "network" if isinstance(model, Network) else os.fspath(model), None
     listed: Any = options.get("activation") if is_list(options.get("activation")) else None
-    others: questions.Options = {**options, "activation": None}  # the file names its activations
+    others: Options = {**options, "activation": None}  # the file names its activations
     activation = questions.reading(options).activation if listed is None else list(listed)
     with tempfile.TemporaryDirectory() as folder:
         file, network = saved(model, folder, activation, example)
@@ -83,7 +84,7 @@ def saved(
     return target, network
 
 
-def _read(draft: Path, options: questions.Options | None = None) -> Network:
+def _read(draft: Path, options: Options | None = None) -> Network:
     try:
         return formats.read(draft, options or {})
     except InputError as error:

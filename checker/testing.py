@@ -21,6 +21,7 @@ from checker.kernel.exact.integers import Array
 from checker.kernel.exact.matrix import Matrix
 from checker.kernel.model.network import Network
 from checker.kernel.rules.witness import evaluate, squared_norm
+from checker.options import Options
 from checker.readers import questions
 from checker.readers.domains import numbers
 
@@ -57,7 +58,7 @@ def certified(certificate: Any, model: Any) -> Certified:
     return Certified(claim, network, execution_error(network, claim.question), loaded["witness"])
 
 
-def assert_certified(certificate: Any, model: Any, *, at_most: Any, **options: Unpack[questions.Options]) -> Certified:
+def assert_certified(certificate: Any, model: Any, *, at_most: Any, **options: Unpack[Options]) -> Certified:
     """As `lipcheck --at-most`: the certificate must prove the threshold for the claim that the options state."""
     __tracebackhide__ = True
     threshold, network = numbers.non_negative(at_most, "at_most"), formats.read(model, options)

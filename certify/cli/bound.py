@@ -10,32 +10,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from certify.cli import terminal
-from certify.search.methods import METHODS, SOLVERS
-from checker.command.arguments import add_claim_options, claim_options
+from certify.search.options import SEARCH_OPTIONS
+from checker.command.arguments import add_claim_options, add_options, claim_options, given
 
 if TYPE_CHECKING:
     from certify.tasks.bound import Result
 
 HELP = "Bound a model's Lipschitz constant, and write a certificate."
 
-SEARCH = ("method", "solver", "time_limit", "gap", "at_most", "witness", "resume", "order", "sparse_order")
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL [options]"
     parser.add_argument("model", metavar="MODEL", help="an .onnx, .nnet, .mat, .h5, .keras or .npz file")
     add_claim_options(parser)
-    add = parser.add_argument_group("the search").add_argument
-    add("--method", choices=METHODS, type=str.lower, help="auto, or one relaxation on the whole domain (default: auto)")
-    add("--solver", choices=SOLVERS, type=str.lower, help="all but native go through cvxpy (default: native)")
-    add("--time-limit", metavar="S", help="for the whole command, check included (default: 60 for auto, else none)")
-    add("--gap", metavar="G", help="auto stops once upper <= (1 + G) lower (default: 0.01)")
-    add("--at-most", metavar="L", help="stop as soon as L is proved or refuted; exit 1 unless it is proved")
-    add("--witness", metavar="FILE", help="two points, as columns of a table, to start the lower bound from")
-    add("--resume", metavar="CERT", help="continue from an earlier certificate of the same claim")
-    add("--order", metavar="D", help="the order of a hierarchy")
-    add("--sparse-order", metavar="K", help="the sparse order of a term-sparse hierarchy")
-    add("--cluster", metavar="ADDRESS", help="grow the case tree on this Dask cluster; the check still runs here")
+    add_options(search := parser.add_argument_group("the search"), SEARCH_OPTIONS)
+    search.add_argument("--cluster", metavar="ADDRESS", help="grow the case tree on this Dask cluster; check it here")
     add = parser.add_argument_group("the results").add_argument
     add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-HASH.cert.json); a tighter one stays")
     add("--draft", metavar="FILE", help="also save the solver's floating-point Gram matrices and multipliers")
@@ -48,7 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
     from checker.system import document, files
 
     options = claim_options(arguments)
-    search = {name: value for name in SEARCH if (value := getattr(arguments, name)) is not None}
     used = arguments.model, arguments.witness, *options.values()  # not --resume, which -o can only improve
     files.require_writable("./*.cert.json" if arguments.out is None else arguments.out, CERTIFICATE, used)
     if arguments.draft is not None:
@@ -68,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             started=arguments.started,
             interrupt=interrupt,
             report=report,
-            **search,
+            **given(arguments, SEARCH_OPTIONS),
             **options,
         )
         report("saving the certificate")

@@ -9,17 +9,18 @@ from collections.abc import Sequence
 from itertools import chain
 
 from certify.cli import terminal
-from checker.command.arguments import READING_OPTIONS, add_claim_options
+from certify.search.options import LIMITS, SEARCH_OPTIONS
+from checker.command.arguments import add_claim_options, add_options, given
+from checker.options import DOMAIN_OPTIONS, READING_OPTIONS
 
-CLAIM = "box", "center", "radius", "clip", "columns", *READING_OPTIONS
+CLAIM = *DOMAIN_OPTIONS, *READING_OPTIONS
 
 
 def configure(parser: argparse.ArgumentParser, plot: str, table: str, claim: Sequence[str] = CLAIM) -> None:
     add_claim_options(parser, claim, "the model and its domain")
-    add = parser.add_argument_group("the search").add_argument
-    add("--real", action="store_true", help="leave out the rounding errors of floating-point execution")
-    add("--time-limit", metavar="S", help="for the whole command, shared among its bounds (default: 60)")
-    add("--gap", metavar="G", help="stop once each bound is within this fraction of the truth (default: 0.01)")
+    search = parser.add_argument_group("the search")
+    search.add_argument("--real", action="store_true", help="leave out the rounding errors of floating-point execution")
+    add_options(search, {name: SEARCH_OPTIONS[name] for name in LIMITS})
     add = parser.add_argument_group("the results").add_argument
     add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-COMMAND-HASH.cert.json)")
     add("--plot", metavar="FILE", help=f"{plot}, as .png, .svg or .pdf")
@@ -35,8 +36,7 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
     from checker.claims.saving import CERTIFICATE
     from checker.system.files import require_writable
 
-    names = "model", *CLAIM, "real", "time_limit", "gap", *own
-    options = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+    options = given(arguments, ("model", *CLAIM, "real", *LIMITS, *own))
     used = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in options.values()))
     require_writable("./*.cert.json" if arguments.out is None else arguments.out, CERTIFICATE, used)
     if arguments.plot is not None:

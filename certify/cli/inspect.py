@@ -8,7 +8,8 @@ import sys
 from typing import TYPE_CHECKING
 
 from certify.cli import terminal
-from checker.command.arguments import READING_OPTIONS, add_claim_options, claim_options
+from checker.command.arguments import add_claim_options, claim_options
+from checker.options import DOMAIN_OPTIONS, READING_OPTIONS
 
 if TYPE_CHECKING:
     from certify.tasks.inspect import Inspection, LayerSummary
@@ -20,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL [options]"
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-    add_claim_options(parser, ("box", "center", "radius", "clip", *READING_OPTIONS), "the domain and the reading")
+    add_claim_options(parser, (*DOMAIN_OPTIONS, *READING_OPTIONS), "the domain and the reading")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from threading import Event
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes
-from certify.search.prove import Settings, prove
+from certify.search.options import SEARCH_OPTIONS, Search, SearchOptions
+from certify.search.prove import prove
 from certify.sources import MODEL, read_source
 from checker.claims import describe, formats, saving, thresholds
 from checker.claims.floating_point.execution import Execution, execution_error
 from checker.errors import InputError, Rejected
 from checker.kernel.claim import Claim
 from checker.kernel.model.network import Network
+from checker.options import Options
 from checker.readers import questions
-from checker.readers.domains import numbers
 from checker.system import files
 from checker.system.files import Location
 
-AUTO_SECONDS = 60
+
+class BoundOptions(Options, SearchOptions):
+    """Those of the claim and those of the search."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,22 +91,13 @@ class Result:
 def bound(
     model: Any,
     *,
-    method: str = "auto",
-    solver: str = "native",
-    time_limit: Any = None,
-    gap: Any = "0.01",
-    at_most: Any = None,
-    witness: Any = None,
-    resume: Any = None,
-    order: int | None = None,
-    sparse_order: int | None = None,
     draft: bool = False,
     example: Any = None,
     executor: Executor | None = None,
     started: float | None = None,
     interrupt: Event | None = None,
     report: Callable[[str], None] = lambda _: None,
-    **options: Unpack[questions.Options],
+    **given: Unpack[BoundOptions],
 ) -> Result:
     """Bound a model's Lipschitz constant from both sides. The options are those of `lipcert bound`.
 
@@ -114,25 +107,19 @@ def bound(
     the search is doing. Raises InputError or SolverError.
     """
     started = clock.now() if started is None else started
-    method, solver = str(method).lower(), str(solver).lower()
-    deadline = started + seconds_for(time_limit, method)
-    threshold = None if at_most is None else numbers.non_negative(at_most, "--at-most")
+    search, witness, resume = Search.parse(given), given.get("witness"), given.get("resume")
+    options = cast(Options, {name: value for name, value in given.items() if name not in SEARCH_OPTIONS})
+    threshold = search.at_most
     report("reading the model")
     network, name, model_bytes = read_source(model, options, example)
     if model_bytes is not None:
         options["activation"] = None  # that file names its activations
     question = questions.ask(network, **options)
     execution_error(network, question)  # it is cached, and its time then counts toward the limit
-    settings = Settings(
-        method=method,
-        solver=solver,
-        deadline=deadline,
-        gap=numbers.non_negative(gap, "--gap"),
-        at_most=threshold,
+    settings = search.settings(
+        started,
         witness=None if witness is None else questions.witness(witness, network.inputs),
         resume=None if resume is None else _earlier(resume),
-        order=None if order is None else numbers.whole(order, "--order"),
-        sparse_order=None if sparse_order is None else numbers.whole(sparse_order, "--sparse-order"),
         draft=draft,
         executor=executor or Processes(),
         interrupt=interrupt or Event(),
@@ -173,13 +160,3 @@ def _earlier(resume: Any) -> dict[str, Any]:
         return formats.loaded(resume.certificate if isinstance(resume, Result) else resume)
     except Rejected as rejection:
         raise InputError(f"--resume needs a certificate: {rejection}") from None
-
-
-def seconds_for(time_limit: Any, method: str) -> float:
-    """What the search and the check may take. The rest is for saving the certificate."""
-    if time_limit is None:
-        time_limit = AUTO_SECONDS if method == "auto" else math.inf
-    seconds = float(numbers.extended(time_limit, "--time-limit"))
-    if seconds <= 0:
-        raise InputError("--time-limit must be a positive number of seconds")
-    return 0.99 * seconds - 0.1

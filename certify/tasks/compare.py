@@ -15,7 +15,8 @@ from typing import Any, NamedTuple, Unpack
 
 from certify.bounds.solver import SolverError
 from certify.model.scaling import problem_for
-from certify.search.methods import HIERARCHIES, SOLVERS, require_options, solver_for
+from certify.search.methods import HIERARCHIES, require_options, solver_for
+from certify.search.options import Search
 from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.sources import read_source
@@ -26,12 +27,11 @@ from checker.claims import describe
 from checker.errors import InputError
 from checker.kernel.claim import Claim
 from checker.kernel.rules.branching import children
+from checker.options import Options
 from checker.readers import questions
-from checker.readers.domains import numbers
 from checker.system import files
 
 METHODS = ("product", "lipsdp", "shor", "hr2", "lipopt", "tssos", "sparse", "lasserre", "sample")
-SECONDS = 60
 COLUMNS = HEADERS["compare"]
 
 _SEMIDEFINITE = {"lipsdp": "sector", "shor": "shor", "hr2": "hr2"}
@@ -110,25 +110,23 @@ def compare(
     methods: str | Iterable[str] = METHODS,
     *,
     solver: str = "native",
-    time_limit: Any = SECONDS,
+    time_limit: Any = None,
     example: Any = None,
     interrupt: Event | None = None,
     report: Callable[[str], None] = lambda _: None,
-    **options: Unpack[questions.Options],
+    **options: Unpack[Options],
 ) -> Comparison:
-    """Run each method for at most `time_limit` seconds. The other options are those of `certify.bound`.
+    """Run each method for at most `time_limit` seconds, by default 60. The other options are as for `certify.bound`.
 
     A hierarchy's name may carry its order and sparse order, as in lipopt-4 or tssos-2-1. A method that does not
     fit, does not apply or runs out of time gets a row with the reason. Raises InputError for unusable input.
     """
-    if (solver := str(solver).lower()) not in SOLVERS:
-        raise InputError(f"the solvers are {', '.join(SOLVERS)}")
+    search = Search.parse({"solver": solver, "time_limit": time_limit})
+    solver, seconds = search.solver, search.time_limit
     listed = methods if isinstance(methods, str) else ",".join(map(str, methods))
     chosen = {name: _settings(name, solver) for name in re.findall(r"[^\s,;]+", listed.lower())}
     if not chosen:
         raise InputError("no method is named")
-    if (seconds := float(numbers.extended(time_limit, "--time-limit"))) <= 0:
-        raise InputError("--time-limit must be a positive number of seconds")
 
     report("reading the model")
     network, name, model_bytes = read_source(model, options, example)

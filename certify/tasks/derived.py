@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, TypeVar
 
 from certify.runtime import clock
+from certify.search.options import Limits, Search
 from certify.search.prove import Certified, Settings, prove
 from certify.sources import read_source
 from certify.tasks import bound as api
@@ -20,8 +21,8 @@ from checker.claims.scope import Scope
 from checker.claims.sensitivity import Sensitivity
 from checker.kernel.claim import Question, Reading
 from checker.kernel.model.network import Network
+from checker.options import DOMAIN_OPTIONS, BoxOptions, DomainOptions, ReadingOptions
 from checker.readers import questions
-from checker.readers.domains import numbers
 from checker.readers.domains.points import Account
 from checker.system import parallel
 from checker.system.files import Location
@@ -29,30 +30,18 @@ from checker.system.files import Location
 C = TypeVar("C", Sensitivity, Radii, Loop)
 
 
-class Shared(TypedDict, total=False):
+class Shared(BoxOptions, ReadingOptions, Limits, total=False):
     """As for certify.bound. With `real`, rounding errors are left out."""
 
-    box: Any
-    center: Any
-    radius: Any
-    clip: Any
-    activation: str | None
-    logits: bool
-    input_shape: Any
-    normalized: bool
     real: bool
-    time_limit: Any
-    gap: Any
     example: Any
     started: float
     interrupt: Event
     report: Callable[[str], None]
 
 
-class Common(Shared, total=False):
+class Common(Shared, DomainOptions):
     """`columns` are those of the box's table. For radii they are those of the points."""
-
-    columns: Any
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,9 +88,8 @@ class Job:
         if unknown := options.keys() - Common.__annotations__.keys():
             raise TypeError(f"unknown option {min(unknown)!r}")
         get: Any = options.get
-        self.settings = Settings(
-            deadline=get("started", clock.now()) + api.seconds_for(get("time_limit"), "auto"),
-            gap=numbers.non_negative(get("gap", "0.01"), "--gap"),
+        self.settings = Search.parse(options).settings(
+            get("started", clock.now()),
             interrupt=get("interrupt") or Event(),
             report=get("report") or (lambda _: None),
         )
@@ -110,7 +98,7 @@ class Job:
         network, self.model, self.model_bytes = read_source(model, reading, get("example"))
         if self.model_bytes is not None:
             reading["activation"] = None  # that file names its activations
-        asked = questions.ask(network, **{key: get(key) for key in ("box", "center", "radius", "clip", "columns")})
+        asked = questions.ask(network, **{key: get(key) for key in DOMAIN_OPTIONS})
         box = asked.box
         precision = None if get("real") else output_errors(network, box).precision
         self.scope = Scope(network, box, precision, questions.reading(reading), asked.names)

@@ -13,6 +13,7 @@ from checker.kernel import fields
 from checker.kernel.claim import Claim, Reading
 from checker.kernel.model.network import Network
 from checker.kernel.verify import FORMAT, verify
+from checker.options import Options
 from checker.readers import questions
 from checker.system import document, parallel
 
@@ -82,7 +83,7 @@ def sealed(certificate: dict[str, Any], model: Any) -> tuple[dict[str, Any], Che
     return {**certificate, "proofs": proofs}, checked
 
 
-def read(model: Any, options: questions.Options) -> Network:
+def read(model: Any, options: Options) -> Network:
     """The model, read as the options say."""
     return _read(model, questions.reading(options))
 

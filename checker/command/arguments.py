@@ -9,42 +9,12 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, TextIO, cast
 
 from checker.errors import InputError, Rejected, Unproved
+from checker.options import CLAIM_OPTIONS, Option, Options
 from checker.system.parallel import WorkerDied
-
-if TYPE_CHECKING:
-    from checker.readers.questions import Options
-
-CLAIM_OPTIONS: dict[str, dict[str, Any]] = {
-    "box": {
-        "metavar": "SPEC",
-        "help": "LO:HI,LO:HI,... (one pair serves all inputs), a .vnnlib file, or a table of lo,hi",
-    },
-    "center": {"metavar": "X", "help": "the box X ± R; X is a list of numbers, a text file or a .npy file"},
-    "radius": {"metavar": "R", "help": "one number, or one per input"},
-    "clip": {"metavar": "LO:HI", "help": "cut the box to the valid range of the inputs"},
-    "columns": {"metavar": "A,B", "help": "the table's columns to read, in this order: headings, or places from 0"},
-    "norm": {"metavar": "inf|2|1", "help": "the norm on inputs (default: inf)"},
-    "output_norm": {"metavar": "inf|2|1", "help": "the norm on outputs (default: as --norm)"},
-    "output": {"metavar": "K", "action": "append", "help": "one output, counted from 0; repeatable (default: all)"},
-    "margin": {"metavar": ("I", "J"), "nargs": 2, "help": "output I minus output J"},
-    "output_matrix": {"metavar": "C", "help": "bound C f(x); a table, a .npy file, or rows such as '1,-1;0,2'"},
-    "scale": {"metavar": "W", "help": "a weight per input: the input norm is that of (w0 x0, w1 x1, ...)"},
-    "weighting": {"metavar": "W", "help": "an invertible matrix: the input norm is that of W x"},
-    "vary": {"metavar": "I", "action": "append", "help": "the two points differ only in these inputs, such as 0,2,5-9"},
-    "activation": {"metavar": "NAME", "help": "for files that store none"},
-    "logits": {"action": "store_true", "default": None, "help": "drop a trailing Softmax or LogSoftmax"},
-    "input_shape": {"metavar": "SHAPE", "help": "such as 1,3,32,32, where an ONNX file leaves a length open"},
-    "normalized": {
-        "action": "store_true",
-        "default": None,
-        "help": "read a .nnet file without its normalisation, as VNN-COMP's properties need",
-    },
-}
-READING_OPTIONS = ("activation", "logits", "input_shape", "normalized")
 
 
 class _Once(argparse.Action):
@@ -70,16 +40,26 @@ def add_claim_options(
     names: Sequence[str] = tuple(CLAIM_OPTIONS),
     title: str = "the claim (default: all outputs, on all of R^n)",
 ) -> None:
-    group = parser.add_argument_group(title)
-    for name in names:
-        settings: dict[str, Any] = {"action": _Once, **CLAIM_OPTIONS[name]}
-        group.add_argument("--" + name.replace("_", "-"), **settings)
+    add_options(parser.add_argument_group(title), {name: CLAIM_OPTIONS[name] for name in names}, _Once)
+
+
+def add_options(group: Any, options: Mapping[str, Option], action: Any = "store") -> None:
+    for name, (metavar, help, repeatable, _) in options.items():
+        flag = "--" + name.replace("_", "-")
+        if metavar is None:
+            group.add_argument(flag, action="store_true", default=None, help=help)
+        else:
+            words = None if isinstance(metavar, str) else len(metavar)
+            group.add_argument(flag, action="append" if repeatable else action, nargs=words, metavar=metavar, help=help)
+
+
+def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of the options that the command line has."""
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
 def claim_options(arguments: argparse.Namespace) -> Options:
-    """Those that were given."""
-    given = {name: getattr(arguments, name, None) for name in CLAIM_OPTIONS}
-    return cast("Options", {name: value for name, value in given.items() if value is not None})
+    return cast(Options, given(arguments, CLAIM_OPTIONS))
 
 
 def version() -> str:

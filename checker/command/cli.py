@@ -8,8 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from checker.command.arguments import CLAIM_OPTIONS, Parser, add_claim_options, claim_options, guarded
+from checker.command.arguments import Parser, add_claim_options, claim_options, guarded
 from checker.errors import InputError, Rejected
+from checker.options import CLAIM_OPTIONS
 
 if TYPE_CHECKING:
     from checker.claims.formats import Checked

@@ -6,43 +6,21 @@ Options that say the same give the same Question: indices are sorted, and a defa
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 from checker.errors import InputError, Rejected
 from checker.kernel.claim import NORMS, Box, Question, Reading, Rows
 from checker.kernel.model.network import Network
+from checker.options import CLAIM_OPTIONS, Options
 from checker.readers.domains import arrays, boxes, numbers
 from checker.readers.models.trace import TracedNetwork
 from checker.readers.reading import reading_of
 
 
-class Options(TypedDict, total=False):
-    """Each is named as on the command line, and takes the same text, a path, or Python numbers and arrays."""
-
-    box: Any
-    center: Any
-    radius: Any
-    clip: Any
-    columns: Any
-    norm: str | float | None
-    output_norm: str | float | None
-    output: Any
-    margin: Sequence[int] | None
-    output_matrix: Any
-    scale: Any
-    weighting: Any
-    vary: Any
-    activation: str | None
-    logits: bool
-    input_shape: Any
-    normalized: bool
-
-
 def reading(options: Options) -> Reading:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unknown option {min(unknown)!r}; a claim takes {', '.join(Options.__annotations__)}")
+    if unknown := options.keys() - CLAIM_OPTIONS.keys():
+        raise TypeError(f"unknown option {min(unknown)!r}; a claim takes {', '.join(CLAIM_OPTIONS)}")
     return reading_of(options)
 
 

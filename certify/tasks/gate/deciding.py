@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from certify.bounds.solver import SolverError
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes, stopping
-from certify.search.prove import Settings, prove
+from certify.search.prove import prove
 from certify.tasks.gate.outcome import Outcome
 from certify.tasks.gate.project import Requirement
 from certify.tasks.gate.store import Proved, Store
@@ -133,14 +133,8 @@ class Gate:
 
 def _search(job: _Job, executor: Executor, interrupt: Event, report: Callable[[str], None]) -> _Found:
     requirement, started = job.requirement, clock.now()
-    settings = Settings(
-        deadline=started + requirement.seconds,
-        at_most=requirement.at_most,
-        resume=job.resume,
-        executor=executor,
-        interrupt=interrupt,
-        report=report,
-        **requirement.search,
+    settings = requirement.search.settings(
+        started, resume=job.resume, executor=executor, interrupt=interrupt, report=report
     )
     try:
         found = prove(requirement.network, requirement.question, settings)

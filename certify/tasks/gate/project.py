@@ -6,7 +6,6 @@ A key means what the option of `lipcert bound` with that name means. Keys above 
 from __future__ import annotations
 
 import difflib
-import math
 import os
 import re
 import reprlib
@@ -19,14 +18,14 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from certify.search.methods import METHODS, SOLVERS
-from certify.tasks.bound import AUTO_SECONDS
+from certify.search.options import Search
 from checker.claims import formats
 from checker.errors import InputError
 from checker.kernel.claim import Question, Reading
 from checker.kernel.model.network import Network
+from checker.options import CLAIM_OPTIONS, Options
 from checker.readers import questions
-from checker.readers.domains import arrays, numbers
+from checker.readers.domains import arrays
 from checker.system import files
 
 MAX_BYTES = 4 << 20
@@ -34,9 +33,9 @@ MAX_CLAIMS = 10_000
 MAX_NAME_BYTES = 150
 FOLDER = "certificates"
 
-OPTIONS = tuple(questions.Options.__annotations__)
-KEYS = ("model", "at_most", *OPTIONS, "method", "solver", "order", "sparse_order", "time_limit")
-MAY_BE_FILES = "box", "center", "radius", "clip", "output_matrix", "scale", "weighting"
+KEYS = ("model", *CLAIM_OPTIONS, *Search._fields)
+MAY_BE_FILES = [key for key, option in CLAIM_OPTIONS.items() if option.may_be_file]
+SWITCHES = [key for key, option in CLAIM_OPTIONS.items() if option.metavar is None]
 # A claim that chooses one way to say something drops the defaults of the other ways.
 RIVALS = (
     ({"box"}, {"center", "radius"}),
@@ -46,15 +45,14 @@ RIVALS = (
 
 
 class Requirement(NamedTuple):
-    """`search` holds fields of `Settings`."""
+    """One [[claim]]: the constant of `question` is to be at most `at_most`."""
 
     name: str
     model: Path
     network: Network
     question: Question
     at_most: Fraction
-    seconds: float
-    search: dict[str, Any]
+    search: Search
 
 
 class Project(NamedTuple):
@@ -153,22 +151,19 @@ class _Reader:
         for key in "name", "model", "at_most":
             if key not in table:
                 raise InputError(f"{key} is missing")
-        for key in "logits", "normalized":
+        for key in SWITCHES:
             if not isinstance(table.get(key, False), bool):
                 raise InputError(f"{key} is true or false, without quotes")
-        name, at_most = _name(table["name"]), numbers.non_negative(table["at_most"], "at_most")
-        search, model = _search(table), self.path(table["model"], "model")
-        seconds = table.get("time_limit", AUTO_SECONDS if search["method"] == "auto" else math.inf)
-        if (seconds := float(numbers.extended(seconds, "time_limit"))) <= 0:
-            raise InputError("time_limit must be a positive number of seconds")
+        name, search, model = _name(table["name"]), Search.parse(table), self.path(table["model"], "model")
+        at_most = cast(Fraction, search.at_most)
 
         named = {key: self.path(table[key], key) for key in MAY_BE_FILES if arrays.is_file(table.get(key))}
         self.files |= {model, *named.values()}
-        options = cast(questions.Options, {key: table[key] for key in OPTIONS if key in table} | named)
+        options = cast(Options, {key: table[key] for key in CLAIM_OPTIONS if key in table} | named)
         if (reading := (model, questions.reading(options))) not in self._networks:
             self._networks[reading] = formats.read(model, options)
         network = self._networks[reading]
-        return Requirement(name, model, network, questions.ask(network, **options), at_most, seconds, search)
+        return Requirement(name, model, network, questions.ask(network, **options), at_most, search)
 
 
 def _name(typed: Any) -> str:
@@ -179,15 +174,6 @@ def _name(typed: Any) -> str:
     if len(name.encode()) > MAX_NAME_BYTES:
         raise InputError(f"the name is longer than the limit of {MAX_NAME_BYTES} bytes")
     return name
-
-
-def _search(table: dict[str, Any]) -> dict[str, Any]:
-    search: dict[str, Any] = {key: numbers.whole(table[key], key) for key in ("order", "sparse_order") if key in table}
-    for key, default, choices in ("method", "auto", METHODS), ("solver", "native", SOLVERS):
-        search[key] = str(table.get(key, default)).strip().lower()
-        if search[key] not in choices:
-            raise InputError(f"{key} is one of {', '.join(choices)}, not {reprlib.repr(table[key])}")
-    return search
 
 
 @contextmanager

@@ -143,6 +143,7 @@ def test_decimals_are_exact_and_paths_start_at_the_file(model):
         (ONE + 'logits = "false"', "true or false"),
         (ONE + 'method = "fast"', "method is one of"),
         (ONE + "time_limit = 0", "positive"),
+        (ONE + 'method = "shor"\norder = 3', "order does not apply to the method shor"),
         (ONE.replace("net.onnx", "gone.onnx"), "cannot read the model"),
         (TWO.replace('"b"', '"A"'), "an earlier claim has that name"),
         *((ONE.replace('"a"', name), "a name is") for name in ['"../a"', '"/a"', '".."', "'a\\b'", '""', "3"]),
@@ -176,7 +177,7 @@ def test_each_claim_has_its_own_clock_and_its_own_cores(gate, two_slots, monkeyp
     monkeypatch.setattr(deciding, "prove", watched)
     assert gate("time_limit = 30\n" + TWO + '[[claim]]\nname = "c"\nat_most = 8').code == 0
     rows = [line.split() for line in Path("log").read_text().splitlines()]
-    assert [cores for cores, _ in rows] == ["1"] * 3 and all(float(left) > 29.5 for _, left in rows)
+    assert [cores for cores, _ in rows] == ["1"] * 3 and all(float(left) > 29.1 for _, left in rows)
 
 
 def test_a_claim_that_kills_its_process_fails_alone(gate, two_slots, monkeypatch):

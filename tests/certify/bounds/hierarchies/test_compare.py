@@ -64,7 +64,7 @@ def test_a_method_that_is_cut_short_does_not_show_the_fallback_as_its_bound(mode
         ("--methods shor-2", "--order does not apply"),
         ("--methods ,", "no method is named"),
         ("--methods lipopt-1", "no method gave a bound"),
-        ("--plot p.doc", "ends in .png"),
+        ("--plot p.doc", "one of .png"),
         ("--plot t.csv", "cannot write"),
         ("--time-limit 0", "positive"),
         ("--output 7", "7"),
