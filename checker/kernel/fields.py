@@ -80,11 +80,18 @@ def numbers(value: Any, what: str, length: int | None = None) -> tuple[Fraction,
     return tuple(number(entry, f"each entry of {what}") for entry in sequence(value, what, length))
 
 
-def triangle(value: Any, what: str, order: int) -> Integers:
+def integers(value: Any, what: str, length: int | None, least: int, most: int) -> Integers:
+    entries = sequence(value, what, length)
+    valid = (
+        set(map(type, entries)) <= {int} and least <= min(entries, default=least) and max(entries, default=0) <= most
+    )
+    require(valid, f"{what} must hold integers from {reprlib.repr(least)} to {reprlib.repr(most)}")
+    return Integers.of(entries)
+
+
+def triangle(value: Any, what: str) -> list[list[int]]:
     """A lower triangular matrix of integers. Row i holds its entries from some column on, up to the diagonal."""
-    rows = []
-    for i, row in enumerate(sequence(value, what, order)):
+    for i, row in enumerate(sequence(value, what)):
         valid = isinstance(row, list) and len(row) <= i + 1 and set(map(type, row)) <= {int}
         _expect(valid, f"row {i} of {what}", f"a list of at most {i + 1} integers", row)
-        rows.append([0] * (i + 1 - len(row)) + row + [0] * (order - 1 - i))
-    return Integers.of(rows).reshape(order, order)
+    return value

@@ -8,8 +8,7 @@ of bits. From then on an integer n stands for n / 2^bits.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -18,111 +17,136 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.kernel import fields
-from checker.kernel.claim import Box, Question
-from checker.kernel.exact.integers import Index, Integers, Mask, Sparse
-from checker.kernel.model.network import IDENTITY, RELU, Activation, Layer, Network
+from checker.kernel.claim import Question
+from checker.kernel.exact.integers import Index, Integers, Mask
+from checker.kernel.exact.palettes import Palette
+from checker.kernel.model.activations import IDENTITY, RELU, Activation, Smooth
+from checker.kernel.model.domains import Box
+from checker.kernel.model.network import Layer, Network
+from checker.kernel.model.operators import IntegerOperator, Operator
 
 MAX_BITS = 4096
+MAX_LONG_WORK = 1 << 44  # above 256 bits: the products in one pass through the network, times bits^2
+
+
+class Defaults(NamedTuple):
+    """The choices that the kernel makes where a proof says nothing. None bears on soundness.
+
+    A proof's numbers are fitted to them, so a certificate names its set. A better choice is a new set.
+    """
+
+    pieces: int  # in which a smooth activation's graph is enclosed
+    enumerated: int  # up to so many free directions, a zonotope leaf tries the vertices of the cube in turn
+    enumerated_for_sums: int  # the same where the output norm adds several rows up, and trying them gains most
+
+
+DEFAULTS = {1: Defaults(4, 5, 10)}  # set 1 also has the bounding lines of activations.py
 
 
 class Rounded(NamedTuple):
-    """An affine map, rounded down. In an `inexact` row, each number may be up to 2^-bits too small."""
+    """An affine map in integers. In an `inexact` row, each number may be off by up to 1."""
 
-    weight: Sparse
+    weight: IntegerOperator
     bias: Integers
     inexact: Mask
 
 
-class Stage(NamedTuple):
-    """A rescaled layer. A unit is `ranged` if its pre-activation depends only on bounded inputs and known biases."""
-
-    layer: Layer
-    units: slice
-    relu: Mask
-    smooth: dict[Activation, Index]
-    ranged: Mask
-
-
 @dataclass(frozen=True, eq=False)
-class Goal:
-    """Bound the output norm of `rows @ C J T t` over the directions t that have the `fixed` entries.
+class Stage:
+    """A rescaled layer. A unit `has_bounds` if its pre-activation depends only on bounded inputs and known biases."""
 
-    With one row, the goal is the signed value: the ball is symmetric, so the root loses nothing by that.
-    """
+    weight: Operator
+    offset: Operator  # the biases, as a matrix of one column
+    groups: dict[Activation, Index]
+    units: slice
+    has_bounds: Mask
 
-    rows: Integers
-    fixed: dict[int, int] = field(default_factory=dict)
+    @property
+    def width(self) -> int:
+        return self.weight.shape[0]
+
+    @cached_property
+    def relu(self) -> Mask:
+        return np.bincount(self.groups.get(RELU, np.zeros(0, np.intp)), minlength=self.width) > 0
+
+    @cached_property
+    def smooth(self) -> dict[Activation, Index]:
+        return {activation: units for activation, units in self.groups.items() if isinstance(activation, Smooth)}
+
+    @cached_property
+    def bias(self) -> list[Fraction]:
+        """Raises Rejected if one is irrational."""
+        return self.offset.apply([Fraction(1)])
+
+    @cached_property
+    def relaxed(self) -> dict[Activation, Any]:
+        """The units that have bounds and are not the identity, by activation. A whole layer is a slice."""
+        bounded = {kind: at[self.has_bounds[at]] for kind, at in self.groups.items() if kind != IDENTITY}
+        return {kind: slice(None) if len(at) == self.width else at for kind, at in bounded.items() if len(at)}
 
 
 class Problem:
     def __init__(self, network: Network, question: Question, arithmetic: Any) -> None:
-        arithmetic = fields.record(arithmetic, "arithmetic", ("bits", "ranges", "units", "directions", "outputs"))
-        self.network, self.question, self.arithmetic = network, question, arithmetic
-        self.bits = fields.integer(arithmetic["bits"], "the number of bits", 16, MAX_BITS)
+        keys = "bits", "defaults", "ranges", "units", "directions", "outputs"
+        self.network, self.question, self.arithmetic = network, question, fields.record(arithmetic, "arithmetic", keys)
+        self.bits = self.precision(arithmetic["bits"], "the number of bits", 16)
         self.one = 1 << self.bits
-        self.substitutes = fields.text(arithmetic["ranges"], "ranges", ("linear", "interval")) == "linear"
+        self.defaults = DEFAULTS[fields.integer(arithmetic["defaults"], "the set of defaults", 1, len(DEFAULTS))]
+        self.uses_crown = fields.text(arithmetic["ranges"], "ranges", ("linear", "interval")) == "linear"
 
         outputs = question.output_matrix(network.outputs)
         height = outputs.shape[0]
-        layers = [*network.layers, Layer(outputs, (Fraction(0),) * height, (IDENTITY,) * height)]
+        layers = [
+            *network.layers,
+            Layer(outputs, Palette.constant(Fraction(0), height), Palette.constant(IDENTITY, height)),
+        ]
         ends = list(accumulate([network.inputs, *(layer.width for layer in layers)]))
         self.inputs, self.size = slice(0, network.inputs), ends[-1]
 
         chosen = fields.sequence(arithmetic["units"], "the units' exponents", ends[-2])
         chosen = [*chosen, *[arithmetic["outputs"]] * height, arithmetic["directions"]]
-        exponents = np.array([fields.integer(e, "an exponent", -MAX_BITS, MAX_BITS) for e in chosen])
-        factors = [Fraction(2) ** -e for e in exponents.tolist()]
-        self.unit: Fraction = factors[-1] / factors[-2]  # the constant is `unit` times that of the rescaled problem
+        exponents = fields.integers(chosen, "the exponents", None, -MAX_BITS, MAX_BITS).data.astype(np.int32)
+        self.unit = Fraction(2) ** (
+            chosen[-2] - chosen[-1]
+        )  # the constant is `unit` times that of the rescaled problem
 
+        factors = {e: Fraction(2) ** -e for e in set(chosen[self.inputs])}
         self.box: Box = tuple(
-            (None if low is None else low * factor, None if high is None else high * factor)
-            for (low, high), factor in zip(question.intervals(network.inputs), factors[self.inputs], strict=True)
+            (None if lower is None else lower * factors[e], None if upper is None else upper * factors[e])
+            for (lower, upper), e in zip(question.domain.hull(network.inputs), chosen[self.inputs], strict=True)
         )
-        self.bounded = np.array([network.has_biases and None not in interval for interval in self.box])
+        self.bounded = np.array([network.has_biases and a is not None and b is not None for a, b in self.box])
         directions = question.direction_matrix(network.inputs)
         self.dimension = directions.shape[1]
         self.directions = directions.rescaled(-exponents[self.inputs], np.full(self.dimension, exponents[-1]))
 
         self.stages: list[Stage] = []
-        before, ranged = self.inputs, self.bounded
+        before, has_bounds = self.inputs, self.bounded
         for layer, end in zip(layers, ends[1:], strict=True):
             units = slice(before.stop, end)
-            places = defaultdict(list)
-            for j, activation in enumerate(layer.activations):
-                places[activation].append(j)
-            smooth = {name: np.array(js) for name, js in places.items() if name not in (IDENTITY, RELU)}
-            unscaled = not any(exponents[units][js].any() for js in smooth.values())
-            fields.require(unscaled, "a smooth unit cannot be rescaled")
             weight = layer.weight.rescaled(-exponents[units], exponents[before])
-            bias = tuple(b and b * factor for b, factor in zip(layer.bias, factors[units], strict=True))
-            ranged = (
-                np.bincount(weight.rows[~ranged[weight.columns]], minlength=layer.width) == 0
-            ) & network.has_biases
-            relu = np.isin(np.arange(layer.width), places[RELU])
-            self.stages.append(Stage(Layer(weight, bias, layer.activations), units, relu, smooth, ranged))
-            before = units
+            offset = layer.offset.rescaled(-exponents[units], np.zeros(1, np.int32))
+            reached = np.zeros(layer.width, bool) if has_bounds.all() else weight.nonzeros(~has_bounds) > 0
+            before, has_bounds = units, ~reached & network.has_biases
+            self.stages.append(stage := Stage(weight, offset, layer.groups, units, has_bounds))
+            unscaled = not any(exponents[units][at].any() for at in stage.smooth.values())
+            fields.require(unscaled, "a smooth unit cannot be rescaled")  # only ReLU and the identity commute with that
         self.relu = np.concatenate([np.zeros(network.inputs, bool), *(stage.relu for stage in self.stages)])
-        self.ranged = np.concatenate([self.bounded, *(stage.ranged for stage in self.stages)])
+        self.has_bounds = np.concatenate([self.bounded, *(stage.has_bounds for stage in self.stages)])
         self.rounded = lru_cache(4)(self._rounded)
 
-    @cached_property
-    def goal(self) -> Goal:
-        return Goal(Integers.of(np.eye(self.stages[-1].layer.width, dtype=np.int64)))
+    def precision(self, value: Any, what: str, least: int) -> int:
+        """A number of binary places, as a certificate states it."""
+        bits = fields.integer(value, what, least, MAX_BITS)
+        cheap = bits <= 256 or bits**2 * sum(layer.weight.size for layer in self.network.layers) <= MAX_LONG_WORK
+        fields.require(cheap, f"{bits} bits are past the limit on work for a network of this size")
+        return bits
 
     def _rounded(self, bits: int) -> list[Rounded]:
         """One map per stage, and T at the end."""
-        maps = [(stage.layer.weight, stage.layer.bias) for stage in self.stages]
         result = []
-        for matrix, bias in [*maps, (self.directions, (Fraction(0),) * self.inputs.stop)]:
-            weight, inexact = matrix.rounded(bits)
-            inexact |= np.array([(1 << bits) % b.denominator != 0 for b in bias])
-            result.append(Rounded(weight, Integers.of([floor(b, bits) for b in bias]), inexact))
-        return result
-
-
-def floor(number: Fraction, bits: int) -> int:
-    return (number.numerator << bits) // number.denominator
-
-
-def ceil(number: Fraction, bits: int) -> int:
-    return -floor(-number, bits)
+        for stage in self.stages:
+            (weight, inexact), (offset, moved) = stage.weight.rounded(bits), stage.offset.rounded(bits)
+            result.append(Rounded(weight, offset.take(np.arange(stage.width))[:, 0], inexact | moved))
+        weight, inexact = self.directions.rounded(bits)
+        return [*result, Rounded(weight, Integers.zeros(self.inputs.stop), inexact)]

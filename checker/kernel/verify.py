@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, final
 
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
+from checker.kernel.batches import Runner, largest_bound
 from checker.kernel.claim import Claim
 from checker.kernel.exact.psd import Advisor
 from checker.kernel.model.network import Network
 from checker.kernel.problem import Problem
-from checker.kernel.rules.witness import squared_slope
-from checker.kernel.tree import Runner, Tree
+from checker.kernel.proof import Proof
+from checker.kernel.rules.witness import Witness
 
-FORMAT = "lipschitz-1"
+FORMAT = "lipschitz-2"
+
+
+@final
+@dataclass(frozen=True, init=False)
+class Theorem(Claim):
+    """A claim that is proved, with the witness of its lower bound. Only `verify` makes one."""
+
+    witness: Witness | None
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("only verify makes a Theorem")
+
+    def __init_subclass__(cls) -> None:
+        raise TypeError("only verify makes a Theorem")
 
 
 def verify(
@@ -21,7 +37,7 @@ def verify(
     certificate: Any,
     advisor: Advisor | None = None,
     runner: Runner = lambda task, count: map(task, range(count)),
-) -> Claim:
+) -> Theorem:
     """Return the certificate's claim if it is proved, or raise Rejected. A sealed one needs no advisor."""
     fields.text(fields.mapping(certificate, "a certificate").get("format"), "the format", (FORMAT,))
     fields.record(certificate, "the certificate", ("format", "claim", "witness", "arithmetic", "proof"))
@@ -30,13 +46,16 @@ def verify(
         claim.question.validate(network)
     except InputError as error:
         raise Rejected(str(error)) from None
+    witness = None if certificate["witness"] is None else Witness.decode(certificate["witness"], network)
+    problem = Problem(network, claim.question, certificate["arithmetic"])
+    proof = Proof(problem, certificate["proof"])
 
-    witness = certificate["witness"]
-    attained = 0 if witness is None else squared_slope(network, claim.question, witness)
+    attained = 0 if witness is None else witness.squared_slope(network, claim.question)
     fields.require(claim.lower >= 0 and claim.lower**2 <= attained, "the witness does not attain the lower bound")
     fields.require(claim.upper >= 0 and claim.upper**2 >= attained, "the witness's slope exceeds the upper bound")
-
-    problem = Problem(network, claim.question, certificate["arithmetic"])
-    proved = Tree(problem, certificate["proof"], advisor).bound(runner)
+    proved = largest_bound(proof, advisor, runner) * problem.unit
     fields.require(proved <= claim.upper, "the proof's leaves do not reach the upper bound")
-    return claim
+
+    theorem = object.__new__(Theorem)
+    vars(theorem).update(vars(claim), witness=witness)
+    return theorem

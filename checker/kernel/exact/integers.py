@@ -1,21 +1,28 @@
-"""Arrays of integers that cannot overflow.
+"""Arrays of integers that cannot overflow: the kernel's one arithmetic.
 
-An array carries a bound on the magnitude of its entries. Each operation first derives a bound for its
-result, and runs on int64 only if that bound fits; otherwise it runs on Python's integers or in FLINT.
-So the arithmetic is that of the mathematical integers, and int64 is only a faster way to store them.
+An array carries a bound on the magnitude of its entries. Each operation first derives a bound for its result, and
+from that chooses a storage in which the result fits:
+
+    int64               if the bound is below 2^63
+    several words       for a large array of wider numbers (words.py)
+    Python's integers   for a small array, or for very long numbers, where they are the faster
+
+So the arithmetic is that of the mathematical integers, and the storage decides only the speed.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from flint import fmpz_mat
 from numpy.typing import NDArray
+
+from checker.errors import Rejected
+from checker.kernel.exact import words
 
 Array: TypeAlias = NDArray[Any]
 Index: TypeAlias = NDArray[np.intp]
@@ -23,16 +30,23 @@ Mask: TypeAlias = Any  # a Boolean array; NumPy's own types cannot tell one from
 Operand: TypeAlias = "Integers | int"
 
 WORD = 1 << 63
+SMALL, LONG = 512, 1024  # below this many entries, or above this many bits, wide numbers are Python's integers
+MAX_STORED_BITS = 1 << 36
 
 
 class Integers:
-    """An immutable array, of one or more dimensions, with abs(entry) <= bound."""
+    """An immutable array, of one or more dimensions, with abs(entry) <= bound.
 
+    `planes` is one array of int64 or of Python's integers, or else the words. If bound < 2^63, it is the first.
+    """
+
+    __slots__ = ("_measured", "bound", "planes")
     __array_ufunc__ = None  # NumPy must not take over `array * integers`: it would skip the bound
 
-    def __init__(self, data: Array, bound: int, measured: bool = False) -> None:
-        self.data = data.astype(np.int64, copy=False) if bound < WORD else data
-        self.bound, self._measured = bound, measured
+    def __init__(self, planes: list[Array], bound: int, measured: bool = False) -> None:
+        if bound < WORD and (len(planes) > 1 or planes[0].dtype != np.int64):
+            planes = [words.window(planes, 0).astype(np.int64, copy=False)]
+        self.planes, self.bound, self._measured = planes, bound, measured
 
     @staticmethod
     def of(values: Integers | int | Sequence[Any] | Array) -> Integers:
@@ -40,68 +54,143 @@ class Integers:
         if isinstance(values, Integers):
             return values
         if isinstance(values, int):
-            return Integers(np.array([values], dtype=object), abs(values), True)
+            return Integers([np.array([values], np.int64 if abs(values) < WORD else object)], abs(values), True)
         data = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
         if data.dtype.kind not in "biO":
             raise TypeError(f"not an array of integers: {data.dtype}")
         bound = 1 if data.dtype == bool else _magnitude(data)
-        return Integers(data if bound < WORD else data.astype(object, copy=False), bound, True)
+        return Integers([data if bound < WORD else data.astype(object, copy=False)], bound, True)
 
     @staticmethod
     def zeros(*shape: int) -> Integers:
-        return Integers(np.zeros(shape, dtype=np.int64), 0, True)
-
-    @staticmethod
-    def join(parts: Sequence[Integers], axis: int = 0) -> Integers:
-        return Integers(np.concatenate([part.data for part in parts], axis), max(part.bound for part in parts))
-
-    @staticmethod
-    def where(mask: Mask, first: Operand, second: Operand) -> Integers:
-        return _apply(partial(np.where, mask), max, first, second)
+        return Integers([np.zeros(shape, dtype=np.int64)], 0, True)
 
     def measure(self) -> Integers:
-        """Replace the derived bound by the true one. The entries do not change."""
+        """Tighten the derived bound by looking at the entries, which do not change."""
         if not self._measured:
-            self.bound, self._measured = _magnitude(self.data), True
-            if self.bound < WORD:
-                self.data = self.data.astype(np.int64, copy=False)
+            planes = self.planes
+            while len(planes) > 1 and _magnitude(planes[-1]) < 1 << 6:  # the last word fits into the one before
+                planes = [*planes[:-2], planes[-2] + (planes[-1] << words.BITS)]
+            lower = words.BITS * (len(planes) - 1)
+            Integers.__init__(self, planes, min(self.bound, (_magnitude(planes[-1]) + bool(lower)) << lower), True)
         return self
+
+    # Reading
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.data.shape
+        return self.planes[0].shape
 
     @property
-    def T(self) -> Integers:
-        return Integers(self.data.T, self.bound, self._measured)
+    def data(self) -> Array:
+        """As one array, of int64 or of Python's integers. That is slow for a large array of wide numbers."""
+        return self.planes[0] if len(self.planes) == 1 else words.as_objects(self.planes)
 
     def __len__(self) -> int:
-        return len(self.data)
-
-    def __getitem__(self, index: Any) -> Integers:
-        return Integers(self.data[index], self.bound)
+        return len(self.planes[0])
 
     def item(self, *index: int) -> int:
-        return int(self.data[index])
+        return sum(int(plane[index]) << (words.BITS * k) for k, plane in enumerate(self.planes))
 
     def tolist(self) -> Any:
         return self.data.tolist()
 
+    def limbs(self, width: int, count: int) -> list[Array]:
+        """The digits in base 2^width, as int64. The last has the sign and all that is left, which must fit."""
+        if self.planes[0].dtype != object:
+            return (
+                self.planes
+                if (width, count) == (words.BITS, len(self.planes))
+                else words.cut(self.planes, width, count)
+            )
+        shifted = [self.data >> (width * k) for k in range(count)]
+        return [
+            digit.astype(np.int64) for digit in (*(part & ((1 << width) - 1) for part in shifted[:-1]), shifted[-1])
+        ]
+
+    # Rearranging
+
+    def moved(self, move: Callable[[Array], Array]) -> Integers:
+        """`move` only copies entries or writes zeros."""
+        return Integers([move(plane) for plane in self.planes], self.bound)
+
+    def __getitem__(self, index: Any) -> Integers:
+        return Integers([plane[index] for plane in self.planes], self.bound)
+
+    @property
+    def T(self) -> Integers:
+        return Integers([plane.T for plane in self.planes], self.bound, self._measured)
+
     def reshape(self, *shape: int) -> Integers:
-        return Integers(self.data.reshape(shape), self.bound, self._measured)
+        return Integers([plane.reshape(shape) for plane in self.planes], self.bound, self._measured)
+
+    @staticmethod
+    def join(parts: Sequence[Integers], axis: int = 0) -> Integers:
+        bound = max(part.bound for part in parts)
+        return Integers([np.concatenate(planes, axis) for planes in _aligned(bound, *parts)], bound)
+
+    @staticmethod
+    def where(mask: Mask, first: Operand, second: Operand) -> Integers:
+        a, b = Integers.of(first), Integers.of(second)
+        bound = max(a.bound, b.bound)
+        return Integers([np.where(mask, x, y) for x, y in _aligned(bound, a, b)], bound)
 
     def replaced(self, index: Any, values: Operand) -> Integers:
         """A copy with `values` written at `index`."""
-        new = Integers.of(values)
-        data = self.data.astype(np.result_type(self.data, new.data))
-        data[index] = values if isinstance(values, int) else new.data
-        return Integers(data, max(self.bound, new.bound))
+        new, planes = Integers.of(values), []
+        bound = max(self.bound, new.bound)
+        for old, written in _aligned(bound, self, new):
+            planes.append(old.copy())
+            planes[-1][index] = written[0] if isinstance(values, int) else written
+        return Integers(planes, bound)
+
+    # Comparing
+
+    @property
+    def nonzero(self) -> Mask:
+        return self.planes[0] != 0 if len(self.planes) == 1 else np.any([plane != 0 for plane in self.planes], 0)
+
+    def __lt__(self, other: Operand) -> Mask:
+        return self._compared(operator.lt, other)
+
+    def __le__(self, other: Operand) -> Mask:
+        return self._compared(operator.le, other)
+
+    def __gt__(self, other: Operand) -> Mask:
+        return self._compared(operator.gt, other)
+
+    def __ge__(self, other: Operand) -> Mask:
+        return self._compared(operator.ge, other)
+
+    def _compared(self, relation: Callable[[Any, Any], Mask], other: Operand) -> Mask:
+        if len(self.planes) == 1 and (isinstance(other, int) or len(other.planes) == 1):
+            return relation(self.planes[0], other if isinstance(other, int) else other.planes[0])
+        difference = self if isinstance(other, int) and not other else self - other
+        return relation(np.where(difference.planes[-1] < 0, -1, difference.nonzero), 0)
+
+    def maximum(self, other: Operand) -> Integers:
+        return _apply(np.maximum, max, self, other, lambda a, b, _: Integers.where(a < b, b, a))
+
+    def minimum(self, other: Operand) -> Integers:
+        return _apply(np.minimum, max, self, other, lambda a, b, _: Integers.where(a < b, a, b))
+
+    def max(self, axis: int) -> Integers:
+        if len(self.planes) == 1:
+            return Integers([self.data.max(axis)], self.bound)
+        rest = self.moved(lambda plane: np.moveaxis(plane, axis, 0))
+        while len(rest) > 1:
+            rest = rest[: (len(rest) + 1) // 2].maximum(rest[len(rest) // 2 :])
+        return rest[0]
+
+    # Arithmetic
 
     def __neg__(self) -> Integers:
-        return Integers(-self.data, self.bound, self._measured)
+        return Integers(words.carried([-plane for plane in self.planes]), self.bound, self._measured)
 
     def __abs__(self) -> Integers:
-        return Integers(np.abs(self.data), self.bound, self._measured)
+        if len(self.planes) == 1:
+            return Integers([np.abs(self.planes[0])], self.bound, self._measured)
+        return Integers.where(self < 0, -self, self)
 
     def __add__(self, other: Operand) -> Integers:
         return _apply(np.add, operator.add, self, other)
@@ -111,167 +200,207 @@ class Integers:
 
     def __mul__(self, other: Operand | Mask) -> Integers:
         if isinstance(other, np.ndarray) and other.dtype == bool:
-            return Integers(self.data * other, self.bound)
-        return _apply(np.multiply, operator.mul, self, Integers.of(other))
+            return Integers([plane * other for plane in self.planes], self.bound)
+        return _apply(np.multiply, operator.mul, self, other, _multiply)
 
     def __floordiv__(self, positive: Operand) -> Integers:
-        return _apply(np.floor_divide, lambda a, _: a, self, positive)
+        return Integers([self.data // Integers.of(positive).data], self.bound)
 
     def __lshift__(self, bits: int) -> Integers:
-        return _apply(np.left_shift, lambda a, _: a << bits, self, bits)
+        if self.bound << bits >= WORD:
+            self.measure()
+        return self._shifted(bits, self.bound << bits)
 
     def __rshift__(self, bits: int) -> Integers:
         """Divide by 2^bits and round down."""
-        return Integers(self.data >> bits, (self.bound >> bits) + 1)
+        if len(self.planes) == 1:
+            return Integers([self.planes[0] >> bits], (self.bound >> bits) + 1)
+        return self._shifted(-bits, (self.bound >> bits) + 1)
 
     def ceil(self, bits: int) -> Integers:
         """Divide by 2^bits and round up."""
         return -(-self >> bits)
 
-    def inexact(self, bits: int) -> Mask:
-        """Where division by 2^bits leaves a remainder."""
-        return _apply(np.bitwise_and, lambda _, b: b, self, (1 << bits) - 1).data != 0
-
     def scaled(self, exponents: Array) -> Integers:
         """Multiply each entry by its own power of two, and round down."""
-        up = np.maximum(exponents, 0)
-        raised = _apply(np.left_shift, operator.lshift, self, Integers.of(up)) if up.any() else self
-        return Integers(raised.data >> (up - exponents), raised.bound).measure()
+        top = int(exponents.max(initial=-(1 << 20)))
+        return self._shifted(exponents, self.bound << top if top > 0 else (self.bound >> -top) + 1).measure()
+
+    def _shifted(self, up: int | Array, bound: int) -> Integers:
+        if self.planes[0].dtype == object or _as_objects(bound, self):
+            raised = words.as_objects(self.planes) << np.maximum(up, 0)
+            return Integers([raised >> np.maximum(-up, 0)], bound)
+        return Integers(words.cut(self.planes, words.BITS, _count(bound), -up), bound)
+
+    def inexact(self, bits: int) -> Mask:
+        """Where division by 2^bits leaves a remainder."""
+        if len(self.planes) == 1 and (bits < 63 or self.planes[0].dtype == object):
+            return self.planes[0] & ((1 << bits) - 1) != 0
+        return (self >> bits) << bits < self
 
     def sqrt(self) -> Integers:
         """Square roots of non-negative entries, rounded up."""
         roots = [math.isqrt(value - 1) + 1 if value else 0 for value in self.data.ravel().tolist()]
         return Integers.of(roots).reshape(*self.shape)
 
-    def maximum(self, other: Operand) -> Integers:
-        return _apply(np.maximum, max, self, other)
-
-    def minimum(self, other: Operand) -> Integers:
-        return _apply(np.minimum, max, self, other)
-
-    def max(self, axis: int) -> Integers:
-        return Integers(self.data.max(axis), self.bound)
-
     def sum(self, axis: int) -> Integers:
         """Of an array with two or more dimensions."""
-        return _apply(lambda a, _: a.sum(axis), operator.mul, self, self.shape[axis])
+        return self._summed(lambda plane: plane.sum(axis), self.shape[axis])
 
     def sum_by(self, groups: Index, count: int) -> Integers:
         """Row g of the result is the sum of the rows i with groups[i] == g. `groups` is sorted."""
-        sizes = np.bincount(groups, minlength=count)
-        present = np.flatnonzero(sizes)
-        starts = (np.cumsum(sizes) - sizes)[present]
-        sums = _apply(lambda a, _: np.add.reduceat(a, starts), operator.mul, self, int(sizes.max(initial=0)))
-        return sums if len(present) == count else Integers.zeros(count, *self.shape[1:]).replaced(present, sums)
+        return self._summed(lambda plane: sum_by(plane, groups, count), int(np.bincount(groups).max(initial=0)))
+
+    def _summed(self, add: Callable[[Array], Array], terms: int) -> Integers:
+        """`add` sums at most `terms` entries into each of its results."""
+        bound = terms * (self if terms * self.bound < WORD else self.measure()).bound
+        if len(self.planes) == 1 and (bound < WORD or _as_objects(bound, self)):
+            return Integers([add(self.data if bound < WORD else words.as_objects(self.planes))], bound)
+        width = words.BITS - terms.bit_length()
+        sums = [(add(limb), offset) for limb, offset in _limbs(self, width)]
+        return Integers(words.total(sums, _count(bound), sums[0][0].shape), bound)
 
     def __matmul__(self, other: Integers) -> Integers:
-        """The product of two matrices. Zero rows and columns cost nothing."""
-        (height, inner), width = self.shape, other.shape[1]
-        if inner != len(other):
+        """The product of two matrices."""
+        if self.shape[1] != len(other):
             raise ValueError(f"shapes {self.shape} and {other.shape} do not match")
-        if height * inner * width < 1 << 14:
-            return _product(self, other)
-        used = self.data.any(0)
-        if min(height, inner, width) < 200:
-            return _product(self, other) if used.all() else _product(self[:, used], other[used])
-        if 16 * np.count_nonzero(self.data) < self.data.size:
-            return Sparse.of(self).times(other)
-        if 16 * np.count_nonzero(other.data) < other.data.size:
-            return Sparse.of(other.T).times(self.T).T
-        used &= other.data.any(1)
-        left, right = self[:, used], other[used]
-        rows, columns = left.data.any(1), right.data.any(0)
-        return Integers.zeros(height, width).replaced(np.ix_(rows, columns), _product(left[rows], right[:, columns]))
+        return product(lambda matrix, rows: matmul(rows, matrix), other, self, len(other), math.prod(other.shape))
 
 
-class Sparse:
-    """A matrix of integers as a list of entries, sorted by row."""
+def sum_by(rows: Array, groups: Index, count: int) -> Array:
+    sizes = np.bincount(groups, minlength=count)
+    present = np.flatnonzero(sizes)
+    sums = np.add.reduceat(rows, (np.cumsum(sizes) - sizes)[present])
+    if len(present) == count:
+        return sums
+    result = np.zeros((count, *rows.shape[1:]), rows.dtype)
+    result[present] = sums
+    return result
 
-    def __init__(self, shape: tuple[int, int], rows: Index, columns: Index, values: Integers) -> None:
-        self.shape, self.rows, self.columns, self.values = shape, rows, columns, values
 
-    @staticmethod
-    def of(matrix: Integers) -> Sparse:
-        rows, columns = np.nonzero(matrix.data)
-        return Sparse((len(matrix), matrix.shape[1]), rows, columns, matrix[rows, columns])
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b. For int64, which BLAS lacks, einsum is several times faster than NumPy's own loop."""
+    return np.einsum("...ik,...kj->...ij", a, b) if a.dtype == b.dtype == np.int64 else a @ b
 
-    @cached_property
-    def T(self) -> Sparse:
-        order = np.argsort(self.columns, kind="stable")
-        return Sparse((self.shape[1], self.shape[0]), self.columns[order], self.rows[order], self.values[order])
 
-    @cached_property
-    def absolute(self) -> Sparse:
-        return Sparse(self.shape, self.rows, self.columns, abs(self.values))
+def product(
+    apply: Callable[[Array, Array], Array], weights: Integers, vectors: Integers, terms: int, work: int, gain: int = 0
+) -> Integers:
+    """The exact result of a linear map with integer `weights`, on each row of `vectors`.
 
-    @cached_property
-    def dense(self) -> Integers:
-        return Integers.zeros(*self.shape).replaced((self.rows, self.columns), self.values)
+    `apply(weights, vectors)` computes it on NumPy's arrays. Each entry of its result is a sum of at most `terms`
+    products of a weight and an entry of that row, and a row costs about `work` products. If `gain` is not 0, the
+    magnitudes of one sum's weights add up to no more.
 
-    @cached_property
-    def _thin(self) -> bool:
-        area = self.shape[0] * self.shape[1]
-        return area > 1 << 14 and 16 * len(self.rows) < area
+    Both factors are cut into limbs so short that no partial sum of their products exceeds 2^53. float64 holds all
+    such integers, so BLAS rounds nothing, in whatever order it adds.
+    """
+    bound = (gain or terms * weights.bound) * vectors.bound
+    if bound >= WORD:
+        bound = (gain or terms * weights.measure().bound) * vectors.measure().bound
+    work *= len(vectors)
+    by_blas = bound and len(vectors) >= 8 and work >= 1 << 20
+    if max(bound, weights.bound, vectors.bound) < WORD and bound and not by_blas:
+        return Integers([apply(weights.data, vectors.data)], bound)
+    *widths, pairs = _widths(weights.bound.bit_length(), vectors.bound.bit_length(), 53 - terms.bit_length())
+    if bound and work < min(256 * pairs, 1 << 18):
+        return Integers([apply(words.as_objects(weights.planes), words.as_objects(vectors.planes))], bound)
 
-    def take(self, rows: Index) -> Integers:
-        """The given rows, as a dense matrix."""
-        if not self._thin:
-            return self.dense[rows]
-        starts, ends = np.searchsorted(self.rows, rows), np.searchsorted(self.rows, rows, "right")
-        counts = ends - starts
-        entries = np.arange(counts.sum()) + np.repeat(ends - np.cumsum(counts), counts)
-        places = np.repeat(np.arange(len(rows)), counts), self.columns[entries]
-        return Integers.zeros(len(rows), self.shape[1]).replaced(places, self.values[entries])
+    left = _limbs(weights, widths[0])
+    shape = len(vectors), apply(left[0][0], np.zeros((0, vectors.shape[1]), np.int64)).shape[1]
+    floats = [limb.astype(np.float64) for limb, _ in left] if by_blas else []
+    checks = _checks(len(vectors))
 
-    def times(self, other: Integers) -> Integers:
-        """self @ other, entry by entry."""
-        live: Mask = other.data.any(1)
-        used = live[self.columns]
-        rows, columns, values = self.rows[used], self.columns[used], self.values[used][:, None]
-        step = max(1, (1 << 21) // max(1, len(rows)))
-        slabs = range(0, max(1, other.shape[1]), step)
-        return Integers.join([(values * other[columns, k : k + step]).sum_by(rows, self.shape[0]) for k in slabs], 1)
+    def products() -> Iterator[tuple[Array, int]]:
+        for right, offset in _limbs(vectors, widths[1]) if bound else ():
+            if not by_blas:
+                yield from ((apply(limb, right), offset + more) for limb, more in left)
+                continue
+            image, combination = right.astype(np.float64), matmul(checks, right)
+            for (limb, more), weight in zip(left, floats, strict=True):
+                result = apply(weight, image).astype(np.int64)
+                # One random combination of the rows is redone modulo 2^64 without BLAS, so a faulty BLAS is noticed.
+                if not np.array_equal(matmul(checks, result), apply(limb, combination)):
+                    raise ArithmeticError("this machine's BLAS computed a wrong product")
+                yield result, offset + more
 
-    def backward(self, covectors: Integers) -> Integers:
-        """covectors @ self."""
-        return self.T.times(covectors.T).T if self._thin else covectors @ self.dense
+    _require_room(bound, math.prod(shape))
+    return Integers(words.total(products(), _count(bound), shape), bound).measure()
 
-    def forward(self, vectors: Integers) -> Integers:
-        """The image of each row of `vectors`."""
-        return self.times(vectors.T).T if self._thin else vectors @ self.dense.T
+
+def _checks(count: int) -> Array:
+    return np.random.default_rng().integers(WORD - 1, size=(1, count)) | 1
+
+
+@lru_cache(1 << 12)
+def _widths(first: int, second: int, budget: int) -> tuple[int, int, int]:
+    """Widths of limbs that add up to `budget`, for numbers of these lengths; and how many pairs of limbs result."""
+    choices = ((w, budget - w, -(-first // w) * -(-second // (budget - w))) for w in range(1, budget))
+    return min(choices, key=lambda choice: choice[2])
+
+
+def _limbs(x: Integers, width: int) -> list[tuple[Array, int]]:
+    """(limb, offset), with x the sum of limb * 2^offset, and abs(limb) <= 2^width. Most zero limbs are left out."""
+    *lower, top = x.limbs(width, max(1, -(-x.bound.bit_length() // width)))
+    return [*((limb, width * k) for k, limb in enumerate(lower) if limb.any()), (top, width * len(lower))]
+
+
+def _multiply(a: Integers, b: Integers, bound: int) -> Integers:
+    first, second, _ = _widths(a.bound.bit_length(), b.bound.bit_length(), words.BITS)
+    right = _limbs(b, second)
+    terms = ((x * y, i + j) for x, i in _limbs(a, first) for y, j in right)
+    return Integers(words.total(terms, _count(bound), np.broadcast_shapes(a.shape, b.shape)), bound)
+
+
+def _apply(
+    operation: Callable[[Array, Array], Array],
+    rule: Callable[[int, int], int],
+    a: Integers,
+    other: Operand | Array,
+    on_words: Callable[[Integers, Integers, int], Integers] | None = None,
+) -> Integers:
+    """An operation on pairs of entries. `rule` turns the operands' bounds into one on the result.
+
+    Without `on_words`, the operation is additive, and so works word by word.
+    """
+    b = Integers.of(other)
+    bound = rule(a.bound, b.bound)
+    if WORD <= bound < WORD << 32:
+        bound = rule(a.measure().bound, b.measure().bound)
+    room = max(bound, a.bound, b.bound)
+    if room < WORD:
+        return Integers([operation(a.planes[0], b.planes[0])], bound)
+    if on_words and not _as_objects(room, a, b):
+        return on_words(a, b, bound)
+    return Integers(words.carried([operation(x, y) for x, y in _aligned(room, a, b)]), bound)
+
+
+def _aligned(bound: int, *parts: Integers) -> Iterator[tuple[Array, ...]]:
+    """Plane by plane, the parts in one storage that holds numbers up to `bound`."""
+    if bound < WORD:
+        return zip(*[part.planes for part in parts], strict=True)
+    if _as_objects(bound, *parts):
+        return zip(*[[words.as_objects(part.planes)] for part in parts], strict=True)
+    return zip(*[part.limbs(words.BITS, _count(bound)) for part in parts], strict=True)
+
+
+def _as_objects(bound: int, *parts: Integers) -> bool:
+    if bound < WORD:
+        return False
+    size = max(part.planes[0].size for part in parts)
+    _require_room(bound, size)
+    return size < SMALL or bound.bit_length() > LONG
+
+
+def _require_room(bound: int, size: int) -> None:
+    if size * bound.bit_length() > MAX_STORED_BITS:
+        raise Rejected(f"an array of exact numbers would take more than the limit of {MAX_STORED_BITS >> 33} GiB")
+
+
+def _count(bound: int) -> int:
+    """How many words hold numbers up to `bound`. The last of several stays below 2^61, so that two can be added."""
+    return 1 if bound < WORD else (bound.bit_length() - 6) // words.BITS + 1
 
 
 def _magnitude(data: Array) -> int:
     return max(int(data.max(initial=0)), -int(data.min(initial=0)))
-
-
-def _apply(operation: Callable[..., Any], rule: Callable[[int, int], int], x: Operand, y: Operand) -> Integers:
-    """`rule` turns bounds on the operands into a bound on the result and on every partial result."""
-    a, b = Integers.of(x), Integers.of(y)
-    bound = rule(a.bound, b.bound)
-    if WORD <= bound < WORD << 32:
-        bound = rule(a.measure().bound, b.measure().bound)
-    return Integers(operation(a.data if bound < WORD else a.data.astype(object, copy=False), b.data), bound)
-
-
-def _product(a: Integers, b: Integers) -> Integers:
-    (height, inner), width = a.shape, b.shape[1]
-    bound = inner * a.bound * b.bound
-    if bound >= WORD:
-        bound = inner * a.measure().bound * b.measure().bound
-    if a.bound < WORD and b.bound < WORD:
-        if bound >= WORD:  # Cauchy-Schwarz bounds the partial sums too
-            bound = _longest_row(a) * _longest_row(b.T)
-        if bound < WORD:
-            return Integers(np.einsum("ik,jk->ij", np.ascontiguousarray(a.data), np.ascontiguousarray(b.data.T)), bound)
-    if min(height, inner, width) < 12:
-        return Integers(a.data.astype(object, copy=False) @ b.data.astype(object, copy=False), bound)
-    exact = fmpz_mat(height, inner, a.data.ravel().tolist()) * fmpz_mat(inner, width, b.data.ravel().tolist())
-    return Integers(np.array(list(map(int, exact.entries())), dtype=object).reshape(height, width), bound)
-
-
-def _longest_row(a: Integers) -> int:
-    """An upper bound on the Euclidean norm of each row, from the entries' leading 20 bits."""
-    drop = max(0, a.bound.bit_length() - 20)
-    coarse = abs(a).ceil(drop)
-    return (math.isqrt((coarse * coarse).sum(1).measure().bound) + 1) << drop

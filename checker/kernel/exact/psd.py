@@ -1,61 +1,127 @@
-"""Positive semidefiniteness of integer matrices, by two exact forms of LDLᵀ."""
+"""Positive semidefiniteness of integer matrices, by two exact forms of LDLᵀ.
+
+A small matrix is eliminated. A large one needs a hint: an approximate Cholesky factor, which is then checked.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from checker.kernel import fields
-from checker.kernel.exact.integers import Integers
-from checker.kernel.problem import MAX_BITS
-
-# (leaf, kind, *arguments) -> a matrix. It may use floating point: its answers are checked, not trusted.
-Advisor: TypeAlias = Callable[..., Integers]
+from checker.kernel.exact.integers import Array, Integers
 
 ELIMINATED = 16  # up to this order, elimination is used
 MAX_ELIMINATED = 1 << 21  # order² times the bits of an entry, which is about the size of one row at the end
+MAX_FACTOR_BITS = 4096
+TILE = 512  # rows of a large matrix that are worked on at once
 
 
-class Advice:
-    """The lower triangular matrices that one leaf needs: in turn from a sealed leaf, or else from the advisor."""
+class Factor(NamedTuple):
+    """Asks for a lower triangular L with L Lᵀ a little below `matrix`, whose diagonal is just below 4^bits."""
 
-    def __init__(self, leaf: dict[str, Any], advisor: Advisor | None) -> None:
-        self.leaf, self.advisor = leaf, advisor
-        self.bits = fields.integer(leaf["factor_bits"], "factor_bits", 0, MAX_BITS)
-        self.sealed: Iterator[Any] | None = (
-            iter(fields.sequence(leaf["sealed"], "sealed")) if "sealed" in leaf else None
-        )
+    matrix: Integers
+    bits: int
 
-    def triangle(self, order: int, kind: str, *arguments: Any) -> Integers:
-        if self.sealed is not None or self.advisor is None:
-            return fields.triangle(next(self.sealed or iter(()), None), f"the sealed {kind}", order)
-        copies = (Integers(a.data.copy(), a.bound) if isinstance(a, Integers) else a for a in arguments)
-        answer = self.advisor(self.leaf, kind, *copies)  # it must not edit what its answer is checked against
-        integral = answer.data.dtype != object or set(map(type, answer.data.flat)) == {int}
-        fields.require(integral and answer.shape == (order, order), f"the proposed {kind} is malformed")
-        return Integers.of(np.tril(answer.data))
+
+class Form(NamedTuple):
+    """Asks for a lower triangular H that makes [[inner, crossᵀ], [cross, 2^shift (H + Hᵀ) - corner]] definite."""
+
+    corner: Integers
+    cross: Integers
+    inner: Integers
+    shift: int
+    bits: int
+
+
+# Untrusted help, which may use floating point. A wrong answer can only get a certificate rejected.
+Advisor: TypeAlias = Callable[[Factor | Form], Array]
+
+
+class Seal(NamedTuple):
+    """What a leaf says about its hints: the bits of its factors and, if it is sealed, the hints themselves."""
+
+    bits: int
+    triangles: list[list[list[int]]] | None
+
+    @staticmethod
+    def decode(leaf: dict[str, Any]) -> Seal:
+        bits = fields.integer(leaf["factor_bits"], "factor_bits", 0, MAX_FACTOR_BITS)
+        given = fields.sequence(leaf.get("sealed", []), "sealed")
+        return Seal(bits, [fields.triangle(rows, "a sealed matrix") for rows in given] if "sealed" in leaf else None)
+
+
+class Hints:
+    """The lower triangular matrices that one leaf needs, in turn: from its seal, or else from the advisor."""
+
+    def __init__(self, seal: Seal, advisor: Advisor | None) -> None:
+        self.bits, self._advisor = seal.bits, advisor if seal.triangles is None else None
+        self._left = list(reversed(seal.triangles or []))
+
+    def triangle(self, order: int, request: Factor | Form) -> Integers:
+        if self._advisor is not None:
+            answer = self._advisor(type(request)(*map(_read_only, request)))
+            integral = answer.dtype == np.int64 or set(map(type, answer.flat)) == {int}
+            fields.require(integral and answer.shape == (order, order), "a proposed matrix is malformed")
+            return Integers.of(np.tril(answer))
+        fields.require(self._left and len(self._left[-1]) == order, f"the leaf lacks a sealed matrix of order {order}")
+        rows = [Integers.of(row) for row in self._left.pop()]
+        matrix = np.zeros((order, order), np.result_type(np.int64, *{row.data.dtype for row in rows}))
+        for i, row in enumerate(rows):
+            matrix[i, i + 1 - len(row) : i + 1] = row.data
+        return Integers.of(matrix)
 
     def finish(self) -> None:
-        fields.require(self.sealed is None or not list(self.sealed), "a sealed leaf has a matrix too many")
+        fields.require(not self._left, "a sealed leaf has a matrix too many")
 
 
-def require_psd(matrix: Integers, advice: Advice, what: str) -> None:
-    """With factor_bits = 0, every order is eliminated, which also accepts singular matrices."""
-    fields.require(np.array_equal(matrix.data, matrix.data.T), f"{what} is not symmetric")
-    used = matrix.data.any(0)
-    if not used.all():
-        matrix = matrix[np.ix_(used, used)]
-    if len(matrix) <= ELIMINATED or not advice.bits:
-        size = len(matrix) ** 2 * max(16, matrix.measure().bound.bit_length())
-        fields.require(size <= MAX_ELIMINATED, f"{what} is too large for elimination")
+def _read_only(part: Any) -> Any:
+    """The advisor must not edit what its answer is checked against."""
+    return part.moved(lambda plane: np.broadcast_to(plane, plane.shape)) if isinstance(part, Integers) else part
+
+
+def require_psd(blocks: Sequence[Sequence[Integers]], hints: Hints, what: str) -> None:
+    """Of a matrix given as rows of blocks. With factor_bits = 0 it is always eliminated, so it may be singular."""
+    used = [
+        np.any([block.nonzero.any(1) for block in row] + [other[k].nonzero.any(0) for other in blocks], 0)
+        for k, row in enumerate(blocks)
+    ]
+    if not all(kept.all() for kept in used):  # zero rows and columns do not matter
+        blocks = [
+            [b[np.ix_(i, j)] for b, j in zip(row, used, strict=True)] for row, i in zip(blocks, used, strict=True)
+        ]
+    order = sum(len(row[0]) for row in blocks)
+    if order <= ELIMINATED or not hints.bits:
+        fields.require(order**2 * 16 <= MAX_ELIMINATED, f"{what} is too large for elimination")
+        matrix = Integers.of(_symmetric(blocks, what).data)
+        fields.require(order**2 * matrix.bound.bit_length() <= MAX_ELIMINATED, f"{what} is too large for elimination")
         fields.require(eliminates(matrix), f"{what} is not positive semidefinite")
-    else:
-        fields.require((matrix.data.diagonal() > 0).all(), f"{what} is not positive semidefinite")
-        balanced = balance(matrix, advice.bits)
-        factor = advice.triangle(len(matrix), "factor", balanced)
-        fields.require(dominates(balanced, factor), f"{what} is not shown positive semidefinite by its factor")
+        return
+    diagonals = [row[k][np.diag_indices(len(row[k]))] for k, row in enumerate(blocks)]
+    fields.require(all((diagonal > 0).all() for diagonal in diagonals), f"{what} is not positive semidefinite")
+    # floor(S Q S), for the diagonal S of powers of two that brings the diagonal just below 4^bits.
+    shifts = [np.array([hints.bits - (n.bit_length() + 1) // 2 for n in d.tolist()], np.int32) for d in diagonals]
+    pairs = zip(blocks, shifts, strict=True)
+    balanced = _symmetric([[_scaled(b, i, j) for b, j in zip(row, shifts, strict=True)] for row, i in pairs], what)
+    factor = hints.triangle(order, Factor(balanced, hints.bits))
+    fields.require(dominates(balanced, factor), f"{what} is not shown positive semidefinite by its factor")
+
+
+def tiled(count: int, compute: Callable[[slice], Integers], step: int = TILE) -> Integers:
+    """A matrix with `count` rows, computed a few rows at a time, which keeps the temporary arrays small."""
+    return Integers.join([compute(slice(first, first + step)) for first in range(0, max(1, count), step)])
+
+
+def _scaled(block: Integers, rows: Array, columns: Array) -> Integers:
+    return tiled(len(block), lambda at: block[at].scaled(rows[at, None] + columns), 64)
+
+
+def _symmetric(blocks: Sequence[Sequence[Integers]], what: str) -> Integers:
+    matrix = Integers.join([Integers.join(row, 1) for row in blocks])
+    fields.require(all(np.array_equal(plane, plane.T) for plane in matrix.planes), f"{what} is not symmetric")
+    return matrix
 
 
 def eliminates(matrix: Integers) -> bool:
@@ -70,21 +136,15 @@ def eliminates(matrix: Integers) -> bool:
     return True
 
 
-def balance(matrix: Integers, bits: int) -> Integers:
-    """floor(S Q S), for the diagonal S of powers of two that brings the diagonal just below 4^bits."""
-    exponents = np.array([bits - (entry.bit_length() + 1) // 2 for entry in matrix.data.diagonal().tolist()])
-    return matrix.scaled(exponents[:, None] + exponents)
-
-
 def dominates(balanced: Integers, factor: Integers) -> bool:
-    """Whether balanced - L Lᵀ is diagonally dominant, with room for an error below 1 in each entry."""
-    order, step = len(balanced), 256
+    """Whether balanced - L Lᵀ is diagonally dominant, with room for the floor's error below 1 in each entry."""
+    order = len(balanced)
     surplus = Integers.zeros(order) - order
-    for start in range(0, order, step):  # the lower triangle, tile by tile: L is often sparse
-        rows = slice(start, start + step)
-        for first in range(0, start + 1, step):
-            columns = slice(first, first + step)
-            residual = balanced[rows, columns] - factor[rows, : first + step] @ factor[columns, : first + step].T
+    for start in range(0, order, TILE):  # the lower triangle, tile by tile
+        rows = slice(start, start + TILE)
+        for first in range(0, start + 1, TILE):
+            columns = slice(first, first + TILE)
+            residual = balanced[rows, columns] - factor[rows, : first + TILE] @ factor[columns, : first + TILE].T
             size = abs(residual)
             surplus = surplus.replaced(rows, surplus[rows] - size.sum(1))
             if first < start:
@@ -92,4 +152,4 @@ def dominates(balanced: Integers, factor: Integers) -> bool:
             else:
                 diagonal = np.diag_indices(len(residual))
                 surplus = surplus.replaced(rows, surplus[rows] + residual[diagonal] + size[diagonal])
-    return bool((surplus.data >= 0).all())
+    return bool((surplus >= 0).all())

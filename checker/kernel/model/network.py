@@ -3,39 +3,31 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from checker.kernel.exact.matrix import Matrix
+from checker.kernel.exact.integers import Index, Integers
+from checker.kernel.exact.palettes import Palette
+from checker.kernel.exact.rationals import Rationals, Real, approximation
+from checker.kernel.model.activations import Activation, Smooth
+from checker.kernel.model.operators import Operator
 
-
-class Activation(NamedTuple):
-    """The identity, ReLU, or one of the functions of `smooth.py`."""
-
-    name: str
-    parameters: tuple[Fraction, ...] = ()
-
-    def __str__(self) -> str:
-        return f"{self.name}({','.join(map(str, self.parameters))})" if self.parameters else self.name
-
-
-IDENTITY = Activation("identity")
-RELU = Activation("relu")
+ENCLOSED_BITS = 192  # binary places of a point's values after an irrational layer
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
     """Unit j returns activations[j]((weight @ a + bias)[j])."""
 
-    weight: Matrix
-    bias: tuple[Fraction, ...]
-    activations: tuple[Activation, ...]
+    weight: Operator
+    bias: Palette[Real]
+    activations: Palette[Activation]
 
     def __post_init__(self) -> None:
         if not self.weight.shape[0] == len(self.bias) == len(self.activations) or 0 in self.weight.shape:
@@ -44,6 +36,38 @@ class Layer:
     @property
     def width(self) -> int:
         return len(self.bias)
+
+    @cached_property
+    def groups(self) -> dict[Activation, Index]:
+        """The units that have each activation."""
+        kinds = self.activations.canonical()
+        return {activation: np.flatnonzero(kinds.places == k) for k, activation in enumerate(kinds.values)}
+
+    @cached_property
+    def offset(self) -> Operator:
+        """The biases, as a matrix of one column."""
+        return Operator.column(self.bias)
+
+    @property
+    def irrational(self) -> bool:
+        return self.weight.irrational or self.offset.irrational
+
+    def affine(self, centres: Rationals, radii: Rationals) -> tuple[Rationals, Rationals]:
+        """Intervals that hold the pre-activations, from intervals that hold the inputs."""
+        if not self.irrational:
+            bias = Rationals.of(self.bias.values).at(self.bias.places)  # type: ignore[arg-type]
+            return self.weight.forward(centres).plus(bias), self.weight.forward(radii, absolute=True)
+        weight, bits = self._enclosed, ENCLOSED_BITS
+        x, doubt = rounded_outward(centres, radii, bits)
+        bias = Rationals.of([approximation(b, bits) for b in self.bias.values]).at(self.bias.places)
+        # Each weight and each bias is off by at most one in the last place.
+        size = (abs(x.numerators) + doubt.numerators).sum(1)[:, None] + (1 << bits)
+        spread = Rationals(weight.absolute.forward(doubt.numerators) + size, 1 << 2 * bits)
+        return Rationals(weight.forward(x.numerators), 1 << 2 * bits).plus(bias), spread
+
+    @cached_property
+    def _enclosed(self) -> Any:
+        return self.weight.rounded(ENCLOSED_BITS)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,16 +89,35 @@ class Network:
     def outputs(self) -> int:
         return self.layers[-1].width
 
-    def canonical(self) -> Iterator[bytes]:
-        """The bytes that the digest covers; docs/certificates.md describes them."""
-        yield f"lipcert-network-1 {len(self.layers)} {int(self.has_biases)}\n".encode()
+    @property
+    def smooth(self) -> set[Activation]:
+        return {activation for layer in self.layers for activation in layer.groups if isinstance(activation, Smooth)}
+
+    def evaluate(self, points: Rationals, bits: int | None = None) -> tuple[Rationals, Rationals]:
+        """(centres, radii) of intervals that hold the outputs, with a row per point.
+
+        With `bits`, each layer's results are rounded outward to so many binary places. Without, the radii are 0
+        unless a unit is smooth or a layer irrational.
+        """
+        values = points, Rationals(Integers.zeros(*points.numerators.shape), 1)
         for layer in self.layers:
-            weight = layer.weight
-            yield f"{weight.shape[0]} {weight.shape[1]} {len(weight.rows)}\n".encode()
-            for words in weight.scales, layer.bias, layer.activations:
-                yield (" ".join(map(str, words)) + "\n").encode()
-            for numbers in weight.rows, weight.columns, weight.mantissas.data, weight.exponents:
-                yield np.asarray(numbers, dtype="<i8").tobytes()  # raises on a mantissa that does not fit
+            centres, radii = layer.affine(*values)
+            parts = [kind.values(centres.at(np.s_[:, at]), radii.at(np.s_[:, at])) for kind, at in layer.groups.items()]
+            order = np.argsort(np.concatenate(list(layer.groups.values())))
+            centres, radii = (_joined(column).at(np.s_[:, order]) for column in zip(*parts, strict=True))
+            values = (centres, radii) if bits is None else rounded_outward(centres, radii, bits)
+        return values
+
+    def canonical(self) -> Iterator[bytes]:
+        """The bytes that the digest covers; docs/reference/certificates.md describes them."""
+        yield f"lipcert-network-2 {len(self.layers)} {int(self.has_biases)}\n".encode()
+        for layer in self.layers:
+            yield f"{layer.width} {layer.weight.shape[1]} {len(layer.weight.blocks)}\n".encode()
+            yield from (*_listed(layer.bias), *_listed(layer.activations))
+            for rows, columns, pattern, mantissas, exponents, scales in layer.weight.blocks:
+                line, arrays = pattern.description()
+                yield f"{len(rows)} {len(columns)} {line}\n".encode()
+                yield from (*_listed(scales), *map(as_words, (rows, columns, *arrays, mantissas.data, exponents)))
 
     @cached_property
     def digest(self) -> str:
@@ -82,3 +125,24 @@ class Network:
         for chunk in self.canonical():
             digest.update(chunk)
         return digest.hexdigest()
+
+
+def rounded_outward(centres: Rationals, radii: Rationals, bits: int) -> tuple[Rationals, Rationals]:
+    down = centres.floor(bits)
+    moved = centres.ceil(bits) - down  # 1 where rounding has moved the centre
+    return Rationals(down, 1 << bits), Rationals(radii.ceil(bits) + moved, 1 << bits)
+
+
+def as_words(numbers: Any) -> bytes:
+    """Raises OverflowError on a number that does not fit."""
+    return np.asarray(numbers, dtype="<i8").tobytes()
+
+
+def _joined(parts: tuple[Rationals, ...]) -> Rationals:
+    common = math.lcm(*(part.denominator for part in parts))
+    return Rationals(Integers.join([part.over(common) for part in parts], 1), common)
+
+
+def _listed(palette: Palette[Any]) -> tuple[bytes, bytes]:
+    palette = palette.canonical()
+    return (" ".join(map(str, palette.values)) + "\n").encode(), as_words(palette.places)

@@ -1,202 +1,161 @@
-"""Ranges of the pre-activations and of the slopes, by linear bound propagation rounded outward.
+"""Bounds on the pre-activations and on the slopes, by intervals and by CROWN, rounded outward.
 
 To bound λ·a from above, choose any μ and write λ·a = μ·z + (λ·a - μ·z). The bracket is bounded at the
 corners of the unit's hull, and μ·z is an affine form in the layer before. The choice of μ, the slope of a
-bounding line, decides only how tight the result is. Regions are processed in batches, a row each, and
-no row's result depends on another's.
+bounding line, decides only how tight the result is.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from checker.kernel import fields
 from checker.kernel.exact.integers import Index, Integers, Mask
-from checker.kernel.model.hulls import Hull, global_slopes, relu_corners, smooth_hull
-from checker.kernel.problem import Problem, Rounded, Stage, ceil, floor
+from checker.kernel.exact.rationals import ceil, floor
+from checker.kernel.model.activations import NO_HULL, Hull
+from checker.kernel.problem import Problem, Rounded, Stage
+from checker.kernel.rules.case import Case, Goal, Inner, Regions
 
 LINE_BITS = 12  # a hinted slope n stands for n / 2^12
 
 
-class Regions(NamedTuple):
-    """Per region and unit: low <= z <= high if the unit is ranged, and least <= slope <= most.
+@dataclass(frozen=True, eq=False)
+class Lines(Inner):
+    """The rule `lines`: narrow the bounds again. The bound (unit, sign) takes the slopes of its lines at `units`
+    from row rows[unit, sign] of `slopes`, as in α-CROWN."""
 
-    For an input, z is the input itself. A ReLU with least == most has z >= 0 (slope 1) or z <= 0 (slope 0).
-    """
-
-    low: Integers
-    high: Integers
-    least: Integers
-    most: Integers
-
-    @property
-    def total(self) -> int:
-        return len(self.low)
-
-    @property
-    def empty(self) -> Mask:
-        return (self.low.data > self.high.data).any(1)
-
-    def take(self, rows: Any) -> Regions:
-        return Regions(*(part[rows] for part in self))
-
-    @staticmethod
-    def join(batches: Sequence[Regions], axis: int = 0) -> Regions:
-        return Regions(*(Integers.join(parts, axis) for parts in zip(*batches, strict=True)))
-
-
-class Lines(NamedTuple):
-    """Hints: the bound (unit, sign) uses row rows[unit, sign] of `slopes` for the lines at `units`."""
-
+    fields = ("units", "bounds")
     units: Index
     rows: dict[tuple[int, int], int]
     slopes: Integers
 
-    @staticmethod
-    def read(problem: Problem, node: dict[str, Any]) -> Lines:
-        units = [fields.integer(j, "a unit", 0, problem.size - 1) for j in fields.sequence(node["units"], "units")]
-        fields.require(units == sorted(set(units)), "the hinted units must be in increasing order")
-        bounds = [fields.sequence(bound, "a hinted bound", 3) for bound in fields.sequence(node["bounds"], "bounds")]
-        rows, slopes = {}, []
-        for k, (unit, side, row) in enumerate(bounds):
+    @classmethod
+    def decode(cls, node: dict[str, Any], problem: Problem) -> Lines:
+        units = fields.integers(node["units"], "the hinted units", None, 0, problem.size - 1).data
+        fields.require((np.diff(units) > 0).all(), "the hinted units must be in increasing order")
+        rows, slopes = {}, [Integers.zeros(0, len(units))]
+        for k, bound in enumerate(fields.sequence(node["bounds"], "bounds")):
+            unit, side, row = fields.sequence(bound, "a hinted bound", 3)
             sign = 1 if fields.text(side, "a side", ("low", "high")) == "high" else -1
             rows[fields.integer(unit, "a unit", 0, problem.size - 1), sign] = k
-            row = fields.sequence(row, "a bound's slopes", len(units))
-            slopes.append([fields.integer(slope, "a hinted slope", -2 << LINE_BITS, 2 << LINE_BITS) for slope in row])
-        scaled = Integers.of(slopes).reshape(len(bounds), len(units)) << (problem.bits - LINE_BITS)
-        return Lines(np.array(units, dtype=np.intp), rows, scaled)
+            slopes.append(fields.integers(row, "a bound's slopes", len(units), -2 << LINE_BITS, 2 << LINE_BITS)[None])
+        return cls(units, rows, Integers.join(slopes) << (problem.bits - LINE_BITS))
+
+    def cases(self, problem: Problem, case: Case) -> list[Case]:
+        return [Case(case.goal, refine(problem, case.region, self))]
 
 
-class _Passed(NamedTuple):
-    """A finished layer. `hull`, `above` and `below` have an entry for each `curved` unit, at `place`."""
+class _Outputs(NamedTuple):
+    """The outputs a of a finished layer. `hull` has an entry for each unit that needs a relaxation, at `place`."""
 
-    low: Integers  # of the outputs a
-    high: Integers
+    lower: Integers
+    upper: Integers
     size: Integers  # per region, at least the sum of |a|
     active: Mask  # where a = z
-    curved: Mask
+    needs_relaxation: Mask
     place: Index
     hull: Hull
-    above: Integers  # default slopes of the bounding lines
-    below: Integers
 
 
-def root(problem: Problem) -> Regions:
-    """The whole box, as a batch of one region."""
-    bits, one = problem.bits, problem.one
+def root(problem: Problem) -> Case:
+    """The whole claim: all rows of C, on the whole box."""
+    bits, first = problem.bits, problem.inputs.stop
     ends = [
-        (floor(low, bits), ceil(high, bits)) if bounded and low is not None and high is not None else (0, 0)
-        for (low, high), bounded in zip(problem.box, problem.bounded, strict=True)
+        (floor(lower, bits), ceil(upper, bits)) if bounded and lower is not None and upper is not None else (0, 0)
+        for (lower, upper), bounded in zip(problem.box, problem.bounded, strict=True)
     ]
-    slopes = [(one, one)] * len(ends)
+    kinds, slopes = np.zeros(problem.size, np.intp), [(problem.one, problem.one)]
     for stage in problem.stages:
-        known = {activation: global_slopes(activation, bits) for activation in stage.smooth}
-        pairs = zip(stage.layer.activations, stage.relu, strict=True)
-        slopes += [known.get(activation, (0 if relu else one, one)) for activation, relu in pairs]
-    table = Integers.of(ends + [(0, 0)] * (problem.size - len(ends))), Integers.of(slopes)
-    return refine(problem, Regions(*(part[None, :, k] for part in table for k in (0, 1))), fresh=True)
+        for activation, units in stage.groups.items():
+            kinds[stage.units.start + units] = len(slopes)
+            slopes.append((floor(activation.slopes[0], bits), ceil(activation.slopes[1], bits)))
+    tables = Integers.join([Integers.of(ends), Integers.zeros(problem.size - first, 2)]), Integers.of(slopes)[kinds]
+    start = Regions(*(table[None, :, k] for table in tables for k in (0, 1)))
+    return Case(Goal.whole(problem), refine(problem, start, fresh=True))
 
 
 def refine(problem: Problem, regions: Regions, lines: Lines | None = None, fresh: bool = False) -> Regions:
-    """Narrow the ranges, layer by layer. If `fresh`, only the inputs' ranges hold so far."""
+    """Narrow the bounds, layer by layer. If `fresh`, only the inputs' bounds hold so far."""
     done = [regions.take(np.s_[:, problem.inputs])]
-    passed = [_inputs(done[0])]
-    maps = problem.rounded(problem.bits)
-    for stage, affine in zip(problem.stages, maps[:-1], strict=True):
+    passed = [_activate(problem, {}, done[0])[1]]
+    for stage, affine in zip(problem.stages, problem.rounded(problem.bits)[:-1], strict=True):
         old = regions.take(np.s_[:, stage.units])
-        low, high = _interval(affine, passed[-1], problem.bits)
+        lower, upper = _interval(affine, passed[-1], problem.bits)
         if not fresh:
-            low, high = low.maximum(old.low), high.minimum(old.high)
-        low, high = low * stage.ranged, high * stage.ranged
-        owner, unit = np.nonzero(_curved(stage, low, high))
-        if len(passed) > 1 and problem.substitutes and len(owner):
-            step = max(1, (1 << 19) // max(before.active.shape[1] for before in passed))
-            chunks = [(owner[k : k + step], unit[k : k + step]) for k in range(0, len(owner), step)]
-            below, above = Integers.join([_substitute(problem, passed, *chunk, lines) for chunk in chunks], 1).data
-            low = low.replaced((owner, unit), low[owner, unit].maximum(-Integers.of(below)))
-            high = high.replaced((owner, unit), high[owner, unit].minimum(Integers.of(above)))
-        new, outputs = _activate(problem, stage, Regions(low, high, old.least, old.most))
+            lower, upper = lower.maximum(old.lower), upper.minimum(old.upper)
+        lower, upper = lower * stage.has_bounds, upper * stage.has_bounds
+        if len(passed) > 1 and problem.uses_crown:
+            lower, upper = _by_crown(problem, stage, passed, lower, upper, lines)
+        new, outputs = _activate(problem, stage.relaxed, old._replace(lower=lower, upper=upper))
         done.append(new)
         passed.append(outputs)
     return Regions(*(part.measure() for part in Regions.join(done, 1)))
 
 
-def _curved(stage: Stage, low: Integers, high: Integers) -> Mask:
-    """The ranged units whose graph is not known to be a line, and the ReLUs whose range ends at the kink."""
-    curved: Mask = stage.relu & (low.data <= 0) & (high.data >= 0)
-    for units in stage.smooth.values():
-        curved[:, units] = True
-    return curved & stage.ranged
-
-
-def _inputs(box: Regions) -> _Passed:
-    nothing, everywhere = Integers.zeros(0), np.ones(box.low.shape, bool)
-    size = abs(box.low).maximum(abs(box.high)).sum(1)
-    hull = relu_corners(nothing, nothing)
-    return _Passed(box.low, box.high, size, everywhere, ~everywhere, np.zeros(0, np.intp), hull, nothing, nothing)
-
-
-def _noise(before: _Passed, bits: int) -> Integers:
-    """Per region, the most by which an inexact row's rounding moves its pre-activation."""
+def _noise(before: _Outputs, bits: int) -> Integers:
+    """Per region, how far an inexact row can move its pre-activation: 2^-bits times each |a|, and 1 for the bias."""
     return before.size.ceil(bits) + 1
 
 
-def _interval(affine: Rounded, before: _Passed, bits: int) -> tuple[Integers, Integers]:
-    centre = affine.weight.forward(before.high + before.low)
-    radius = affine.weight.absolute.forward(before.high - before.low)
+def _interval(affine: Rounded, before: _Outputs, bits: int) -> tuple[Integers, Integers]:
+    centre = affine.weight.forward(before.upper + before.lower)
+    radius = affine.weight.absolute.forward(before.upper - before.lower)
     noise = _noise(before, bits)[:, None] * affine.inexact
-    low, high = (centre - radius) >> (bits + 1), (centre + radius).ceil(bits + 1)
-    return (low + affine.bias - noise).measure(), (high + affine.bias + noise).measure()
+    lower, upper = (centre - radius) >> (bits + 1), (centre + radius).ceil(bits + 1)
+    return (lower + affine.bias - noise).measure(), (upper + affine.bias + noise).measure()
 
 
-def _activate(problem: Problem, stage: Stage, old: Regions) -> tuple[Regions, _Passed]:
-    bits, one = problem.bits, problem.one
-    low, high, least, most = old
-    undecided = stage.relu & stage.ranged & (least.data < most.data)
-    least = Integers.where(undecided & (low.data >= 0), one, least)
-    most = Integers.where(undecided & (low.data < 0) & (high.data <= 0), 0, most)
-    a_low, a_high = (Integers.where(stage.relu, end.maximum(0), end) for end in (low, high))
+def _activate(problem: Problem, relaxed: dict[Any, Any], region: Regions) -> tuple[Regions, _Outputs]:
+    """Ask each activation about its units' intervals. Any other unit passes its value on."""
+    lower, upper, slope_lower, slope_upper = region
+    active, needed, place = np.ones(lower.shape, bool), np.zeros(lower.shape, bool), np.zeros(lower.shape, np.intp)
+    hulls, count = list[Hull](), 0
+    for activation, units in relaxed.items():
+        at = np.s_[:, units]
+        part = region.take(at)
+        found = activation.relax(part.lower, part.upper, problem.bits, problem.defaults.pieces)
+        lower, upper = lower.replaced(at, found.lower), upper.replaced(at, found.upper)
+        # A unit with one slope keeps it: a split has chosen that phase.
+        flattest = Integers.where(part.unstable, part.slope_lower.maximum(found.slope_lower), part.slope_lower)
+        steepest = part.slope_upper.minimum(found.slope_upper).maximum(flattest)  # they cross only in an empty region
+        slope_lower, slope_upper = slope_lower.replaced(at, flattest), slope_upper.replaced(at, steepest)
+        active[at], needed[at] = found.active, activation.needs_relaxation(part.lower, part.upper)
+        place[at] = count - 1 + np.cumsum(needed[at]).reshape(part.lower.shape)
+        hulls, count = [*hulls, found.hull], count + len(found.hull.margin)
+    size = abs(lower).maximum(abs(upper)).sum(1)
+    narrowed = Regions(region.lower, region.upper, slope_lower, slope_upper)
+    return narrowed, _Outputs(lower, upper, size, active, needed, place, _joined(hulls or [NO_HULL]))
 
-    curved = _curved(stage, low, high)
-    active = ~curved & ~(stage.relu & (high.data < 0))
-    kinks = np.nonzero(curved & stage.relu)
-    left, right = low[kinks], high[kinks]
-    groups, hulls = [kinks], [relu_corners(left, right)]
-    above = [(right << bits) // (right - left).maximum(1)]
-    below = [Integers.of((right + left).data > 0) << bits]
-    for activation, units in stage.smooth.items():
-        owner, column = np.nonzero(curved[:, units])
-        if len(owner):
-            at = owner, units[column]
-            hull = smooth_hull(activation, low[at], high[at], bits)
-            least, most = (
-                least.replaced(at, least[at].maximum(hull.least)),
-                most.replaced(at, most[at].minimum(hull.most)),
-            )
-            a_low, a_high = (
-                a_low.replaced(at, -(-hull.a).max(0) - hull.margin),
-                a_high.replaced(at, hull.a.max(0) + hull.margin),
-            )
-            chord = ((hull.a[-1] - hull.a[0]) << bits) // (hull.z[-1] - hull.z[0]).maximum(1)
-            groups, hulls, above, below = [*groups, at], [*hulls, hull], [*above, chord], [*below, chord]
 
-    most = most.maximum(least)  # they can cross only in an empty region
-    place = np.zeros(curved.shape, np.intp)
-    place[tuple(np.concatenate(groups, 1))] = np.arange(int(curved.sum()))
+def _joined(hulls: list[Hull]) -> Hull:
     corners = np.arange(max(len(hull.z) for hull in hulls))  # a hull with fewer corners repeats some
-    z, a = (Integers.join([hull[k][corners % len(hull.z)] for hull in hulls], 1) for k in (0, 1))
-    margin = Integers.join([hull.margin for hull in hulls])
-    size = abs(a_low).maximum(abs(a_high)).sum(1)
-    lines = Integers.join(above).measure(), Integers.join(below).measure()
-    passed = _Passed(a_low, a_high, size, active, curved, place, Hull(z, a, margin, least, most), *lines)
-    return Regions(low, high, least, most), passed
+    padded = [hull._replace(z=hull.z[corners % len(hull.z)], a=hull.a[corners % len(hull.z)]) for hull in hulls]
+    return Hull(*(Integers.join(parts, -1).measure() for parts in zip(*padded, strict=True)))
 
 
-def _substitute(problem: Problem, passed: list[_Passed], owner: Index, unit: Index, lines: Lines | None) -> Integers:
-    """Upper bounds on -z (row 0) and z (row 1) for the given units of the layer after those `passed`."""
+def _by_crown(
+    problem: Problem, stage: Stage, passed: list[_Outputs], lower: Integers, upper: Integers, lines: Lines | None
+) -> tuple[Integers, Integers]:
+    """Narrow the bounds of the units that would need a relaxation."""
+    needed = np.zeros(lower.shape, bool)
+    for activation, units in stage.relaxed.items():
+        needed[:, units] = activation.needs_relaxation(lower[:, units], upper[:, units])
+    at = owner, unit = np.nonzero(needed)
+    if not len(owner):
+        return lower, upper
+    step = max(1, (1 << 19) // max(before.active.shape[1] for before in passed))
+    chunks = [(owner[k : k + step], unit[k : k + step]) for k in range(0, len(owner), step)]
+    found = Integers.join([crown_backward(problem, passed, *chunk, lines) for chunk in chunks], 1).measure()
+    return lower.replaced(at, lower[at].maximum(-found[0])), upper.replaced(at, upper[at].minimum(found[1]))
+
+
+def crown_backward(
+    problem: Problem, passed: list[_Outputs], owner: Index, unit: Index, lines: Lines | None
+) -> Integers:
+    """Upper bounds on -z (row 0) and z (row 1), for units of the layer after those `passed`, each in its region."""
     bits, maps, depth = problem.bits, problem.rounded(problem.bits), len(passed) - 1
     sign = np.tile([-1, 1], len(owner))
     owner, unit = np.repeat(owner, 2), np.repeat(unit, 2)
@@ -211,22 +170,24 @@ def _substitute(problem: Problem, passed: list[_Passed], owner: Index, unit: Ind
     total = (affine.bias[unit] * Integers.of(sign) + _noise(passed[depth], bits)[owner] * affine.inexact[unit]) << bits
     for k in range(depth, 0, -1):
         layer, affine = passed[k], maps[k - 1]
-        row, column = np.nonzero(layer.curved[owner] & (coefficients.data != 0))
+        row, column = np.nonzero(layer.needs_relaxation[owner] & coefficients.nonzero)
         weight, at = coefficients[row, column], layer.place[owner[row], column]
-        slope = Integers.where(weight.data > 0, layer.above[at], layer.below[at])
+        slope = Integers.where(weight > 0, layer.hull.above[at], layer.hull.below[at])
         if lines and len(lines.units):
             flat = column + problem.stages[k - 1].units.start
             position = np.searchsorted(lines.units, flat) % len(lines.units)
             given = (hinted[row] >= 0) & (lines.units[position] == flat)
             slope = slope.replaced(given, lines.slopes[hinted[row[given]], position[given]])
-        line = (weight * slope) >> bits
+        line = (weight * slope) >> bits  # this is μ, which is arbitrary, so its rounding costs nothing
         gaps = (weight * layer.hull.a[:, at] - line * layer.hull.z[:, at]).max(0) + abs(weight) * layer.hull.margin[at]
-        on_z = (coefficients * layer.active[owner]).replaced((row, column), line)
+        on_z = (coefficients * layer.active[owner]).replaced((row, column), line).measure()
 
         exact = affine.weight.backward(on_z)
-        coefficients = exact >> bits
+        coefficients = (exact >> bits).measure()
         total = total + gaps.sum_by(row, len(owner)) + (on_z @ affine.bias[:, None])[:, 0]
+        # The rounding of this layer's weights and biases.
         total = total + (abs(on_z) * affine.inexact).sum(1) * _noise(passed[k - 1], bits)[owner]
+        # The rounding of the new coefficients, each by less than 2^-bits.
         total = total + passed[k - 1].size[owner] * exact.inexact(bits).any(1)
-    corner = Integers.where(coefficients.data > 0, passed[0].high[owner], passed[0].low[owner])
+    corner = Integers.where(coefficients > 0, passed[0].upper[owner], passed[0].lower[owner])
     return (total + (coefficients * corner).sum(1)).ceil(bits).reshape(-1, 2).T

@@ -1,162 +1,188 @@
-"""The layer-by-layer leaf: an ellipsoid around the tangents, passed from each layer to the next.
+"""The ellipsoid leaf: an ellipsoid around the tangents, passed from each layer to the next, as in LipSDP.
 
 A form G, with its scale, says that (g·w)² <= scale · gᵀGg for every g, where w holds the tangents that enter
 the current layer's units. It is a symmetric matrix, or a vector that stands for a diagonal one. Only the
-ranges of the slopes are used, and each step needs at most one block, so the work is linear in the depth.
+bounds on the slopes are used, and each step needs at most one block, so the work is linear in the depth.
+proofs/ellipsoid.md derives each formula.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from checker.kernel import fields
-from checker.kernel.exact.integers import Integers, Mask, Sparse
-from checker.kernel.exact.psd import Advice, require_psd
+from checker.kernel.exact.integers import Integers, Mask
+from checker.kernel.exact.psd import Advisor, Form, Hints, Seal, require_psd, tiled
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.operators import IntegerOperator, Part
+from checker.kernel.model.patterns import Dense
 from checker.kernel.problem import MAX_BITS, Problem
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.case import Case, Leaf
 
-FIELDS = ("bound", "bits", "factor_bits", "start", "steps")
 MAX_ORDER = 10_000
 
 
 class Link(NamedTuple):
-    """From one layer's tangents to the next one's: slopes in [least, most], and then `weight`, rounded down.
+    """From one layer's tangents to the next one's: slopes within their bounds, and then the rounded `weight`.
 
-    A unit whose slope is 0 is not `live`: its tangent does not matter, and its row of `weight` is 0.
+    A unit whose slope is 0 is not `live`: its tangent does not matter, so its row of `weight` counts as 0.
     """
 
-    least: Integers
-    most: Integers
-    weight: Sparse
+    slope_lower: Integers
+    slope_upper: Integers
+    weight: IntegerOperator
     live: Mask
 
     @property
-    def steepest(self) -> Integers:
-        return abs(self.least).maximum(abs(self.most))
+    def steepest_squared(self) -> Integers:
+        steepest = abs(self.slope_lower).maximum(abs(self.slope_upper))
+        return steepest * steepest
+
+    def forward(self, vectors: Integers) -> Integers:
+        return self.weight.forward(vectors) * self.live
+
+    def rows(self, at: slice) -> Integers:
+        return self.weight.take(np.arange(len(self.live))[at]) * self.live[at, None]
 
 
 def links(problem: Problem, case: Case, bits: int) -> list[Link]:
     """T, each stage, and the goal's rows. Slopes have problem.bits binary places, and weights have `bits`."""
     *stages, directions = (affine.weight for affine in problem.rounded(bits))
-    weights = [directions, *stages, Sparse.of(case.goal.rows << bits)]
+    (height, width), region = case.goal.rows.shape, case.region
+    goal = Part(np.arange(height), np.arange(width), Dense(height, width), case.goal.rows << bits)
+    weights = [directions, *stages, IntegerOperator((height, width), [goal])]
     layers = [problem.inputs, *(stage.units for stage in problem.stages)]
-    first, last = (Integers.zeros(count) + problem.one for count in (problem.dimension, len(case.goal.rows)))
-    slopes = [(first, first), *((case.region.least[0, at], case.region.most[0, at]) for at in layers), (last, last)]
-    result = []
-    for before, weight, (least, most) in zip(slopes[:-1], weights, slopes[1:], strict=True):
-        live = (least.data != 0) | (most.data != 0)
-        kept = Sparse(weight.shape, weight.rows, weight.columns, weight.values * live[weight.rows])
-        result.append(Link(*before, kept, live))
-    return result
+    first, last = (Integers.zeros(count) + problem.one for count in (problem.dimension, height))
+    slopes = [(first, first), *((region.slope_lower[0, at], region.slope_upper[0, at]) for at in layers), (last, last)]
+    steps = zip(slopes[:-1], weights, slopes[1:], strict=True)
+    return [Link(*before, weight, lower.nonzero | upper.nonzero) for before, weight, (lower, upper) in steps]
 
 
-def check(problem: Problem, case: Case, leaf: dict[str, Any], advice: Advice) -> Fraction:
-    """The bound that the leaf proves for the rescaled problem."""
-    bound = fields.number(leaf["bound"], "a leaf's bound")
-    bits = fields.integer(leaf["bits"], "a leaf's bits", 16, MAX_BITS)
-    form = _numbers(leaf["start"], "the first form", problem.dimension, 1)
-    if problem.question.norm == "inf":
-        scale = Fraction(sum(4**bits // entry + 1 for entry in form.tolist()), 4**bits)
-    else:
-        scale = Fraction(1, min(form.tolist(), default=1))
+class Step(NamedTuple):
+    kind: str
+    numbers: Integers
+    shift: int
 
-    ahead = links(problem, case, bits)
-    for step in fields.sequence(leaf["steps"], "the steps"):
-        step = fields.record(step, "a step", ("kind", "numbers", "shift"))
+    @staticmethod
+    def decode(step: Any) -> Step:
+        fields.record(step, "a step", Step._fields)
         kind = fields.text(step["kind"], "the kind of a step", ("dense", "sparse", "diagonal"))
-        shift = fields.integer(step["shift"], "a step's shift", 0, 8 * MAX_BITS)
-        scale *= 1 << shift
-        if kind == "diagonal":
-            fields.require(form.data.ndim == 2, "the form is diagonal already")
-            entries = _numbers(step["numbers"], "a diagonal form", len(form), 0)
-            require_psd(_plus_diagonal(-form, entries << shift), advice, "a diagonal form less the dense one")
-            form = entries
+        numbers = fields.integers(step["numbers"], f"a {kind} step", None, int(kind == "sparse"), 1 << MAX_BITS)
+        return Step(kind, numbers, fields.integer(step["shift"], "a step's shift", 0, 8 * MAX_BITS))
+
+    def given(self, count: int) -> Integers:
+        fields.require(len(self.numbers) == count, f"a {self.kind} step has {len(self.numbers)} numbers, not {count}")
+        return self.numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Ellipsoid(Leaf):
+    """The rule `layers`."""
+
+    fields, optional = ("bound", "bits", "factor_bits", "start", "steps"), ("sealed",)
+    level: Fraction
+    bits: int
+    start: Integers
+    steps: list[Step]
+    seal: Seal
+
+    @classmethod
+    def decode(cls, node: dict[str, Any], problem: Problem) -> Ellipsoid:
+        return cls(
+            fields.number(node["bound"], "a leaf's bound"),
+            problem.precision(node["bits"], "a leaf's bits", 16),
+            fields.integers(node["start"], "the first form", problem.dimension, 1, 1 << MAX_BITS),
+            [Step.decode(step) for step in fields.sequence(node["steps"], "the steps")],
+            Seal.decode(node),
+        )
+
+    def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
+        bits, form, hints = self.bits, self.start, Hints(self.seal, advisor)
+        if problem.question.norm is Norm.INF:
+            scale = Fraction(sum(4**bits // entry + 1 for entry in form.tolist()), 4**bits)  # Σ 1/G_j, rounded up
         else:
+            scale = Fraction(1, min(form.tolist(), default=1))
+
+        ahead = links(problem, case, bits)
+        for step in self.steps:
+            scale *= 1 << step.shift
+            if step.kind == "diagonal":
+                form = _diagonal_step(form, step, hints)
+                continue
             fields.require(ahead, "a step goes beyond the last layer")
             link = ahead.pop(0)
+            # With y what rounding takes from g·w and x the rest, (x + y)² <= (1 + 2^-k)(x² + 2^k y²) for k = bits / 2.
             charge = _charge(link, form) << bits // 2
-            if kind == "dense":
-                form = _dense(link, form, charge, step["numbers"], shift, advice)
-            else:
-                form = _sparse(link, form, charge, step["numbers"]).ceil(shift)
             scale *= (1 + Fraction(1, 1 << bits // 2)) / 4 ** (bits + problem.bits)
-    fields.require(not ahead, "the steps end before the last layer")
+            form = (
+                _dense_step(link, form, charge, step, hints)
+                if step.kind == "dense"
+                else _sparse_step(link, form, charge, step)
+            )
+        fields.require(not ahead, "the steps end before the last layer")
+        hints.finish()
 
-    output_norm = problem.question.output_norm if len(form) > 1 else "inf"
-    fields.require(output_norm == "inf" or form.data.ndim == 1, "the last form must be diagonal for this norm")
-    square = scale * (sum if output_norm == "1" else max)(_diagonal(form).tolist())
-    fields.require(bound >= 0 and square <= bound**2, "the last form exceeds the leaf's bound")
-    return bound
+        norm = problem.question.output_norm if len(form) > 1 else Norm.INF
+        fields.require(norm is Norm.INF or len(form.shape) == 1, "the last form must be diagonal for this norm")
+        square = scale * (sum if norm is Norm.ONE else max)(_diagonal(form).tolist())
+        fields.require(self.level >= 0 and square <= self.level**2, "the last form exceeds the leaf's bound")
+        return self.level
 
 
 def _charge(link: Link, form: Integers) -> Integers:
     """A diagonal form around what the rounding of the weights, each by less than 1, takes from the tangents."""
     height, width = link.weight.shape
-    return Integers.of(link.live) * (height * width * sum((link.steepest * link.steepest * _diagonal(form)).tolist()))
+    return Integers.of(link.live) * (height * width * sum((link.steepest_squared * _diagonal(form)).tolist()))
 
 
-def _sparse(link: Link, form: Integers, charge: Integers, numbers: Any) -> Integers:
+def _diagonal_step(form: Integers, step: Step, hints: Hints) -> Integers:
+    fields.require(len(form.shape) == 2, "the form is diagonal already")
+    entries = step.given(len(form))
+    require_psd([[_plus_diagonal(-form, entries << step.shift)]], hints, "a diagonal form less the dense one")
+    return entries
+
+
+def _sparse_step(link: Link, form: Integers, charge: Integers, step: Step) -> Integers:
     """Schur's test: (Σ_i W_ij g_i)² <= (Σ_i |W_ij| p_i)(Σ_i |W_ij| g_i² / p_i) for all weights p > 0."""
-    fields.require(form.data.ndim == 1, "a sparse step needs a diagonal form")
-    weights, sizes = _numbers(numbers, "the weights of a sparse step", len(link.live), 1), link.weight.absolute
-    columns = sizes.T.times(weights[:, None]) * (link.steepest * link.steepest * form)[:, None]
-    return sizes.times(columns)[:, 0] // weights + 1 + charge
+    fields.require(len(form.shape) == 1, "a sparse step needs a diagonal form")
+    weights, sizes = step.given(len(link.live)), link.weight.absolute
+    columns = sizes.backward((weights * link.live)[None]) * (link.steepest_squared * form)
+    return (sizes.forward(columns)[0] * link.live // weights + 1 + charge).ceil(step.shift)  # 1 for the division
 
 
-def _dense(link: Link, form: Integers, charge: Integers, numbers: Any, shift: int, advice: Advice) -> Integers:
-    """The covector that g leaves on the tangents is h = least · Wᵀg + d, with d ((most - least) Wᵀg - d) >= 0.
+def _dense_step(link: Link, form: Integers, charge: Integers, step: Step, hints: Hints) -> Integers:
+    """The covector that g leaves on the tangents is h = slope_lower · Wᵀg + d, with d (gap · Wᵀg - d) >= 0.
 
-    The block is  2^shift gᵀG'g - gᵀ charge g - hᵀGh - 2 Σ multiplier × constraint,  in g and the uncertain d.
+    The block is  2^shift gᵀG'g - gᵀ charge g - hᵀGh - 2 Σ multiplier × constraint,  in g and the unstable units' d.
     """
-    order, gap = len(link.live), link.most - link.least
-    uncertain = np.flatnonzero(gap.data > 0) if form.data.ndim == 2 else np.zeros(0, np.intp)
-    multipliers = _numbers(numbers, "the multipliers of a dense step", len(uncertain), 0)
-    fields.require(order + len(uncertain) <= MAX_ORDER, f"a layer's block has order above {MAX_ORDER}")
-    if form.data.ndim == 1:  # hᵀGh grows with each |h_j|, so the steepest slopes are the worst
-        corner = _gram(link.weight, link.steepest * link.steepest * form)
+    order, gap, dense = len(link.live), link.slope_upper - link.slope_lower, len(form.shape) == 2
+    unstable = np.flatnonzero((gap > 0) & dense)
+    multipliers = step.given(len(unstable))
+    fields.require(order + len(unstable) <= MAX_ORDER, f"a layer's block has order above {MAX_ORDER}")
+    if dense:
+        carried = link.forward(form * link.slope_lower).T  # W diag(slope_lower) G
+        corner = tiled(order, lambda at: link.forward(carried[at] * link.slope_lower))
+        pull = multipliers * gap[unstable]
+        cross = tiled(order, lambda at: carried[at][:, unstable] + link.rows(at)[:, unstable] * pull)
+        inner = _plus_diagonal(-form[np.ix_(unstable, unstable)], multipliers * 2)
+    else:  # hᵀGh grows with each |h_j|, so the steepest slopes are the worst
+        middle = link.steepest_squared * form
+        corner = tiled(order, lambda at: link.forward(link.rows(at) * middle))
         cross, inner = Integers.zeros(order, 0), Integers.zeros(0, 0)
-    else:
-        weight = link.weight.dense
-        steady = weight * link.least
-        carried = steady @ form
-        corner = carried @ steady.T
-        cross = carried[:, uncertain] + weight[:, uncertain] * (multipliers * gap[uncertain])
-        inner = _plus_diagonal(-form[np.ix_(uncertain, uncertain)], multipliers * 2)
     corner = _plus_diagonal(corner, charge)
-    half = advice.triangle(order, "form", corner, cross, inner, shift)
+    half = hints.triangle(order, Form(corner, cross, inner, step.shift, hints.bits))
     after = half + half.T
-    block = Integers.join([Integers.join([inner, cross.T], 1), Integers.join([cross, (after << shift) - corner], 1)])
-    require_psd(block, advice, "a layer's block")  # in -d and g
+    corner = tiled(order, lambda at: (after[at] << step.shift) - corner[at], 64)
+    require_psd([[inner, cross.T], [cross, corner]], hints, "a layer's block")  # in -d and g
     return after
 
 
-def _gram(weight: Sparse, middle: Integers) -> Integers:
-    """weight @ diag(middle) @ weightᵀ; for a convolution, as a sum over the pairs of entries that share a column."""
-    order, width = weight.shape
-    sizes = np.bincount(weight.columns, minlength=width)
-    counts = sizes[weight.columns]
-    if counts.sum() > 2 * order * (order + width):
-        return (weight.dense * middle) @ weight.dense.T
-    first = np.repeat(np.arange(len(counts)), counts)
-    second = np.arange(len(first)) + np.repeat(np.cumsum(sizes)[weight.columns] - np.cumsum(counts), counts)
-    places = weight.rows[first] * order + weight.T.columns[second]
-    by_place = np.argsort(places, kind="stable")
-    terms = (weight.values * middle[weight.columns])[first[by_place]] * weight.T.values[second[by_place]]
-    return terms.sum_by(places[by_place], order * order).reshape(order, order)
-
-
-def _numbers(value: Any, what: str, length: int, least: int) -> Integers:
-    entries, most = fields.sequence(value, what, length), 1 << MAX_BITS
-    valid = all(type(entry) is int and least <= entry <= most for entry in entries)
-    fields.require(valid, f"{what} must hold integers from {least} to 2^{MAX_BITS}")
-    return Integers.of(entries)
-
-
 def _diagonal(form: Integers) -> Integers:
-    return form if form.data.ndim == 1 else form[np.diag_indices(len(form))]
+    return form if len(form.shape) == 1 else form[np.diag_indices(len(form))]
 
 
 def _plus_diagonal(matrix: Integers, entries: Integers) -> Integers:

@@ -1,6 +1,6 @@
 """Phase cases that are empty, or feasible only where some kinks coincide. All in exact rationals.
 
-Start from the form 0 at the outputs and go back through the layers as `ranges.py` does, with
+Start from the form 0 at the outputs and go back through the layers as `crown.py` does, with
 μ_j = λ_j * (least slope of unit j) + multiplier_j. Then, at every point of the region,
 
     0 = Σ_j (λ_j a_j - μ_j z_j) + Σ_j μ_j b_j + λ·x <= excess,
@@ -11,43 +11,87 @@ is at its maximum everywhere in the region, so z_j = 0 wherever no other value a
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from checker.kernel import fields
-from checker.kernel.claim import Interval
-from checker.kernel.model.network import IDENTITY, RELU
+from checker.kernel.exact.psd import Advisor
+from checker.kernel.model.domains import Interval
 from checker.kernel.problem import Problem
-from checker.kernel.rules.crown import Regions
+from checker.kernel.rules.case import Case, Inner, Leaf, Regions
+from checker.kernel.rules.crown import refine
 
 
-def excess(problem: Problem, region: Regions, multipliers: Any) -> tuple[Fraction, set[int]]:
+@dataclass(frozen=True, eq=False)
+class Empty(Leaf):
+    """The rule `empty`: by Farkas' lemma, no point has the region's phases."""
+
+    fields = ("multipliers",)
+    multipliers: dict[int, Fraction]
+
+    @classmethod
+    def decode(cls, node: dict[str, Any], problem: Problem) -> Empty:
+        return cls(_multipliers(node, problem))
+
+    def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
+        total, _ = excess(problem, case.region, self.multipliers)
+        fields.require(total < 0, "the multipliers do not show that the case is empty")
+        return Fraction(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Flat(Inner):
+    """The rule `flat`: where z = 0 all over the region, the unit's tangent is 0, so the proof may choose its phase."""
+
+    fields = ("multipliers", "phases")
+    multipliers: dict[int, Fraction]
+    phases: dict[int, int]
+
+    @classmethod
+    def decode(cls, node: dict[str, Any], problem: Problem) -> Flat:
+        given = fields.mapping(node["phases"], "the phases").items()
+        phases = {fields.index(unit, "a unit", problem.size): fields.integer(on, "a phase", 0, 1) for unit, on in given}
+        return cls(_multipliers(node, problem), phases)
+
+    def cases(self, problem: Problem, case: Case) -> list[Case]:
+        (total, pinned), region = excess(problem, case.region, self.multipliers), case.region
+        for unit, on in self.phases.items():
+            fields.require(total <= 0 and unit in pinned, f"the multipliers do not show that unit {unit} is flat")
+            values = 0, 0, on * problem.one, on * problem.one
+            region = Regions(*(part.replaced((0, unit), value) for part, value in zip(region, values, strict=True)))
+        return [Case(case.goal, refine(problem, region))]
+
+
+def _multipliers(node: dict[str, Any], problem: Problem) -> dict[int, Fraction]:
+    given = fields.mapping(node["multipliers"], "the multipliers").items()
+    return {fields.index(unit, "a unit", problem.size): fields.number(value, "a multiplier") for unit, value in given}
+
+
+def excess(problem: Problem, region: Regions, multipliers: dict[int, Fraction]) -> tuple[Fraction, set[int]]:
     """The excess, and the ReLUs whose term is largest at z = 0 alone."""
     fields.require(problem.network.has_biases, "the biases are unknown, so no phase case can be ruled out")
-    given = {
-        fields.index(unit, "a unit", problem.size): fields.number(value, "a multiplier")
-        for unit, value in fields.mapping(multipliers, "the multipliers").items()
-    }
-    fields.require(all(problem.relu[unit] for unit in given), "only a ReLU takes a multiplier")
-    least = region.least[0].tolist()
+    fields.require(all(problem.relu[unit] for unit in multipliers), "only a ReLU takes a multiplier")
+    slopes = region.slope_lower[0].tolist()
     total, pinned = Fraction(0), set()
-    on_a = [Fraction(0)] * problem.stages[-1].layer.width
+    on_a = [Fraction(0)] * problem.stages[-1].width
     for stage in reversed(problem.stages):
-        layer, on_z = stage.layer, [Fraction(0)] * stage.layer.width
+        smooth = any(on_a[k] for units in stage.smooth.values() for k in units.tolist())
+        fields.require(not smooth, "a smooth unit lies before a multiplier")
+        on_z = [Fraction(0)] * stage.width
         for k, unit in enumerate(range(stage.units.start, stage.units.stop)):
-            if not on_a[k] and unit not in given:
+            if not on_a[k] and unit not in multipliers:
                 continue
-            fields.require(layer.activations[k] in (IDENTITY, RELU), "a smooth unit lies before a multiplier")
-            on_z[k] = (on_a[k] if least[unit] else 0) + given.get(unit, Fraction(0))
-            total += on_z[k] * layer.bias[k]
+            on_z[k] = (on_a[k] if slopes[unit] else 0) + multipliers.get(unit, Fraction(0))
+            total += on_z[k] * stage.bias[k]
             if problem.relu[unit]:
-                low, high = interval(problem, region, unit)
+                lower, upper = interval(problem, region, unit)
                 left, right = -on_z[k], on_a[k] - on_z[k]
-                total += _peak(left, right, (low, high))
-                inside = (low is None or low <= 0) and (high is None or high >= 0)
-                if inside and (low == 0 or left > 0) and (high == 0 or right < 0):
+                total += _peak(left, right, (lower, upper))
+                inside = (lower is None or lower <= 0) and (upper is None or upper >= 0)
+                if inside and (lower == 0 or left > 0) and (upper == 0 or right < 0):
                     pinned.add(unit)
-        on_a = layer.weight.apply_transposed(on_z) if any(on_z) else [Fraction(0)] * layer.weight.shape[1]
+        on_a = stage.weight.apply_transposed(on_z) if any(on_z) else [Fraction(0)] * stage.weight.shape[1]
     total += sum(_peak(slope, slope, interval(problem, region, i)) for i, slope in enumerate(on_a) if slope)
     return total, pinned
 
@@ -55,10 +99,12 @@ def excess(problem: Problem, region: Regions, multipliers: Any) -> tuple[Fractio
 def interval(problem: Problem, region: Regions, unit: int) -> Interval:
     """All that is known of an input, or of a ReLU's pre-activation."""
     ends = [problem.box[unit]] if unit < problem.inputs.stop else []
-    if problem.ranged[unit]:
-        ends.append((Fraction(region.low.item(0, unit), problem.one), Fraction(region.high.item(0, unit), problem.one)))
+    if problem.has_bounds[unit]:
+        ends.append(
+            (Fraction(region.lower.item(0, unit), problem.one), Fraction(region.upper.item(0, unit), problem.one))
+        )
     if problem.relu[unit]:
-        on, off = region.least.item(0, unit) > 0, region.most.item(0, unit) == 0
+        on, off = region.slope_lower.item(0, unit) > 0, region.slope_upper.item(0, unit) == 0
         ends.append((Fraction(0) if on else None, Fraction(0) if off else None))
     lows, highs = ([end for end in side if end is not None] for side in zip(*ends, strict=True))
     return max(lows, default=None), min(highs, default=None)
@@ -66,11 +112,11 @@ def interval(problem: Problem, region: Regions, unit: int) -> Interval:
 
 def _peak(left: Fraction, right: Fraction, ends: Interval) -> Fraction:
     """The maximum on an interval of the function that is 0 at 0, with slopes `left` and `right` of it."""
-    low, high = ends
+    lower, upper = ends
     fields.require(
-        (low is not None or left >= 0) and (high is not None or right <= 0), "the multipliers' sum is unbounded"
+        (lower is not None or left >= 0) and (upper is not None or right <= 0), "the multipliers' sum is unbounded"
     )
     points = [end for end in ends if end is not None]
-    if (low is None or low <= 0) and (high is None or high >= 0):
+    if (lower is None or lower <= 0) and (upper is None or upper >= 0):
         points.append(Fraction(0))
     return max(z * (right if z > 0 else left) for z in points)

@@ -1,113 +1,137 @@
-"""The linear leaf: an enclosure of the Jacobian, from the outputs back to the directions.
+"""The zonotope leaf: an enclosure of the Jacobian, from the outputs back to the directions.
 
-A gradient is enclosed as centre + Σ ε_k noise_k + r, with |ε_k| <= 1 and |r| <= radius entrywise. A unit
-whose slope is uncertain adds one noise row, or, without `symbols`, adds to the radius.
+A gradient is enclosed as centre + Σ ε_k generator_k + r, with |ε_k| <= 1 and |r| <= radius entrywise. An unstable
+unit adds one generator or, in plain interval arithmetic, adds to the radius.
 """
 
 from __future__ import annotations
 
+from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from checker.kernel.exact.integers import Index, Integers
-from checker.kernel.problem import Goal, Problem, Rounded
-from checker.kernel.rules.crown import Regions
-
-# Up to this many free directions, the vertices of the cube are tried in turn. That gains most where
-# the output norm adds several rows up.
-ENUMERATED = 5
-ENUMERATED_FOR_SUMS = 10
+from checker.kernel.exact.psd import Advisor
+from checker.kernel.model.norms import Norm
+from checker.kernel.problem import Problem, Rounded
+from checker.kernel.rules.case import Case, Goal, Leaf, Regions
 
 
-class Gradients(NamedTuple):
+class ZonotopeLeaf(Leaf):
+    """The rule `linear`. It takes a batch of regions too, and then bounds them all."""
+
+    symbols = True
+
+    def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
+        return Fraction(max(bounds(problem, *case, gradients(problem, *case, self.symbols)).tolist()), problem.one)
+
+
+class IntervalLeaf(ZonotopeLeaf):
+    """The rule `interval`: the same without generators."""
+
+    symbols = False
+
+
+class Zonotope(NamedTuple):
     """One enclosure per region and row of the goal, numbered region by region.
 
-    Noise row k belongs to enclosure owner[k] (sorted), and was born at unit source[k].
+    Generator k belongs to enclosure owner[k] (sorted), and stands for the slope of the unit source[k].
     """
 
     centre: Integers
     radius: Integers
-    noise: Integers
+    generators: Integers
     owner: Index
     source: Index
 
-    def summed(self, per_noise: Integers) -> Integers:
-        return abs(per_noise).sum_by(self.owner, len(self.centre))
+    def summed(self, per_generator: Integers) -> Integers:
+        return abs(per_generator).sum_by(self.owner, len(self.centre))
 
 
-def gradients(problem: Problem, goal: Goal, regions: Regions, symbols: bool) -> Gradients:
+def gradients(problem: Problem, goal: Goal, regions: Regions, symbols: bool) -> Zonotope:
     bits, maps = problem.bits, problem.rounded(problem.bits)
     region = np.repeat(np.arange(regions.total), len(goal.rows))
     centre = goal.rows[np.tile(np.arange(len(goal.rows)), regions.total)] << bits
     nobody = np.zeros(0, np.intp)
-    current = Gradients(centre, Integers.zeros(*centre.shape), centre[:0], nobody, nobody)
+    current = Zonotope(centre, Integers.zeros(*centre.shape), centre[:0], nobody, nobody)
     for stage, affine in zip(reversed(problem.stages), reversed(maps[:-1]), strict=True):
-        centre, radius, noise, owner, source = current
-        born = Integers.zeros(*centre.shape)
+        centre, radius, generators, owner, source = current
+        new = Integers.zeros(*centre.shape)
         if stage.smooth or stage.relu.any():
-            least, most = regions.least[region, stage.units], regions.most[region, stage.units]
-            middle = (least + most) >> 1
-            size = abs(centre) + radius + current.summed(noise)
-            centre, noise = centre * middle, noise * middle[owner]
-            rounding = Integers.of(noise.inexact(bits)).sum_by(owner, len(centre)) + Integers.of(centre.inexact(bits))
-            centre, noise, radius = centre >> bits, noise >> bits, (radius * abs(middle)).ceil(bits) + rounding
-            doubt = (size * (most - middle)).ceil(bits)
+            steepest = regions.slope_upper[region, stage.units]
+            middle = (regions.slope_lower[region, stage.units] + steepest) >> 1
+            size = abs(centre) + radius + current.summed(generators)
+            centre, generators = centre * middle, generators * middle[owner]
+            # Rounding the centre, or a generator, moves an entry by less than 1.
+            lost = Integers.of(generators.inexact(bits)).sum_by(owner, len(centre)) + Integers.of(centre.inexact(bits))
+            centre, generators, radius = centre >> bits, generators >> bits, (radius * abs(middle)).ceil(bits) + lost
+            doubt = (size * (steepest - middle)).ceil(bits)  # the middle is rounded down, so this side is the longer
             if symbols:
-                born, radius = (doubt + radius) * (doubt.data != 0), radius * (doubt.data == 0)
+                new, radius = (doubt + radius) * doubt.nonzero, radius * ~doubt.nonzero
             else:
                 radius = radius + doubt
-        current = _through(affine, Gradients(centre, radius, noise, owner, source), born, stage.units.start, bits)
+        current = _through(affine, Zonotope(centre, radius, generators, owner, source), new, stage.units.start, bits)
     return _through(maps[-1], current, Integers.zeros(*current.centre.shape), 0, bits)
 
 
-def _through(affine: Rounded, before: Gradients, born: Integers, first: int, bits: int) -> Gradients:
-    """Multiply by a layer's weights, after adding a noise row for each nonzero entry of `born`."""
+def _through(affine: Rounded, before: Zonotope, new_generators: Integers, first: int, bits: int) -> Zonotope:
+    """Multiply by a layer's weights, after adding a generator for each nonzero entry of `new_generators`."""
     weight, count = affine.weight, len(before.centre)
-    parent, unit = np.nonzero(born.data)
+    parent, unit = np.nonzero(new_generators.nonzero)
     owner = np.concatenate([before.owner, parent])
     order = np.argsort(owner, kind="stable")
     owner, source = owner[order], np.concatenate([before.source, unit + first])[order]
-    noise = Integers.join([weight.backward(before.noise), weight.take(unit) * born[parent, unit][:, None]])[order]
-    centre = weight.backward(before.centre)
+    added = weight.take(unit) * new_generators[parent, unit][:, None]
+    generators, centre = (
+        Integers.join([weight.backward(before.generators), added])[order],
+        weight.backward(before.centre),
+    )
 
-    size = abs(before.centre) + before.radius + before.summed(before.noise) + born
+    # Each weight of an inexact row is off by at most 1, and multiplies an entry of at most `size`.
+    size = abs(before.centre) + before.radius + before.summed(before.generators) + new_generators
     spread = weight.absolute.backward(before.radius) + (size * affine.inexact).sum(1)[:, None]
-    rounded_rows = Integers.of(noise.inexact(bits).any(1)).sum_by(owner, count)
-    radius = spread.ceil(bits) + rounded_rows[:, None] + Integers.of(centre.inexact(bits))
-    return Gradients((centre >> bits).measure(), radius.measure(), (noise >> bits).measure(), owner, source)
+    # Rounding the centre, or a generator, moves an entry by less than 1.
+    lost = Integers.of(generators.inexact(bits).any(1)).sum_by(owner, count)[:, None] + Integers.of(
+        centre.inexact(bits)
+    )
+    radius = spread.ceil(bits) + lost
+    return Zonotope((centre >> bits).measure(), radius.measure(), (generators >> bits).measure(), owner, source)
 
 
-def bounds(problem: Problem, goal: Goal, regions: Regions, enclosed: Gradients) -> Integers:
+def bounds(problem: Problem, goal: Goal, regions: Regions, enclosed: Zonotope) -> Integers:
     """Per region, an upper bound on the goal."""
     if not problem.dimension:
         return Integers.zeros(regions.total)
     norm, output_norm = problem.question.norm, problem.question.output_norm
-    centre, radius, noise = enclosed[:3]
-    spread = enclosed.summed(noise) + radius
+    centre, radius, generators = enclosed[:3]
+    spread = enclosed.summed(generators) + radius
     free = [i for i in range(problem.dimension) if i not in goal.fixed]
-    separate = output_norm == "inf" or len(goal.rows) == 1
-    if norm == "1" and free:
+    separate = output_norm is Norm.INF or len(goal.rows) == 1
+    if norm is Norm.ONE and free:
         by_row = abs(centre) + spread
-    elif norm != "2" and len(free) <= (ENUMERATED if separate else ENUMERATED_FOR_SUMS):
+    elif norm is not Norm.TWO and len(free) <= (
+        problem.defaults.enumerated if separate else problem.defaults.enumerated_for_sums
+    ):
         vertices = _vertices(problem.dimension, goal.fixed)
-        by_row = abs(centre @ vertices) + enclosed.summed(noise @ vertices) + radius @ abs(vertices)
-    elif norm == "inf":
+        by_row = abs(centre @ vertices) + enclosed.summed(generators @ vertices) + radius @ abs(vertices)
+    elif norm is Norm.INF:
         by_row = _sum_of_magnitudes(enclosed, spread, problem.bits)[:, None]
     else:
-        cross = enclosed.summed((noise * centre[enclosed.owner]).sum(1)) + (abs(centre) * radius).sum(1)
+        # ||centre + δ||² <= ||centre||² + 2 |centre·δ| + ||spread||²
+        cross = enclosed.summed((generators * centre[enclosed.owner]).sum(1)) + (abs(centre) * radius).sum(1)
         by_row = ((centre * centre + spread * spread).sum(1) + cross * 2).sqrt()[:, None]
 
     shape = regions.total, len(goal.rows), -1
     by_row = by_row.reshape(*shape)
     if separate:
         result = by_row.max(1).max(1)
-    elif output_norm == "1":
+    elif output_norm is Norm.ONE:
         result = by_row.sum(1).max(1)
     else:
         result = (by_row * by_row).sum(1).max(1).sqrt()
-        if norm == "2" and min(len(goal.rows), problem.dimension) <= 64:
+        if norm is Norm.TWO and min(len(goal.rows), problem.dimension) <= 64:
             result = result.minimum(_spectral(centre.reshape(*shape)) + _spectral(spread.reshape(*shape)))
     return result * ~regions.empty
 
@@ -118,14 +142,14 @@ def _vertices(dimension: int, fixed: dict[int, int]) -> Integers:
     return Integers.of(list(product(*choices))).T
 
 
-def _sum_of_magnitudes(enclosed: Gradients, spread: Integers, bits: int) -> Integers:
+def _sum_of_magnitudes(enclosed: Zonotope, spread: Integers, bits: int) -> Integers:
     """Σ |g_i| <= Σ (k_i g_i + gap_i), with k_i near the slope of the chord of |.| over the range of g_i."""
-    centre, radius, noise, owner, _ = enclosed
+    centre, radius, generators, owner, _ = enclosed
     slope = (centre << bits) // abs(centre).maximum(spread).maximum(1)
-    low, high = centre - spread, centre + spread
-    gap = ((abs(low) << bits) - slope * low).maximum((abs(high) << bits) - slope * high)
+    lower, upper = centre - spread, centre + spread
+    gap = ((abs(lower) << bits) - slope * lower).maximum((abs(upper) << bits) - slope * upper)
     steady = (slope * centre + abs(slope) * radius + gap).sum(1)
-    return (steady + enclosed.summed((noise * slope[owner]).sum(1))).ceil(bits)
+    return (steady + enclosed.summed((generators * slope[owner]).sum(1))).ceil(bits)
 
 
 def _spectral(matrices: Integers) -> Integers:
@@ -135,12 +159,13 @@ def _spectral(matrices: Integers) -> Integers:
         return Integers.join([(m * m[:, k : k + 1]).sum(2)[:, None] for k in range(m.shape[1])], 1)
 
     if matrices.shape[1] > matrices.shape[2]:
-        matrices = Integers(matrices.data.transpose(0, 2, 1), matrices.bound)
+        matrices = matrices.moved(lambda plane: plane.transpose(0, 2, 1))
     square, shifts = gram(matrices), []
     for _ in range(12):
         shifts.append(np.array([max(0, top.bit_length() - 26) for top in abs(square).max(2).max(1).tolist()]))
         square = gram(square.scaled(-shifts[-1][:, None, None]))
     norm = abs(square).sum(2).max(1)
     for shift in reversed(shifts):
+        # Where the matrix was shortened, each entry lost less than 1, and so its norm less than the order.
         norm = (norm.sqrt() + Integers.of(shift > 0) * matrices.shape[1]).scaled(shift)
     return norm.sqrt()

@@ -4,10 +4,10 @@ The atoms, for a unit j (for an input, only a, e and x), a direction i and a row
 
     z_j, a_j   pre-activation and output        x_j   the input, moved from its range to [-1, 1]
     w_j, e_j   incoming and outgoing tangent    t_i   the direction
-    s_j, d_j   if least < most: the slope is least + (most - least)(1 + s)/2, and d = w (1 + s)/2
+    s_j, d_j   if it is unstable: s moves the slope from its range to [-1, 1], and d = w (1 + s)/2
     o_k, y_k   the row's value, and its sign
 
-A ReLU is `open` if its phase is not known. Then s = ±1, and d = e.
+For an unstable ReLU, s = ±1 and d = e.
 """
 
 from __future__ import annotations
@@ -16,14 +16,13 @@ import re
 from fractions import Fraction
 from functools import cache
 
-import numpy as np
-
 from checker.errors import Rejected
 from checker.kernel import fields
-from checker.kernel.exact.matrix import Matrix
 from checker.kernel.exact.polynomials import Polynomial, polynomial
-from checker.kernel.problem import Goal, Problem
-from checker.kernel.rules.crown import Regions
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.operators import Operator
+from checker.kernel.problem import Problem
+from checker.kernel.rules.case import Goal, Regions
 from checker.kernel.rules.sos.cuts import Constraint
 
 _NAME = re.compile("([a-z]+) ([a-z]?)(0|[1-9][0-9]{0,8})")
@@ -34,9 +33,11 @@ class System:
 
     def __init__(self, problem: Problem, goal: Goal, region: Regions) -> None:
         self.problem, self.goal, self.region = problem, goal, region
-        self.low, self.high, self.least, self.most = ([Fraction(n, problem.one) for n in r[0].tolist()] for r in region)
-        self.uncertain = region.least.data[0] < region.most.data[0]
-        self.open = self.uncertain & problem.relu
+        self.lower, self.upper, self.slope_lower, self.slope_upper = (
+            [Fraction(n, problem.one) for n in part[0].tolist()] for part in region
+        )
+        self.unstable = region.unstable[0]
+        self.unstable_relu = self.unstable & problem.relu
         self.constraint = cache(self._constraint)
 
     def exists(self, kind: str, j: int) -> bool:
@@ -45,13 +46,15 @@ class System:
             return j < (problem.dimension if kind == "t" else len(self.goal.rows))
         if j >= problem.size:
             return False
-        is_input, ranged = j < problem.inputs.stop, problem.ranged[j]
-        known = {"x": is_input and ranged, "z": not is_input and ranged, "a": ranged, "w": not is_input, "e": True}
-        return bool(self.uncertain[j] if kind in ("s", "d") else known.get(kind))
+        is_input, bounded = j < problem.inputs.stop, problem.has_bounds[j]
+        known = {"x": is_input and bounded, "z": not is_input and bounded, "a": bounded, "w": not is_input, "e": True}
+        return bool(self.unstable[j] if kind in ("s", "d") else known.get(kind))
 
     def _constraint(self, name: str) -> Constraint:
         if name == "ball":
-            fields.require(self.problem.question.norm != "inf", "the directions do not lie in the Euclidean ball")
+            fields.require(
+                self.problem.question.norm is not Norm.INF, "the directions do not lie in the Euclidean ball"
+            )
             return Constraint(polynomial((1,), *((-1, f"t{i}", f"t{i}") for i in range(self.problem.dimension))))
         if parsed := _NAME.fullmatch(name):
             rule, kind, j = parsed[1], parsed[2], int(parsed[3])
@@ -67,20 +70,20 @@ class System:
             definition = self._definition(kind, j)
             return None if definition is None else Constraint(definition | polynomial((-1, atom)), True)
         if kind in "txsy":
-            low, high = Fraction(-1), Fraction(1)
+            lower, upper = Fraction(-1), Fraction(1)
         elif kind == "z":
-            low, high = self.low[j], self.high[j]
+            lower, upper = self.lower[j], self.upper[j]
         elif kind == "a" and self.problem.relu[j]:
-            low, high = max(self.low[j], Fraction(0)), max(self.high[j], Fraction(0))
+            lower, upper = max(self.lower[j], Fraction(0)), max(self.upper[j], Fraction(0))
         else:
             return None
-        sides = {"low": polynomial((1, atom), (-low,)), "high": polynomial((high,), (-1, atom))}
+        sides = {"low": polynomial((1, atom), (-lower,)), "high": polynomial((upper,), (-1, atom))}
         return Constraint(sides[rule]) if rule in sides else None
 
     def _of_unit(self, rule: str, j: int) -> Constraint | None:
         s, d, w, z, a = (f"{kind}{j}" for kind in "sdwza")
-        relu = self.open[j]
-        valued = relu and self.problem.ranged[j]
+        relu = self.unstable_relu[j]
+        valued = relu and self.problem.has_bounds[j]
         match rule:
             case "sector":
                 return Constraint(polynomial((1, d, w), (-1, d, d)))
@@ -123,22 +126,28 @@ class System:
         if kind not in "zawe":
             return None
         if j < problem.inputs.stop:
-            low, high = self.low[j], self.high[j]
-            centred = polynomial(((low + high) / 2,), ((high - low) / 2, f"x{j}"))
+            lower, upper = self.lower[j], self.upper[j]
+            centred = polynomial(((lower + upper) / 2,), ((upper - lower) / 2, f"x{j}"))
             return centred if kind == "a" else _row(problem.directions, j, "t", 0)
         if kind == "e":
-            return polynomial((self.least[j], f"w{j}"), (self.most[j] - self.least[j], f"d{j}"))
+            return polynomial((self.slope_lower[j], f"w{j}"), (self.slope_upper[j] - self.slope_lower[j], f"d{j}"))
         stage = next(stage for stage in stages if j < stage.units.stop)
-        layer, k = stage.layer, j - stage.units.start
+        k = j - stage.units.start
         if kind == "a":
-            straight = not self.uncertain[j] and layer.activations[k] not in stage.smooth
-            return polynomial((self.least[j], f"z{j}")) if straight else None
-        row = _row(layer.weight, k, "e" if kind == "w" else "a", stage.units.start - layer.weight.shape[1])
-        return row if kind == "w" else row | polynomial((layer.bias[k],))
+            straight = not self.unstable[j] and not any(k in units for units in stage.smooth.values())
+            return polynomial((self.slope_lower[j], f"z{j}")) if straight else None
+        if stage.weight.irrational or stage.offset.irrational:
+            return None  # it has no equation with rational coefficients
+        row = _row(stage.weight, k, "e" if kind == "w" else "a", stage.units.start - stage.weight.shape[1])
+        return row if kind == "w" else row | polynomial((stage.bias[k],))
 
 
-def _row(matrix: Matrix, k: int, kind: str, first: int) -> Polynomial:
-    entries = slice(*np.searchsorted(matrix.rows, [k, k + 1]))
-    parts = matrix.mantissas[entries].tolist(), matrix.exponents[entries].tolist(), matrix.columns[entries].tolist()
-    terms = zip(*parts, strict=True)
-    return polynomial(*((matrix.scales[k] * m * Fraction(2) ** e, f"{kind}{first + j}") for m, e, j in terms))
+def largest_constraint(problem: Problem, name: str) -> int:
+    """No constraint of this name has more terms, in any region."""
+    if name.startswith("define"):
+        return 2 + max(problem.dimension, *(max(stage.weight.shape) for stage in problem.stages))
+    return 1 + problem.dimension if name == "ball" else 3
+
+
+def _row(matrix: Operator, k: int, kind: str, first: int) -> Polynomial:
+    return polynomial(*((value, f"{kind}{first + j}") for j, value in matrix.row(k).items()))

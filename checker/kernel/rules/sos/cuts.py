@@ -8,17 +8,18 @@ short way to write a Gram matrix of order 1 over the basis 1, or a constant poly
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from flint import fmpq
 
 from checker.kernel import fields
-from checker.kernel.exact.integers import Integers
-from checker.kernel.exact.matrix import common_denominator
 from checker.kernel.exact.polynomials import (
     MAX_DEGREE,
+    Monomial,
     Polynomial,
     add,
     collect,
@@ -27,7 +28,10 @@ from checker.kernel.exact.polynomials import (
     read_monomial,
     read_polynomial,
 )
-from checker.kernel.exact.psd import Advice, require_psd
+from checker.kernel.exact.psd import Hints, require_psd
+from checker.kernel.exact.rationals import Rationals
+
+FREE_WORK = 1 << 20
 
 
 class Constraint(NamedTuple):
@@ -38,45 +42,98 @@ class Constraint(NamedTuple):
 
 
 Constraints: TypeAlias = Callable[[str], Constraint]
+Names: TypeAlias = tuple[str, ...]
 
 
-def product(names: Any, constraints: Constraints) -> Constraint:
+def read_names(text: Any) -> Names:
     """Names of constraints joined by " * ", or "1" for none."""
-    parts = [] if names == "1" else fields.text(names, "a product of constraints").split(" * ")
-    fields.require(len(parts) <= MAX_DEGREE, f"a product has over {MAX_DEGREE} constraints")
-    factors = [constraints(name) for name in parts] or [Constraint({(): fmpq(1)})]
+    names = () if text == "1" else tuple(fields.text(text, "a product of constraints").split(" * "))
+    fields.require(len(names) <= MAX_DEGREE, f"a product has over {MAX_DEGREE} constraints")
+    return names
+
+
+def product(names: Names, constraints: Constraints) -> Constraint:
+    factors = [constraints(name) for name in names] or [Constraint({(): fmpq(1)})]
     return Constraint(reduce(multiply, (f.polynomial for f in factors)), any(f.equality for f in factors))
 
 
-def expand(cut: Any, constraints: Constraints, advice: Advice) -> Polynomial:
-    cut = fields.record(cut, "a cut", (), ("multipliers", "squares", "equalities"))
-    return add(_terms(cut, constraints, advice))
+class Square(NamedTuple):
+    """basisᵀ gram basis, with the Gram matrix row by row."""
+
+    basis: list[Monomial]
+    gram: Rationals
+
+    @staticmethod
+    def decode(square: dict[str, Any]) -> Square:
+        basis = [read_monomial(monomial) for monomial in fields.sequence(square["basis"], "a basis")]
+        fields.require(basis, "a basis is empty")
+        rows = fields.sequence(square["gram"], "a Gram matrix", len(basis))
+        entries = [entry for row in rows for entry in fields.numbers(row, "a row of a Gram matrix", len(basis))]
+        return Square(basis, Rationals.of(entries))
+
+    def expanded(self, hints: Hints, what: str) -> Polynomial:
+        numerators, denominator = self.gram
+        require_psd([[numerators.reshape(len(self.basis), -1)]], hints, what)
+        monomials = (tuple(sorted(m + n)) for m in self.basis for n in self.basis)
+        return collect(zip(monomials, (fmpq(entry, denominator) for entry in numerators.tolist()), strict=True))
 
 
-def _terms(cut: dict[str, Any], constraints: Constraints, advice: Advice) -> Iterator[Polynomial]:
-    for names, value in fields.mapping(cut.get("multipliers", {}), "the multipliers").items():
-        constraint, multiplier = product(names, constraints), rational(fields.number(value, "a multiplier"))
-        fields.require(constraint.equality or multiplier >= 0, f"the multiplier of {names!r} is negative")
-        yield {monomial: multiplier * c for monomial, c in constraint.polynomial.items()}
-    for square in fields.sequence(cut.get("squares", []), "the squares"):
-        square = fields.record(square, "a square", ("times", "basis", "gram"))
-        yield multiply(_gram_form(square, advice), product(square["times"], constraints).polynomial)
-    for names, value in fields.mapping(cut.get("equalities", {}), "the equalities").items():
-        constraint = product(names, constraints)
-        fields.require(constraint.equality, f"{names!r} is no equality")
-        yield multiply(read_polynomial(value), constraint.polynomial)
+class Cut(NamedTuple):
+    """Each term is a product of constraints, and what multiplies it."""
+
+    multipliers: list[tuple[Names, fmpq]]
+    squares: list[tuple[Names, Square]]
+    equalities: list[tuple[Names, Polynomial]]
+
+    @staticmethod
+    def decode(cut: Any) -> Cut:
+        fields.record(cut, "a cut", (), Cut._fields)
+        multipliers, equalities = (
+            fields.mapping(cut.get(key, {}), f"the {key}") for key in ("multipliers", "equalities")
+        )
+        listed = fields.sequence(cut.get("squares", []), "the squares")
+        squares = [fields.record(square, "a square", ("times", "basis", "gram")) for square in listed]
+        return Cut(
+            [(read_names(key), rational(fields.number(value, "a multiplier"))) for key, value in multipliers.items()],
+            [(read_names(square["times"]), Square.decode(square)) for square in squares],
+            [(read_names(key), read_polynomial(value)) for key, value in equalities.items()],
+        )
+
+    def expanded(self, constraints: Constraints, hints: Hints) -> Polynomial:
+        return add(self._terms(constraints, hints))
+
+    def _terms(self, constraints: Constraints, hints: Hints) -> Iterator[Polynomial]:
+        for names, multiplier in self.multipliers:
+            constraint = product(names, constraints)
+            fields.require(constraint.equality or multiplier >= 0, f"the multiplier of {_shown(names)} is negative")
+            yield {monomial: multiplier * c for monomial, c in constraint.polynomial.items()}
+        for names, square in self.squares:
+            form = square.expanded(hints, f"the Gram matrix of {_shown(names)}")
+            yield multiply(form, product(names, constraints).polynomial)
+        for names, factor in self.equalities:
+            constraint = product(names, constraints)
+            fields.require(constraint.equality, f"{_shown(names)} is no equality")
+            yield multiply(factor, constraint.polynomial)
 
 
-def _gram_form(square: dict[str, Any], advice: Advice) -> Polynomial:
-    basis = [read_monomial(monomial) for monomial in fields.sequence(square["basis"], "a basis")]
-    fields.require(basis, "a basis is empty")
-    rows = fields.sequence(square["gram"], "a Gram matrix", len(basis))
-    gram = [fields.numbers(row, "a row of a Gram matrix", len(basis)) for row in rows]
-    common = common_denominator(entry for row in gram for entry in row)
-    integral = [[entry.numerator * (common // entry.denominator) for entry in row] for row in gram]
-    require_psd(Integers.of(integral), advice, f"the Gram matrix of {square['times']!r}")
-    return collect(
-        (tuple(sorted(m + n)), fmpq(entry, common))
-        for m, row in zip(basis, integral, strict=True)
-        for n, entry in zip(basis, row, strict=True)
-    )
+def require_affordable(cuts: Iterable[Cut], size: Callable[[str], int]) -> None:
+    """Reject cuts whose expansion takes work out of all proportion to their length, before any is expanded.
+
+    No constraint has more than size(name) terms. A product of m constraints of s terms each, if they are the same s
+    monomials, has at most C(s + m - 1, m). Each number and name that is written pays for a few long constraints.
+    """
+    work, allowed = 0, FREE_WORK
+    for cut in cuts:
+        written = [(names, 1) for names, _ in cut.multipliers] + [(names, len(p)) for names, p in cut.equalities]
+        for names, numbers in written + [(names, len(square.basis) ** 2) for names, square in cut.squares]:
+            sides = Counter(name.split()[-1] for name in names if name.startswith(("low ", "high ")))
+            others = Counter(name for name in names if not name.startswith(("low ", "high ")))
+            terms = math.prod(m + 1 for m in sides.values())
+            terms *= math.prod(math.comb(size(name) + m - 1, m) for name, m in others.items())
+            work += numbers * terms * len(names)
+            allowed += (numbers + len(names)) * 8 * (64 + max(map(size, others), default=0))
+    fields.require(work <= allowed, "expanding the cuts would pass the limit on work for a certificate of this length")
+
+
+def _shown(names: Names) -> str:
+    return repr(" * ".join(names) or "1")

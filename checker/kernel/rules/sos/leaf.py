@@ -6,7 +6,7 @@ gives Q, so a certificate holds no entry of it. What the rounding can hide is ta
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -14,16 +14,62 @@ import numpy as np
 from flint import fmpq
 
 from checker.kernel import fields
-from checker.kernel.exact.integers import Integers, Sparse
+from checker.kernel.exact.integers import Integers
 from checker.kernel.exact.polynomials import Polynomial, add, polynomial
-from checker.kernel.exact.psd import Advice, require_psd
-from checker.kernel.problem import MAX_BITS
-from checker.kernel.rules.sos import cuts
+from checker.kernel.exact.psd import Advisor, Hints, Seal, require_psd
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.operators import IntegerOperator, Part
+from checker.kernel.model.patterns import Sparse
+from checker.kernel.problem import Problem
+from checker.kernel.rules.case import Case, Leaf
 from checker.kernel.rules.sos.constraints import System
+from checker.kernel.rules.sos.cuts import Cut
 from checker.kernel.rules.sos.forms import Forms, Substitution
 
 MAX_ORDER = 10_000
 REST = "r0"  # with the bilinear objective: o_0 without its terms in the last layer's d
+
+
+@dataclass(frozen=True, eq=False)
+class SumOfSquares(Leaf):
+    """The rule `sos`."""
+
+    fields, optional = ("bound", "bits", "factor_bits", "bilinear", "cuts"), ("sealed",)
+    level: Fraction
+    bits: int
+    bilinear: bool
+    cuts: list[Cut]
+    seal: Seal
+
+    @classmethod
+    def decode(cls, node: dict[str, Any], problem: Problem) -> SumOfSquares:
+        return cls(
+            fields.number(node["bound"], "a leaf's bound"),
+            problem.precision(node["bits"], "a leaf's bits", problem.bits + 1),
+            fields.boolean(node["bilinear"], "bilinear"),
+            [Cut.decode(cut) for cut in fields.sequence(node["cuts"], "the cuts")],
+            Seal.decode(node),
+        )
+
+    def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
+        system, hints = System(problem, *case), Hints(self.seal, advisor)
+        substitution = Substitution(system, self.bits)
+        goal = objective(substitution, self.bilinear)
+        fields.require(goal.power == 1 or self.level >= 0, "the bound on a norm is negative")
+
+        def quadratic(k: int) -> Polynomial:
+            proved = self.cuts[k].expanded(system.constraint, hints)
+            fields.require(
+                all(len(monomial) <= 2 for monomial in proved), f"cut {k} is not quadratic: its identity fails"
+            )
+            return proved
+
+        excess = add(
+            [goal.polynomial, add(map(quadratic, range(len(self.cuts)))), polynomial((-(self.level**goal.power),))]
+        )
+        require_psd([[gram(substitution, {m: -c for m, c in excess.items()}, goal.rest)]], hints, "the leaf's matrix Q")
+        hints.finish()
+        return self.level
 
 
 class Objective(NamedTuple):
@@ -35,15 +81,15 @@ class Objective(NamedTuple):
 
 
 def objective(substitution: Substitution, bilinear: bool) -> Objective:
-    """`bilinear` writes d = w (1 + s)/2 in the last layer that has an uncertain slope, as the paper does."""
+    """`bilinear` writes d = w (1 + s)/2 in the last layer that has an unstable unit, as the paper does."""
     system = substitution.system
     rows = range(len(system.goal.rows))
     if len(rows) > 1:
         fields.require(not bilinear, "the bilinear objective needs a goal with one row")
-        if system.problem.question.output_norm == "1":
+        if system.problem.question.output_norm is Norm.ONE:
             return Objective(polynomial(*((1, f"y{k}", f"o{k}") for k in rows)), 1)
         return Objective(polynomial(*((1, f"o{k}", f"o{k}") for k in rows)), 2)  # the inf norm is at most the 2 norm
-    layers = [stage.units for stage in system.problem.stages if system.uncertain[stage.units].any()]
+    layers = [stage.units for stage in system.problem.stages if system.unstable[stage.units].any()]
     if not bilinear or not layers:
         return Objective(polynomial((1, "o0")), 1)
     block, _ = substitution.form("o0")
@@ -53,27 +99,6 @@ def objective(substitution: Substitution, bilinear: bool) -> Objective:
         j, half = block.variables[k][1:], fmpq(block.matrix.item(0, k), 2 * substitution.one)
         terms += [polynomial((half, f"w{j}"), (half, f"s{j}", f"w{j}"))]
     return Objective(add([polynomial((1, REST)), *terms]), 1, block._replace(matrix=block.matrix * ~last))
-
-
-def check(system: System, leaf: dict[str, Any], advice: Advice) -> Fraction:
-    """The bound that the leaf proves for the rescaled problem."""
-    bound = fields.number(leaf["bound"], "a leaf's bound")
-    substitution = Substitution(
-        system, fields.integer(leaf["bits"], "a leaf's bits", system.problem.bits + 1, MAX_BITS)
-    )
-    goal = objective(substitution, fields.boolean(leaf["bilinear"], "bilinear"))
-    fields.require(goal.power == 1 or bound >= 0, "the bound on a norm is negative")
-    proved = add(_quadratics(fields.sequence(leaf["cuts"], "the cuts"), system, advice))
-    excess = add([goal.polynomial, proved, polynomial((-(bound**goal.power),))])
-    require_psd(gram(substitution, {m: -c for m, c in excess.items()}, goal.rest), advice, "the leaf's matrix Q")
-    return bound
-
-
-def _quadratics(given: list[Any], system: System, advice: Advice) -> Iterator[Polynomial]:
-    for k, cut in enumerate(given):
-        proved = cuts.expand(cut, system.constraint, advice)
-        fields.require(all(len(monomial) <= 2 for monomial in proved), f"cut {k} is not quadratic: its identity fails")
-        yield proved
 
 
 def gram(substitution: Substitution, quadratic: Polynomial, rest: Forms | None) -> Integers:
@@ -94,7 +119,7 @@ def gram(substitution: Substitution, quadratic: Polynomial, rest: Forms | None) 
     ]
 
     # This order keeps a Cholesky factor sparse: the inputs come first, the constant last.
-    needed = {block.variables[k] for _, block in used for k in np.flatnonzero(block.matrix.data.any(0))}
+    needed = {block.variables[k] for _, block in used for k in np.flatnonzero(block.matrix.nonzero.any(0))}
     needed |= {atom for atom in atoms if limits[atom] is not None}
     variables = sorted(needed, key=lambda name: ("txdasy1".index(name[0]), len(name), name))
     order = len(variables)
@@ -110,18 +135,20 @@ def gram(substitution: Substitution, quadratic: Polynomial, rest: Forms | None) 
     exact = [coefficient * (1 << bits) for coefficient in quadratic.values()]
     values = Integers.of([int(coefficient.floor()) for coefficient in exact])
     inexact = np.array([coefficient.q != 1 for coefficient in exact], bool)
+    # A term c p q errs by the errors of the two forms (`hidden`), and by less than |p q| where c was rounded.
     hidden = abs(values) * (errors[first] * (sizes[second] + errors[second]) + sizes[first] * errors[second])
     slack = (hidden + sizes[first] * sizes[second] * inexact)[None].sum(1)
 
     # half = Fᵀ S F, where F stacks the identity on `forms`, and S holds `values` above its diagonal.
-    def part(chosen: Any, shape: tuple[int, int], rows: Any, columns: Any) -> Sparse:
-        entries = np.flatnonzero(chosen)[np.argsort(rows[chosen], kind="stable")]
-        return Sparse(shape, rows[entries], columns[entries], values[entries])
+    def times_forms(chosen: Any, height: int, rows: Any) -> Integers:
+        at = np.flatnonzero(chosen)[np.lexsort((second[chosen], rows[chosen]))]
+        pattern = Sparse((height, len(forms)), rows[at], second[at] - order)
+        part = Part(np.arange(height), np.arange(len(forms)), pattern, values[at])
+        return IntegerOperator(pattern.shape, [part]).forward(forms.T).T
 
-    derived = len(forms)
-    half = part((first < order) & (second >= order), (order, derived), first, second - order).times(forms) << bits
+    half = times_forms((first < order) & (second >= order), order, first) << bits
     if (first >= order).any():
-        half = half + forms.T @ part(first >= order, (derived, derived), first - order, second - order).times(forms)
+        half = half + forms.T @ times_forms(first >= order, len(forms), first - order)
     plain = first[second < order], second[second < order]
     half = half.replaced(plain, half[plain] + (values[second < order] << 2 * bits))
     half = half.replaced(np.s_[-1:, -1], half[-1:, -1] - slack)
@@ -129,6 +156,6 @@ def gram(substitution: Substitution, quadratic: Polynomial, rest: Forms | None) 
 
 
 def _aligned(block: Forms, place: dict[str, int], order: int) -> Integers:
-    live = np.flatnonzero(block.matrix.data.any(0))
+    live = np.flatnonzero(block.matrix.nonzero.any(0))
     columns = np.array([place[block.variables[k]] for k in live], np.intp)
     return Integers.zeros(len(block.matrix), order).replaced(np.s_[:, columns], block.matrix[:, live])

@@ -1,7 +1,7 @@
 """Rigorous enclosures of the smooth activations, from FLINT's ball arithmetic.
 
-Each function is continuous and piecewise analytic. The rest of the kernel knows it only through
-`values`, `point_slopes`, `turns` and `slopes`. proofs/smooth.md shows that the lists of turns are complete.
+Each function is continuous and piecewise analytic. A new one is a `Curve` and a case of `define`.
+proofs/smooth.md shows that the lists of turns are complete.
 
     tanh, sigmoid, softplus
     elu(a)          z for z >= 0, else a (e^z - 1)
@@ -18,10 +18,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 
 from checker.kernel import fields
-from checker.kernel.model.network import Activation
 
 Enclosure: TypeAlias = tuple[Fraction, Fraction]
 
@@ -29,7 +28,7 @@ PRECISION = 192
 ZERO, ONE = arb(0), arb(1)
 
 
-class Smooth(NamedTuple):
+class Curve(NamedTuple):
     """The slope is monotone between neighbouring `turns`, and tends to `limits` at minus and plus infinity."""
 
     value: Callable[[arb], arb]
@@ -59,16 +58,16 @@ def _tanh(z: arb) -> arb:
     return z.tanh() if abs(z) < 1 else 2 * _sigmoid(2 * z) - 1
 
 
-def _elu(alpha: arb) -> Smooth:
+def _elu(alpha: arb) -> Curve:
     """It is only called on the ball of a rational, which is 0 or has a sign."""
-    return Smooth(
+    return Curve(
         lambda z: z if z > 0 else alpha * (z.expm1() if z > -1 else _exp(z) - 1),
         lambda z: ONE if z > 0 else alpha * _exp(z) if z < 0 else alpha.union(ONE),
         (ZERO,),
     )
 
 
-def _gelu(c: arb) -> Smooth:
+def _gelu(c: arb) -> Curve:
     def gate(u: arb) -> arb:
         tail = _exp(-abs(u)).union(ZERO)  # erfc(u) <= e^(-u^2) for u >= 0
         return 1 - tail if u > 4 * PRECISION else tail if u < -4 * PRECISION else (-u).erfc() / 2
@@ -77,7 +76,7 @@ def _gelu(c: arb) -> Smooth:
         u = c * z
         return gate(u) + (u * _exp(-u * u) / arb.pi().sqrt() if abs(u) < 4 * PRECISION else _remote(u))
 
-    return Smooth(lambda z: z * gate(c * z), slope, (-1 / c, 1 / c))
+    return Curve(lambda z: z * gate(c * z), slope, (-1 / c, 1 / c))
 
 
 def _remote(u: arb) -> arb:
@@ -85,7 +84,7 @@ def _remote(u: arb) -> arb:
     return arb(0, 3) * _exp(-abs(u) / 2)
 
 
-def _silu(a: arb, b: arb) -> Smooth:
+def _silu(a: arb, b: arb) -> Curve:
     def inner(z: arb) -> arb:
         return z * (a + b * z * z)
 
@@ -98,7 +97,7 @@ def _silu(a: arb, b: arb) -> Smooth:
         return 2 * a + 12 * b * z * z - z * (a + 3 * b * z * z) ** 2 * _tanh(inner(z) / 2)
 
     turn = _only_root(bend)
-    return Smooth(lambda z: z * _sigmoid(inner(z)), slope, (-turn, turn))
+    return Curve(lambda z: z * _sigmoid(inner(z)), slope, (-turn, turn))
 
 
 def _only_root(function: Callable[[arb], arb]) -> arb:
@@ -117,19 +116,20 @@ def _only_root(function: Callable[[arb], arb]) -> arb:
 
 
 @lru_cache(1 << 12)
-def _define(activation: Activation) -> Smooth:
-    match activation.name, [_ball(parameter) for parameter in activation.parameters]:
+def define(name: str, parameters: tuple[Fraction, ...]) -> Curve:
+    """To be called, like the functions that it returns, at the working precision PRECISION."""
+    match name, [ball(parameter) for parameter in parameters]:
         case "tanh", []:
-            return Smooth(_tanh, lambda z: 4 * _bell(2 * z), (ZERO,), (ZERO, ZERO))
+            return Curve(_tanh, lambda z: 4 * _bell(2 * z), (ZERO,), (ZERO, ZERO))
         case "sigmoid", []:
-            return Smooth(_sigmoid, _bell, (ZERO,), (ZERO, ZERO))
+            return Curve(_sigmoid, _bell, (ZERO,), (ZERO, ZERO))
         case "softplus", []:
-            return Smooth(_softplus, _sigmoid, ())
+            return Curve(_softplus, _sigmoid, ())
         case "elu", [alpha]:
             return _elu(alpha)
         case "over_sqrt", [square] if square > 0:
             factor = square.rsqrt()
-            return Smooth(lambda z: z * factor, lambda _: factor, (), (factor, factor))
+            return Curve(lambda z: z * factor, lambda _: factor, (), (factor, factor))
         case "gelu", []:
             return _gelu(arb(2).rsqrt())
         case "gelu", [c] if c > 0:
@@ -141,48 +141,21 @@ def _define(activation: Activation) -> Smooth:
         case "gelu_tanh", []:
             rate = (8 / arb.pi()).sqrt()
             return _silu(rate, rate * 44715 / 10**6)
-    raise ValueError(f"unknown activation {activation}")
+    raise ValueError(f"unknown activation {name}")
 
 
-def _ball(number: Fraction) -> arb:
+def ball(number: Fraction) -> arb:
     return arb(fmpq(number.numerator, number.denominator))
 
 
-def _ends(ball: arb) -> Enclosure:
+def ends(ball: arb) -> Enclosure:
+    """An interval of rationals that holds the ball."""
+
     def exact(point: arb) -> Fraction:
         mantissa, exponent = point.man_exp()
         return int(mantissa) * Fraction(2) ** int(exponent)
 
     fields.require(ball.is_finite(), "a smooth activation could not be enclosed")
+    # The ends of a tiny ball could have huge denominators, so it is widened first.
     padded = ball + arb(0, (1, -2 * PRECISION)) if abs(ball) < arb((1, -PRECISION)) else ball
     return exact(padded.lower()), exact(padded.upper())
-
-
-@lru_cache(1 << 18)
-def values(activation: Activation, z: Fraction) -> Enclosure:
-    """An interval that holds the function's value at z."""
-    with ctx.workprec(PRECISION):
-        return _ends(_define(activation).value(_ball(z)))
-
-
-@lru_cache(1 << 18)
-def point_slopes(activation: Activation, z: Fraction) -> Enclosure:
-    """An interval that holds both one-sided derivatives at z."""
-    with ctx.workprec(PRECISION):
-        return _ends(_define(activation).slope(_ball(z)))
-
-
-@lru_cache(1 << 12)
-def turns(activation: Activation) -> list[tuple[Enclosure, Enclosure]]:
-    """Intervals of z outside which the slope is locally monotone, each with an interval of the slopes in it."""
-    with ctx.workprec(PRECISION):
-        function = _define(activation)
-        return [(_ends(z), _ends(function.slope(z))) for z in function.turns]
-
-
-@lru_cache(1 << 12)
-def slopes(activation: Activation) -> Enclosure:
-    """An interval that holds every slope."""
-    with ctx.workprec(PRECISION):
-        enclosures = [*map(_ends, _define(activation).limits), *(slope for _, slope in turns(activation))]
-    return min(low for low, _ in enclosures), max(high for _, high in enclosures)

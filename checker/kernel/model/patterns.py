@@ -1,0 +1,217 @@
+"""Where a matrix has its entries: dense, sparse, diagonal, or as a convolution.
+
+A pattern and an array of coefficients make a matrix. `entries` defines it. `forward` and `backward` multiply by
+it without forming it, in whatever type the arrays have, so the exact checks and the floating-point search share them.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from checker.kernel.exact.integers import Array, Index, matmul, sum_by
+
+SLAB = 1 << 21  # entries of a temporary array
+
+
+class Pattern(ABC):
+    shape: tuple[int, int]
+    sites: tuple[Index, Index]  # for each coefficient, the row and the column of one entry that it fills
+    terms: int  # no row and no column has more entries
+    size: int  # no more entries than this in all
+
+    @abstractmethod
+    def entries(self, rows: Index) -> tuple[Index, Index, Index]:
+        """(k, column, c) for each entry of these rows: at (rows[k], column) stands the flat coefficient c."""
+
+    @abstractmethod
+    def forward(self, coefficients: Array, vectors: Array) -> Array:
+        """vectors @ matrix.T: the image of each row."""
+
+    @abstractmethod
+    def backward(self, coefficients: Array, covectors: Array) -> Array:
+        """covectors @ matrix."""
+
+    @abstractmethod
+    def description(self) -> tuple[str, list[Index]]:
+        """For the digest: a line, and arrays whose lengths follow from it."""
+
+    def leaders(self, axis: int) -> Index:
+        """For each row (axis 0) or column (axis 1), the first one that shares its coefficients."""
+        return np.arange(self.shape[axis])
+
+
+class Dense(Pattern):
+    """The coefficients are the matrix."""
+
+    def __init__(self, height: int, width: int) -> None:
+        self.shape, self.terms, self.size = (height, width), max(height, width), height * width
+        self.sites = np.arange(height)[:, None], np.arange(width)[None]
+
+    def entries(self, rows: Index) -> tuple[Index, Index, Index]:
+        k, columns = np.divmod(np.arange(len(rows) * self.shape[1]), max(1, self.shape[1]))
+        return k, columns, rows[k] * self.shape[1] + columns
+
+    def forward(self, coefficients: Array, vectors: Array) -> Array:
+        return matmul(vectors, coefficients.T)
+
+    def backward(self, coefficients: Array, covectors: Array) -> Array:
+        return matmul(covectors, coefficients)
+
+    def description(self) -> tuple[str, list[Index]]:
+        return "dense", []
+
+
+class Diagonal(Pattern):
+    def __init__(self, order: int) -> None:
+        self.shape, self.terms, self.size, self.sites = (order, order), 1, order, (np.arange(order),) * 2
+
+    def entries(self, rows: Index) -> tuple[Index, Index, Index]:
+        return np.arange(len(rows)), rows, rows
+
+    def forward(self, coefficients: Array, vectors: Array) -> Array:
+        return vectors * coefficients
+
+    def backward(self, coefficients: Array, covectors: Array) -> Array:
+        return covectors * coefficients
+
+    def description(self) -> tuple[str, list[Index]]:
+        return "diagonal", []
+
+
+class Sparse(Pattern):
+    """Coefficient c stands at (rows[c], columns[c]). The places are sorted by row and column, and distinct."""
+
+    def __init__(self, shape: tuple[int, int], rows: Index, columns: Index) -> None:
+        if ((rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1])).any():
+            raise ValueError("a matrix has an entry outside its shape")
+        if (np.diff(rows * shape[1] + columns) <= 0).any():
+            raise ValueError("a matrix has entries that are repeated or out of order")
+        self.shape, self.sites, self.size = shape, (rows, columns), len(rows)
+        self.terms = max(int(np.bincount(places).max(initial=0)) for places in self.sites)
+
+    def entries(self, rows: Index) -> tuple[Index, Index, Index]:
+        starts, ends = (np.searchsorted(self.sites[0], rows, side) for side in ("left", "right"))
+        k = np.repeat(np.arange(len(rows)), ends - starts)
+        chosen = np.arange(len(k)) + (ends - np.cumsum(ends - starts))[k]
+        return k, self.sites[1][chosen], chosen
+
+    def forward(self, coefficients: Array, vectors: Array) -> Array:
+        return _scattered(coefficients, vectors, *self.sites, self.shape[0])
+
+    def backward(self, coefficients: Array, covectors: Array) -> Array:
+        order, (rows, columns) = self._by_column, self.sites
+        return _scattered(coefficients[order], covectors, columns[order], rows[order], self.shape[1])
+
+    @cached_property
+    def _by_column(self) -> Index:
+        return np.argsort(self.sites[1], kind="stable")
+
+    def description(self) -> tuple[str, list[Index]]:
+        return f"sparse {self.size}", list(self.sites)
+
+
+def _scattered(values: Array, vectors: Array, targets: Index, sources: Index, count: int) -> Array:
+    used = np.asarray(vectors.any(0), bool)[sources]
+    values, targets, sources = values[used, None], targets[used], sources[used]
+    slabs = np.array_split(vectors, 1 + len(vectors) * len(values) // SLAB)
+    return np.concatenate([sum_by(values * np.ascontiguousarray(x.T)[sources], targets, count).T for x in slabs])
+
+
+class Axis(NamedTuple):
+    """Along one axis, tap k of window w reads the position w * stride + k * dilation - padding, if it exists."""
+
+    length: int
+    windows: int
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+    padding: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Pattern):
+    """The inputs are (samples, channels, positions), and the outputs (samples, filters, windows), in row-major order.
+
+    The coefficients are (filters, channels of the filter's group, taps). If it is `transposed`, positions and
+    windows change places: the inputs lie at the windows, and a tap adds to the position that it would read.
+    """
+
+    axes: tuple[Axis, ...]
+    channels: int
+    filters: int
+    groups: int = 1
+    samples: int = 1
+    transposed: bool = False
+
+    def __post_init__(self) -> None:
+        if self.channels % self.groups or self.filters % self.groups or min(min(axis[:5]) for axis in self.axes) < 1:
+            raise ValueError("a convolution's sizes do not fit together")
+        sizes = [math.prod(axis[k] for axis in self.axes) for k in range(3)]
+        before, after = sizes[1::-1] if self.transposed else sizes[:2]
+        filters, width = np.arange(self.filters)[:, None, None], self.channels // self.groups
+        channels = filters // (self.filters // self.groups) * width + np.arange(width)[:, None]
+        vars(self).update(
+            shape=(self.samples * self.filters * after, self.samples * self.channels * before),
+            sites=(filters * after, channels * before),
+            terms=max(self.channels, self.filters) // self.groups * sizes[2],
+            size=self.samples * self.filters * width * sizes[2] * sizes[1],
+        )
+
+    @cached_property
+    def _tables(self) -> tuple[Index, Index]:
+        """Per tap: the input that each output reads, and the output that reads each input. -1 is none."""
+        reads = np.zeros((1, 1), np.intp)
+        for axis in self.axes:
+            at = np.arange(axis.kernel)[:, None] * axis.dilation + np.arange(axis.windows) * axis.stride - axis.padding
+            old, new = reads[:, None, :, None], at[None, :, None, :]
+            inside = (old >= 0) & (new >= 0) & (new < axis.length)
+            reads = np.where(inside, old * axis.length + new, -1).reshape(len(reads) * axis.kernel, -1)
+        readers = np.full((len(reads), math.prod(axis.length for axis in self.axes)), -1)
+        taps, windows = np.nonzero(reads >= 0)
+        readers[taps, reads[taps, windows]] = windows  # strides are positive, so a tap reads no position twice
+        return (readers, reads) if self.transposed else (reads, readers)
+
+    def entries(self, rows: Index) -> tuple[Index, Index, Index]:
+        (reads, readers), width = self._tables, self.channels // self.groups
+        sample, filter_, output = np.unravel_index(rows, (self.samples, self.filters, reads.shape[1]))
+        k, channel, tap = np.nonzero(np.broadcast_to(reads.T[output, None] >= 0, (len(rows), width, len(reads))))
+        first = sample * self.channels + filter_ // (self.filters // self.groups) * width
+        columns = (first[k] + channel) * readers.shape[1] + reads[tap, output[k]]
+        return k, columns, (filter_[k] * width + channel) * len(reads) + tap
+
+    def forward(self, coefficients: Array, vectors: Array) -> Array:
+        return self._slide(self._grouped(coefficients), vectors, self._tables[0], self.shape[0])
+
+    def backward(self, coefficients: Array, covectors: Array) -> Array:
+        return self._slide(self._grouped(coefficients).swapaxes(1, 2), covectors, self._tables[1], self.shape[1])
+
+    def _grouped(self, coefficients: Array) -> Array:
+        return coefficients.reshape(self.groups, self.filters // self.groups, self.channels // self.groups, -1)
+
+    def _slide(self, kernels: Array, vectors: Array, table: Index, width: int) -> Array:
+        """One matrix product per group, with the patches as columns. The batch is the last axis."""
+        channels, kernels = self.groups * kernels.shape[2], kernels.reshape(*kernels.shape[:2], -1)
+        images, results = vectors.reshape(-1, vectors.shape[1] // self.samples), []
+        step = max(1, SLAB // (channels * table.size))
+        for first in range(0, len(images), step):
+            slab = images[first : first + step]
+            padded = np.zeros((channels, images.shape[1] // channels + 1, len(slab)), slab.dtype)
+            padded[:, :-1] = slab.T.reshape(channels, -1, len(slab))  # the index -1 finds the zeros after it
+            patches = padded.take(table, 1).reshape(self.groups, kernels.shape[2], -1)
+            results.append(matmul(kernels, patches).reshape(-1, len(slab)).T)
+        return np.concatenate(results or [vectors[:0]]).reshape(len(vectors), width)
+
+    def leaders(self, axis: int) -> Index:
+        count = (self.filters, self.channels)[axis]
+        area = self.shape[axis] // (self.samples * count)
+        return np.tile(np.repeat(np.arange(count) * area, area), self.samples)
+
+    def description(self) -> tuple[str, list[Index]]:
+        sizes = self.channels, self.filters, self.groups, self.samples, int(self.transposed)
+        return " ".join(map(str, ["convolution", *sizes, *(size for axis in self.axes for size in axis)])), []
