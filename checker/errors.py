@@ -1,5 +1,8 @@
 """The ways in which a check ends without a proof. Any other exception is an internal error (exit code 70)."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Rejected(Exception):
     """The certificate is malformed, false, or about another model (exit code 1)."""
@@ -11,3 +14,12 @@ class InputError(ValueError):
 
 class Unproved(Exception):
     """The certificate lies outside what the Coq theorem covers (exit code 3)."""
+
+
+@contextmanager
+def rejecting() -> Iterator[None]:
+    """What is a usage error in an option is a false claim in a certificate."""
+    try:
+        yield
+    except InputError as error:
+        raise Rejected(str(error)) from None

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from checker.elaborate.floats import image
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Integers
+from checker.kernel.exact.integers import Array, Integers
+from checker.kernel.exact.psd import Factor, Form
 
 FLOAT_BITS = 48  # how many bits of a float64 factor can be relied on
 MAX_PRECISE = 200  # the largest order that is factored in mpmath
 
 
-def advise(leaf: dict[str, Any], kind: str, *arguments: Any) -> Integers:
-    if kind == "form":
-        from checker.elaborate.layers import propose_form
-
-        return propose_form(leaf, *arguments)
-    balanced, bits = arguments[0], leaf["factor_bits"]
+def advise(request: Factor | Form) -> Array:
+    if isinstance(request, Form):
+        return _form(*request)
+    balanced, bits = request
     factor = _float_factor(balanced, bits)
     if factor is None and bits > FLOAT_BITS and len(balanced) <= MAX_PRECISE:
         factor = _precise_factor(balanced, bits)
@@ -45,7 +43,7 @@ def _shift(order: int) -> float:
     return min(order, order / 2 + 4 * math.sqrt(order))
 
 
-def _float_factor(balanced: Integers, bits: int) -> Integers | None:
+def _float_factor(balanced: Integers, bits: int) -> Array | None:
     """A Cholesky factor of the matrix less a shift on its diagonal, which then covers the factor's rounding."""
     if balanced.bound.bit_length() > 2 * bits + 1 and balanced.measure().bound.bit_length() > 2 * bits + 1:
         return None  # an entry exceeds the diagonal, perhaps beyond the range of floats
@@ -56,11 +54,11 @@ def _float_factor(balanced: Integers, bits: int) -> Integers | None:
     except np.linalg.LinAlgError:
         return None
     scale = min(bits, 60)
-    whole = Integers.of(np.rint(np.ldexp(factor, scale)).astype(np.int64))
-    return whole << (bits - scale) if bits > scale else whole
+    whole = np.rint(np.ldexp(factor, scale, out=factor), out=factor).astype(np.int64)
+    return whole.astype(object) << (bits - scale) if bits > scale else whole
 
 
-def _precise_factor(balanced: Integers, bits: int) -> Integers | None:
+def _precise_factor(balanced: Integers, bits: int) -> Array | None:
     import mpmath
 
     with mpmath.workprec(bits + 32):
@@ -69,4 +67,38 @@ def _precise_factor(balanced: Integers, bits: int) -> Integers | None:
             factor = mpmath.cholesky(mpmath.matrix(balanced.tolist()) - shift * mpmath.eye(len(balanced)))
         except (ValueError, ZeroDivisionError):
             return None
-        return Integers.of([[int(mpmath.nint(entry)) for entry in row] for row in factor.tolist()])
+        return np.array([[int(mpmath.nint(entry)) for entry in row] for row in factor.tolist()], object)
+
+
+def _form(corner: Integers, cross: Integers, inner: Integers, shift: int, bits: int) -> Array:
+    """The block's Schur complement, with a margin.
+
+    A larger form or margin in one layer only makes the later forms larger. So a solver that plans with a wider
+    margin stays above the forms proposed here, whichever LAPACK computes them.
+    """
+    spare = margin(len(corner) + len(inner), min(bits or FLOAT_BITS, FLOAT_BITS))
+    with np.errstate(all="ignore"):
+        form = image(corner, shift)
+        if (used := inner.nonzero.any(0)).any():
+            pivots = image(inner, 0)[np.ix_(used, used)]
+            pivots[np.diag_indices_from(pivots)] *= 1 - spare
+            try:
+                solved = forward_solve(np.linalg.cholesky(pivots), image(cross, shift // 2)[:, used].T)
+            except np.linalg.LinAlgError:
+                raise Rejected("the multipliers of a dense step are too small for its form") from None
+            form += solved.T @ solved / (1 + shift % 2)
+        diagonal = form.diagonal()
+        np.fill_diagonal(form, (diagonal * (1 + spare) + (len(form) + 2) * (diagonal > 0)) / 2)
+    if not (abs(form) < 2.0**62).all():
+        raise Rejected("the shift of a dense step is too small for its form to be proposed")
+    return np.rint(form).astype(np.int64)
+
+
+def forward_solve(lower: Array, right: Array) -> Array:
+    """lower⁻¹ right, by halves: NumPy has no triangular solver, and SciPy takes longer to load than most checks."""
+    if len(lower) <= 64:
+        sizes = abs(lower).max(1, keepdims=True)  # pivoting on rows of unequal size would lose the small ones
+        return np.linalg.solve(lower / sizes, right / sizes)
+    half = len(lower) // 2
+    top = forward_solve(lower[:half, :half], right[:half])
+    return np.concatenate([top, forward_solve(lower[half:, half:], right[half:] - lower[half:, :half] @ top)])

@@ -8,55 +8,37 @@ from typing import Any
 from checker.elaborate.advisor import advise
 from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.leaves import round_leaf
-from checker.errors import InputError, Rejected
+from checker.elaborate.walking import subtrees
+from checker.errors import Rejected
 from checker.kernel import fields
-from checker.kernel.claim import Claim
+from checker.kernel.batches import Batch, walk
 from checker.kernel.model.network import Network
-from checker.kernel.problem import Problem
-from checker.kernel.rules import branching as cases
-from checker.kernel.rules.crown import root
 from checker.kernel.rules.sos.constraints import System
-from checker.kernel.tree import Batch, Tree
-from checker.kernel.verify import FORMAT
+from checker.kernel.verify import FORMAT, decoded
 
-DRAFT_FORMAT = "draft-1"
-_UNROUNDED = {"rule": "sos", "bound": "0", "bits": 0, "factor_bits": 0, "bilinear": False, "cuts": []}
+DRAFT = "draft-2"
 
 
 def round_draft(network: Network, draft: Any) -> dict[str, Any]:
     """A certificate whose upper bound is what its leaves prove. It counts only once the kernel has accepted it."""
-    fields.text(fields.mapping(draft, "a draft").get("format"), "the format of a draft", (DRAFT_FORMAT,))
-    fields.record(draft, "the draft", ("format", "claim", "witness", "arithmetic", "proof"))
-    claim = Claim.from_json(fields.mapping(draft["claim"], "the claim") | {"upper": "0"})
-    try:
-        claim.question.validate(network)
-    except InputError as error:
-        raise Rejected(str(error)) from None
-    problem = Problem(network, claim.question, draft["arithmetic"])
-    nodes = list(fields.sequence(draft["proof"], "the proof"))
-    drafted = [fields.mapping(node, "a node").get("rule") == "sos" for node in nodes]
-    tree = Tree(problem, [_UNROUNDED if sos else node for node, sos in zip(nodes, drafted, strict=True)], advise)
-
-    above = drafted.copy()  # whether a node's subtree has a leaf to round
-    for k in reversed(range(len(nodes))):
-        above[k] |= any(above[child] for child in tree.children[k])
-    bounds, stack = [Fraction(0)], [(0, cases.Case(problem.goal, root(problem)))]
-    while stack:
-        k, case = stack.pop()
-        if drafted[k]:
-            try:
-                nodes[k] = round_leaf(FloatLeaf(System(problem, *case)), nodes[k])
-            except Rejected as rejection:
-                raise Rejected(f"node {k} (sos): {rejection}") from None
-            except OverflowError:
-                raise Rejected(f"node {k} (sos): its numbers exceed the range of float64") from None
-            bounds.append(Fraction(nodes[k]["bound"]))
-        elif above[k]:
-            children = cases.children(problem, case, nodes[k])
-            given = len(tree.children[k])
-            fields.require(given == len(children), f"node {k} has {given} cases, but needs {len(children)}")
-            stack += zip(tree.children[k], children, strict=True)
-        else:
-            bounds.append(tree.walk([Batch(case.goal, [k], case.region)]))
-    upper = max(bounds) * problem.unit
-    return draft | {"format": FORMAT, "claim": Claim(claim.question, claim.lower, upper).to_json(), "proof": nodes}
+    fields.text(fields.mapping(draft, "a draft").get("format"), "the format of a draft", (DRAFT,))
+    nodes, claim = (
+        list(fields.sequence(draft.get("proof"), "the proof")),
+        fields.mapping(draft.get("claim"), "the claim"),
+    )
+    drafted = {k for k, node in enumerate(nodes) if fields.mapping(node, "a node").get("rule") == "sos"}
+    outline = [{"rule": "interval"} if k in drafted else node for k, node in enumerate(nodes)]
+    proof = decoded(network, draft | {"format": FORMAT, "claim": claim | {"upper": "0"}, "proof": outline})[2]
+    bounds = [Fraction(0)]
+    for k, case in subtrees(proof, drafted):
+        if k not in drafted:
+            bounds.append(walk(proof, [Batch(case.goal, [k], case.region)], advise))
+            continue
+        try:
+            nodes[k] = round_leaf(FloatLeaf(System(proof.problem, *case)), nodes[k])
+        except Rejected as rejection:
+            raise Rejected(f"node {k} (sos): {rejection}") from None
+        except OverflowError:
+            raise Rejected(f"node {k} (sos): its numbers exceed the range of float64") from None
+        bounds.append(Fraction(nodes[k]["bound"]))
+    return draft | {"format": FORMAT, "claim": claim | {"upper": str(max(bounds) * proof.problem.unit)}, "proof": nodes}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from checker.elaborate.floats import image
 from checker.kernel import fields
 from checker.kernel.exact.integers import Array, Index
 from checker.kernel.exact.polynomials import Monomial, Polynomial
+from checker.kernel.model.norms import Norm
 from checker.kernel.rules.sos import cuts
 from checker.kernel.rules.sos import leaf as sos
 from checker.kernel.rules.sos.constraints import System
@@ -36,7 +37,7 @@ class FloatLeaf:
         self.system, self.bits = system, max(bits, system.problem.bits + 1)
         self.substitution = Substitution(system, self.bits)
         self.product: Callable[[str], cuts.Constraint] = lru_cache(1 << 16)(
-            partial(cuts.product, constraints=system.constraint)
+            lambda text: cuts.product(cuts.read_names(text), system.constraint)
         )
         self.objective: Callable[[bool], sos.Objective] = cache(
             lambda bilinear: sos.objective(self.substitution, bilinear)
@@ -50,7 +51,7 @@ class FloatLeaf:
         while waiting:
             seen |= waiting
             found = {f"w{atom[1:]}" for atom in waiting if atom[0] == "d"}
-            if self.system.problem.question.norm != "inf" and any(atom[0] == "t" for atom in waiting):
+            if self.system.problem.question.norm is not Norm.INF and any(atom[0] == "t" for atom in waiting):
                 found |= atoms_of([self.product("ball").polynomial])
             for names, _, rows in self._grouped(waiting):
                 found.update(names[k] for k in np.flatnonzero(rows.any(0)))

@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import numpy as np
 
+from checker.kernel.exact import words
 from checker.kernel.exact.integers import Array, Integers
-from checker.kernel.exact.matrix import Matrix
+from checker.kernel.model.operators import Block, Operator
 
 
 def image(integers: Integers, bits: int) -> Array:
     """integers / 2^bits, in floating point."""
     drop = max(0, integers.bound.bit_length() - 1000)
-    return np.ldexp((integers >> drop if drop else integers).data.astype(np.float64), drop - bits)
+    *lower, top = (integers >> drop if drop else integers).planes
+    if not lower:
+        return np.ldexp(top.astype(np.float64), drop - bits)
+    negative = top >> 63  # the words of a negative x would cancel, so those of ~x = -x - 1 are added up
+    total, flipped = (top ^ negative).astype(np.float64), negative & ((1 << words.BITS) - 1)
+    for word in reversed(lower):
+        total *= 2.0**words.BITS
+        total += word ^ flipped
+    return np.ldexp(np.where(negative, -1 - total, total), drop - bits)
 
 
-def entries_image(matrix: Matrix) -> Array:
-    """The entries at (matrix.rows, matrix.columns), in floating point."""
-    scales = np.array([float(scale) for scale in matrix.scales])
-    return np.ldexp(image(matrix.mantissas, 0) * scales[matrix.rows], matrix.exponents)
+def coefficients_image(block: Block) -> Array:
+    scales = np.array([float(scale) for scale in block.scales.values])[block.spread(block.scales.places, 0)]
+    return np.ldexp(image(block.mantissas, 0) * scales, block.exponents)
 
 
-def dense_image(matrix: Matrix) -> Array:
-    result = np.zeros(matrix.shape)
-    result[matrix.rows, matrix.columns] = entries_image(matrix)
+def dense_image(operator: Operator) -> Array:
+    """The unrolled matrix."""
+    result = np.zeros(operator.shape)
+    for block in operator.blocks:
+        k, columns, at = block.pattern.entries(np.arange(len(block.rows)))
+        result[block.rows[k], block.columns[columns]] = coefficients_image(block).ravel()[at]
     return result

@@ -1,69 +1,48 @@
-"""Write the advisor's answers into a certificate, so that checking it involves no floating point."""
+"""Write the advisor's answers into a certificate, so that no untrusted code runs while it is checked."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from checker.elaborate.advisor import advise
-from checker.kernel.claim import Claim
-from checker.kernel.exact.integers import Integers
+from checker.elaborate.walking import subtrees
+from checker.kernel.exact.integers import Array
+from checker.kernel.exact.psd import Advisor, Factor, Form
 from checker.kernel.model.network import Network
-from checker.kernel.verify import verify
+from checker.kernel.verify import decoded
 from checker.system import parallel
 
 
-def seal(network: Network, certificate: dict[str, Any]) -> tuple[dict[str, Any], Claim]:
-    """The sealed certificate, and its claim as verified with no advisor."""
-    proof = certificate.get("proof")
-    if isinstance(proof, list):  # in Python, two places of a proof may hold one object
-        certificate = {**certificate, "proof": [dict(node) if isinstance(node, dict) else node for node in proof]}
-    answers: dict[int, list[list[list[int]]]] = {}
+def seal(network: Network, certificate: dict[str, Any]) -> dict[str, Any]:
+    """The certificate with each leaf sealed that needs hints. It counts only once the kernel has accepted it."""
+    proof, nodes = decoded(network, certificate)[2], list(certificate["proof"])
+    unsealed = {k for k, node in enumerate(proof.nodes) if "sealed" in node.optional and "sealed" not in nodes[k]}
+    found = [(k, case) for k, case in subtrees(proof, unsealed) if k in unsealed] if unsealed else []
 
-    def record(leaf: dict[str, Any], kind: str, *arguments: Any) -> Integers:
-        answer = advise(leaf, kind, *arguments)
-        answers.setdefault(id(leaf), []).append(_triangle(answer))
-        return answer
+    def task(i: int) -> dict[str, Any]:
+        return with_seal(nodes[found[i][0]], lambda advisor: proof.step(*found[i], advisor))
 
-    def runner(task: Any, count: int) -> list[Any]:
-        results = parallel.run(lambda share: (task(share), _drained(answers)), count)
-        for _, recorded in results:
-            answers.update(recorded)  # a fork keeps each object's id
-        return [bound for bound, _ in results]
-
-    claim = verify(network, certificate, record, runner)
-    if not answers:
-        return certificate, claim
-    proof = [{**node, "sealed": answers[id(node)]} if id(node) in answers else node for node in certificate["proof"]]
-    sealed = {**certificate, "proof": proof}
-    return sealed, verify(network, sealed, None, parallel.run)
+    for (k, _), leaf in zip(found, parallel.run(task, len(found)), strict=True):
+        nodes[k] = leaf
+    return certificate | {"proof": nodes}
 
 
-def seal_polynomial(certificate: dict[str, Any]) -> dict[str, Any]:
-    from checker.claims import polynomial
-
+def with_seal(leaf: dict[str, Any], check: Callable[[Advisor], object]) -> dict[str, Any]:
+    """The leaf with the answers that its `check` asks for, if there are any."""
     answers = []
 
-    def record(proof: dict[str, Any], kind: str, *arguments: Any) -> Integers:
-        answers.append(advise(proof, kind, *arguments))
+    def record(request: Factor | Form) -> Array:
+        answers.append(np.tril(advise(request)))
         return answers[-1]
 
-    polynomial.verify(certificate, record)
-    if answers:
-        certificate = {**certificate, "proof": {**certificate["proof"], "sealed": list(map(_triangle, answers))}}
-    polynomial.verify(certificate)
-    return certificate
+    check(record)
+    return leaf | {"sealed": [*map(_rows, answers)]} if answers else leaf
 
 
-def _drained(answers: dict[int, Any]) -> dict[int, Any]:
-    taken = dict(answers)
-    answers.clear()
-    return taken
-
-
-def _triangle(matrix: Integers) -> list[list[int]]:
+def _rows(triangle: Array) -> list[list[int]]:
     """Each row from its first nonzero entry up to the diagonal."""
-    firsts = (matrix.data != 0).argmax(1).tolist()
-    return [
-        row[first : i + 1].tolist() if row[first] else []
-        for i, (row, first) in enumerate(zip(matrix.data, firsts, strict=True))
-    ]
+    pairs = enumerate(zip(triangle, (triangle != 0).argmax(1).tolist(), strict=True))
+    return [row[first : i + 1].tolist() if row[first] else [] for i, (row, first) in pairs]

@@ -12,6 +12,7 @@ from scipy import linalg
 
 from checker.elaborate.affine_basis import AffineBasis, times
 from checker.kernel.exact.integers import Array
+from checker.kernel.model.norms import Norm
 from checker.kernel.rules.sos.constraints import System
 
 
@@ -19,10 +20,10 @@ def confining(system: System, variable: str) -> str:
     """The constraint in which the variable's square has the coefficient -1."""
     kind, j = variable[0], int(variable[1:])
     if kind == "d":
-        return f"switch {j}" if system.open[j] else f"sector {j}"
-    if kind == "s" and system.open[j]:
+        return f"switch {j}" if system.unstable_relu[j] else f"sector {j}"
+    if kind == "s" and system.unstable_relu[j]:
         return f"sign {j}"
-    if kind == "t" and system.problem.question.norm != "inf":
+    if kind == "t" and system.problem.question.norm is not Norm.INF:
         return "ball"
     return f"low {variable} * high {variable}"
 
@@ -51,7 +52,7 @@ def slater_multipliers(system: System, basis: AffineBasis, margins: Array) -> di
         passed = linalg.solve_triangular(spare, coupling, lower=True) if start else coupling
         owed, end = owed[:start, :start] + times(passed.T, passed), start
     if end:
-        euclidean = system.problem.question.norm != "inf"
+        euclidean = system.problem.question.norm is not Norm.INF
         multipliers[:end] = (1 + kept) * (_largest(owed) if euclidean else _dominating(owed))
     return {confining(system, v): float(k) for v, k in zip(basis.variables, multipliers, strict=True) if v != "1"}
 

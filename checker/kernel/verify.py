@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, final
 
-from checker.errors import InputError, Rejected
+from checker.errors import rejecting
 from checker.kernel import fields
 from checker.kernel.batches import Runner, largest_bound
 from checker.kernel.claim import Claim
@@ -39,23 +39,24 @@ def verify(
     runner: Runner = lambda task, count: map(task, range(count)),
 ) -> Theorem:
     """Return the certificate's claim if it is proved, or raise Rejected. A sealed one needs no advisor."""
-    fields.text(fields.mapping(certificate, "a certificate").get("format"), "the format", (FORMAT,))
-    fields.record(certificate, "the certificate", ("format", "claim", "witness", "arithmetic", "proof"))
-    claim = Claim.from_json(certificate["claim"])
-    try:
-        claim.question.validate(network)
-    except InputError as error:
-        raise Rejected(str(error)) from None
-    witness = None if certificate["witness"] is None else Witness.decode(certificate["witness"], network)
-    problem = Problem(network, claim.question, certificate["arithmetic"])
-    proof = Proof(problem, certificate["proof"])
-
+    claim, witness, proof = decoded(network, certificate)
     attained = 0 if witness is None else witness.squared_slope(network, claim.question)
     fields.require(claim.lower >= 0 and claim.lower**2 <= attained, "the witness does not attain the lower bound")
     fields.require(claim.upper >= 0 and claim.upper**2 >= attained, "the witness's slope exceeds the upper bound")
-    proved = largest_bound(proof, advisor, runner) * problem.unit
+    proved = largest_bound(proof, advisor, runner) * proof.problem.unit
     fields.require(proved <= claim.upper, "the proof's leaves do not reach the upper bound")
 
     theorem = object.__new__(Theorem)
     vars(theorem).update(vars(claim), witness=witness)
     return theorem
+
+
+def decoded(network: Network, certificate: Any) -> tuple[Claim, Witness | None, Proof]:
+    """The certificate's parts, well formed and about this network, but not yet checked."""
+    fields.text(fields.mapping(certificate, "a certificate").get("format"), "the format", (FORMAT,))
+    fields.record(certificate, "the certificate", ("format", "claim", "witness", "arithmetic", "proof"))
+    claim = Claim.from_json(certificate["claim"])
+    with rejecting():
+        claim.question.validate(network)
+    witness = None if certificate["witness"] is None else Witness.decode(certificate["witness"], network)
+    return claim, witness, Proof(Problem(network, claim.question, certificate["arithmetic"]), certificate["proof"])

@@ -15,13 +15,14 @@ import numpy as np
 from checker.claims.describe import above as shown
 from checker.claims.floating_point.propagation import Ball, Known, NoBound, Propagation
 from checker.claims.floating_point.upward import BITS, above
-from checker.claims.numbers import root_above
-from checker.kernel.claim import Box, Question
+from checker.kernel.claim import Question
 from checker.kernel.exact.integers import Array
+from checker.kernel.exact.rationals import root_above
+from checker.kernel.model.domains import Box, Domain
 from checker.kernel.model.network import Network
+from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
 from checker.kernel.rules.crown import root
-from checker.kernel.rules.witness import squared_norm
 from checker.readers.models.trace import TracedNetwork
 
 RANGE_BITS = 60
@@ -63,11 +64,11 @@ class Execution(NamedTuple):
 
 
 def execution_error(network: Network, question: Question) -> Execution:
-    precision, errors, reason = output_errors(network, question.box)
+    precision, errors, reason = output_errors(network, question.domain.box)
     if precision is None:
         return Execution(None, None, reason)
-    rows = question.output_matrix(network.outputs).apply_absolute(errors)
-    error = root_above(squared_norm(rows, question.output_norm))
+    rows = question.output_matrix(network.outputs).apply(errors, absolute=True)
+    error = root_above(question.output_norm.squared(rows))
     return Execution(precision, error, weighted=question.weighting is not None)
 
 
@@ -92,7 +93,7 @@ class Neighbourhoods:
         ball = Ball(above(center), above(-x for x in center), above([radius])[0])
         up, down = (np.minimum(end, x + ball.radius) for end, x in zip(self.ends, (ball.up, ball.down), strict=True))
         try:
-            return self.propagation.errors(up, down, self.known, None if self.norm == "inf" else ball)
+            return self.propagation.errors(up, down, self.known, None if self.norm is Norm.INF else ball)
         except NoBound:
             return self.fallback
 
@@ -108,13 +109,15 @@ def _propagation(network: Network) -> Propagation:
 def _known(network: Network, box: Box | None) -> Known:
     """In a deep network, the kernel's ranges are far narrower than intervals, and show more ReLUs to be dead."""
     units = sum(layer.width for layer in network.layers)
-    cost = units * (100 * len(network.layers) + sum(len(layer.weight.rows) for layer in network.layers))
+    cost = units * (100 * len(network.layers) + sum(int(layer.weight.nonzeros().sum()) for layer in network.layers))
     if not isinstance(network, TracedNetwork) or len(network.layers) < 3 or cost > CHEAP or not network.has_biases:
         return {}
     unscaled = {"units": [0] * (network.inputs + units), "directions": 0, "outputs": 0}
-    question = Question(network.digest, box, outputs=({},))
-    region = root(Problem(network, question, {"bits": RANGE_BITS, "ranges": "linear", **unscaled}))
-    up, down = ((end[0, network.inputs : -1] << (BITS - RANGE_BITS)).tolist() for end in (region.high, -region.low))
+    question = Question(network.digest, Domain(box), outputs=({},))
+    region = root(
+        Problem(network, question, {"bits": RANGE_BITS, "defaults": 1, "ranges": "linear", **unscaled})
+    ).region
+    up, down = ((end[0, network.inputs : -1] << (BITS - RANGE_BITS)).tolist() for end in (region.upper, -region.lower))
     numbers = np.concatenate(network.trace.layers).tolist()
     return {unit: (high, negated) for unit, high, negated in zip(numbers, up, down, strict=True) if unit >= 0}
 

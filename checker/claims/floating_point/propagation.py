@@ -15,8 +15,7 @@ import numpy as np
 
 from checker.claims.floating_point.upward import BITS, Weights, above, magnitude, maxima, times
 from checker.kernel.exact.integers import Array
-from checker.kernel.model import smooth
-from checker.kernel.model.network import RELU
+from checker.kernel.model.activations import RELU
 from checker.readers.models.trace import Activate, Affine, Constant, Folded, Leaky, Linear, Padded, Step, Trace
 
 # Significant bits p and largest exponent e. Rounding is off by a factor 2^-p at most, and underflow by 2^(1 - e).
@@ -107,7 +106,7 @@ class Propagation:
                 v = _scaled(v, above(scale), above(-scale)) if (scale != 1).any() else v
                 return _shifted(v, shift) if shift.any() else v
             case Activate(_, _, activation) if activation != RELU:
-                least, most = smooth.slopes(activation)
+                least, most = activation.slopes
                 return _scaled(v, above([most]), above([-least]))
             case Activate():
                 ends = np.stack([v["up"], v["down"]], 1)

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from checker.kernel.exact.integers import Array, Index
-from checker.kernel.exact.matrix import Matrix
-from checker.kernel.problem import ceil
+from checker.kernel.exact.rationals import ceil
+from checker.readers.models.matrix import Matrix
 
 BITS = 256
 _POWERS = 1 << np.arange(63)

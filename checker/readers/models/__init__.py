@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from checker.errors import InputError
-from checker.kernel.claim import Reading
+from checker.kernel.claim import LOWERING, Reading
 from checker.kernel.model.network import Network
 from checker.readers.models import dense, limits, npz
 from checker.readers.models.decoder import decode
@@ -33,6 +33,7 @@ def read_model(
     logits: bool = False,
     input_shape: tuple[tuple[int, ...], ...] | None = None,
     normalized: bool = False,
+    lowering: int = LOWERING,
 ) -> Network:
     """`activation` is that of the hidden layers, for files that store none. `logits` drops a trailing softmax.
 
@@ -58,7 +59,7 @@ def read_model(
 
 
 def _read(path: Path, reading: Reading) -> Network:
-    activation, logits, input_shape, normalized = reading
+    activation, logits, input_shape, normalized, _ = reading
     suffix = path.suffix.lower()
     require(suffix not in _EXPORT, _EXPORT.get(suffix, ""))
     size = path.stat().st_size

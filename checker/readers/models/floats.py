@@ -9,7 +9,7 @@ import numpy as np
 
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array, Index, Integers
-from checker.kernel.exact.matrix import Matrix
+from checker.readers.models.matrix import Matrix
 
 
 def finite(values: Array) -> Array:

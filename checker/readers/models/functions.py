@@ -11,20 +11,21 @@ import numpy as np
 
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import IDENTITY, RELU, Activation
+from checker.kernel.model.activations import IDENTITY, RELU, Activation, Smooth
 from checker.readers.models import limits
 from checker.readers.models.graph import ONE, VARIABLE, Graph, broadcast, exact, is_variable, units_of
 from checker.readers.models.limits import at_most, require
 from checker.readers.models.trace import Extreme, Folded, Leaky
 
-SOFTPLUS, SIGMOID = Activation("softplus"), Activation("sigmoid")
-NAMED = {
-    **{name: Activation(name) for name in ("relu", "tanh", "sigmoid", "softplus", "gelu", "silu")},
+SOFTPLUS, SIGMOID = Smooth("softplus"), Smooth("sigmoid")
+NAMED: dict[str, Activation] = {
+    **{name: Smooth(name) for name in ("tanh", "sigmoid", "softplus", "gelu", "silu")},
     **dict.fromkeys(("linear", "identity", "purelin"), IDENTITY),
-    "elu": Activation("elu", (ONE,)),
-    "swish": Activation("silu"),
+    "elu": Smooth("elu", (ONE,)),
+    "swish": Smooth("silu"),
+    "relu": RELU,
     "poslin": RELU,
-    "tansig": Activation("tanh"),
+    "tansig": Smooth("tanh"),
     "logsig": SIGMOID,
     "logistic": SIGMOID,
 }
@@ -153,7 +154,7 @@ def normalize(graph: Graph, x: Array, gain: Array, shift: Array, mean: Array, va
         z, root = x[..., channel], Fraction(math.isqrt(square.numerator), math.isqrt(square.denominator))
         rational = root * root == square
         result[..., channel] = (
-            graph.affine(z, 1 / root) if rational else graph.activate(z, Activation("over_sqrt", (square,)))
+            graph.affine(z, 1 / root) if rational else graph.activate(z, Smooth("over_sqrt", (square,)))
         )
     result, squares = graph.affine(result, shift=shift), exact(variance) + exact(epsilon)
     if min(epsilon, variance.min()) < 0:

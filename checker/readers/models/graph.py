@@ -18,11 +18,13 @@ from typing import Any
 import numpy as np
 
 from checker.kernel.exact.integers import WORD, Array, Index, Integers, Mask
-from checker.kernel.exact.matrix import Matrix
-from checker.kernel.model.network import IDENTITY, Activation, Layer, Network
+from checker.kernel.exact.palettes import Palette
+from checker.kernel.model.activations import IDENTITY, Activation
+from checker.kernel.model.network import Layer, Network
 from checker.readers.models import limits
 from checker.readers.models.floats import finite, sparse_matrix
 from checker.readers.models.limits import at_most, require
+from checker.readers.models.matrix import Matrix
 from checker.readers.models.trace import Activate, Affine, Constant, Linear, Trace, TracedNetwork
 
 VARIABLE = np.dtype([("unit", np.intp)])  # a record, so that NumPy refuses to mix units with numbers
@@ -84,7 +86,7 @@ class Graph:
     def __init__(self) -> None:
         self._units = _Table(UNIT, limits.UNITS, "units")
         self._entries = _Table(ENTRY, limits.ENTRIES, "weights")
-        self._kinds = {IDENTITY: LINEAR}
+        self._kinds: dict[Activation, int] = {IDENTITY: LINEAR}
         self.trace = Trace()
         self._inputs = self.trace.inputs
 
@@ -186,8 +188,11 @@ class Graph:
             numbers = Integers.of(entries["mantissa"].copy()), entries["exponent"].copy()
             scales, bias = (np.where(here, records[key], np.array(e)) for key, e in (("scale", ONE), ("bias", ZERO)))
             weight = Matrix((len(records), len(needed)), *places, *numbers, tuple(scales))
-            layers.append(Layer(weight, tuple(bias), tuple(activations[kind] for kind in records["kind"] * here)))
-        return TracedNetwork(tuple(reversed(layers)), has_biases, self.trace)
+            kinds = Palette(tuple(activations), records["kind"] * here).canonical()
+            layers.append((Layer(weight.operator(), Palette.of(bias), kinds), weight))
+        return TracedNetwork(
+            tuple(a for a, _ in layers[::-1]), has_biases, self.trace, tuple(b for _, b in layers[::-1])
+        )
 
     def _store(self, records: Array) -> Array:
         short(records["scale"]), short(records["bias"])
@@ -240,7 +245,7 @@ class Graph:
         records["scale"] = matrix.scales if common == 1 else [scale * common for scale in matrix.scales]
         if (biased := opened & sources["bias"].astype(bool)[matrix.columns]).any():
             parts = matrix.rows[biased], matrix.columns[biased], matrix.mantissas[biased], matrix.exponents[biased]
-            records["bias"] = Matrix(matrix.shape, *parts, matrix.scales).apply(sources["bias"].tolist())
+            records["bias"] = Matrix(matrix.shape, *parts, matrix.scales).operator().apply(sources["bias"].tolist())
         return records
 
 
@@ -263,7 +268,7 @@ def _merge(rows: Index, entries: Array, mantissas: Integers, width: int) -> tupl
         if gaps.max() >= 63:
             return None
         mantissas = mantissas[order].scaled(gaps).sum_by(groups, len(first))
-    if mantissas.measure().bound >= WORD or abs(entries["exponent"]).max(initial=0) > limits.BITS:
+    if Integers.of(mantissas.data).bound >= WORD or abs(entries["exponent"]).max(initial=0) > limits.BITS:
         return None
     entries["mantissa"] = mantissas.data
     kept = slice(None) if entries["mantissa"].all() else entries["mantissa"] != 0

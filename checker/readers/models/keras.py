@@ -12,7 +12,8 @@ import numpy as np
 
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Activation, Network
+from checker.kernel.model.activations import Smooth
+from checker.kernel.model.network import Network
 from checker.readers.models import functions, limits
 from checker.readers.models.dense import NO_SOFTMAX, real, series
 from checker.readers.models.graph import Graph, exact
@@ -184,7 +185,7 @@ def _layer(graph: Graph, x: Array, kind: str, config: dict[str, Any], weights: l
         case "LeakyReLU":
             return functions.leaky(graph, x, number("negative_slope", "alpha"))
         case "ELU":
-            return graph.activate(x, Activation("elu", (number("alpha").item(),)))
+            return graph.activate(x, Smooth("elu", (number("alpha").item(),)))
         case "ReLU":
             require(not config.get("threshold"), "a threshold is not supported")
             x = functions.leaky(graph, x, float(config.get("negative_slope", 0)))

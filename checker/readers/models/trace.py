@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from checker.kernel.claim import Box
 from checker.kernel.exact.integers import Array, Index
-from checker.kernel.exact.matrix import Matrix
-from checker.kernel.model.network import Activation, Network
+from checker.kernel.model.activations import Activation
+from checker.kernel.model.domains import Box
+from checker.kernel.model.network import Network
+from checker.readers.models.matrix import Matrix
 
 
 class Constant(NamedTuple):
@@ -114,3 +115,9 @@ class TracedNetwork(Network):
     """The digest does not cover the trace."""
 
     trace: Trace = field(default_factory=Trace, repr=False)
+    matrices: tuple[Matrix, ...] = field(default=(), repr=False)
+
+    def canonical(self) -> Iterator[bytes]:
+        yield f"lipcert-network-1 {len(self.layers)} {int(self.has_biases)}\n".encode()
+        for layer, matrix in zip(self.layers, self.matrices, strict=True):
+            yield from matrix.canonical(layer)

@@ -84,7 +84,7 @@ class Substitution:
         return found
 
     def _lines(self, stage: Stage) -> tuple[Integers, Integers, Integers]:
-        """(slope, offset, doubt) with |a - slope * z - offset| <= doubt, for bounded units other than unstable ReLUs."""
+        """(slope, offset, doubt) with |a - slope * z - offset| <= doubt, for bounded units but unstable ReLUs."""
         slope = (self.slope_lower[stage.units] + self.slope_upper[stage.units]) >> 1
         offset = doubt = Integers.zeros(len(slope))
         for activation, units in stage.smooth.items():

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Smooth
 from checker.readers.models import functions
 from checker.readers.models.graph import broadcast, exact, is_variable, units_of
 from checker.readers.models.limits import require
@@ -107,21 +107,21 @@ def plain(node: Node) -> Array:
 
 @operator("Elu")
 def elu(node: Node) -> Array:
-    return node.graph.activate(node.inputs(1)[0], Activation("elu", (exact(node.get("alpha", "f", 1.0)).item(),)))
+    return node.graph.activate(node.inputs(1)[0], Smooth("elu", (exact(node.get("alpha", "f", 1.0)).item(),)))
 
 
 @operator("Gelu", since=20)
 def gelu(node: Node) -> Array:
     form = node.get("approximate", "s", "none")
     require(form in ("none", "tanh"), f"approximate={form!r} is not supported")
-    return node.graph.activate(node.inputs(1)[0], Activation("gelu" if form == "none" else "gelu_tanh"))
+    return node.graph.activate(node.inputs(1)[0], Smooth("gelu" if form == "none" else "gelu_tanh"))
 
 
 @operator("Swish", since=24)
 def swish(node: Node) -> Array:
     rate = exact(node.get("alpha", "f", 1.0)).item()
     require(rate > 0, "alpha must be positive")
-    return node.graph.activate(node.inputs(1)[0], Activation("silu", () if rate == 1 else (rate, 0 * rate)))
+    return node.graph.activate(node.inputs(1)[0], Smooth("silu", () if rate == 1 else (rate, 0 * rate)))
 
 
 @operator("LeakyRelu", "Abs")

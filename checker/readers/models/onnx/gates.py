@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from flint import fmpq, fmpq_poly
 
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Activation, Smooth
 from checker.readers.models.graph import Graph, exact, is_variable
 from checker.readers.models.onnx.node import Node
 
@@ -117,7 +117,7 @@ def _activation(form: Form) -> tuple[Activation, Fraction] | None:
     if not odd or form.factor != fmpq_poly([0, form.factor[1]]) or form.plain != form.factor * int(gate != "Sigmoid"):
         return None
     if gate == "Erf":
-        return None if cubic else (Activation("gelu", (rate,)), 2 * scale)
+        return None if cubic else (Smooth("gelu", (rate,)), 2 * scale)
     if gate == "Tanh":  # 1 + tanh(u) = 2 sigmoid(2 u)
         scale, rate, cubic = 2 * scale, 2 * rate, 2 * cubic
-    return Activation("silu", () if rate == 1 and not cubic else (rate, cubic)), scale
+    return Smooth("silu", () if rate == 1 and not cubic else (rate, cubic)), scale

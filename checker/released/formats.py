@@ -1,0 +1,20 @@
+"""A certificate of release 0.1.0 in today's format. It gains the two choices that its format left unsaid."""
+
+from __future__ import annotations
+
+from typing import Any
+
+FORMATS = ("lipschitz-1", "draft-1", "sensitivity-1", "radius-1", "loop-1")
+
+
+def migrated(certificate: Any) -> Any:
+    """Anything else is returned as it is. What is malformed stays so, for the checks to reject."""
+    if not isinstance(certificate, dict) or certificate.get("format") not in FORMATS:
+        return certificate
+    result = certificate | {"format": certificate["format"].replace("-1", "-2")}
+    for key, choice in ("claim", "lowering"), ("arithmetic", "defaults"):
+        if isinstance(result.get(key), dict):
+            result[key] = {choice: 1} | result[key]
+    if isinstance(result.get("proofs"), list):
+        result["proofs"] = [migrated(proof) for proof in result["proofs"]]
+    return result
