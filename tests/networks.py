@@ -7,9 +7,13 @@ import numpy as np
 from hypothesis import strategies as st
 
 from checker.elaborate.floats import dense_image
-from checker.kernel.claim import NORMS, Question
-from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
-from checker.readers.models.floats import dense_matrix, exact_vector
+from checker.kernel.claim import Question
+from checker.kernel.exact.palettes import Palette
+from checker.kernel.model.activations import IDENTITY, RELU
+from checker.kernel.model.domains import Domain
+from checker.kernel.model.network import Layer, Network
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.operators import Operator
 
 
 def network_of(*pairs, activation=RELU, last=IDENTITY):
@@ -17,7 +21,11 @@ def network_of(*pairs, activation=RELU, last=IDENTITY):
     kinds = [activation] * (len(pairs) - 1) + [last]
     return Network(
         tuple(
-            Layer(dense_matrix(np.array(weight, float)), exact_vector(np.array(bias, float)), (kind,) * len(bias))
+            Layer(
+                Operator.dense(np.array(weight, float)),
+                Palette.of(map(Fraction, np.array(bias, float).tolist())),
+                Palette.constant(kind, len(bias)),
+            )
             for (weight, bias), kind in zip(pairs, kinds, strict=True)
         )
     )
@@ -30,12 +38,12 @@ def random_network(widths, seed=0, activation=RELU):
     return network_of(*pairs, activation=activation)
 
 
-def question_for(network, box=None, norm="inf", output_norm=None, **more):
+def question_for(network, box=None, norm="inf", output_norm=None, union=(), **more):
     """`box` is one (low, high) for all inputs, or a list of them."""
     if box is not None:
         pairs = box if isinstance(box, list) else [box] * network.inputs
         box = tuple(tuple(None if end is None else Fraction(str(end)) for end in pair) for pair in pairs)
-    return Question(network.digest, box, norm, output_norm or norm, **more)
+    return Question(network.digest, Domain(box), norm, output_norm or norm, **more)
 
 
 @st.composite
@@ -57,7 +65,7 @@ def tiny_problems(draw, activation=RELU, outputs=2):
     network = draw(tiny_networks(activation, outputs))
     interval = st.tuples(st.sampled_from([-2, -1, -0.3, 0]), st.sampled_from([0, 0.1, 1, 1.5]))
     box = draw(st.none() | st.lists(interval, min_size=network.inputs, max_size=network.inputs))
-    return network, question_for(network, box, draw(st.sampled_from(NORMS)), draw(st.sampled_from(NORMS)))
+    return network, question_for(network, box, draw(st.sampled_from(tuple(Norm))), draw(st.sampled_from(tuple(Norm))))
 
 
 def operator_norm(matrix, norm, output_norm):
@@ -78,7 +86,7 @@ def true_constant(network, question):
     from scipy.optimize import linprog
 
     free = question.free_inputs(network.inputs)
-    box = [[None if end is None else float(end) for end in pair] for pair in question.intervals(network.inputs)]
+    box = [[None if end is None else float(end) for end in pair] for pair in question.domain.hull(network.inputs)]
     moving = [i for i, (low, high) in enumerate(box) if low is None or low != high]
 
     def has_interior(rows):
@@ -97,7 +105,7 @@ def true_constant(network, question):
             return operator_norm(jacobian, question.norm, question.output_norm)
         layer = network.layers[depth]
         z = dense_image(layer.weight) @ form
-        z[:, -1] += np.array(layer.bias, float)
+        z[:, -1] += [float(bias) for bias in layer.bias]
         best = 0.0
         for signs in product(*((1, -1) if kind == RELU else (0,) for kind in layer.activations)):
             more = [*rows, *(sign * row for sign, row in zip(signs, z, strict=True) if sign)]

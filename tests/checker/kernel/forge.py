@@ -24,7 +24,7 @@ def affine(weight):
 
 def unscaled(network, bits=16, ranges="linear"):
     units = network.inputs + sum(layer.width for layer in network.layers)
-    return {"bits": bits, "ranges": ranges, "units": [0] * units, "directions": 0, "outputs": 0}
+    return {"bits": bits, "defaults": 1, "ranges": ranges, "units": [0] * units, "directions": 0, "outputs": 0}
 
 
 def certificate(network, upper, proof=(LINEAR,), lower=0, witness=None, bits=16, ranges="linear", **question):
