@@ -15,17 +15,20 @@ from typing import Any
 
 import numpy as np
 
+from checker.claims import loading
 from certify.tasks.inspect import compare
 from checker.claims import formats
 from checker.errors import InputError
 from checker.kernel.claim import Reading
 from checker.kernel.model.network import Network
 from checker.options import Options
-from checker.readers import questions, read_model
+from checker.readers import questions
+from checker.readers import read_model
 from checker.readers.models.dense import OWN_ACTIVATIONS
 from checker.readers.models.limits import require
 from checker.readers.reading import is_list
-from checker.system.files import Kind, write
+from checker.system.files import Kind
+from checker.system.files import write
 
 
 def _has_its_digest_in_its_name(path: Path) -> bool:
@@ -54,7 +57,7 @@ def model_file(
 def read_source(model: Any, options: Options, example: Any) -> tuple[Network, str, bytes | None]:
     """The network, the name of its file and, if a Python object had to become that file, the file's content."""
     if isinstance(model, str | os.PathLike | Network):
-        return formats.read(model, options), "network" if isinstance(model, Network) else os.fspath(model), None
+        return loading.read(model, options), "network" if isinstance(model, Network) else os.fspath(model), None
     listed: Any = options.get("activation") if is_list(options.get("activation")) else None
     others: Options = {**options, "activation": None}  # the file names its activations
     activation = questions.reading(options).activation if listed is None else list(listed)
@@ -86,7 +89,7 @@ def saved(
 
 def _read(draft: Path, options: Options | None = None) -> Network:
     try:
-        return formats.read(draft, options or {})
+        return loading.read(draft, options or {})
     except InputError as error:
         raise InputError(str(error).replace(f" {draft}", "", 1)) from None
 

@@ -13,7 +13,7 @@ def check(certificate: Any, model: Any = None) -> Any:
     """Return the certificate's claim if it is proved.
 
     `certificate` is a path or the loaded JSON object, and `model` a path or a Network. A Lipschitz certificate
-    gives a Claim, with `lower`, `upper` and `question`. Raises Rejected if the certificate is malformed, false or
+    gives a Theorem, with `lower`, `upper` and `question`. Raises Rejected if the certificate is malformed, false or
     about another model, and InputError if a file cannot be read.
     """
     from checker.claims.formats import examine

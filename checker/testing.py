@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
-from checker.claims import describe, formats, thresholds
+from checker.claims import describe, formats, loading, thresholds
 from checker.claims.floating_point.execution import CONDITIONS, Execution, execution_error
-from checker.claims.numbers import root_above
 from checker.errors import InputError, Rejected
-from checker.kernel.claim import Box, Claim, Interval
 from checker.kernel.exact.integers import Array
-from checker.kernel.exact.matrix import Matrix
+from checker.kernel.exact.rationals import root_above
+from checker.kernel.model.domains import Box, Interval
 from checker.kernel.model.network import Network
-from checker.kernel.rules.witness import evaluate, squared_norm
+from checker.kernel.model.operators import Operator
+from checker.kernel.verify import Theorem
 from checker.options import Options
 from checker.readers import questions
 from checker.readers.domains import numbers
@@ -36,10 +36,9 @@ REACH = 1000  # how far pairs go where the domain has no end
 class Certified(NamedTuple):
     """A claim that the checker has accepted."""
 
-    claim: Claim
+    claim: Theorem
     network: Network
     execution: Execution
-    witness: dict[str, Any] | None
 
     def __repr__(self) -> str:
         return f"<Certified: {describe.below(self.claim.lower)} <= L <= {describe.above(self.claim.upper)}>"
@@ -49,23 +48,22 @@ def certified(certificate: Any, model: Any) -> Certified:
     """Whatever the certificate itself claims. Raises AssertionError if it is rejected."""
     __tracebackhide__ = True
     try:
-        loaded = formats.loaded(certificate)
-        claim, network, *_ = formats.examine(loaded, model)
+        claim, network, *_ = formats.examine(certificate, model)
     except Rejected as rejection:
         raise AssertionError(f"the certificate is rejected: {rejection}") from None
-    if not isinstance(claim, Claim) or network is None:
+    if not isinstance(claim, Theorem) or network is None:
         raise InputError("this needs a Lipschitz certificate; checker.check takes every kind")
-    return Certified(claim, network, execution_error(network, claim.question), loaded["witness"])
+    return Certified(claim, network, execution_error(network, claim.question))
 
 
 def assert_certified(certificate: Any, model: Any, *, at_most: Any, **options: Unpack[Options]) -> Certified:
     """As `lipcheck --at-most`: the certificate must prove the threshold for the claim that the options state."""
     __tracebackhide__ = True
-    threshold, network = numbers.non_negative(at_most, "at_most"), formats.read(model, options)
+    threshold, network = numbers.non_negative(at_most, "at_most"), loading.read(model, options)
     stated, proved = questions.ask(network, **options), certified(certificate, model)
-    verdict = thresholds.judge(proved.claim, proved.witness, network, stated, threshold)
+    verdict = thresholds.judge(proved.claim, network, stated, threshold)
     if verdict.status != "proved":
-        words = describe.in_words(proved.claim, network, formats.name_of(model))
+        words = describe.in_words(proved.claim, proved.network, loading.name_of(model))
         raise AssertionError(f"{verdict}\n{describe.aligned([*words, *verdict.points()])}")
     return proved
 
@@ -82,11 +80,11 @@ def pairs(proved: Certified, dtype: Any = None) -> SearchStrategy[tuple[Array, A
     kind = np.dtype(dtype or proved.execution.precision or "float64")
     if kind.name not in ("float16", "float32", "float64"):
         raise InputError(f"dtype must be float16, float32 or float64, not {kind}")
-    boxes = [_representable(box, kind) for box in question.union or [question.intervals(inputs)]]
+    boxes = [_representable(box, kind) for box in question.domain.boxes(inputs)]
     free = np.isin(np.arange(inputs), question.free_inputs(inputs))
     steepest = None
-    if proved.witness is not None:
-        x, y = ([Fraction(entry) for entry in proved.witness[key]] for key in "xy")
+    if proved.claim.witness is not None:
+        x, y = proved.claim.witness[:2]
         step = [b - a for a, b in zip(x, y, strict=True)]
         longest = max(map(abs, step))
         steepest = np.array(x, float), np.array([entry / longest for entry in step], float)
@@ -149,17 +147,17 @@ def assert_obeys(
         raise InputError(f"no rounding error is certified, since {proved.execution.reason}; state one with error=")
     source = f"E assumes {CONDITIONS}" if error is None else "E is the error that the test states"
     arrays = [np.asarray(point).ravel() for point in (x, y)]
-    points = [_in_domain(array, question.intervals(network.inputs), question.names) for array in arrays]
+    points = [_in_domain(array, question.domain.hull(network.inputs), question.names) for array in arrays]
     step = _minus(*points)
     if not {i for i, entry in enumerate(step) if entry} <= set(question.free_inputs(network.inputs)):
         raise InputError("x and y differ in an input that the claim does not let vary")
     if question.weighting is not None:
-        step = Matrix.from_rows(network.inputs, question.weighting).apply(step)
+        step = Operator.from_rows(network.inputs, question.weighting).apply(step)
 
     matrix = question.output_matrix(network.outputs)
     outputs = [matrix.apply(_outputs(implementation(array.copy()), network.outputs)) for array in arrays]
-    change = squared_norm(_minus(*outputs), question.output_norm)
-    bound = claim.upper**2 * squared_norm(step, question.norm)
+    change = question.output_norm.squared(_minus(*outputs))
+    bound = claim.upper**2 * question.norm.squared(step)
     excess = change - bound - 4 * allowed**2  # sqrt(change) > sqrt(bound) + 2E, squared twice
     if excess > 0 and excess**2 > 16 * allowed**2 * bound:
         distance_in_words = "x - y" if question.weighting is None else "W (x - y)"
@@ -168,9 +166,9 @@ def assert_obeys(
             f"upper ||{distance_in_words}|| + 2E = {_root(bound)} + {describe.above(2 * allowed, 4)}; {source}"
         )
     for name, point, computed in zip("xy", points, outputs, strict=True) if network.has_biases else ():
-        centres, radii = evaluate(network, point)
-        offsets = zip(_minus(computed, matrix.apply(centres)), matrix.apply_absolute(radii), strict=True)
-        distance = squared_norm([max(abs(d) - radius, Fraction(0)) for d, radius in offsets], question.output_norm)
+        centres, radii = network.at(point)
+        offsets = zip(_minus(computed, matrix.apply(centres)), matrix.apply(radii, absolute=True), strict=True)
+        distance = question.output_norm.squared([max(abs(d) - radius, Fraction(0)) for d, radius in offsets])
         if distance > allowed**2:
             raise AssertionError(
                 f"at {name} the implementation is {_root(distance)} away from the model, "

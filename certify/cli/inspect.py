@@ -8,8 +8,10 @@ import sys
 from typing import TYPE_CHECKING
 
 from certify.cli import terminal
-from checker.command.arguments import add_claim_options, claim_options
-from checker.options import DOMAIN_OPTIONS, READING_OPTIONS
+from checker.command.arguments import add_claim_options
+from checker.command.arguments import claim_options
+from checker.options import DOMAIN_OPTIONS
+from checker.options import READING_OPTIONS
 
 if TYPE_CHECKING:
     from certify.tasks.inspect import Inspection, LayerSummary
@@ -28,12 +30,12 @@ def run(arguments: argparse.Namespace) -> int:
     from dataclasses import asdict
 
     from certify.tasks.inspect import inspect
-    from checker.claims import formats
+    from checker.claims import loading
     from checker.readers import questions
 
     options = claim_options(arguments)
     on_box = options.keys() - set(READING_OPTIONS)
-    box = questions.ask(formats.read(arguments.model, options), **options).box if on_box else None
+    box = questions.ask(loading.read(arguments.model, options), **options).domain.box if on_box else None
     found = inspect(arguments.model, box, *questions.reading(options))
     if arguments.json:
         print(json.dumps(asdict(found)))

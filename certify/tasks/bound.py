@@ -11,14 +11,21 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Unpack, cast
 
+from checker.claims import loading
+from checker.claims.describe import Checked
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes
 from certify.search.options import SEARCH_OPTIONS, Search, SearchOptions
 from certify.search.prove import prove
 from certify.sources import MODEL, read_source
-from checker.claims import describe, formats, saving, thresholds
-from checker.claims.floating_point.execution import Execution, execution_error
-from checker.errors import InputError, Rejected
+from checker.claims import describe
+from checker.claims import formats
+from checker.claims import saving
+from checker.claims import thresholds
+from checker.claims.floating_point.execution import Execution
+from checker.claims.floating_point.execution import execution_error
+from checker.errors import InputError
+from checker.errors import Rejected
 from checker.kernel.claim import Claim
 from checker.kernel.model.network import Network
 from checker.options import Options
@@ -72,7 +79,7 @@ class Result:
         """Write the certificate, and beside it any `model_bytes`. A tighter proof of the same claim stays."""
         return self.store(path)[0]
 
-    def store(self, path: Location | None = None) -> tuple[Path, formats.Checked | None]:
+    def store(self, path: Location | None = None) -> tuple[Path, Checked | None]:
         """As `save`, but also return what the file proves if it keeps an earlier proof or witness."""
         target = destination(path, self.model, self.model_bytes, "", self.claim.question.to_json())
         return target, saving.save(self.certificate, target, self.network)
@@ -157,6 +164,6 @@ def destination(path: Location | None, model: str, model_bytes: bytes | None, in
 
 def _earlier(resume: Any) -> dict[str, Any]:
     try:
-        return formats.loaded(resume.certificate if isinstance(resume, Result) else resume)
+        return loading.loaded(resume.certificate if isinstance(resume, Result) else resume)
     except Rejected as rejection:
         raise InputError(f"--resume needs a certificate: {rejection}") from None

@@ -13,6 +13,7 @@ from fractions import Fraction
 from threading import Event
 from typing import Any, NamedTuple, Unpack
 
+from checker.kernel.model.norms import Norm
 from certify.bounds.solver import SolverError
 from certify.model.scaling import problem_for
 from certify.search.methods import HIERARCHIES, require_options, solver_for
@@ -179,7 +180,7 @@ def _require_time(start: Start, settings: Settings, seconds: float) -> None:
         from certify.bounds.sdp.costs import size_of
 
         problem, case, *_ = start.sharpened(seconds / 4)
-        cases = children(problem, case, {"rule": "rows"}) if problem.question.output_norm == "inf" else [case]
+        cases = children(problem, case, {"rule": "rows"}) if problem.question.output_norm is Norm.INF else [case]
         size = size_of(problem, cases[0], _SEMIDEFINITE[settings.method])
         words = f"a matrix of order {size.order:,} and {size.rows:,} multipliers"
         require_room(settings.method, words, size.cost(settings.solver), seconds, len(cases))

@@ -8,20 +8,27 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Generic, TypeVar
 
+from checker.claims.describe import Checked
 from certify.runtime import clock
 from certify.search.options import Limits, Search
 from certify.search.prove import Certified, Settings, prove
 from certify.sources import read_source
 from certify.tasks import bound as api
-from checker.claims import describe, formats, saving
+from checker.claims import describe
+from checker.claims import formats
+from checker.claims import saving
 from checker.claims.floating_point.execution import output_errors
 from checker.claims.loop import Loop
 from checker.claims.radius import Radii
 from checker.claims.scope import Scope
 from checker.claims.sensitivity import Sensitivity
-from checker.kernel.claim import Question, Reading
+from checker.kernel.claim import Question
+from checker.kernel.claim import Reading
 from checker.kernel.model.network import Network
-from checker.options import DOMAIN_OPTIONS, BoxOptions, DomainOptions, ReadingOptions
+from checker.options import DOMAIN_OPTIONS
+from checker.options import BoxOptions
+from checker.options import DomainOptions
+from checker.options import ReadingOptions
 from checker.readers import questions
 from checker.readers.domains.points import Account
 from checker.system import parallel
@@ -63,7 +70,7 @@ class Derived(Generic[C]):
         """The default name holds a hash of the whole claim. A tighter proof of the same claim stays."""
         return self.store(path)[0]
 
-    def store(self, path: Location | None = None) -> tuple[Path, formats.Checked | None]:
+    def store(self, path: Location | None = None) -> tuple[Path, Checked | None]:
         """As `save`, but also return what the file proves if it keeps an earlier proof."""
         infix = self.certificate["format"].partition("-")[0] + "-"
         target = api.destination(path, self.model, self.model_bytes, infix, self.certificate["claim"])

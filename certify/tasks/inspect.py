@@ -12,12 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from checker.kernel.model.domains import Domain
 from certify.model.network import FloatLayer, forward
 from certify.model.scaling import problem_for
-from checker.kernel.claim import Box, Question, Reading
+from checker.kernel.model.domains import Box
+from checker.kernel.claim import Question
+from checker.kernel.claim import Reading
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import RELU, Network
-from checker.kernel.rules import crown as ranges
+from checker.kernel.model.activations import RELU
+from checker.kernel.model.network import Network
+from checker.kernel.rules import crown
 from checker.readers import read_model
 from checker.readers.reading import reading_of
 
@@ -86,11 +90,11 @@ def inspect(
 def _stable(network: Network, box: Box | None) -> list[int | None]:
     if box is None:
         return [None] * len(network.layers)
-    question = Question(network.digest, box)
+    question = Question(network.digest, Domain(box))
     question.validate(network)
     problem = problem_for(network, question)
-    region = ranges.root(problem)
-    settled = problem.relu & (region.least.data[0] == region.most.data[0])
+    region = crown.root(problem)
+    settled = problem.relu & (region.slope_lower.data[0] == region.slope_upper.data[0])
     return [int(settled[stage.units].sum()) for stage in problem.stages[:-1]]
 
 
@@ -119,7 +123,8 @@ def _against_runtime(network: Network, path: Path, box: Box | None, reading: Rea
         import onnxruntime
     except ImportError:
         return None, "install onnxruntime to compare the outputs with it"
-    from checker.readers.models.onnx import graph_inputs, tensors
+    from checker.readers.models.onnx import graph_inputs
+    from checker.readers.models.onnx import tensors
 
     inputs = [entry[:3] for entry in graph_inputs(tensors.parse(path.read_bytes()).graph, reading.input_shape)]
     cuts = np.cumsum([math.prod(shape) for _, shape, _ in inputs])[:-1]

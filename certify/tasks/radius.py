@@ -6,13 +6,19 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Unpack
 
+from checker.claims import loading
 from certify.runtime import clock
 from certify.tasks.derived import Derived, Job, Shared, prove_all
 from checker.claims import formats
 from checker.claims.floating_point.execution import Neighbourhoods
-from checker.claims.radius import FORMAT, Classifier, Pair, Radii, derive
+from checker.claims.radius import FORMAT
+from checker.claims.radius import Classifier
+from checker.claims.radius import Pair
+from checker.claims.radius import Radii
+from checker.claims.radius import derive
 from checker.claims.scope import proved
-from checker.errors import InputError, Rejected
+from checker.errors import InputError
+from checker.errors import Rejected
 from checker.kernel import fields
 from checker.kernel.claim import Claim
 from checker.readers import questions
@@ -44,7 +50,7 @@ def radius(
     classifier = Classifier(
         scope,
         questions.ask(scope.network, norm=norm).norm,
-        questions.ask(scope.network, box=common.get("clip")).box,
+        questions.ask(scope.network, box=common.get("clip")).domain.box,
         bool(smallest),
         None if threshold is None else numbers.finite(threshold, "--threshold"),
         data.points,
@@ -66,7 +72,7 @@ def radius(
 def _reused(earlier: Any, classifier: Classifier) -> dict[Pair, tuple[Claim, dict[str, Any]]]:
     """The margins of an earlier certificate, checked again."""
     try:
-        certificate = formats.loaded(earlier.certificate if isinstance(earlier, Derived) else earlier)
+        certificate = loading.loaded(earlier.certificate if isinstance(earlier, Derived) else earlier)
         fields.text(certificate.get("format"), "the format", (FORMAT,))
         pairs = classifier.margins(fields.mapping(certificate.get("claim"), "the claim").get("margins"))
         claims = proved(classifier.scope.network, [*map(classifier.question, pairs)], certificate.get("proofs"))

@@ -10,10 +10,16 @@ from typing import Any, Unpack
 
 from certify.tasks.derived import Common, Derived, Job, prove_all
 from checker.claims.floating_point.execution import output_errors
-from checker.claims.sensitivity import FORMAT, Group, Output, Sensitivity, Sensors, derive
+from checker.claims.sensitivity import FORMAT
+from checker.claims.sensitivity import Group
+from checker.claims.sensitivity import Output
+from checker.claims.sensitivity import Sensitivity
+from checker.claims.sensitivity import Sensors
+from checker.claims.sensitivity import derive
 from checker.errors import InputError
 from checker.readers import questions
-from checker.readers.domains import arrays, numbers
+from checker.readers.domains import arrays
+from checker.readers.domains import numbers
 
 
 def sensitivity(
@@ -45,7 +51,7 @@ def sensitivity(
         questions.ask(network, norm=norm).norm,
         _sized(scale, "--scale", names, "inputs"),
         None if noise is None else _noise(noise, groups, inputs is not None),
-        questions.ask(network, box=common.get("clip")).box,
+        questions.ask(network, box=common.get("clip")).domain.box,
     )
     sensors.validate()
     if job.scope.precision and output_errors(network, sensors.widened.box).precision is None:

@@ -8,8 +8,10 @@ from fractions import Fraction
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from checker.kernel.claim import Box, Claim, Interval, Question, Rows
+from checker.kernel.claim import Question, Rows
+from checker.kernel.model.domains import Box, Interval
 from checker.kernel.model.network import Network
+from checker.kernel.verify import Theorem
 
 DIGITS = 7
 SHOWN = 12  # on a terminal, longer lists are cut short
@@ -18,6 +20,15 @@ T = TypeVar("T")
 Line: TypeAlias = tuple[str, str | list[list[str]]]  # a label, and a text or the rows of a table
 
 NORM_NAMES = {"inf": "inf (largest entry)", "2": "2 (Euclidean)", "1": "1 (sum of entries' sizes)"}
+
+
+class Checked(NamedTuple):
+    """The proved claim, as an object, in words (label, text), and as the object that --json prints."""
+
+    claim: Any
+    network: Network | None
+    words: list[tuple[str, str]]
+    summary: dict[str, Any]
 
 
 def above(number: Fraction, digits: int = DIGITS) -> str:
@@ -52,8 +63,8 @@ def one_line(text: object) -> str:
     return printable(text).replace("\n", "\\n")
 
 
-def summary(claim: Claim) -> dict[str, Any]:
-    return {"upper": above(claim.upper), "lower": below(claim.lower), "claim": claim.to_json()}
+def summary(claim: Theorem) -> dict[str, Any]:
+    return {"upper": above(Theorem.required(claim).upper), "lower": below(claim.lower), "claim": claim.to_json()}
 
 
 class Wording(NamedTuple):
@@ -110,7 +121,7 @@ def scaled(scale: Fraction, symbol: str) -> str:
     return symbol if scale == 1 else f"{exactly(scale)} {symbol}"
 
 
-def in_words(claim: Claim, network: Network, model: object) -> list[tuple[str, str]]:
+def in_words(claim: Theorem, network: Network, model: object) -> list[tuple[str, str]]:
     """The whole claim, as (label, text)."""
     return headed(statement(claim, network), network, model)
 
@@ -126,27 +137,33 @@ def headed(lines: Iterable[Line], network: Network, model: object) -> list[tuple
     return words
 
 
-def statement(claim: Claim, network: Network, limit: int | None = SHOWN) -> list[Line]:
-    question = claim.question
+def statement(claim: Theorem, network: Network, limit: int | None = SHOWN) -> list[Line]:
+    attained = "  (two points have at least this slope" + ", with some biases" * (not network.has_biases) + ")"
+    return [
+        *asked(Theorem.required(claim).question, network, limit),
+        ("Upper bound", f"{above(claim.upper)}  (no slope in the domain is steeper, in real arithmetic)"),
+        ("Lower bound", below(claim.lower) + (attained if claim.lower else "")),
+    ]
+
+
+def asked(question: Question, network: Network, limit: int | None = SHOWN) -> list[Line]:
+    """All of a claim but its bounds."""
     wording, lines = Wording(question.names, limit), setting(question, network, limit)
     if question.varying is not None:
         lines.append(("Varying", f"x and y differ only in these inputs: {wording.inputs(question.varying)}"))
     weighted = "" if question.weighting is None else f" of ({wording.weighting(question.weighting)})"
-    attained = "  (two points have at least this slope" + ", with some biases" * (not network.has_biases) + ")"
     return [
         *lines,
         ("Outputs", wording.outputs(question.outputs)),
         ("Input norm", NORM_NAMES[question.norm] + weighted),
         ("Output norm", NORM_NAMES[question.output_norm]),
-        ("Upper bound", f"{above(claim.upper)}  (no slope in the domain is steeper, in real arithmetic)"),
-        ("Lower bound", below(claim.lower) + (attained if claim.lower else "")),
     ]
 
 
 def setting(question: Question, network: Network, limit: int | None) -> list[Line]:
     """How the model is read, and the domain."""
     wording, lines = Wording(question.names, limit), list[Line]()
-    activation, logits, input_shape, normalized = question.reading
+    activation, logits, input_shape, normalized, _ = question.reading
     if activation is not None:
         lines.append(("Read with", f"the activation {activation}"))
     if input_shape is not None:
@@ -159,15 +176,17 @@ def setting(question: Question, network: Network, limit: int | None) -> list[Lin
         lines.append(("Biases", "not stored: the upper bound holds for all biases, the lower bound for some"))
     if question.names:
         lines.append(("Names", "as the certificate gives them; the model knows its inputs by their indices"))
-    if question.box is None:
+    if question.domain.box is None:
         lines.append(("Domain", f"all of R^{network.inputs}"))
     else:
-        fixed = sum(low is not None and low == high for low, high in question.box)
-        lines.append(("Domain", wording.box(question.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else "")))
-    if question.union:
-        boxes = _count(len(question.union), "box")
+        fixed = sum(low is not None and low == high for low, high in question.domain.box)
+        lines.append(
+            ("Domain", wording.box(question.domain.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else ""))
+        )
+    if question.domain.union:
+        boxes = _count(len(question.domain.union), "box")
         lines.append(("Union", f"the upper bound holds on all of that, and a witness lies in these {boxes}"))
-        lines.append(("", wording.listed((f"{{{wording.box(box)}}}" for box in question.union), " or ")))
+        lines.append(("", wording.listed((f"{{{wording.box(box)}}}" for box in question.domain.union), " or ")))
     return lines
 
 

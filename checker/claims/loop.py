@@ -10,19 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from checker.claims.describe import SHOWN, Wording, above, exactly
-from checker.claims.formats import Checked
-from checker.claims.numbers import down, root_above, up
-from checker.claims.scope import Scope, Statement, opened, proved, rejecting, strings, table
-from checker.errors import InputError
+from checker.claims.describe import SHOWN, Checked, Wording, above, exactly
+from checker.claims.numbers import down, up
+from checker.claims.scope import Scope, Statement, opened, proved, require_answers, strings, table
+from checker.errors import InputError, rejecting
 from checker.kernel import fields
-from checker.kernel.claim import Question
+from checker.kernel.claim import Question, Reading
 from checker.kernel.exact.integers import Array, Integers
-from checker.kernel.exact.matrix import Matrix
-from checker.kernel.model.network import IDENTITY, Layer, Network
-from checker.kernel.rules.witness import evaluate
+from checker.kernel.exact.palettes import Palette
+from checker.kernel.exact.rationals import root_above
+from checker.kernel.model.activations import IDENTITY
+from checker.kernel.model.domains import Domain
+from checker.kernel.model.network import Layer, Network
+from checker.kernel.model.operators import Operator
+from checker.kernel.model.patterns import Diagonal
+from checker.kernel.verify import Theorem
+from checker.released.formats import renamed
 
-FORMAT = "loop-1"
+FORMAT = "loop-2"
 MAX_STATES = 100
 
 Vector = tuple[Fraction, ...]
@@ -32,18 +37,13 @@ Table = tuple[Vector, ...]
 def with_state(network: Network) -> Network:
     """The network of x -> (x, f(x)): each layer carries the state in its first units."""
     n, layers = network.inputs, list[Layer]()
-    carried, zeros = np.arange(n), np.zeros(n, np.int64)
+    carried = Operator.whole(Diagonal(n), Integers.of(np.ones(n, int)), np.zeros(n, int)).blocks
     for layer in network.layers:
-        old, skip = layer.weight, n if layers else 0
-        weight = Matrix(
-            (n + old.shape[0], skip + old.shape[1]),
-            np.concatenate([carried, old.rows + n]),
-            np.concatenate([carried, old.columns + skip]),
-            Integers.join([Integers.of(zeros + 1), old.mantissas]),
-            np.concatenate([zeros, old.exponents]),
-            (Fraction(1),) * n + old.scales,
-        )
-        layers.append(Layer(weight, (Fraction(0),) * n + layer.bias, (IDENTITY,) * n + layer.activations))
+        (height, width), skip = layer.weight.shape, n if layers else 0
+        blocks = (block._replace(rows=block.rows + n, columns=block.columns + skip) for block in layer.weight.blocks)
+        bias = Palette.join([Palette.constant(Fraction(0), n), layer.bias])
+        activations = Palette.join([Palette.constant(IDENTITY, n), layer.activations])
+        layers.append(Layer(Operator((n + height, skip + width), (*carried, *blocks)), bias, activations))
     return Network(tuple(layers))
 
 
@@ -78,7 +78,9 @@ class System:
         """Its upper bound is the rate."""
         box_of(self.scope)
         rows = _sparse(_array(self.weighting) @ np.hstack([_array(self.a), _array(self.b)]))
-        question = Question(self.subject.digest, self.scope.box, "2", "2", rows, _sparse(_array(self.weighting)))
+        weighting, reading = _sparse(_array(self.weighting)), Reading(lowering=self.scope.reading.lowering)
+        domain = Domain(self.scope.box)
+        question = Question(self.subject.digest, domain, Norm.TWO, Norm.TWO, rows, weighting, reading=reading)
         question.validate(self.subject)
         return question
 
@@ -99,7 +101,7 @@ class System:
     @cached_property
     def drift(self) -> Fraction:
         """At least the norm of one undisturbed step from the centre, plus that of the controller's rounding."""
-        values, doubts = evaluate(self.scope.network, self.center)
+        values, doubts = self.scope.network.at(self.center)
         weighting, b, center = _array(self.weighting), _array(self.b), _array(self.center)
         step = weighting @ (_array(self.a) @ center + b @ _array(values) - center)
         return root_above(step @ step) + _largest(weighting @ b, _array(doubts) + _array(self.scope.errors()))
@@ -178,9 +180,10 @@ class Loop:
         return Statement(scope, lines, scope.execution(), allowance)
 
 
-def derive(system: System, rate: Fraction, radius: Fraction, disturbance: Vector) -> Loop:
-    """From a proved upper bound for system.question."""
-    rate = up(rate)
+def derive(system: System, step: Theorem, radius: Fraction, disturbance: Vector) -> Loop:
+    """From the answer to system.question."""
+    require_answers([step], [system.question])
+    rate = up(step.upper)
     fields.require(rate < 1, "the loop is not proved to contract")
     fields.require(0 < radius <= system.room, "the ellipsoid is empty or is not proved to lie in the box")
     fields.require(min(disturbance) >= 0, "a disturbance's bound is negative")
@@ -203,8 +206,9 @@ def check(certificate: dict[str, Any], model: Any) -> Checked:
     with rejecting():
         question = system.question
 
-    (step,) = proved(system.subject, [question], certificate["proofs"])
-    found = derive(system, step.upper, radius, disturbance)
+    proofs = [renamed(proof, question.digest) for proof in fields.sequence(certificate["proofs"], "the list of proofs")]
+    (step,) = proved(system.subject, 1, proofs)
+    found = derive(system, step, radius, disturbance)
     fields.require(found.rate <= rate < 1, "the rate is not proved, or is not below 1")
     fields.require(found.gain <= gain and found.offset <= offset, "the gain or its offset is not proved")
     fields.require(all(map(Fraction.__le__, found.ultimate, ultimate)), "the bounds in the limit are not proved")

@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 from flint import fmpq
 
 from checker.claims import describe
-from checker.claims.formats import Checked
+from checker.claims.describe import Checked
+from checker.elaborate.advisor import advise
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
 from checker.kernel.exact.polynomials import (
@@ -33,7 +34,7 @@ from checker.kernel.exact.polynomials import (
     read_monomial,
     read_polynomial,
 )
-from checker.kernel.exact.psd import Advice, Advisor
+from checker.kernel.exact.psd import Advisor, Hints, Seal
 from checker.kernel.rules.sos import cuts
 from checker.kernel.rules.sos.cuts import Constraint
 
@@ -130,9 +131,10 @@ def verify(certificate: Any, advisor: Advisor | None = None) -> Maximum:
     statement, upper = Statement.from_json(claim["problem"]), fields.number(claim["upper"], "the upper bound")
 
     proof = fields.record(certificate["proof"], "the proof", ("cut", "factor_bits"), ("sealed",))
-    advice = Advice(proof, advisor)
-    cut = cuts.expand(proof["cut"], statement.constraint, advice)
-    advice.finish()
+    hints, decoded = Hints(Seal.decode(proof), advisor), cuts.Cut.decode(proof["cut"])
+    cuts.require_affordable([decoded], lambda name: len(statement.constraint(name).polynomial) or 1)
+    cut = decoded.expanded(statement.constraint, hints)
+    hints.finish()
     identity = add([statement.in_atoms(statement.objective), cut, polynomial((-upper,))])
     fields.require(not identity, "the identity fails: the objective plus the cut is not the upper bound")
 
@@ -147,9 +149,7 @@ def verify(certificate: Any, advisor: Advisor | None = None) -> Maximum:
     return Maximum(statement, lower, upper)
 
 
-def check_polynomial(certificate: dict[str, Any], model: Any) -> Checked:
-    from checker.elaborate.advisor import advise
-
+def check(certificate: dict[str, Any], model: Any) -> Checked:
     if model is not None:  # or it would seem that something had been proved about the model
         raise InputError("this certificate is about a polynomial, and about no model: give it alone")
     claim = verify(certificate, advise)

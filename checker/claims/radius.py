@@ -14,22 +14,27 @@ from typing import Any
 
 import numpy as np
 
-from checker.claims import points as batches
-from checker.claims.describe import NORM_NAMES, SHOWN, Line, Wording, above, below, exactly
+from checker.claims.describe import NORM_NAMES, SHOWN, Checked, Line, Wording, above, below, exactly
 from checker.claims.floating_point.execution import Neighbourhoods
-from checker.claims.formats import Checked
 from checker.claims.numbers import down, strictly_below
-from checker.claims.points import Points
-from checker.claims.scope import Scope, Statement, box_from, opened, proved, rejecting, require_few, strings
-from checker.errors import InputError
+from checker.claims.scope import Scope, Statement, box_from, opened, proved, require_answers, require_few, strings
+from checker.errors import InputError, rejecting
 from checker.kernel import fields
-from checker.kernel.claim import NORMS, Box, Claim, Question
+from checker.kernel.claim import Question
+from checker.kernel.exact.rationals import Rationals
+from checker.kernel.model.domains import Box, Domain
 from checker.kernel.model.network import Network
+from checker.kernel.model.norms import Norm
+from checker.kernel.verify import Theorem
+from checker.readers.domains.exact_points import Points
 from checker.system import parallel
 
-FORMAT = "radius-1"
+FORMAT = "radius-2"
 LARGEST = Fraction(10**9)  # the radius where nothing limits it
 NEGLIGIBLE = Fraction(99, 100)  # if the whole box's rounding errors leave this much of a radius, they are good enough
+
+BITS = 96  # binary places of the scores at a point
+CHUNK = 250  # points that are evaluated together
 
 Pair = tuple[int, int]
 
@@ -37,6 +42,18 @@ Pair = tuple[int, int]
 def data_digest(points: Points, labels: Sequence[int] | None) -> str:
     """The SHA-256 of the exact values in their order, whatever file or notation they came in."""
     return hashlib.sha256(json.dumps([points.mapped(str).tolist(), labels]).encode()).hexdigest()
+
+
+def _scores(network: Network, points: Points) -> list[list[tuple[Fraction, Fraction]]]:
+    """Per point and output, an interval that holds its value."""
+    table = Rationals.of(points.values)
+
+    def task(k: int) -> list[list[tuple[Fraction, Fraction]]]:
+        centres, radii = network.evaluate(table.at(points.places[k * CHUNK : (k + 1) * CHUNK]), BITS)
+        ends = [(x - r, x + r) for x, r in zip(centres.fractions(), radii.fractions(), strict=True)]
+        return [ends[first : first + network.outputs] for first in range(0, len(ends), network.outputs)]
+
+    return [row for rows in parallel.run(task, -(-len(points) // CHUNK)) for row in rows]
 
 
 @dataclass(frozen=True)
@@ -47,7 +64,7 @@ class Classifier:
     """
 
     scope: Scope
-    norm: str
+    norm: Norm
     valid: Box | None
     smallest: bool
     threshold: Fraction | None
@@ -67,7 +84,8 @@ class Classifier:
         require_few(self.count * (self.count - 1) // 2, "there is one per pair of classes")
         if not len(self.points):
             raise InputError("there are no points")
-        Question(network.digest, self.valid).validate(network)
+        Question(network.digest, Domain(self.valid)).validate(network)
+        _ = self.room  # it refuses points whose denominators would make all later work slow
 
     @cached_property
     def digest(self) -> str:
@@ -86,7 +104,7 @@ class Classifier:
     def leads(self) -> list[tuple[int | None, dict[int, Fraction]]]:
         """Per point, the class, and at least how far it is ahead of each other. A tie has no class."""
         result: list[tuple[int | None, dict[int, Fraction]]] = []
-        for scores in batches.evaluate(self.scope.network, self.points):
+        for scores in _scores(self.scope.network, self.points):
             scores = scores if self.threshold is None else [(self.threshold, self.threshold), *scores]
             scores = [(-high, -low) for low, high in scores] if self.smallest else scores
             best = scores.index(max(scores))
@@ -98,7 +116,7 @@ class Classifier:
     def room(self) -> list[Fraction]:
         """Per point, how far it can move without leaving the box; -1 if it lies outside."""
         inputs = self.scope.network.inputs
-        box, valid = self.scope.question().intervals(inputs), Question("", self.valid).intervals(inputs)
+        box, valid = Domain(self.scope.box).hull(inputs), Domain(self.valid).hull(inputs)
         counted = [
             (
                 low != high and low is not None and (least is None or least < low),
@@ -133,7 +151,7 @@ class Radii:
     margins: tuple[Pair, ...]
     classes: tuple[int | None, ...]
     radii: tuple[Fraction, ...]
-    constants: tuple[Claim, ...]  # of the margins
+    constants: tuple[Theorem, ...]  # of the margins
 
     @property
     def subject(self) -> Network:
@@ -159,7 +177,7 @@ class Radii:
     def to_json(self) -> dict[str, Any]:
         given = self.classifier
         return given.scope.to_json() | {
-            "norm": given.norm,
+            "norm": given.norm.value,
             "valid": strings(given.valid),
             "smallest": given.smallest,
             "threshold": strings(given.threshold),
@@ -227,8 +245,9 @@ class Radii:
         return Statement(given.scope, lines, given.scope.execution(), allowance)
 
 
-def derive(classifier: Classifier, margins: dict[Pair, Claim]) -> Radii:
+def derive(classifier: Classifier, margins: dict[Pair, Theorem]) -> Radii:
     """From the proved answers to classifier.question(pair)."""
+    require_answers(margins.values(), map(classifier.question, margins))
     scope, leads, room = classifier.scope, classifier.leads, classifier.room
     everywhere = scope.errors()
     near = Neighbourhoods(scope.network, scope.box, classifier.norm) if scope.precision else None
@@ -267,7 +286,7 @@ def check(certificate: dict[str, Any], model: Any) -> Checked:
     stated = fields.sequence(claim["classes"], "the classes", total)
     classes = tuple(None if k is None else fields.integer(k, "a class", 0, classifier.count - 1) for k in stated)
 
-    claims = proved(scope.network, [classifier.question(pair) for pair in pairs], certificate["proofs"])
+    claims = proved(scope.network, len(pairs), certificate["proofs"])
     with rejecting():
         found = derive(classifier, dict(zip(pairs, claims, strict=True)))
     for p, (label, radius) in enumerate(zip(classes, radii, strict=True)):
@@ -283,7 +302,7 @@ def _classifier(scope: Scope, claim: dict[str, Any]) -> Classifier:
     labels = None if claim["labels"] is None else fields.sequence(claim["labels"], "the labels", len(rows))
     return Classifier(
         scope,
-        fields.text(claim["norm"], "the norm", NORMS),
+        Norm(fields.text(claim["norm"], "the norm", tuple(Norm))),
         box_from(claim["valid"]),
         fields.boolean(claim["smallest"], "smallest"),
         None if claim["threshold"] is None else fields.number(claim["threshold"], "the threshold"),

@@ -1,7 +1,7 @@
 """Write certificates so that no tighter proof of the same claim is lost.
 
 A certificate of another claim is replaced: the user reran a command with another box or a retrained model.
-An earlier file counts as tighter only once the checker has accepted it again.
+An earlier file counts as tighter only once the checker has accepted it again, for the same model.
 """
 
 from __future__ import annotations
@@ -10,7 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from checker.claims import formats
+from checker import elaborate
+from checker.claims import formats, loading
+from checker.claims.describe import Checked
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
 from checker.system import document, files
@@ -28,17 +30,15 @@ _RESULTS = {
 
 def _format_in(path: Path) -> object:
     with suppress(Rejected):
-        return formats.loaded(path, floats=True).get("format")
+        return loading.loaded(path, floats=True).get("format")
     return None
 
 
 CERTIFICATE = files.Kind("a certificate", lambda path: _format_in(path) in tuple(formats.FORMATS))
-DRAFT = files.Kind("a draft", lambda path: _format_in(path) == formats.DRAFT)
+DRAFT = files.Kind("a draft", lambda path: _format_in(path) == elaborate.DRAFT)
 
 
-def save(
-    certificate: dict[str, Any], path: files.Location, model: Any, chosen: tuple[str, ...] = ()
-) -> formats.Checked | None:
+def save(certificate: dict[str, Any], path: files.Location, model: Any, chosen: tuple[str, ...] = ()) -> Checked | None:
     """Leave the tighter proof and the steeper witness in the file. If either is the earlier file's, return what the
     file now proves. `chosen` names further fields of the claim that the search chose, and not the user."""
     with suppress(Rejected):  # there is no earlier certificate, or it proves nothing
@@ -70,7 +70,10 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
     names = [fields.text(c.get("format"), "the format", formats.FORMATS).rpartition("-")[0] for c in (first, second)]
     key, sign, results = _RESULTS[names[0]]
     claims = [fields.mapping(certificate.get("claim"), "the claim") for certificate in (first, second)]
-    asked = [{k: value for k, value in claim.items() if k not in {key, *results, *chosen}} for claim in claims]
+    asked = [
+        {k: value for k, value in claim.items() if k not in {key, "digest", "lowering", *results, *chosen}}
+        for claim in claims
+    ]
     ours, theirs = (_numbers(claim.get(key)) for claim in claims)
     if names[0] != names[1] or asked[0] != asked[1] or len(ours) != len(theirs):
         return None
@@ -79,7 +82,7 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
 
 def _earlier(path: files.Location) -> dict[str, Any]:
     fields.require(files.occupied(path), "there is no earlier certificate")
-    return formats.loaded(path)
+    return loading.loaded(path)
 
 
 def _numbers(value: Any) -> list[Any]:

@@ -6,23 +6,23 @@ must answer, has the kernel verify them, draws its own conclusions, and accepts 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from checker.claims import describe, formats
+from checker.claims import describe, lipschitz, loading
+from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import CONDITIONS, Execution, output_errors
-from checker.elaborate.advisor import advise
-from checker.errors import InputError, Rejected
+from checker.errors import InputError, Rejected, rejecting
 from checker.kernel import fields
-from checker.kernel.claim import OPTIONAL, Box, Claim, Question, Reading
+from checker.kernel.claim import OPTIONAL, Question, Reading
+from checker.kernel.model.domains import Box, Domain
 from checker.kernel.model.network import Network
-from checker.kernel.verify import verify
+from checker.kernel.verify import Theorem
 from checker.system import parallel
 
-KEYS = "digest", "box", "activation", "logits", "precision"
+KEYS = "digest", "box", "activation", "logits", "lowering", "precision"
 MAX_PROOFS = 5000
 
 
@@ -37,7 +37,7 @@ class Scope:
     names: tuple[str, ...] = ()
 
     def question(self, **parts: Any) -> Question:
-        return Question(self.network.digest, self.box, reading=self.reading, **parts)
+        return Question(self.network.digest, Domain(self.box), reading=self.reading, **parts)
 
     def errors(self) -> tuple[Fraction, ...]:
         """Per output, how far the model as it runs is from the real function."""
@@ -78,9 +78,9 @@ class Statement(NamedTuple):
         within = f"{precision} stays within E = {describe.above(error, 3)} of {self.allowance}"
         return "Floating point", f"{within}. This assumes {CONDITIONS}"
 
-    def checked(self, claim: Any, model: Any, summary: dict[str, Any]) -> formats.Checked:
-        words = [*describe.headed(self.lines, self.scope.network, formats.name_of(model)), self.floating_point()]
-        return formats.Checked(claim, self.scope.network, words, summary | {"floating_point": self.execution.to_json()})
+    def checked(self, claim: Any, model: Any, summary: dict[str, Any]) -> Checked:
+        words = [*describe.headed(self.lines, self.scope.network, loading.name_of(model)), self.floating_point()]
+        return Checked(claim, self.scope.network, words, summary | {"floating_point": self.execution.to_json()})
 
 
 def opened(
@@ -92,35 +92,30 @@ def opened(
     question = Question.from_json(
         Question("").to_json() | {key: claim[key] for key in (*KEYS[:-1], *OPTIONAL) if key in claim}
     )
-    network = formats.network_for(certificate, model)
+    network = loading.network_for(certificate, model)
     with rejecting():
         question.validate(network)
     precision = None if claim["precision"] is None else fields.text(claim["precision"], "the precision")
-    return Scope(network, question.box, precision, question.reading, question.names), claim
+    return Scope(network, question.domain.box, precision, question.reading, question.names), claim
 
 
-@contextmanager
-def rejecting() -> Iterator[None]:
-    """What is a usage error in an option is a false claim in a certificate."""
-    try:
-        yield
-    except InputError as error:
-        raise Rejected(str(error)) from None
+def proved(network: Network, count: int, proofs: Any) -> list[Theorem]:
+    """What each of so many embedded certificates proves. Whoever draws conclusions checks what they answer."""
+    proofs = fields.sequence(proofs, "the list of proofs", count)
 
-
-def proved(network: Network, questions: Sequence[Question], proofs: Any) -> list[Claim]:
-    """Proof k must answer exactly question k."""
-    proofs = fields.sequence(proofs, "the list of proofs", len(questions))
-
-    def task(k: int) -> Claim:
+    def task(k: int) -> Theorem:
         try:
-            claim = verify(network, proofs[k], advise, parallel.run)
+            return lipschitz.prove(network, proofs[k])
         except Rejected as rejection:
             raise Rejected(f"proof {k}: {rejection}") from None
-        fields.require(claim.question == questions[k], f"proof {k} answers another question than the claim needs")
-        return claim
 
-    return parallel.run(task, len(questions))
+    return parallel.run(task, len(proofs))
+
+
+def require_answers(theorems: Iterable[Theorem], questions: Iterable[Question]) -> None:
+    for k, (theorem, question) in enumerate(zip(theorems, questions, strict=True)):
+        answers = Theorem.required(theorem).question == question
+        fields.require(answers, f"proof {k} answers another question than the claim needs")
 
 
 def require_few(count: int, advice: str) -> None:
@@ -133,7 +128,7 @@ def is_name(text: str) -> bool:
 
 
 def box_from(value: Any) -> Box | None:
-    return Question.from_json(Question("").to_json() | {"box": value}).box
+    return Domain.from_json(value, []).box
 
 
 def table(value: Any, what: str, height: int, width: int) -> tuple[tuple[Fraction, ...], ...]:

@@ -9,8 +9,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from checker.claims.describe import NORM_NAMES, SHOWN, Wording, above, below, exactly, named, scaled
-from checker.claims.formats import Checked
+from checker.claims.describe import NORM_NAMES, SHOWN, Checked, Wording, above, below, exactly, named, scaled
 from checker.claims.numbers import down, up
 from checker.claims.scope import (
     Scope,
@@ -24,12 +23,15 @@ from checker.claims.scope import (
     strings,
     table,
 )
-from checker.errors import InputError
+from checker.errors import InputError, rejecting
 from checker.kernel import fields
-from checker.kernel.claim import NORMS, Box, Claim, Question
+from checker.kernel.claim import Question
+from checker.kernel.model.domains import Box, Domain
 from checker.kernel.model.network import Network
+from checker.kernel.model.norms import Norm
+from checker.kernel.verify import Theorem
 
-FORMAT = "sensitivity-1"
+FORMAT = "sensitivity-2"
 FEWER = "group the inputs, or choose outputs"
 
 
@@ -65,7 +67,7 @@ class Sensors:
     scope: Scope
     groups: tuple[Group, ...]
     outputs: tuple[Output, ...]
-    norm: str
+    norm: Norm
     scale: tuple[Fraction, ...]
     noise: tuple[Fraction, ...] | None
     valid: Box | None
@@ -79,7 +81,7 @@ class Sensors:
         """Its box holds every true and every measured point."""
         if self.scope.box is None:
             return self.scope
-        box, valid = list(self.scope.box), Question("", self.valid).intervals(len(self.scale))
+        box, valid = list(self.scope.box), Domain(self.valid).hull(len(self.scale))
         for group, size in self.noisy:
             for i in group.inputs:
                 (low, high), (least, most), reach = box[i], valid[i], size / self.scale[i]
@@ -103,14 +105,16 @@ class Sensors:
         if len(self.noisy) > 1:
             weights = {i: self.scale[i] / size for group, size in self.noisy for i in group.inputs}
             weighting = _diagonal([weights.get(i, Fraction(1)) for i in range(len(self.scale))])
-            result += [_ask(self.widened, output, tuple(sorted(weights)), "inf", weighting) for output in self.outputs]
+            result += [
+                _ask(self.widened, output, tuple(sorted(weights)), Norm.INF, weighting) for output in self.outputs
+            ]
         return result
 
     def validate(self) -> None:
         if not self.groups or not self.outputs:
             raise InputError("a table needs an input and an output")
         require_few((len(self.groups) + 1) * len(self.outputs), FEWER)
-        Question(self.scope.network.digest, self.valid).validate(self.scope.network)
+        Question(self.scope.network.digest, Domain(self.valid)).validate(self.scope.network)
         for names in [group.name for group in self.groups], [output.name for output in self.outputs]:
             for name in names:
                 if not is_name(name):
@@ -126,7 +130,7 @@ class Sensors:
             raise InputError("a noise bound must not be negative")
 
 
-def _ask(scope: Scope, output: Output, inputs: tuple[int, ...], norm: str, weighting: Any) -> Question:
+def _ask(scope: Scope, output: Output, inputs: tuple[int, ...], norm: Norm, weighting: Any) -> Question:
     return scope.question(norm=norm, outputs=({output.number: output.scale},), weighting=weighting, varying=inputs)
 
 
@@ -153,7 +157,7 @@ class Sensitivity:
         return sensors.scope.to_json() | {
             "groups": [{"name": name, "inputs": list(inputs)} for name, inputs in sensors.groups],
             "outputs": [{"name": name, "output": k, "scale": str(scale)} for name, k, scale in sensors.outputs],
-            "norm": sensors.norm,
+            "norm": sensors.norm.value,
             "scale": strings(sensors.scale),
             "noise": strings(sensors.noise),
             "valid": strings(sensors.valid),
@@ -217,8 +221,9 @@ def _noise_in_words(sensors: Sensors, wording: Wording) -> list[tuple[str, str]]
     ]
 
 
-def derive(sensors: Sensors, claims: Sequence[Claim]) -> Sensitivity:
+def derive(sensors: Sensors, claims: Sequence[Theorem]) -> Sensitivity:
     """From the proved answers to sensors.questions()."""
+    require_answers(claims, sensors.questions())
     answers, errors = iter(claims), sensors.widened.errors()
     rows = [{group: next(answers) for group in sensors.groups} for _ in sensors.outputs]
     changes = None
@@ -248,7 +253,7 @@ def check(certificate: dict[str, Any], model: Any) -> Checked:
     fields.require((claim["changes"] is None) == (sensors.noise is None), "the noise and the changes go together")
     changes = None if claim["changes"] is None else fields.numbers(claim["changes"], "the changes", height)
 
-    found = derive(sensors, proved(scope.network, questions, certificate["proofs"]))
+    found = derive(sensors, proved(scope.network, len(questions), certificate["proofs"]))
     for k, output in enumerate(sensors.outputs):
         for g, group in enumerate(sensors.groups):
             implied = lower[k][g] <= found.lower[k][g] and found.upper[k][g] <= upper[k][g]
@@ -276,7 +281,7 @@ def _sensors(scope: Scope, claim: dict[str, Any]) -> Sensors:
         scope,
         groups,
         tuple(map(output, fields.sequence(claim["outputs"], "the outputs"))),
-        fields.text(claim["norm"], "the norm", NORMS),
+        Norm(fields.text(claim["norm"], "the norm", tuple(Norm))),
         fields.numbers(claim["scale"], "the scale", network.inputs),
         None if claim["noise"] is None else fields.numbers(claim["noise"], "the noise", len(groups)),
         box_from(claim.get("valid", claim["box"])),  # left out, the measured point too lies in the box

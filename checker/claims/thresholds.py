@@ -5,9 +5,10 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
-from checker.claims import describe
-from checker.kernel.claim import Claim, Question, contains
+from checker.claims import describe, loading
+from checker.kernel.claim import Question
 from checker.kernel.model.network import Network
+from checker.kernel.verify import Theorem
 from checker.readers import questions
 
 
@@ -40,20 +41,14 @@ class Verdict(NamedTuple):
         return {"at_most": threshold, "verdict": self.status, "reason": self.reason, "witness": self.witness}
 
 
-def judge(claim: Claim, witness: Any, network: Network, stated: Question, threshold: Fraction) -> Verdict:
-    """`claim` is proved, by a certificate with this `witness`. `stated` is the claim that the user means."""
+def judge(claim: Theorem, network: Network, stated: Question, threshold: Fraction) -> Verdict:
+    """`stated` is the question that the user means, about `network`."""
+    network, stated = loading.lowered_alike(network, stated, Theorem.required(claim).question)
     if parts := questions.differences(claim.question, stated, network):
         return Verdict("undecided", threshold, f"the certificate is about another claim (other {', '.join(parts)})")
     if claim.upper <= threshold:
         return Verdict("proved", threshold, "the upper bound does not exceed it, in real arithmetic")
-    if claim.lower > threshold and _admits(stated, witness, network.inputs):
+    if claim.lower > threshold and claim.witness is not None and not claim.witness.objection(stated):
         reason = "two points of the domain have a steeper slope" + ", with some biases" * (not network.has_biases)
-        return Verdict("refuted", threshold, reason, witness, stated.names or claim.question.names)
+        return Verdict("refuted", threshold, reason, claim.witness.to_json(), stated.names or claim.question.names)
     return Verdict("undecided", threshold, "the upper bound exceeds it, and no steeper slope in the domain is known")
-
-
-def _admits(question: Question, witness: Any, inputs: int) -> bool:
-    x, y = ([Fraction(entry) for entry in witness[key]] for key in "xy")
-    boxes = question.union or [question.intervals(inputs)]
-    moved = {i for i in range(inputs) if x[i] != y[i]}
-    return moved <= set(question.free_inputs(inputs)) and all(any(contains(b, p) for b in boxes) for p in (x, y))

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from checker.command.arguments import Parser, add_claim_options, claim_options, guarded
+from checker.elaborate import DRAFT
 from checker.errors import InputError, Rejected
 from checker.options import CLAIM_OPTIONS
 
 if TYPE_CHECKING:
-    from checker.claims.formats import Checked
+    from checker.claims.describe import Checked
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -59,9 +60,9 @@ def _run(argv: Sequence[str]) -> int:
     if arguments.points is None and (arguments.labels, arguments.label_column) != (None, None):
         raise InputError("--labels and --label-column need --points FILE")
 
-    from checker.claims import describe, formats, saving, thresholds
+    from checker.claims import describe, loading, saving, thresholds
     from checker.command import verified
-    from checker.kernel.claim import Claim
+    from checker.kernel.verify import Theorem
     from checker.readers import questions
     from checker.readers.domains.numbers import non_negative
     from checker.system import files
@@ -72,9 +73,9 @@ def _run(argv: Sequence[str]) -> int:
         files.require_writable(arguments.out, saving.CERTIFICATE, used)
     if arguments.export is not None:
         files.require_writable(arguments.export, verified.NETWORK, (arguments.certificate, arguments.out, *used))
-    certificate = formats.loaded(arguments.certificate, floats=arguments.round)
+    certificate = loading.loaded(arguments.certificate, floats=arguments.round)
     if threshold is not None:
-        network = formats.read(arguments.model, options)
+        network = loading.read(arguments.model, options)
         stated = questions.ask(network, **options)
     certificate, checked = _examine(certificate, arguments)
 
@@ -87,9 +88,9 @@ def _run(argv: Sequence[str]) -> int:
         words.append(("Verified", "the checker that is proved correct in Coq also accepts both bounds"))
         summary["verified"] = True
     if threshold is not None:
-        if not isinstance(checked.claim, Claim):
+        if not isinstance(checked.claim, Theorem):
             raise InputError("--at-most applies to Lipschitz certificates only")
-        verdict = thresholds.judge(checked.claim, certificate["witness"], network, stated, threshold)
+        verdict = thresholds.judge(checked.claim, network, stated, threshold)
         words += [("Threshold", str(verdict)), *verdict.points()]
         summary |= verdict.to_json()
     if arguments.export is not None and checked.network is None:
@@ -129,15 +130,15 @@ def _compared(checked: Checked, arguments: argparse.Namespace) -> list[tuple[str
 
 def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tuple[dict[str, Any], Checked]:
     """The certificate as it is to be written, and what it proves."""
-    from checker.claims import formats
+    from checker.claims import formats, loading
 
     if arguments.round:
         from checker.elaborate.drafts import round_draft
 
         if certificate.get("format") in tuple(formats.FORMATS):
-            raise InputError(f"--round needs a file in the format {formats.DRAFT}")
-        certificate = round_draft(formats.network_for(certificate, arguments.model), certificate)
-    elif arguments.seal and certificate.get("format") == formats.DRAFT:
+            raise InputError(f"--round needs a file in the format {DRAFT}")
+        certificate = round_draft(loading.network_for(certificate, arguments.model), certificate)
+    elif arguments.seal and certificate.get("format") == DRAFT:
         raise InputError("--seal needs a certificate; a draft needs --round too")
     if arguments.seal:
         return formats.sealed(certificate, arguments.model)

@@ -1,1 +1,3 @@
-"""Untrusted help for the kernel: rounding of drafts, and the factors that the kernel then verifies."""
+"""From a solver's draft to a certificate, and on to a sealed one. Untrusted: the kernel checks the result."""
+
+DRAFT = "draft-2"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Any
 
+from checker.elaborate import DRAFT
 from checker.elaborate.advisor import advise
 from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.leaves import round_leaf
@@ -15,8 +16,6 @@ from checker.kernel.batches import Batch, walk
 from checker.kernel.model.network import Network
 from checker.kernel.rules.sos.constraints import System
 from checker.kernel.verify import FORMAT, decoded
-
-DRAFT = "draft-2"
 
 
 def round_draft(network: Network, draft: Any) -> dict[str, Any]:

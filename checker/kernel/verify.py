@@ -31,6 +31,13 @@ class Theorem(Claim):
     def __init_subclass__(cls) -> None:
         raise TypeError("only verify makes a Theorem")
 
+    @staticmethod
+    def required(value: object) -> Theorem:
+        """For code that draws conclusions: a claim that only looks proved must not pass, whatever the types say."""
+        if not isinstance(value, Theorem):
+            raise TypeError(f"this needs a Theorem from verify, not a {type(value).__name__}")
+        return value
+
 
 def verify(
     network: Network,

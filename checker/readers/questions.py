@@ -10,8 +10,10 @@ from fractions import Fraction
 from typing import Any, Unpack
 
 from checker.errors import InputError, Rejected
-from checker.kernel.claim import NORMS, Box, Question, Reading, Rows
+from checker.kernel.claim import LOWERING, Question, Reading, Rows
+from checker.kernel.model.domains import Box, Domain, within
 from checker.kernel.model.network import Network
+from checker.kernel.model.norms import Norm
 from checker.options import CLAIM_OPTIONS, Options
 from checker.readers.domains import arrays, boxes, numbers
 from checker.readers.models.trace import TracedNetwork
@@ -32,14 +34,13 @@ def ask(network: Network, **options: Unpack[Options]) -> Question:
     varying = None if get("vary") is None else arrays.indices(get("vary"), "--vary", inputs, "input")
     question = Question(
         digest=network.digest,
-        box=box,
+        domain=Domain(box, union),
         norm=norm,
         output_norm=_norm(get("output_norm"), norm),
         outputs=_unless_identity(_outputs(options, network.outputs), network.outputs),
         weighting=_unless_identity(_weighting(options, inputs), inputs),
         varying=None if varying is None or len(varying) == inputs else varying,
-        union=union,
-        reading=reading(options),
+        reading=reading(options)._replace(lowering=getattr(network, "lowering", LOWERING)),
         names=names,
     )
     try:
@@ -77,10 +78,7 @@ def witness(source: Any, inputs: int) -> tuple[tuple[Fraction, ...], tuple[Fract
 def differences(proved: Question, stated: Question, network: Network) -> list[str]:
     """The parts in which a bound for `proved` is none for `stated`. One on a larger box is."""
     inputs = network.inputs
-    inside = all(
-        (least is None or (low is not None and least <= low)) and (most is None or (high is not None and high <= most))
-        for (low, high), (least, most) in zip(stated.intervals(inputs), proved.intervals(inputs), strict=True)
-    )
+    inside = within(stated.domain.hull(inputs), proved.domain.hull(inputs))
     rows = [_unsigned(question.outputs, network.outputs) for question in (proved, stated)]
     agreed = {
         "model": proved.digest == stated.digest,
@@ -100,12 +98,12 @@ def _unsigned(rows: Rows | None, count: int) -> list[list[tuple[int, Fraction]]]
     return sorted(max(row, [(j, -value) for j, value in row]) for row in entries)
 
 
-def _norm(value: object, default: str) -> str:
+def _norm(value: object, default: str) -> Norm:
     name = default if value is None else str(value).strip().lower().removeprefix("l").removesuffix(".0")
     name = {"infinity": "inf", "∞": "inf"}.get(name, name)
-    if name not in NORMS:
-        raise InputError(f"a norm is one of {', '.join(NORMS)}, not {reprlib.repr(value)}")
-    return name
+    if name not in tuple(Norm):
+        raise InputError(f"a norm is one of {', '.join(tuple(Norm))}, not {reprlib.repr(value)}")
+    return Norm(name)
 
 
 def _outputs(options: Options, count: int) -> Rows | None:

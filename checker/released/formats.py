@@ -18,3 +18,14 @@ def migrated(certificate: Any) -> Any:
     if isinstance(result.get("proofs"), list):
         result["proofs"] = [migrated(proof) for proof in result["proofs"]]
     return result
+
+
+def renamed(proof: Any, digest: str) -> Any:
+    """A loop's embedded proof is about a network that the checker builds itself from the model. The release hashed
+    that in another form, and the proof takes today's digest."""
+    claim = proof.get("claim") if isinstance(proof, dict) else None
+    return (
+        proof | {"claim": claim | {"digest": digest}}
+        if isinstance(claim, dict) and claim.get("lowering") == 1
+        else proof
+    )

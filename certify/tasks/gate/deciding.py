@@ -22,7 +22,8 @@ from certify.search.prove import prove
 from certify.tasks.gate.outcome import Outcome
 from certify.tasks.gate.project import Requirement
 from certify.tasks.gate.store import Proved, Store
-from checker.errors import InputError, Rejected
+from checker.errors import InputError
+from checker.errors import Rejected
 from checker.system import document
 from checker.system.parallel import WorkerDied
 

@@ -18,12 +18,15 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from checker.claims import loading
 from certify.search.options import Search
 from checker.claims import formats
 from checker.errors import InputError
-from checker.kernel.claim import Question, Reading
+from checker.kernel.claim import Question
+from checker.kernel.claim import Reading
 from checker.kernel.model.network import Network
-from checker.options import CLAIM_OPTIONS, Options
+from checker.options import CLAIM_OPTIONS
+from checker.options import Options
 from checker.readers import questions
 from checker.readers.domains import arrays
 from checker.system import files
@@ -161,7 +164,7 @@ class _Reader:
         self.files |= {model, *named.values()}
         options = cast(Options, {key: table[key] for key in CLAIM_OPTIONS if key in table} | named)
         if (reading := (model, questions.reading(options))) not in self._networks:
-            self._networks[reading] = formats.read(model, options)
+            self._networks[reading] = loading.read(model, options)
         network = self._networks[reading]
         return Requirement(name, model, network, questions.ask(network, **options), at_most, search)
 

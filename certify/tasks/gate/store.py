@@ -13,14 +13,21 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from checker.claims import loading
 from certify.tasks.gate.project import Requirement, file_name
-from checker.claims import formats, saving, thresholds
+from checker.claims import formats
+from checker.claims import saving
+from checker.claims import thresholds
 from checker.elaborate.advisor import advise
-from checker.errors import InputError, Rejected
-from checker.kernel.claim import Claim, Question
+from checker.errors import InputError
+from checker.errors import Rejected
+from checker.kernel.claim import Claim
+from checker.kernel.claim import Question
 from checker.kernel.verify import verify
 from checker.readers import questions
-from checker.system import document, files, parallel
+from checker.system import document
+from checker.system import files
+from checker.system import parallel
 
 
 class Proved(NamedTuple):
@@ -32,7 +39,7 @@ class Proved(NamedTuple):
     @staticmethod
     def checked(certificate: Any, requirement: Requirement) -> Proved:
         """Raises Rejected, also if the certificate bounds something else."""
-        certificate, network = formats.loaded(certificate), requirement.network
+        certificate, network = loading.loaded(certificate), requirement.network
         proved = Claim.from_json(certificate.get("claim")).question
         try:
             proved.validate(network)
@@ -87,7 +94,7 @@ class Store:
             old = files.read_bytes(path, document.MAX_BYTES)
             label = hashlib.sha256(old).hexdigest()[:12]  # for a file that is no certificate
             with suppress(Rejected):
-                label = _label(Claim.from_json(formats.loaded(document.parse(old)).get("claim")).question)
+                label = _label(Claim.from_json(loading.loaded(document.parse(old)).get("claim")).question)
             if label != _label(proved.claim.question) or not saving.CERTIFICATE.recognises(path):
                 _move(path, self._earlier(requirement, label))
         saving.save(proved.certificate, path, requirement.network)
@@ -99,7 +106,7 @@ def _move(path: Path, target: Path) -> None:
     make_folder(target.parent)
     looser = False
     with suppress(Rejected, InputError):
-        looser = saving.advantage(formats.loaded(path), formats.loaded(target)) in (0, 1)
+        looser = saving.advantage(loading.loaded(path), loading.loaded(target)) in (0, 1)
     path.replace(target if looser else files.unused(target, ".cert.json"))
 
 

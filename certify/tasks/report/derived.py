@@ -63,7 +63,7 @@ def facts(certificate: dict[str, Any], claim: Any, scope: Scope) -> dict[str, An
 def _row(k: int, proof: dict[str, Any], scope: Scope) -> tuple[str, ...]:
     claim, wording = Claim.from_json(proof["claim"]), describe.Wording(scope.names, None)
     question = claim.question
-    box = "the domain" if question.box == scope.box else "widened by the noise"
+    box = "the domain" if question.domain.box == scope.box else "widened by the noise"
     outputs = wording.outputs(question.outputs) if question.digest == scope.network.digest else "the loop's next state"
     varying = "all" if question.varying is None else wording.inputs(question.varying)
     bounds = describe.below(claim.lower), describe.above(claim.upper)

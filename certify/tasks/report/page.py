@@ -14,13 +14,20 @@ from typing import Any, NamedTuple, cast
 
 import jinja2
 
+from checker.claims import loading
+from checker.claims.describe import Checked
 from certify.tasks.report import derived, statement
 from certify.tasks.report.shape import shape
-from checker.claims import describe, formats, saving
-from checker.claims.floating_point.execution import Execution, execution_error
+from checker.claims import describe
+from checker.claims import formats
+from checker.claims import saving
+from checker.claims.floating_point.execution import Execution
+from checker.claims.floating_point.execution import execution_error
 from checker.errors import InputError
 from checker.kernel.claim import Claim
-from checker.kernel.model.network import IDENTITY, RELU, Network
+from checker.kernel.model.activations import IDENTITY
+from checker.kernel.model.activations import RELU
+from checker.kernel.model.network import Network
 from checker.kernel.verify import FORMAT
 from checker.system import files
 from checker.system.files import Location
@@ -32,7 +39,7 @@ COLUMNS = 4  # a wider table is printed in parts, each with its first column
 class Report(NamedTuple):
     page: Path
     sealed: Path
-    checked: formats.Checked
+    checked: Checked
 
 
 class File(NamedTuple):
@@ -57,7 +64,7 @@ def write_report(certificate: Location, model: Location, page: Location, verifie
     beside = page.with_suffix(".sealed.json")
     files.require_writable(page, PAGE, (certificate, model))
     files.require_writable(beside, saving.CERTIFICATE, [model])
-    loaded, served = formats.loaded(certificate), (FORMAT, *derived.KINDS)
+    loaded, served = loading.loaded(certificate), (FORMAT, *derived.KINDS)
     if loaded.get("format") not in served and loaded.get("format") in (formats.DRAFT, *formats.FORMATS):
         raise InputError(f"a report needs a certificate in one of the formats {', '.join(served)}")
     sealed, checked = formats.sealed(loaded, model)
@@ -71,7 +78,7 @@ def write_report(certificate: Location, model: Location, page: Location, verifie
     return Report(page, beside, checked)
 
 
-def _facts(sealed: dict[str, Any], checked: formats.Checked) -> dict[str, Any]:
+def _facts(sealed: dict[str, Any], checked: Checked) -> dict[str, Any]:
     network, claim = cast(Network, checked.network), checked.claim
     proofs = [sealed] if sealed["format"] == FORMAT else sealed["proofs"]
     facts = {

@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from checker.claims import describe
-from checker.kernel.claim import Claim, Question
+from checker.kernel.claim import Claim
+from checker.kernel.claim import Question
 from checker.kernel.model.network import Network
 from checker.kernel.rules.witness import evaluate
 
@@ -32,7 +33,7 @@ def shown(number: Fraction) -> str:
 
 def sentence(claim: Claim, network: Network) -> str:
     question = claim.question
-    where = "any two inputs" if question.box is None else "any two inputs in the domain"
+    where = "any two inputs" if question.domain.box is None else "any two inputs in the domain"
     where += "" if question.varying is None else " that differ only in the varying entries"
     what = "the model's output" if question.outputs is None else "the chosen output, C f,"
     step = "the change of the input" if question.weighting is None else "the weighted change of the input"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -107,6 +108,11 @@ class Network:
             centres, radii = (_joined(column).at(np.s_[:, order]) for column in zip(*parts, strict=True))
             values = (centres, radii) if bits is None else rounded_outward(centres, radii, bits)
         return values
+
+    def at(self, point: Sequence[Fraction]) -> tuple[list[Fraction], list[Fraction]]:
+        """The same for one point."""
+        centres, radii = self.evaluate(Rationals.of(point).at(None))
+        return centres.fractions(), radii.fractions()
 
     def canonical(self) -> Iterator[bytes]:
         """The bytes that the digest covers; docs/reference/certificates.md describes them."""

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.claims.points import Points
 from checker.errors import InputError
 from checker.readers.domains import arrays, tables
+from checker.readers.domains.exact_points import Points
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|mittelwert", re.IGNORECASE)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import certify
 import checker
-from checker.claims.points import Points, evaluate
+from checker.readers.domains.exact_points import Points, evaluate
 from checker.kernel.model.network import RELU, Activation
 from checker.kernel.rules import witness
 from tests.checker.claims.forge import assert_rejected, changed, saved
