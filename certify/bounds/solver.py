@@ -17,6 +17,11 @@ class SolverError(RuntimeError):
     """A solver cannot run or gave nothing usable. The message names the cause and an alternative."""
 
 
+def reason(error: BaseException) -> str:
+    """Never empty, although an exception's own text may be."""
+    return str(error) or ("out of memory" if isinstance(error, MemoryError) else type(error).__name__)
+
+
 class Cost(NamedTuple):
     """Estimates, known beforehand: to the first useful proof, to check it, and the peak memory of both."""
 

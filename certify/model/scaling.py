@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,16 @@ def problem_for(network: Network, question: Question, bits: int = FAST_BITS, ran
 
 def with_arithmetic(problem: Problem, **changes: Any) -> Problem:
     return Problem(problem.network, problem.question, problem.arithmetic | changes)
+
+
+def rescaled(problem: Problem, bound: Fraction) -> float:
+    """A bound on the claim's constant, in the units of the rescaled problem, which all of the search works in."""
+    return capped(bound / problem.unit)
+
+
+def capped(bound: Fraction) -> float:
+    """The first bounds of a deep network are beyond the range of floats. The search need not tell them apart."""
+    return float(min(bound, 1 << 900))
 
 
 def _exponents(network: Network, question: Question) -> dict[str, Any]:

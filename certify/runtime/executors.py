@@ -9,13 +9,11 @@ from __future__ import annotations
 import mmap
 import multiprocessing
 import os
-import signal
 import threading
-import warnings
 from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from multiprocessing.connection import Connection, wait
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 from checker.system import parallel
@@ -59,7 +57,6 @@ class Polled(threading.Event):
         return bool(self._ask())
 
 
-_context: Any = None
 _stopping = threading.Event()
 
 
@@ -92,47 +89,38 @@ class Processes:
 
 
 class _Forks:
+    """The checker's workers behind futures: a thread takes an idle worker, and waits for its answer."""
+
     def __init__(self, context: Any, size: int) -> None:
-        self._flag, self._open = mmap.mmap(-1, 1), set[Future[Any]]()
-        self._lifeline = multiprocessing.Pipe(duplex=False)
-        start = context, max(1, parallel.cores() // size), self._flag, self._lifeline[0]
-        self._pool = ProcessPoolExecutor(size, multiprocessing.get_context("fork"), _begin, start)
+        self._flag, share = mmap.mmap(-1, 1), max(1, parallel.cores() // size)
+        prepare = cache(lambda: become_worker(share, lambda: self._flag[0]))
+
+        def serve(task: tuple[Callable[..., Any], tuple[Any, ...]]) -> Any:
+            prepare()
+            return task[0](context, *task[1])
+
+        self._workers = [parallel.Worker(serve, share) for _ in range(size)]
+        self._threads, self._idle = ThreadPoolExecutor(size), SimpleQueue[parallel.Worker]()
+        for worker in self._workers:
+            self._idle.put(worker)
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        return self._threads.submit(self._call, function, arguments)
+
+    def _call(self, *task: Any) -> Any:
+        worker = self._idle.get()
         try:
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about BLAS's idle threads
-                future = self._pool.submit(_call, function, *arguments)
-        except BrokenProcessPool as error:
-            future = Future()
-            future.set_exception(error)
-        self._open.add(future)
-        future.add_done_callback(self._open.discard)
-        return future
+            worker.send(task)
+            return worker.receive()
+        finally:
+            self._idle.put(worker)
 
     def stop(self) -> None:
         self._flag[0] = 1
 
     def close(self) -> None:
-        if self._open:
-            self._lifeline[1].send_bytes(b"end")
-        self._pool.shutdown(cancel_futures=True)
-        for end in self._lifeline:
-            end.close()
-
-
-def _begin(context: Any, cores: int, flag: mmap.mmap, lifeline: Connection) -> None:
-    global _context
-    _context = context
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent decides
-    become_worker(cores, lambda: flag[0])
-    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
-
-
-def _end_with_parent(lifeline: Connection) -> None:
-    if parent := multiprocessing.parent_process():
-        wait([parent.sentinel, lifeline])
-        os._exit(1)
-
-
-def _call(function: Callable[..., T], *arguments: Any) -> T:
-    return function(_context, *arguments)
+        for worker in self._workers:
+            worker.kill()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.pipe.close()

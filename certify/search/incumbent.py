@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from certify.model.scaling import capped, rescaled
 from certify.runtime.budget import Budget
 from certify.search.settings import Settings
 from certify.witness.search import WitnessSearch
-from checker.kernel.problem import Problem
 
 CHECK_MARGIN = 1.15  # estimates of the check's time are stretched by this factor
 
@@ -49,27 +48,25 @@ class Incumbent:
         ]
 
     def target(self) -> float:
-        """An upper bound that would end the search, if the best probe holds up."""
+        """An upper bound that would end the search if the best probe holds up, in the rescaled problem's units."""
         if self.settings.at_most is not None:
-            return float(self.settings.at_most)
-        return self.witnesses.estimate * float(self.witnesses.problem.unit * (1 + self.settings.gap)) * (1 - 2e-6)
+            return rescaled(self.witnesses.problem, self.settings.at_most)
+        return self.witnesses.estimate * capped(1 + self.settings.gap) * (1 - 2e-6)
 
     def decided(self) -> bool:
-        at_most, unit = self.settings.at_most, self.witnesses.problem.unit
+        """Whether the threshold is proved or refuted, or else the gap closed. Floats only say when to look."""
+        at_most, witnesses = self.settings.at_most, self.witnesses
         if at_most is not None:
-            return self.upper <= at_most or (
-                self.witnesses.estimate * unit > at_most and self.witnesses.settle() > at_most
-            )
+            return self.upper <= at_most or (witnesses.estimate > self.target() and witnesses.settle() > at_most)
         wanted = self.upper / (1 + self.settings.gap)
-        return self.witnesses.estimate * unit >= wanted * (1 - 1e-9) and self.witnesses.settle() >= wanted
+        return witnesses.estimate >= rescaled(witnesses.problem, wanted) * (1 - 1e-9) and witnesses.settle() >= wanted
 
     def reserve(self, check_seconds: float) -> float:
         """The time from the end of the search to the end of the command."""
         return CHECK_MARGIN * check_seconds + 2 * self.witnesses.settle_seconds + 0.05
 
-    def budget(self, problem: Problem, check_seconds: float = 0.0) -> Budget:
-        """It ends in time to check the best proof so far, or a new one that takes `check_seconds`."""
+    def budget(self, check_seconds: float = 0.0) -> Budget:
+        """A budget that leaves time to check the best proof so far, or a new one that takes `check_seconds`."""
         settings = self.settings
         reserve = self.reserve(max([check_seconds, *(c.check_seconds for c in self.candidates[:1])]))
-        budget = Budget(settings.deadline - reserve, 0.0, settings.interrupt, settings.report)
-        return replace(budget, enough=self.target() / float(problem.unit))
+        return Budget(settings.deadline - reserve, self.target(), settings.interrupt, settings.report)

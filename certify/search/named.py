@@ -27,7 +27,7 @@ def run_named(solver: Solver, start: Start, incumbent: Incumbent) -> Proof | Non
         )
     proofs = []
     for k, case in enumerate(cases):
-        budget = incumbent.budget(problem, start.seconds + cost.check_seconds * len(cases))
+        budget = incumbent.budget(start.seconds + cost.check_seconds * len(cases))
         enough = 0.0 if incumbent.settings.at_most is None else budget.enough
         budget = replace(budget.within(budget.left() / (len(cases) - k)), enough=enough)
         found = []

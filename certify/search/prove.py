@@ -64,7 +64,7 @@ def prove(network: Network, question: Question, settings: Settings) -> Certified
     else:
         named = _named(first, incumbent)
         incumbent.offer(named or fallback)
-        if named and incumbent.budget(first.problem).left() < (clock.now() - started) / 4:
+        if named and incumbent.budget().left() < (clock.now() - started) / 4:
             incumbent.offer(fallback)  # a relaxation that was cut short may be the looser of the two
     incumbent.witnesses.settle()
     return _accepted(incumbent, clock.now() - started)
@@ -82,14 +82,14 @@ def _given_witness(network: Network, question: Question, settings: Settings) -> 
 def _named(first: Start, incumbent: Incumbent) -> Candidate | None:
     settings, witnesses = incumbent.settings, incumbent.witnesses
     if settings.method == "sample":
-        witnesses.sample(SAMPLES, incumbent.budget(first.problem))
+        witnesses.sample(SAMPLES, incumbent.budget())
         return None
     solver = solver_for(settings)
-    start = first.sharpened(incumbent.budget(first.problem).left() / 4)
+    start = first.sharpened(incumbent.budget().left() / 4)
     witnesses.narrow(start.problem, start.case.region)
     settings.report("looking for a witness")
     for _ in range(3):
-        budget = incumbent.budget(first.problem)
+        budget = incumbent.budget()
         with blas_threads(many=False):
             witnesses.step(budget.within(budget.left() / 20))
     if settings.at_most is not None and witnesses.settle() > settings.at_most:
@@ -98,7 +98,7 @@ def _named(first: Start, incumbent: Incumbent) -> Candidate | None:
     if proof is None:
         return None
     if proof.moments:
-        witnesses.round_moments(proof.moments, incumbent.budget(start.problem, proof.check_seconds).within(20))
+        witnesses.round_moments(proof.moments, incumbent.budget(proof.check_seconds).within(20))
     return start.candidate(proof, settings.method)
 
 

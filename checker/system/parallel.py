@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import os
 import signal
+import threading
 import time
 import traceback
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
+from contextlib import suppress
+from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
@@ -43,7 +42,7 @@ def limit(count: int) -> None:
 
 
 def run(task: Callable[[int], T], count: int) -> list[T]:
-    """The results in order. The first exception that a task raises is raised here, and ends the others."""
+    """The results in order. If tasks fail, the error is that of the lowest index, as in a plain loop."""
     results: list[T] = []
     start = time.monotonic()
     while (done := len(results)) < count:
@@ -54,58 +53,91 @@ def run(task: Callable[[int], T], count: int) -> list[T]:
     return results
 
 
-def _forked(task: Callable[[int], T], indices: range, workers: int) -> list[T]:
-    from multiprocessing.connection import Pipe, wait
+def _forked(task: Callable[[int], T], indices: range, count: int) -> list[T]:
+    from multiprocessing.connection import wait
 
     from threadpoolctl import threadpool_limits
 
-    processes: dict[Connection, int] = {}
+    workers: list[Worker] = []
     results: dict[int, T] = {}
+    errors: dict[int, Exception] = {}
+    waiting, busy = list(reversed(indices)), dict[Worker, int]()
     with threadpool_limits(1):
         try:
-            for _ in range(workers):
-                ours, theirs = Pipe()
-                with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about BLAS's idle threads
-                    pid = os.fork()
-                if not pid:
-                    _serve(task, theirs, [ours, *processes])
-                processes[ours] = pid
-                theirs.close()
-            waiting = list(reversed(indices))
-            busy: dict[Any, int] = {}
+            workers.extend(Worker(task) for _ in range(count))
             while waiting or busy:
+                for worker in workers:
+                    if waiting and worker not in busy:
+                        busy[worker] = waiting.pop()
+                        worker.send(busy[worker])
+                ready = wait([worker.pipe for worker in busy])
+                worker = next(worker for worker in busy if worker.pipe in ready)
+                index = busy.pop(worker)
                 try:
-                    for pipe in processes:
-                        if waiting and pipe not in busy:
-                            busy[pipe] = waiting.pop()
-                            pipe.send(busy[pipe])
-                    ready: Any = wait(list(busy))[0]
-                    error, results[busy.pop(ready)] = ready.recv()
-                except (EOFError, OSError):
-                    raise WorkerDied("a worker process died, perhaps for lack of memory") from None
-                if error is not None:
-                    raise error
+                    results[index] = worker.receive()
+                except Exception as error:  # only a task before this one still matters
+                    errors[index] = error
+                    waiting, busy = [], {other: k for other, k in busy.items() if k < index}
         finally:
-            for pipe, pid in processes.items():
-                pipe.close()
-                os.kill(pid, signal.SIGKILL)
-            for pid in processes.values():
-                os.waitpid(pid, 0)
+            for worker in workers:
+                worker.kill()
+                worker.pipe.close()
+    if errors:
+        raise errors[min(errors)]
     return [results[k] for k in indices]
 
 
-def _serve(task: Callable[[int], Any], pipe: Connection, inherited: list[Connection]) -> NoReturn:
+class Worker:
+    """A forked process that answers each message with `function(message)`, until it is killed or its parent ends."""
+
+    def __init__(self, function: Callable[[Any], Any], share: int = 1) -> None:
+        from multiprocessing.connection import Pipe
+
+        (self.pipe, theirs), parent = Pipe(), os.getpid()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about BLAS's idle threads
+            self.pid = os.fork()
+        if not self.pid:
+            _serve(function, theirs, parent, share)
+        theirs.close()
+
+    def send(self, message: Any) -> None:
+        with suppress(OSError):  # `receive` reports a dead worker
+            self.pipe.send(message)
+
+    def receive(self) -> Any:
+        try:
+            error, result = self.pipe.recv()
+        except (EOFError, OSError):
+            raise WorkerDied("a worker process died, perhaps for lack of memory") from None
+        if error is not None:
+            raise error
+        return result
+
+    def kill(self) -> None:
+        with suppress(ChildProcessError, ProcessLookupError):  # where SIGCHLD is ignored, the system reaps children
+            if not os.waitpid(self.pid, os.WNOHANG)[0]:
+                os.kill(self.pid, signal.SIGKILL)
+                os.waitpid(self.pid, 0)
+
+
+def _serve(function: Callable[[Any], Any], pipe: Any, parent: int, share: int) -> NoReturn:
     try:
-        limit(1)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent decides
-        for other in inherited:
-            other.close()  # so that the parent's death ends this loop
+        for stop in signal.SIGINT, signal.SIGTERM:
+            signal.signal(stop, signal.SIG_IGN)  # these reach the whole group, and the parent may have work to save
+        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+        limit(share)
         while True:
-            index = pipe.recv()
+            message = pipe.recv()
             try:
-                pipe.send((None, task(index)))
+                pipe.send((None, function(message)))
             except Exception as error:
                 error.add_note(f"In a worker process:\n{traceback.format_exc()}")
                 pipe.send((error, None))
     finally:
         os._exit(1)  # never return into the parent's stack
+
+
+def _end_with(parent: int) -> NoReturn:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

@@ -126,7 +126,7 @@ def test_a_remote_worker_rebuilds_the_expander_and_finds_the_same_bounds(nodes, 
     expander, leaves, expected = batch()
     workers = Workers(expander, cluster.Cluster(nodes.client))
     pending = [workers.submit(0, leaves, 0, here=False) for _ in range(2)]
-    assert [each.result().bounds for each in pending] == [expected] * 2
+    assert [each().bounds for each in pending] == [expected] * 2
     assert list(nodes.client.run(node.count_calls).values()) == [1, 1]
     workers.close()
 
@@ -136,7 +136,7 @@ def test_a_stalled_cluster_holds_up_no_tree(nodes, monkeypatch):
     nodes.client.run(node.behave, "stall")
     expander, leaves, expected = batch()
     workers = Workers(expander, cluster.Cluster(nodes.client))
-    assert [workers.submit(0, leaves, 0, here=False).result().bounds for _ in range(5)] == [expected] * 5
+    assert [workers.submit(0, leaves, 0, here=False)().bounds for _ in range(5)] == [expected] * 5
     assert nodes.calls() <= 1
     workers.close()
 
@@ -175,10 +175,10 @@ def test_a_local_worker_that_dies_costs_no_batch(monkeypatch):
     expander, leaves, expected = batch()
     monkeypatch.setattr(Processes, "slots", lambda _: 2)
     workers = Workers(expander)
-    assert workers.submit(0, leaves, 0, here=False).result().bounds == expected
+    assert workers.submit(0, leaves, 0, here=False)().bounds == expected
     workers._pool.submit(die)
     pending = [workers.submit(0, leaves, 0, here=False) for _ in range(40)]
-    assert all(each.result().bounds == expected for each in pending) and workers.count == 1
+    assert all(each().bounds == expected for each in pending) and workers.count == 1
     workers.close()
 
 

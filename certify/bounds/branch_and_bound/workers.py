@@ -1,4 +1,4 @@
-"""Workers that expand batches of leaves. Each gets the expander once, and so keeps its tables of enclosures.
+"""Hand batches of leaves to an executor. Each worker gets the expander once, and so keeps its tables of enclosures.
 
 A batch that is lost, or that a cluster delays, is expanded here instead. So the search outlives any worker.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from concurrent.futures import Future
-from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,15 +20,13 @@ from checker.kernel.model.network import Network
 from checker.kernel.problem import Goal, Problem
 from checker.kernel.rules.branching import Case
 from checker.kernel.rules.crown import root
+from checker.system.parallel import WorkerDied
 
 PATIENCE = 1.0  # seconds after which a cluster's batch is late
 GRACE = 0.25  # the same, once the search is out of time
 
 
-class Pending(NamedTuple):
-    """`result()` raises BrokenProcessPool if the batch cannot be had."""
-
-    result: Callable[[], Growth]
+Pending = Callable[[], Growth]  # waits for a batch, and raises WorkerDied if it cannot be had
 
 
 class Workers:
@@ -48,37 +45,37 @@ class Workers:
         remote, expand = self._executor.remote, partial(self.expander.expand, root, leaves, target)
         if here or (self.count == 1 and not remote):
             growth = expand()
-            return Pending(lambda: growth)
+            return lambda: growth
         if self._late is not None and not self._late.done():
-            return Pending(partial(self._instead, expand))  # the cluster is still starting, or is stuck
+            return partial(self._instead, expand)  # the cluster is still starting, or is stuck
         if self._pool is None:
             self._pool = self._executor.pool(_Recipe(self.expander) if remote else self.expander, self.count)
         future = self._pool.submit(Expander.expand, root, leaves, target)
         if remote:
-            return Pending(partial(self._from_cluster, future, clock.now() + PATIENCE, expand))
-        return Pending(partial(self._from_fork, future, self._pool, expand))
+            return partial(self._from_cluster, future, clock.now() + PATIENCE, expand)
+        return partial(self._from_fork, future, self._pool, expand)
 
-    def _from_fork(self, future: Future[Growth], pool: Pool, expand: Callable[[], Growth]) -> Growth:
+    def _from_fork(self, future: Future[Growth], pool: Pool, expand: Pending) -> Growth:
         try:
             return future.result()
-        except BrokenProcessPool:
+        except WorkerDied:
             if pool is self._pool:  # memory may have run out, so the next pool is smaller
                 self.close()
                 self.count = (self.count + 1) // 2
         return self._instead(expand)
 
-    def _from_cluster(self, future: Future[Growth], due: float, expand: Callable[[], Growth]) -> Growth:
+    def _from_cluster(self, future: Future[Growth], due: float, expand: Pending) -> Growth:
         try:
             return future.result(max(0, min(due - clock.now(), self._left() + GRACE)))
         except Exception:  # if the fault is not the cluster's, it shows again here
             self._late = future
         return self._instead(expand)
 
-    def _instead(self, expand: Callable[[], Growth]) -> Growth:
+    def _instead(self, expand: Pending) -> Growth:
         if not self._left():
             self._last_call = min(self._last_call, clock.now() + GRACE)
             if clock.now() > self._last_call:
-                raise BrokenProcessPool("the workers have not answered in time")
+                raise WorkerDied("the workers have not answered in time")
         return expand()
 
     def close(self) -> None:

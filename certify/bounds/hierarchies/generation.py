@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from certify.runtime.budget import Budget
+from certify.runtime.highs import solve_lp
 from checker.kernel.exact.integers import Array, Index
 
 CONVERGED = 1e-4
@@ -44,7 +45,15 @@ class Generation:
             chosen = violated[np.argsort(values[violated] * random.uniform(0.2, 1, len(violated)))[:room]]
             before, pairs = len(pairs), np.unique(np.r_[pairs, candidates[chosen]], axis=0)
             rows = sparse.vstack([self.fixed, self._rows(pairs)], format="csr")
-            if (best and len(pairs) == before) or (solution := _maximise(objective, rows, budget.left())) is None:
+            if best and len(pairs) == before:
+                break
+            try:
+                solution = _maximise(objective, rows, budget.left())
+            except ArithmeticError:
+                if best is None:
+                    raise
+                break  # the last round stands
+            if solution is None:
                 break
             moments, weights = solution
             left = objective + rows.T @ weights
@@ -77,27 +86,14 @@ class Generation:
 
 def _maximise(objective: Array, rows: Any, seconds: float) -> tuple[Array, Array] | None:
     """The best moments in [-1, 1] with rows @ moments >= 0, and the rows' multipliers. None if time runs out."""
-    import highspy
-
     moments = np.r_[1.0, np.sign(objective[1:])]
     if not rows.shape[0]:
         return moments, np.zeros(0)
     used = np.setdiff1d(rows.indices, [0])
-    matrix, ones, nothing = rows[:, used], np.ones(len(used)), np.zeros(0, np.int32)
-    options: dict[str, Any] = {"output_flag": False, "threads": 1, "time_limit": seconds, "presolve": "off"}
-    options |= {"solver": "pdlp", "kkt_tolerance": 2e-5} if rows.shape[0] >= LARGE else {"solver": "ipm"}
-    highs = highspy.Highs()
-    for option in (options | {"run_crossover": "off"}).items():
-        highs.setOptionValue(*option)
-    highs.addCols(len(used), -objective[used], -ones, ones, 0, nothing, nothing, np.zeros(0))
-    low, high = -rows[:, [0]].toarray()[:, 0], np.full(rows.shape[0], np.inf)
-    highs.addRows(len(low), low, high, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
-    highs.run()
-    solution = highs.getSolution()
-    if (
-        not (solution.value_valid and solution.dual_valid)
-        or highs.getModelStatus() == highspy.HighsModelStatus.kTimeLimit
-    ):
+    ones, at_least = np.ones(len(used)), -rows[:, [0]].toarray()[:, 0]
+    method = {"solver": "pdlp", "kkt_tolerance": 2e-5} if rows.shape[0] >= LARGE else {"solver": "ipm"}
+    optimum = solve_lp(-objective[used], rows[:, used], at_least, -ones, ones, seconds, run_crossover="off", **method)
+    if optimum is None:
         return None
-    moments[used] = solution.col_value
-    return moments, np.maximum(solution.row_dual, 0.0)
+    moments[used] = optimum.x
+    return moments, np.maximum(optimum.multipliers, 0.0)

@@ -19,7 +19,7 @@ from certify.bounds.hierarchies import networks, products, sparsity, squares
 from certify.bounds.hierarchies.rewriting import TooLarge
 from certify.bounds.hierarchies.tasks import Task, degree, with_slack
 from certify.bounds.sdp import conic
-from certify.bounds.solver import Cost, Proof, SolverError, joined
+from certify.bounds.solver import Cost, Proof, SolverError, joined, reason
 from certify.runtime.budget import Budget
 from certify.runtime.memory import available_megabytes
 from certify.runtime.threads import blas_threads
@@ -63,14 +63,12 @@ def explained(title: str) -> Iterator[None]:
     except TooLarge as size:
         raise SolverError(f"{title} does not fit: it has {size}") from None
     except (np.linalg.LinAlgError, ArithmeticError, MemoryError, Rejected) as error:
-        raise SolverError(
-            f"{title} could not be solved ({str(error) or 'out of memory'}); try another order or solver"
-        ) from error
+        raise SolverError(f"{title} could not be solved ({reason(error)}); try another order or solver") from error
 
 
-def chosen_order(given: int | None, least: int, usual: int, reason: str) -> int:
+def chosen_order(given: int | None, least: int, usual: int, why: str) -> int:
     if given is not None and given < least:
-        raise InputError(f"the order must be at least {least} here: {reason}")
+        raise InputError(f"the order must be at least {least} here: {why}")
     return max(least, usual) if given is None else given
 
 
@@ -120,8 +118,8 @@ class Hierarchy:
         with explained(f"{self.name} on {int(system.uncertain.sum()):,} uncertain units"):
             task = networks.slopes_task(system)
         linear, top = self.name == "lipopt", degree(task.objective)
-        reason = f"the objective has degree {top}"
-        order = chosen_order(self.order, *((top, 3) if linear else ((top + 1) // 2, 2)), reason)
+        why = f"the objective has degree {top}"
+        order = chosen_order(self.order, *((top, 3) if linear else ((top + 1) // 2, 2)), why)
         title = f"{self.name} of order {order}"
         with explained(title):
             if not top:

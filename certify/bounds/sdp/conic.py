@@ -68,12 +68,13 @@ def _matrices(program: Program) -> Any:
 
 
 def _time_limit(backend: str, seconds: float) -> dict[str, Any]:
+    """MOSEK calls the iterate at which it was stopped "unknown", and cvxpy drops that unless told otherwise."""
     if seconds == math.inf:
         return {}
     seconds = max(seconds, 1e-3)
     limits: dict[str, dict[str, Any]] = {
         "clarabel": {"time_limit": seconds},
         "scs": {"time_limit_secs": seconds},
-        "mosek": {"mosek_params": {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}},
+        "mosek": {"mosek_params": {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}, "accept_unknown": True},
     }
     return limits[backend]

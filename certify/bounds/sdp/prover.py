@@ -18,7 +18,7 @@ from certify.bounds.sdp.families import Families
 from certify.bounds.sdp.program import Program, Solution
 from certify.bounds.sdp.relaxation import Relaxation
 from certify.bounds.sdp.start import balanced_multipliers, start
-from certify.bounds.solver import Proof, SolverError
+from certify.bounds.solver import Proof, SolverError, reason
 from certify.runtime.budget import Budget
 from certify.runtime.memory import available_megabytes
 from certify.runtime.threads import blas_threads
@@ -56,7 +56,7 @@ def numerics(size: Size) -> Iterator[None]:
         with np.errstate(all="ignore"), blas_threads(max(size.order, size.rows / 3) >= 800):
             yield
     except (np.linalg.LinAlgError, ArithmeticError, ValueError, MemoryError, Rejected) as error:
-        raise SolverError(f"the relaxation could not be solved ({error or 'out of memory'}): {_INSTEAD}") from error
+        raise SolverError(f"the relaxation could not be solved ({reason(error)}): {_INSTEAD}") from error
 
 
 class Prover:

@@ -26,7 +26,7 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
     """Settle the arithmetic, and try the leaves that need no search."""
     if incumbent.decided():
         return first
-    seconds = CHEAP * incumbent.budget(first.problem).left()
+    seconds = CHEAP * incumbent.budget().left()
     start = first if too_thin(first.problem) else first.sharpened(seconds)
     if too_thin(first.problem) or _enclosable(start):
         if (problem := precise(start.problem, incumbent)) is not start.problem:
@@ -67,12 +67,12 @@ def _enclose(rule: str, start: Start, incumbent: Incumbent) -> None:
 
 def _cheap(enclosure: Enclosure, start: Start, incumbent: Incumbent, share: float) -> bool:
     cost = enclosure.cost(start.problem, start.case)
-    return cost.seconds < share * min(incumbent.budget(start.problem).left(), 300) and cost.megabytes < 2000
+    return cost.seconds < share * min(incumbent.budget().left(), 300) and cost.megabytes < 2000
 
 
 def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     problem, region = start.problem, start.case.region
-    quick = start.seconds < CHEAP / 10 * incumbent.budget(problem).left()
+    quick = start.seconds < CHEAP / 10 * incumbent.budget().left()
     splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
     tree_first = splits and (region.least.data < region.most.data).sum() <= FEW_UNITS
     if tree_first:
@@ -80,7 +80,7 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
 
     from certify.bounds.ellipsoid.solvers import Layerwise
 
-    budget, tuned = incumbent.budget(problem), start
+    budget, tuned = incumbent.budget(), start
     if problem.substitutes and len(problem.stages) * start.seconds < CHEAP * budget.left():
         tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
     layers = Relaxing(incumbent, tuned, Layerwise())

@@ -12,6 +12,7 @@ import numpy as np
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
 from certify.bounds.solver import Proof, Solver, SolverError, joined
 from certify.model.network import FloatLayer
+from certify.model.scaling import capped
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.runtime.memory import MAX_MEGABYTES, available_megabytes
@@ -72,7 +73,7 @@ class RelaxedCases(Strategy):
         return check_seconds * self._stretch / (1 + 0.7 * (parallel.cores() - 1))
 
     def _left(self) -> float:
-        return self.incumbent.budget(self.start.problem, self.start.seconds + self._wall(self._check_seconds)).left()
+        return self.incumbent.budget(self.start.seconds + self._wall(self._check_seconds)).left()
 
     def horizon(self) -> float:
         if not self.history:
@@ -93,7 +94,7 @@ class RelaxedCases(Strategy):
         return 0.9 * self.after.history[-1][1] if self._leaf_seconds() > self._left() / 100 else 0.0
 
     def advance(self, seconds: float) -> float:
-        end, problem = clock.now() + seconds, self.start.problem
+        end = clock.now() + seconds
         if not self.leaves:
             self.root = self._node(self.start.case, None)
             self.leaves = [self.root]
@@ -104,11 +105,11 @@ class RelaxedCases(Strategy):
         proof = self.root.proof(upper)
         proof = replace(proof, check_seconds=self._wall(proof.check_seconds))
         self.incumbent.offer(self.start.candidate(proof, f"cases with {self.solver.name}"))
-        return float(upper * problem.unit)
+        return capped(upper)
 
     def _split(self, count: int) -> None:
         problem = self.start.problem
-        budget = self.incumbent.budget(problem, self.start.seconds + self._wall(self._check_seconds))
+        budget = self.incumbent.budget(self.start.seconds + self._wall(self._check_seconds))
         self.leaves.sort(key=lambda leaf: (leaf.reach, min(proof.bound for proof in leaf.proofs)))
         if self.leaves[-1].head is None or self.leaves[-1].reach <= budget.enough or self._count >= MAX_NODES:
             self.done = True

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 from certify.bounds.solver import Proof, Solver, SolverError, joined
+from certify.model.scaling import capped, rescaled
 from certify.runtime import clock
 from certify.runtime.memory import MAX_MEGABYTES, available_megabytes
 from certify.search.auto.strategy import Strategy
@@ -47,13 +48,15 @@ class Relaxing(Strategy):
         return self.start.seconds + self.incumbent.slowdown * sum(each)
 
     def horizon(self) -> float:
-        left = self.incumbent.budget(self.start.problem, self._check_seconds()).left()
+        left = self.incumbent.budget(self._check_seconds()).left()
         if self.history and self.incumbent.best.method == self.solver.name:
             return left  # the solver keeps its own deadline
         return left if left > self._step_seconds else 0.0
 
     def prior_bound(self) -> float:
-        relaxed = [float(c.upper) for c in self.incumbent.candidates if not c.method.startswith("cases")]
+        relaxed = [
+            rescaled(self.start.problem, c.upper) for c in self.incumbent.candidates if not c.method.startswith("cases")
+        ]
         return self.prior_factor * min(relaxed) if self._step_seconds > self.horizon() / 20 else 0.0
 
     def advance(self, seconds: float) -> float:
@@ -74,13 +77,13 @@ class Relaxing(Strategy):
         except SolverError:
             self.done = True
         complete = len(self.proofs) == len(self.cases)
-        return float(max(p.bound for p in self.proofs.values()) * self.start.problem.unit) if complete else math.inf
+        return capped(max(p.bound for p in self.proofs.values())) if complete else math.inf
 
     def _next(self, row: int) -> None:
         if row not in self._running:
             if self.cost.megabytes * len(self._running) > MAX_SUSPENDED_MEGABYTES:
                 del self._running[min(self._running, key=lambda k: self.proofs[k].bound)]
-            budget = self.incumbent.budget(self.start.problem, self._check_seconds())
+            budget = self.incumbent.budget(self._check_seconds())
             self._running[row] = self.solver.solve(self.start.problem, self.cases[row], budget)
         proof = next(self._running[row], None)
         if proof is None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 
+from certify.model.scaling import rescaled
 from certify.runtime import clock
 from certify.runtime.threads import blas_threads
 from certify.search.auto.portfolio import closed_form, first_answers, searches
@@ -25,10 +26,10 @@ GAINING, STALE = 0.25, 0.07  # of the time so far, for the witness search
 def run_auto(first: Start, incumbent: Incumbent) -> None:
     start = first_answers(first, incumbent)
     witness_turns, strategies = _WitnessTurns(incumbent), list[Strategy]()
-    began, limit = clock.now(), min(incumbent.budget(start.problem).left(), 300)
+    began, limit = clock.now(), min(incumbent.budget().left(), 300)
     upcoming = searches(start, incumbent)
     try:
-        while not incumbent.decided() and not incumbent.budget(start.problem).expired():
+        while not incumbent.decided() and not incumbent.budget().expired():
             elapsed = clock.now() - began
             if witness_turns.due(elapsed) and any(strategy.history for strategy in strategies):
                 witness_turns.step(limit / 6)
@@ -63,8 +64,8 @@ def run_auto(first: Start, incumbent: Incumbent) -> None:
 
 
 def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: float, trial: float) -> Strategy | None:
-    upper = float(incumbent.upper)
-    lower = max(incumbent.witnesses.estimate * float(incumbent.witnesses.problem.unit), upper * 1e-30)
+    upper = rescaled(incumbent.witnesses.problem, incumbent.upper)
+    lower = max(incumbent.witnesses.estimate, upper * 1e-30)
     forecasts = {strategy: strategy.forecast(lower) for strategy in strategies}
 
     def hopeless(strategy: Strategy) -> bool:
@@ -106,7 +107,7 @@ class _WitnessTurns:
 
     def step(self, seconds: float) -> None:
         witnesses, started, computed = self.incumbent.witnesses, clock.now(), clock.computed()
-        before, budget = witnesses.estimate, self.incumbent.budget(witnesses.problem).within(seconds)
+        before, budget = witnesses.estimate, self.incumbent.budget().within(seconds)
         budget.report("looking for a witness")
         with blas_threads(many=False):
             if witnesses.moments is not None and (witnesses.moments is not self._rounded or self.idle_rounds % 4 == 3):

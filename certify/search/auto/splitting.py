@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from concurrent.futures.process import BrokenProcessPool
 from fractions import Fraction
 from typing import Any
 
@@ -15,7 +14,7 @@ from certify.bounds.branch_and_bound.expansion import Expander, Growth
 from certify.bounds.branch_and_bound.frontier import MAX_NODES, Frontier
 from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.branch_and_bound.workers import Pending, Workers
-from certify.model.scaling import FINE_BITS, with_arithmetic
+from certify.model.scaling import FINE_BITS, rescaled, with_arithmetic
 from certify.runtime import clock
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import CHECK_MARGIN, Candidate, Incumbent
@@ -54,7 +53,7 @@ class Splitting(Strategy):
         self._leaf_seconds, self._profile = 0.0, None
 
     def _target(self) -> int:
-        return int(Fraction(self.incumbent.target()) / self.start.problem.unit * self.start.problem.one)
+        return int(Fraction(self.incumbent.target()) * self.start.problem.one)
 
     def _check_seconds(self) -> float:
         nodes = len(self.frontier.reach)
@@ -62,7 +61,7 @@ class Splitting(Strategy):
         return self.start.seconds + self.frontier.check_seconds / sharing + nodes * NODE_SECONDS
 
     def _left(self) -> float:
-        return self.incumbent.budget(self.start.problem, self._check_seconds()).left()
+        return self.incumbent.budget(self._check_seconds()).left()
 
     def horizon(self) -> float:
         return self._left() / (1 + CHECK_MARGIN) if self._left() > 2 * self._leaf_seconds else 0.0
@@ -75,14 +74,14 @@ class Splitting(Strategy):
         nodes = len(frontier.reach)
         more = min(self.horizon(), 1000.0) * self.workers.count * 2 / self._leaf_seconds
         bound = self._profile.bound_with(self._profile.nodes_for(frontier.upper) * (1 + more / nodes))
-        return min(bound / problem.one * float(problem.unit), super().forecast(lower))
+        return min(bound / problem.one, super().forecast(lower))
 
     def _survey(self) -> None:
         """Worth its time only if the first steps have not closed the gap."""
         frontier, expander = self.frontier, self.workers.expander
         root = frontier.root[frontier.heap[0][1]]
         growth = expander.assess(*self._roots[root], Progress.fresh(1), np.zeros(1, bool), 0)
-        budget = self.incumbent.budget(self.start.problem)
+        budget = self.incumbent.budget()
         self._profile = dive(
             expander, root, growth, self._target(), MAX_NODES, budget.within(min(budget.left(), 300) / 15)
         )
@@ -98,7 +97,7 @@ class Splitting(Strategy):
             self.done = not frontier.useful(self._target())
             if not self.done and self._profile is None and self.history:
                 self._survey()
-        except BrokenProcessPool:  # a worker was killed; the tree as it stood is still a proof
+        except parallel.WorkerDied:  # a worker was killed; the tree as it stood is still a proof
             self.done = True
         bound = Fraction(upper, problem.one) * problem.unit
         self.incumbent.offer(
@@ -108,7 +107,7 @@ class Splitting(Strategy):
             self.workers.close()  # a leaf cannot be split any further, perhaps only for lack of bits
             self._plant(Start.of(with_arithmetic(problem, bits=FINE_BITS)), None)
             self.done = False
-        return float(bound)
+        return rescaled(problem, bound)
 
     def _grow(self, end: float) -> None:
         frontier, workers, target = self.frontier, self.workers, self._target()
@@ -126,8 +125,8 @@ class Splitting(Strategy):
                     break
             if not pending:
                 return
-            parents, future = pending.popleft()
-            growth = future.result()
+            parents, result = pending.popleft()
+            growth = result()
             self._leaf_seconds = 0.7 * self._leaf_seconds + 0.3 * growth.check_seconds / len(parents)
             self._attach(parents, growth)
             target = self._target()

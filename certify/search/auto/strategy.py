@@ -13,7 +13,7 @@ MANY_UNITS = 800
 
 
 class Strategy(ABC):
-    """`history` holds the seconds spent and the bound reached after each step, in the claim's units."""
+    """`history` holds the seconds spent and the bound reached after each step, in the rescaled problem's units."""
 
     def __init__(self, incumbent: Incumbent) -> None:
         self.incumbent = incumbent
