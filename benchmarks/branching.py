@@ -12,7 +12,6 @@ from benchmarks.published import claims
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
 from certify.bounds.branch_and_bound.expansion import Expander
 from certify.bounds.branch_and_bound.frontier import Frontier
-from certify.model.network import FloatLayer
 from certify.model.scaling import problem_for
 from certify.search.auto.precision import ROOMY_BITS
 from certify.search.start import Start
@@ -36,14 +35,14 @@ class Widest(Brancher):
 
 
 class Counting(Brancher):
-    """As ours, but with every uncertain unit equally to score."""
+    """As ours, but with the same score for every uncertain unit."""
 
     def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
         return super().choose(regions, 1.0 * (score > 0), before)
 
 
 class Phases(Brancher):
-    """The ReLU that is most to score."""
+    """The ReLU with the highest score."""
 
     def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
         return np.where(score.any(1), score.argmax(1), NO_SPLIT), before
@@ -55,7 +54,7 @@ RULES = {"Widest input": Widest, "Uncertain units counted": Counting, "Phases on
 def _bound(start: Start, rule: type[Brancher]) -> str:
     problem = start.problem
     expander = Expander(problem, [start.case], np.random.default_rng(0).normal(size=problem.inputs.stop))
-    expander.brancher = rule(problem, [FloatLayer.of(stage.layer) for stage in problem.stages], start.case.region)
+    expander.brancher = rule(problem, start.case.region)
     frontier = Frontier(problem, [start.case])
     frontier.attach(None, expander.assess(*start.case, Progress.fresh(1), np.zeros(1, bool), 0))
     while len(frontier.reach) < NODES and frontier.useful(0):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
 from certify.runtime.budget import Budget
+from certify.runtime.costs import Cost
 from checker.kernel.exact.integers import Array
 from checker.kernel.problem import Problem
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.branching import Case, children
 
 
 class SolverError(RuntimeError):
@@ -20,14 +22,6 @@ class SolverError(RuntimeError):
 def reason(error: BaseException) -> str:
     """Never empty, although an exception's own text may be."""
     return str(error) or ("out of memory" if isinstance(error, MemoryError) else type(error).__name__)
-
-
-class Cost(NamedTuple):
-    """Estimates, known beforehand: to the first useful proof, to check it, and the peak memory of both."""
-
-    seconds: float
-    check_seconds: float
-    megabytes: float
 
 
 @dataclass(frozen=True)
@@ -57,6 +51,37 @@ class Solver(Protocol):
         """Proofs, none looser than the last, until convergence, `budget.enough` or the deadline."""
 
 
+class Split(NamedTuple):
+    """An inner node of a proof and its cases. With no node, the one case is the one that was not split."""
+
+    head: dict[str, Any] | None
+    cases: list[Case]
+
+    def joined(self, proofs: list[Proof]) -> Proof:
+        return joined(self.head, proofs) if self.head else proofs[0]
+
+
+def split(problem: Problem, case: Case, head: dict[str, Any] | None) -> Split:
+    return Split(head, children(problem, case, head) if head else [case])
+
+
+def by_rows(problem: Problem, case: Case, outputs: float = math.inf, signs: int = 0) -> Split:
+    """Split a goal of several rows into goals of one, unless that makes too many cases.
+
+    Under the inf norm there is a case for each output, and at most `outputs` of them.
+    Under the 1 norm there is one for each choice of the outputs' signs, and at most `signs`.
+    """
+    rows = len(case.goal.rows)
+    count, most = {"inf": (rows, outputs), "1": (1 << rows - 1, signs), "2": (1, 0)}[problem.question.output_norm]
+    return split(problem, case, {"rule": "rows", "cases": count} if 1 < count <= most else None)
+
+
+def by_vertices(problem: Problem, case: Case) -> Split:
+    """Under the 1 norm on the inputs, a case for each vertex of the ball of directions."""
+    applies = problem.question.norm == "1" and problem.dimension and not case.goal.fixed
+    return split(problem, case, {"rule": "vertices", "cases": 2 * problem.dimension} if applies else None)
+
+
 def joined(head: dict[str, Any], cases: list[Proof]) -> Proof:
     """The proof whose root is the inner node `head`. It keeps the moments of its loosest case."""
     worst, head = max(cases, key=lambda proof: proof.bound), head | {"cases": len(cases)}
@@ -64,3 +89,10 @@ def joined(head: dict[str, Any], cases: list[Proof]) -> Proof:
     drafted = any(proof.draft for proof in cases)
     draft = [head, *(node for proof in cases for node in proof.draft or proof.nodes)] if drafted else None
     return Proof(worst.bound, nodes, sum(proof.check_seconds for proof in cases), draft, worst.moments)
+
+
+def root_above(number: Fraction, power: int, bits: int) -> Fraction:
+    """The number itself for the power 1, or its square root for 2, rounded up to about that many bits."""
+    unit = Fraction(2) ** ((number.numerator.bit_length() - number.denominator.bit_length()) // power - bits)
+    whole = math.ceil(number / unit**power)
+    return (whole if power == 1 or not whole else math.isqrt(whole - 1) + 1) * unit

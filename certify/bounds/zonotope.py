@@ -8,25 +8,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.bounds.solver import Cost, Proof
+from certify.bounds.solver import Proof
+from certify.model.network import FloatNetwork
 from certify.model.scaling import FAST_BITS
 from certify.runtime import clock
 from certify.runtime.budget import Budget
+from certify.runtime.costs import Cost, zonotope_cost
 from checker.kernel.problem import Problem
 from checker.kernel.rules import zonotope as linear
 from checker.kernel.rules.branching import Case
-
-
-def product_seconds(problem: Problem, bits: int) -> np.ndarray:
-    """Per stage, roughly what one row costs to carry through its weights."""
-    big = bits > FAST_BITS
-    times = []
-    for stage in problem.stages:
-        (height, width), entries = stage.layer.weight.shape, len(stage.layer.weight.rows)
-        thin = height * width > max(1 << 14, 16 * entries)
-        products = entries * (9e-8 if big else 6e-9) if thin else height * width * (3e-9 if big else 3e-10)
-        times.append(products + (height + width) * (6e-7 if big else 2e-8))
-    return np.array(times)
 
 
 @dataclass(frozen=True)
@@ -34,12 +24,10 @@ class Enclosure:
     name: str  # "linear" or "interval"
 
     def cost(self, problem: Problem, case: Case) -> Cost:
-        uncertain = case.region.least.data[0] < case.region.most.data[0]
-        born = np.array([uncertain[stage.units].sum() for stage in problem.stages]) * (self.name == "linear")
-        rows = len(case.goal.rows) * (2 + np.cumsum(born[::-1])[::-1])
-        seconds = float(rows @ product_seconds(problem, problem.bits))
-        widest = max(max(stage.layer.weight.shape) for stage in problem.stages)
-        return Cost(seconds, seconds, float(rows[0] * widest) * (300e-6 if problem.bits > FAST_BITS else 60e-6))
+        network = FloatNetwork.of(problem)
+        generators = network.counts(case.region.least.data[0] < case.region.most.data[0]) * (self.name == "linear")
+        rows = len(case.goal.rows) * (2 + np.cumsum(generators[::-1])[::-1])
+        return zonotope_cost(network.sizes, rows, problem.bits > FAST_BITS)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         started = clock.now()

@@ -1,46 +1,66 @@
-"""The floating-point image of a network, for batches of points."""
+"""The one floating-point network. The searches see the kernel's layers only through it.
+
+Points, tangents and covectors are rows, and all methods take batches of them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from certify.model.activations import value_and_slope
-from checker.elaborate.floats import dense_image, entries_image
+from checker.elaborate.floats import entries_image
 from checker.kernel.exact.integers import Array, Index, Mask
 from checker.kernel.exact.matrix import Matrix
-from checker.kernel.model.network import IDENTITY, RELU, Activation, Layer
+from checker.kernel.model.network import IDENTITY, RELU, Activation, Layer, Network
+from checker.kernel.problem import Problem
+
+
+def float_matrix(values: Array, rows: Index, columns: Index, shape: tuple[int, int]) -> Array:
+    """A dense array, or a SciPy sparse one where the matrix is large and mostly zero."""
+    if shape[0] * shape[1] > max(1 << 16, 16 * len(values)):
+        from scipy.sparse import csr_array
+
+        return csr_array((values, (rows, columns)), shape)
+    dense = np.zeros(shape)
+    dense[rows, columns] = values
+    return dense
 
 
 def operator_image(matrix: Matrix) -> Array:
-    """A dense array, or a SciPy sparse one where the matrix is large and mostly zero."""
-    area = matrix.shape[0] * matrix.shape[1]
-    if area < 1 << 16 or 16 * len(matrix.rows) > area:
-        return dense_image(matrix)
-    from scipy.sparse import csr_array
-
-    return csr_array((entries_image(matrix), (matrix.rows, matrix.columns)), matrix.shape)
+    return float_matrix(entries_image(matrix), matrix.rows, matrix.columns, matrix.shape)
 
 
-class FloatLayer(NamedTuple):
-    weight: Array
-    bias: Array
-    relu: Mask
-    smooth: dict[Activation, Index]
+class FloatLayer:
+    """`units` are its places in the numbering of all units, and `entries` counts its nonzero weights."""
 
-    @staticmethod
-    def of(layer: Layer) -> FloatLayer:
+    def __init__(self, layer: Layer, first: int) -> None:
+        self._exact, self.units = layer, slice(first, first + layer.width)
+        (self.width, self.inputs), self.entries = layer.weight.shape, len(layer.weight.rows)
         places: dict[Activation, list[int]] = {}
         for j, activation in enumerate(layer.activations):
             places.setdefault(activation, []).append(j)
-        relu = np.isin(np.arange(layer.width), places.get(RELU, []))
-        smooth = {name: np.array(units) for name, units in places.items() if name not in (IDENTITY, RELU)}
-        return FloatLayer(operator_image(layer.weight), np.array(layer.bias, float), relu, smooth)
+        self.relu = np.isin(np.arange(layer.width), places.get(RELU, []))
+        self.smooth = {name: np.array(units) for name, units in places.items() if name not in (IDENTITY, RELU)}
 
-    def affine(self, inputs: Array) -> Array:
-        return (self.weight @ inputs.T).T + self.bias
+    @cached_property
+    def weight(self) -> Array:
+        return operator_image(self._exact.weight)
+
+    @cached_property
+    def bias(self) -> Array:
+        return np.array(self._exact.bias, float)
+
+    def linear(self, rows: Array) -> Array:
+        return (self.weight @ rows.reshape(-1, self.inputs).T).T.reshape(*rows.shape[:-1], self.width)
+
+    def transposed(self, rows: Array) -> Array:
+        return (self.weight.T @ rows.reshape(-1, self.width).T).T.reshape(*rows.shape[:-1], self.inputs)
 
     def activate(self, z: Array) -> tuple[Array, Array]:
         """Outputs and slopes."""
@@ -52,17 +72,82 @@ class FloatLayer(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """Per layer, for a batch of points."""
+    """Each layer's pre-activations and slopes, and the last layer's outputs."""
 
     z: list[Array]
     slopes: list[Array]
     outputs: Array
 
 
-def forward(layers: Sequence[FloatLayer], points: Array) -> Pass:
-    result = Pass([], [], points)
-    for layer in layers:
-        result.z.append(layer.affine(points))
-        points, slopes = layer.activate(result.z[-1])
-        result.slopes.append(slopes)
-    return result._replace(outputs=points)
+class FloatNetwork:
+    def __init__(self, source: Network | Problem) -> None:
+        """A problem gives its rescaled layers, of which the last is the claim's output matrix."""
+        self.layers: list[FloatLayer] = []
+        for layer in source.layers if isinstance(source, Network) else [stage.layer for stage in source.stages]:
+            self.layers.append(FloatLayer(layer, self.layers[-1].units.stop if self.layers else layer.weight.shape[1]))
+        self.sizes = np.array([(layer.width, layer.inputs, layer.entries) for layer in self.layers])
+        self.entries, self.smooth = int(self.sizes[:, 2].sum()), any(layer.smooth for layer in self.layers)
+
+    @staticmethod
+    def of(problem: Problem) -> FloatNetwork:
+        """Built once for each problem."""
+        return _networks.get(problem) or _networks.setdefault(problem, FloatNetwork(problem))
+
+    def by_layer(self, per_unit: Array) -> list[Array]:
+        """Cut the last axis, which runs over all units, into layers. The inputs are left out."""
+        return [per_unit[..., layer.units] for layer in self.layers]
+
+    def counts(self, marked: Mask) -> Array:
+        """How many units of each layer are marked."""
+        return np.array([part.sum() for part in self.by_layer(marked)])
+
+    def forward(self, points: Array, activate: Callable[..., tuple[Array, Array]] = FloatLayer.activate) -> Pass:
+        """`activate(layer, z)` may give other outputs and slopes than the layer's own."""
+        result = Pass([], [], points)
+        for layer in self.layers:
+            result.z.append(layer.linear(points) + layer.bias)
+            points, slopes = activate(layer, result.z[-1])
+            result.slopes.append(slopes)
+        return result._replace(outputs=points)
+
+    def jvp(self, slopes: Sequence[Array], tangents: Array) -> Iterator[Array]:
+        """The tangents of each layer's pre-activations. A caller that has them may still change that layer's slopes."""
+        for k, layer in enumerate(self.layers):
+            tangents = layer.linear(tangents * slopes[k - 1] if k else tangents)
+            yield tangents
+
+    def vjp(self, slopes: Sequence[Array], covectors: Array, on_z: Sequence[Array] = ()) -> list[Array]:
+        """The gradients of covectors·outputs + Σ on_z[k]·z[k]: in the inputs, and then in each layer's outputs."""
+        gradients = [covectors]
+        for k, layer in reversed(list(enumerate(self.layers))):
+            through = gradients[-1] * slopes[k]
+            gradients.append(layer.transposed(through + on_z[k] if on_z else through))
+        return gradients[::-1]
+
+    def affine_forms(self, slopes: Array, free: Index, depth: int | None = None) -> Array:
+        """Row j gives unit j's pre-activation in the inputs, the outputs of the `free` units, and the constant 1.
+
+        Every other unit passes on its pre-activation times its slope. The rows end after `depth` layers.
+        """
+        inputs = self.layers[0].inputs
+        outputs = np.eye(inputs, inputs + len(free) + 1)
+        forms = [0 * outputs]
+        for layer in self.layers[:depth]:
+            forms.append(layer.weight @ outputs)
+            forms[-1][:, -1] += layer.bias
+            outputs = forms[-1] * slopes[layer.units, None]
+            here = np.flatnonzero((layer.units.start <= free) & (free < layer.units.stop))
+            outputs[free[here] - layer.units.start, inputs + here] = 1
+        return np.concatenate(forms)
+
+    def exact_gradient(self, unit: int, active: Mask) -> list[Fraction]:
+        """Of a unit's pre-activation in the inputs, if the `active` units have the slope 1, and the others 0."""
+        *before, own = (layer for layer in self.layers if layer.units.start <= unit)
+        gradient = own._exact.weight.apply_transposed([Fraction(j == unit - own.units.start) for j in range(own.width)])
+        for layer in reversed(before):
+            gated = [g * on for g, on in zip(gradient, active[layer.units].tolist(), strict=True)]
+            gradient = layer._exact.weight.apply_transposed(gated)
+        return gradient
+
+
+_networks = WeakKeyDictionary[Problem, FloatNetwork]()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from certify.model.network import FloatLayer, forward, operator_image
+from certify.model.network import FloatNetwork, operator_image
 from checker.errors import InputError
 from checker.kernel.claim import Question
 from checker.kernel.exact.integers import Array
@@ -33,7 +33,7 @@ def rescaled(problem: Problem, bound: Fraction) -> float:
 
 def capped(bound: Fraction) -> float:
     """The first bounds of a deep network are beyond the range of floats. The search need not tell them apart."""
-    return float(min(bound, 1 << 900))
+    return float(min(bound, Fraction(1 << 900)))
 
 
 def _exponents(network: Network, question: Question) -> dict[str, Any]:
@@ -50,11 +50,11 @@ def _sampled(network: Network, question: Question) -> dict[str, Any]:
     box = question.intervals(network.inputs)
     low = np.array([float(lo) if lo is not None else -1.0 if hi is None else float(hi - abs(hi) - 1) for lo, hi in box])
     high = np.array([float(hi) if hi is not None else 1.0 if lo is None else float(lo + abs(lo) + 1) for lo, hi in box])
-    layers = [FloatLayer.of(layer) for layer in network.layers]
-    sample = forward(layers, random.uniform(low, high, (32, network.inputs)))
+    floats = FloatNetwork(network)
+    sample = floats.forward(random.uniform(low, high, (32, network.inputs)))
 
     sizes = [_settled(np.maximum(abs(low), abs(high)))]
-    for layer, z in zip(layers, sample.z, strict=True):
+    for layer, z in zip(floats.layers, sample.z, strict=True):
         typical = abs(z).mean(0)
         size = _settled(np.maximum(typical, _spread(layer.weight, sizes[-1]) / 64))
         for units in layer.smooth.values():
@@ -64,8 +64,7 @@ def _sampled(network: Network, question: Question) -> dict[str, Any]:
     directions = operator_image(question.direction_matrix(network.inputs))
     reach = float((_spread(directions, np.ones(directions.shape[1])) / sizes[0]).max()) or 1.0
     tangents = (directions @ random.choice([-1.0, 1.0], (directions.shape[1], 32))) / reach
-    for layer, slopes in zip(layers, sample.slopes, strict=True):
-        tangents = (layer.weight @ tangents) * slopes.T
+    tangents = ([*floats.jvp(sample.slopes, tangents.T)][-1] * sample.slopes[-1]).T
     outputs = operator_image(question.output_matrix(network.outputs))
     response = max(float(abs(outputs @ tangents).max()), float(_spread(outputs, sizes[-1]).max()) / 8) or 1.0
     return {

@@ -34,7 +34,8 @@ def solve_lp(
     else:
         starts, columns, values = matrix.indptr[:-1], matrix.indices, matrix.data
     at_most = np.full(len(at_least), np.inf)
-    highs.addRows(len(at_least), at_least, at_most, len(values), np.int32(starts), np.int32(columns), values)
+    places = starts.astype(np.int32), columns.astype(np.int32)
+    highs.addRows(len(at_least), at_least, at_most, len(values), *places, values)
 
     # HiGHS keeps the thread count of its first run, and refuses any other. So leave none behind, and if the
     # calling program has left one, take that: 0 means any.

@@ -14,3 +14,8 @@ def available_megabytes() -> float:
 
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
     return min(psutil.virtual_memory().available, int(limit) if limit.isdigit() else 1 << 62) / 1e6
+
+
+def fits(megabytes: float) -> bool:
+    """Whether `auto` may choose a solver that needs this much."""
+    return megabytes <= min(available_megabytes(), MAX_MEGABYTES)

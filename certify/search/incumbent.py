@@ -6,6 +6,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from certify.bounds.solver import Solver
 from certify.model.scaling import capped, rescaled
 from certify.runtime.budget import Budget
 from certify.search.settings import Settings
@@ -15,7 +16,10 @@ CHECK_MARGIN = 1.15  # estimates of the check's time are stretched by this facto
 
 
 class Candidate(NamedTuple):
-    """An upper bound that the kernel has yet to accept. A large tree is written out only if it wins."""
+    """An upper bound that the kernel has yet to accept. `method` names its source for the user.
+
+    `nodes` is a function, so that a large tree is written out only if it wins.
+    """
 
     upper: Fraction
     method: str
@@ -23,9 +27,13 @@ class Candidate(NamedTuple):
     arithmetic: dict[str, Any]
     nodes: Callable[[], list[dict[str, Any]]]
     draft: list[dict[str, Any]] | None = None
+    solver: Solver | None = None  # that found it on the whole domain
+    branched: bool = False  # whether it comes from branch and bound
 
 
 class Incumbent:
+    """The best upper bounds so far, and in `witnesses` the best lower bound."""
+
     def __init__(self, witnesses: WitnessSearch, settings: Settings) -> None:
         self.witnesses, self.settings = witnesses, settings
         self.candidates: list[Candidate] = []  # tightest first

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from certify.bounds.solver import Proof, Solver, SolverError, joined
+from certify.bounds.solver import Proof, Solver, SolverError, by_rows, split
 from certify.runtime.memory import available_megabytes
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
-from checker.kernel.rules.branching import children
 
 
 def run_named(solver: Solver, start: Start, incumbent: Incumbent) -> Proof | None:
     """None if time ran out first. Under the inf norm on outputs, the rows are solved in turn."""
-    problem, cases, head = start.problem, [start.case], None
-    if problem.question.output_norm == "inf" and len(start.case.goal.rows) > 1 and solver.name != "product":
-        head = {"rule": "rows"}
-        cases = children(problem, start.case, head)
+    problem = start.problem
+    rows = split(problem, start.case, None) if incumbent.settings.method == "product" else by_rows(problem, start.case)
+    cases = rows.cases
     cost = solver.cost(problem, cases[0])
     if cost is None:
         raise SolverError(f"the method {solver.name} does not apply to this claim; try --method auto")
@@ -40,4 +38,4 @@ def run_named(solver: Solver, start: Start, incumbent: Incumbent) -> Proof | Non
         if not found:
             return None
         proofs.append(min(found, key=lambda proof: proof.bound))
-    return joined(head, proofs) if head else proofs[0]
+    return rows.joined(proofs)

@@ -9,10 +9,11 @@ import numpy as np
 
 from certify.bounds.branch_and_bound.alpha_crown import alpha_crown
 from certify.bounds.solver import Proof
-from certify.bounds.zonotope import product_seconds
+from certify.model.network import FloatNetwork
 from certify.model.scaling import FAST_BITS, FINE_BITS, with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
+from certify.runtime.costs import crown_seconds
 from certify.search.incumbent import Candidate
 from checker.kernel.problem import Problem
 from checker.kernel.rules.branching import Case
@@ -52,11 +53,6 @@ class Start(NamedTuple):
 
     def setup_seconds(self, bits: int) -> float:
         """At most what a start with linear ranges would cost, given the units that are uncertain in this one."""
-        problem, region = self.problem, self.case.region
-        curved = (region.least.data[0] < region.most.data[0]) & problem.ranged
-        counts, times = (
-            np.array([curved[stage.units].sum() for stage in problem.stages]),
-            product_seconds(problem, bits),
-        )
-        entries = sum(len(stage.layer.weight.rows) for stage in problem.stages)
-        return float(2 * counts @ (np.cumsum(times) - times)) + entries * (1e-6 if bits > FAST_BITS else 5e-8)
+        network, region = FloatNetwork.of(self.problem), self.case.region
+        counts = network.counts((region.least.data[0] < region.most.data[0]) & self.problem.ranged)
+        return crown_seconds(network.sizes, 2 * (counts.sum() - np.cumsum(counts)), bits > FAST_BITS)

@@ -13,7 +13,7 @@ from fractions import Fraction
 from threading import Event
 from typing import Any, NamedTuple, Unpack
 
-from certify.bounds.solver import SolverError
+from certify.bounds.solver import SolverError, by_rows
 from certify.model.scaling import problem_for
 from certify.search.methods import HIERARCHIES, require_options, solver_for
 from certify.search.options import Search
@@ -26,7 +26,6 @@ from certify.tasks.tables import HEADERS, TABLE
 from checker.claims import describe
 from checker.errors import InputError
 from checker.kernel.claim import Claim
-from checker.kernel.rules.branching import children
 from checker.options import Options
 from checker.readers import questions
 from checker.system import files
@@ -179,7 +178,7 @@ def _require_time(start: Start, settings: Settings, seconds: float) -> None:
         from certify.bounds.sdp.costs import size_of
 
         problem, case, *_ = start.sharpened(seconds / 4)
-        cases = children(problem, case, {"rule": "rows"}) if problem.question.output_norm == "inf" else [case]
+        cases = by_rows(problem, case).cases
         size = size_of(problem, cases[0], _SEMIDEFINITE[settings.method])
         words = f"a matrix of order {size.order:,} and {size.rows:,} multipliers"
         require_room(settings.method, words, size.cost(settings.solver), seconds, len(cases))

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from certify.model.network import FloatLayer, forward
+from certify.model.network import FloatNetwork
 from certify.model.scaling import problem_for
 from checker.kernel.claim import Box, Question, Reading
 from checker.kernel.exact.integers import Array
@@ -91,7 +91,7 @@ def _stable(network: Network, box: Box | None) -> list[int | None]:
     problem = problem_for(network, question)
     region = ranges.root(problem)
     settled = problem.relu & (region.least.data[0] == region.most.data[0])
-    return [int(settled[stage.units].sum()) for stage in problem.stages[:-1]]
+    return FloatNetwork.of(problem).counts(settled)[:-1].tolist()
 
 
 def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box: Box | None = None) -> Comparison:
@@ -102,7 +102,7 @@ def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box
         ends.append((start, start + 2 if high is None else float(high)))
     lows, highs = np.array(ends).T
     points = np.random.default_rng(0).uniform(lows, highs, (POINTS, network.inputs))
-    ours = forward([FloatLayer.of(layer) for layer in network.layers], points)
+    ours = FloatNetwork(network).forward(points)
     theirs = np.array([run(point) for point in points])
     difference = float(abs(ours.outputs - theirs).max()) if theirs.shape == ours.outputs.shape else math.inf
     magnitude = float(abs(ours.outputs).max())

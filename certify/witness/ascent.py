@@ -8,9 +8,9 @@ from __future__ import annotations
 import numpy as np
 
 from certify.model.activations import curvature
-from certify.model.network import Pass, forward
+from certify.model.network import Pass
 from certify.runtime.budget import Budget
-from certify.witness.probes import DUAL, Prober, Probes, align
+from certify.witness.probes import Prober, Probes, align
 from checker.kernel.exact.integers import Array
 
 
@@ -26,7 +26,7 @@ def ascend(prober: Prober, start: Probes, steps: int, reach: float, budget: Budg
         if budget.expired():
             break
         cooled = 0.02 ** (step / steps)
-        at = forward(prober.layers, x)
+        at = prober.network.forward(x)
         found = prober.probe(x, y, 0, at)
         better = found.value > best.value
         for kept, new in zip(best, found, strict=True):
@@ -41,28 +41,25 @@ def ascend(prober: Prober, start: Probes, steps: int, reach: float, budget: Budg
 
 def _spreads(prober: Prober) -> list[Array]:
     """How far each pre-activation moves across the domain."""
-    centre = prober.clip(np.zeros((1, len(prober.low)))) if np.isinf(prober.high - prober.low).any() else None
     points = prober.sample(16)
-    if centre is not None:
-        points = prober.clip(centre + prober.width * prober.random.uniform(-0.5, 0.5, points.shape))
-    return [z.std(0) + 1e-100 for z in forward(prober.layers, points).z]
+    if np.isinf(prober.high - prober.low).any():
+        points = prober.clip(prober.origin + prober.width * prober.random.uniform(-0.5, 0.5, points.shape))
+    return [z.std(0) + 1e-100 for z in prober.network.forward(points).z]
 
 
 def _gradient(prober: Prober, at: Pass, t: Array, y: Array, blurs: list[Array]) -> tuple[Array, Array, Array]:
     """The blurred slope's gradient in x, and the t and y that suit the blurred Jacobian."""
     slopes, bends = [], []
-    for layer, z, slope, blur in zip(prober.layers, at.z, at.slopes, blurs, strict=True):
+    for layer, z, slope, blur in zip(prober.network.layers, at.z, at.slopes, blurs, strict=True):
         ratio = z / blur
         softness = 1 / np.sqrt(1 + ratio * ratio)
         slopes.append(np.where(layer.relu, 0.5 + 0.5 * ratio * softness, slope))
         bends.append(layer.relu * (0.5 * softness * softness * softness / blur))
         for activation, units in layer.smooth.items():
             bends[-1][:, units] = curvature(activation, z[:, units])
-    by_direction, by_layer = prober.pull(slopes, y)
+    by_direction, by_layer = prober.vjp(slopes, y)
     t = align(by_direction, prober.norm)
-    tangents = prober.push(slopes, t)
-    gradient = np.zeros_like(y)
-    for k in reversed(range(len(slopes))):
-        on_z = by_layer[k] * tangents[k] * bends[k] + gradient * slopes[k]
-        gradient = (prober.layers[k].weight.T @ on_z.T).T
-    return gradient, t, align(tangents[-1], DUAL[prober.output_norm]) if prober.outputs > 1 else y
+    tangents = list(prober.jvp(slopes, t))
+    on_z = [g * w * bend for g, w, bend in zip(by_layer, tangents, bends, strict=True)]
+    gradient = prober.network.vjp(slopes, np.zeros_like(y), on_z)[0]
+    return gradient, t, prober.covectors(tangents[-1]) if prober.outputs > 1 else y

@@ -8,6 +8,7 @@ from decimal import ROUND_FLOOR, Context
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from certify.model.network import FloatNetwork
 from checker.kernel.claim import Box, Question
 from checker.kernel.exact.integers import Array
 from checker.kernel.model.network import Network
@@ -55,10 +56,9 @@ def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[
     point = _clipped(inner, point)
     result: dict[str, Any] = {"x": [str(v) for v in point], "y": [str(v + m) for v, m in zip(point, step, strict=True)]}
     if biases is not None:
-        stages = zip(problem.stages[:-1], biases, strict=False)
         result["biases"] = [
-            [str(Fraction(b) * f) for b, f in zip(bias.tolist(), factors[stage.units], strict=True)]
-            for stage, bias in stages
+            [str(Fraction(b) * f) for b, f in zip(bias.tolist(), factors[layer.units], strict=True)]
+            for layer, bias in zip(FloatNetwork.of(problem).layers[:-1], biases, strict=False)
         ]
     return result
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from certify.model.network import FloatLayer, Pass, forward, operator_image
+from certify.model.network import FloatNetwork, Pass, operator_image
 from checker.kernel.exact.integers import Array
 from checker.kernel.problem import Problem
 
@@ -45,20 +46,22 @@ def align(vectors: Array, norm: str) -> Array:
 
 
 class Prober:
+    """Draws points of the domain, and finds the steepest direction at each."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem, self.random = problem, np.random.default_rng(0)
         self.norm, self.output_norm = problem.question.norm, problem.question.output_norm
-        self.layers = [FloatLayer.of(stage.layer) for stage in problem.stages]
+        self.network = FloatNetwork.of(problem)
         self.directions = operator_image(problem.directions)
-        self.outputs = len(self.layers[-1].bias)
-        self.work = sum(len(stage.layer.weight.rows) for stage in problem.stages) + 30 * problem.size
+        self.outputs, self.work = self.network.layers[-1].width, self.network.entries + 30 * problem.size
 
-        factors = np.ldexp(1.0, [-e for e in problem.arithmetic["units"][: problem.inputs.stop]])
+        self.factors = np.ldexp(1.0, [-e for e in problem.arithmetic["units"][: problem.inputs.stop]])
         boxes = problem.question.union or [problem.question.intervals(problem.inputs.stop)]
         ends = [[(-np.inf if lo is None else lo, np.inf if hi is None else hi) for lo, hi in box] for box in boxes]
-        self.lows, self.highs = (np.array(ends, float) * factors[:, None]).transpose(2, 0, 1)
+        self.lows, self.highs = (np.array(ends, float) * self.factors[:, None]).transpose(2, 0, 1)
         self.low, self.high = self.lows.min(0), self.highs.max(0)
         self.width = np.where(np.isfinite(self.high - self.low), self.high - self.low, 8.0)
+        self.origin = self.clip(np.zeros((1, len(self.low))))[0]  # the point of the domain nearest to 0
 
     def clip(self, points: Array) -> Array:
         """The nearest points of the domain."""
@@ -81,31 +84,26 @@ class Prober:
         beyond = np.where(np.isfinite(low), low + abs(noise), np.where(np.isfinite(high), high - abs(noise), noise))
         return np.where(bounded, inside, beyond)
 
-    def push(self, slopes: list[Array], t: Array) -> list[Array]:
-        """Each layer's incoming tangents; the last are the outputs'."""
-        tangents, result = (self.directions @ t.T).T, []
-        for layer, slope in zip(self.layers, slopes, strict=True):
-            result.append((layer.weight @ tangents.T).T)
-            tangents = result[-1] * slope
-        return result
+    def jvp(self, slopes: list[Array], t: Array) -> Iterator[Array]:
+        """The network's, from directions t in the unit ball."""
+        return self.network.jvp(slopes, (self.directions @ t.T).T)
 
-    def pull(self, slopes: list[Array], y: Array) -> tuple[Array, list[Array]]:
+    def vjp(self, slopes: list[Array], y: Array) -> tuple[Array, list[Array]]:
         """The gradient of y·outputs in the directions, and in each layer's outputs."""
-        gradients = [y]
-        for layer, slope in zip(reversed(self.layers), reversed(slopes), strict=True):
-            gradients.append((layer.weight.T @ (gradients[-1] * slope).T).T)
-        return (self.directions.T @ gradients.pop().T).T, gradients[::-1]
+        first, *later = self.network.vjp(slopes, y)
+        return (self.directions.T @ first.T).T, later
 
-    def covectors(self, count: int) -> Array:
-        return align(self.random.normal(size=(count, self.outputs)), DUAL[self.output_norm])
+    def covectors(self, outputs: Array) -> Array:
+        """For each row, the y in the dual unit ball that attains its norm."""
+        return align(outputs, DUAL[self.output_norm])
 
     def probe(self, points: Array, y: Array | None = None, rounds: int = 2, at: Pass | None = None) -> Probes:
         """Align t and y with each other in turn, which is the power method for any pair of norms."""
-        slopes = (at or forward(self.layers, points)).slopes
-        y = self.covectors(len(points)) if y is None else y
-        gradient, _ = self.pull(slopes, y)
+        slopes = (at or self.network.forward(points)).slopes
+        y = self.covectors(self.random.normal(size=(len(points), self.outputs))) if y is None else y
+        gradient, _ = self.vjp(slopes, y)
         for _ in range(rounds if self.outputs > 1 else 0):
-            y = align(self.push(slopes, align(gradient, self.norm))[-1], DUAL[self.output_norm])
-            gradient, _ = self.pull(slopes, y)
+            y = self.covectors([*self.jvp(slopes, align(gradient, self.norm))][-1])
+            gradient, _ = self.vjp(slopes, y)
         t = align(gradient, self.norm)
         return Probes(np.nan_to_num((gradient * t).sum(1), posinf=0), points, t, y)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from certify.model.network import forward
 from certify.runtime import clock
 from certify.runtime.budget import Budget
+from certify.runtime.costs import WITNESS_SECONDS
 from certify.witness import patterns
 from certify.witness.ascent import ascend
 from certify.witness.evolution import evolve
@@ -34,7 +34,7 @@ class WitnessSearch:
         self.problem, self.witness, self.prober = problem, witness, Prober(problem)
         self.narrow(problem, region)
         self.batch = int(np.clip(2e7 // self.prober.work, 4, 256))
-        self.rounds, self.settle_seconds = 0, 5e-7 * self.prober.work  # a guess, until it is measured
+        self.rounds, self.settle_seconds = 0, WITNESS_SECONDS * self.prober.work  # a guess, until it is measured
         self.elite: Probes | None = None
         self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
         self._pattern: patterns.Pattern | None = None
@@ -139,15 +139,14 @@ class WitnessSearch:
     def _widest(self, x: Array, t: Array) -> dict[str, Any]:
         """A pair that loses next to nothing and lies far enough apart to be tried on the deployed model."""
         problem, prober = self.problem, self.prober
-        factors = np.ldexp(1.0, [-e for e in problem.arithmetic["units"][: problem.inputs.stop]])
-        tangents = prober.push(forward(prober.layers, x[None]).slopes, t[None])
+        *_, tangents = prober.jvp(prober.network.forward(x[None]).slopes, t[None])
         step, order = prober.directions @ t, ORDER[prober.output_norm]
         for shortness in range(4, 30, 5):
             points = pair(problem, x, t, shortness)
-            ends = np.array([[float(Fraction(v)) for v in points[key]] for key in "xy"]) * factors
-            outputs, length = forward(prober.layers, ends).outputs, abs(ends[1] - ends[0]).max() / abs(step).max()
+            ends = np.array([[float(Fraction(v)) for v in points[key]] for key in "xy"]) * prober.factors
+            outputs, length = prober.network.forward(ends).outputs, abs(ends[1] - ends[0]).max() / abs(step).max()
             change = np.linalg.norm(outputs[1] - outputs[0], order)
-            if length > 1e-9 and change >= (1 - 5e-7) * length * np.linalg.norm(tangents[-1][0], order):
+            if length > 1e-9 and change >= (1 - 5e-7) * length * np.linalg.norm(tangents[0], order):
                 return points
         return pair(problem, x, t, SHORTEST)
 

@@ -1,4 +1,4 @@
-"""Tune the slopes of the bounding lines, for each bound on its own, and write them as a "lines" node.
+"""α-CROWN: tune the slopes of the bounding lines, for each bound on its own, and write them as a "lines" node.
 
 A bound is a convex function of its lines, as in `checker.kernel.rules.crown`. Its gradient comes from running
 the linearised network forward from the corner of the box at which the bound is attained.
@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.model.network import FloatLayer
+from certify.model.network import FloatLayer, FloatNetwork
 from certify.runtime.budget import Budget
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Array, Index
 from checker.kernel.model.hulls import PIECES, smooth_hull
-from checker.kernel.problem import Problem, Stage
+from checker.kernel.problem import Problem
 from checker.kernel.rules import branching as cases
 from checker.kernel.rules.crown import LINE_BITS, Regions
 
@@ -36,41 +36,43 @@ class _Curves(NamedTuple):
 
 def alpha_crown(problem: Problem, case: cases.Case, budget: Budget) -> tuple[list[dict[str, Any]], cases.Case]:
     """A chain of nodes, one for each layer that gains, and the case below it."""
-    layers, chain, hints = [FloatLayer.of(stage.layer) for stage in problem.stages], [], 0
-    for depth, stage in enumerate(problem.stages):
+    layers, chain, hints = FloatNetwork.of(problem).layers, [], 0
+    for depth, layer in enumerate(layers):
         region = case.region
-        targets = np.flatnonzero((region.least.data[0] < region.most.data[0])[stage.units] & stage.ranged)
-        curves = [_curves(problem, earlier, region) for earlier in problem.stages[:depth]] if len(targets) else []
-        units = [int(s.units.start + j) for s, c in zip(problem.stages, curves, strict=False) for j in c.units]
+        targets = np.flatnonzero(
+            (region.least.data[0] < region.most.data[0])[layer.units] & problem.ranged[layer.units]
+        )
+        curves = [_curves(problem, earlier, region) for earlier in layers[:depth]] if len(targets) else []
+        units = [int(s.units.start + j) for s, c in zip(layers, curves, strict=False) for j in c.units]
         hints += 2 * len(targets) * len(units)
         if not units or hints > MAX_HINTS or budget.expired():
             continue
         box = image(region.low[0, problem.inputs], problem.bits), image(region.high[0, problem.inputs], problem.bits)
         slopes = np.rint(np.ldexp(_descend(layers[: depth + 1], curves, box, targets), LINE_BITS)).astype(int).tolist()
-        names = [(stage.units.start + j, side) for side in ("low", "high") for j in targets.tolist()]
+        names = [(layer.units.start + j, side) for side in ("low", "high") for j in targets.tolist()]
         bounds = [[*name, row] for name, row in zip(names, slopes, strict=True)]
         chain.append({"rule": "lines", "cases": 1, "units": units, "bounds": bounds})
         [case] = cases.children(problem, case, chain[-1])
     return chain, case
 
 
-def _curves(problem: Problem, stage: Stage, region: Regions) -> _Curves:
-    low, high, least, most = (image(part[0, stage.units], problem.bits) for part in region)
+def _curves(problem: Problem, layer: FloatLayer, region: Regions) -> _Curves:
+    low, high, least, most = (image(part[0, layer.units], problem.bits) for part in region)
     z = np.array([low, *[0 * low] * (PIECES - 1), high])
-    a, curved = np.maximum(z, 0), stage.relu & (low <= 0) & (high >= 0)
+    a, curved = np.maximum(z, 0), layer.relu & (low <= 0) & (high >= 0)
     least, most, straight = np.where(curved, 0, least), np.where(curved, 1, most), least
-    for activation, units in stage.smooth.items():
-        ends = (part[0, stage.units][units] for part in region[:2])
+    for activation, units in layer.smooth.items():
+        ends = (part[0, layer.units][units] for part in region[:2])
         hull = smooth_hull(activation, next(ends), next(ends), problem.bits)
         z[:, units], a[:, units], curved[units] = image(hull.z, problem.bits), image(hull.a, problem.bits), True
-    units = np.flatnonzero(curved & stage.ranged)
+    units = np.flatnonzero(curved & problem.ranged[layer.units])
     return _Curves(units, z[:, units], a[:, units], least[units].clip(-2, 2), most[units].clip(-2, 2), straight)
 
 
 def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, Array], targets: Index) -> Array:
     """Rows for the lower bounds of the targets, then for their upper bounds."""
-    picks = np.eye(len(layers[-1].bias))[targets]
-    start = (layers[-1].weight.T @ np.r_[-picks, picks].T).T
+    picks = np.eye(layers[-1].width)[targets]
+    start = layers[-1].transposed(np.r_[-picks, picks])
     chords = [(c.a[-1] - c.a[0]) / np.maximum(c.z[-1] - c.z[0], 1e-300) for c in curves]
     tuned = [np.tile(chord, (len(start), 1)) for chord in chords]
     momentum = [0 * slopes for slopes in tuned]
@@ -84,7 +86,7 @@ def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, 
             on_z = coefficients * curve.straight
             on_z[:, curve.units] = weight * used
             bound += gaps.max(0).sum(1) + on_z @ layer.bias
-            coefficients = (layer.weight.T @ on_z.T).T
+            coefficients = layer.transposed(on_z)
             trail.insert(0, (weight, used, gaps.argmax(0)))
         outputs = np.where(coefficients > 0, box[1], box[0])
         bound += (coefficients * outputs).sum(1)
@@ -92,7 +94,7 @@ def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, 
         best[better], least[better] = np.hstack([used for _, used, _ in trail])[better], bound[better]
 
         for k, (curve, (weight, used, corner)) in enumerate(zip(curves, trail, strict=True)):
-            z, columns = layers[k].affine(outputs), np.arange(len(curve.units))
+            z, columns = layers[k].linear(outputs) + layers[k].bias, np.arange(len(curve.units))
             away = z[:, curve.units] - curve.z[corner, columns]
             outputs = z * curve.straight
             outputs[:, curve.units] = curve.a[corner, columns] + used * away

@@ -1,8 +1,8 @@
 """Where to split a region.
 
-The linear leaf says how much of its slack each uncertain unit causes. A unit passes that score on to the
-inputs, in proportion to how far each moves its pre-activation, and the input with the most is halved.
-A phase is split instead where halving cannot help: kinks that run together, or too many inputs.
+A unit's branching score is the part of the zonotope's slack that its uncertain slope causes. Each unit passes its
+score on to the inputs, in proportion to how far each moves its pre-activation, and the input with the most is halved.
+A ReLU's phase is split instead where halving cannot help: kinks that run together, or too many inputs.
 docs/search.md compares this rule with others.
 """
 
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.model.network import FloatLayer
+from certify.model.network import FloatNetwork
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Array, Index
 from checker.kernel.problem import Problem
@@ -36,17 +36,17 @@ class Progress(NamedTuple):
 
 
 class Brancher:
-    def __init__(self, problem: Problem, layers: list[FloatLayer], root: Regions) -> None:
-        self.problem, self.layers = problem, layers
+    def __init__(self, problem: Problem, root: Regions) -> None:
+        self.problem, self.network = problem, FloatNetwork.of(problem)
         widths = image((root.high - root.low)[0, problem.inputs], problem.bits)
-        mass = np.where(widths * problem.one > 2, widths * abs(layers[0].weight).sum(0), 0)
+        mass = np.where(widths * problem.one > 2, widths * abs(self.network.layers[0].weight).sum(0), 0)
         heaviest = np.argsort(-mass, kind="stable")[: min(MAX_INPUTS, np.count_nonzero(mass))]
         self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() else heaviest[:0]
         self.crowd = max(8, np.count_nonzero(root.least.data < root.most.data) // 4)
         self.widths = widths[self.inputs]
 
     def branching_score(self, regions: Regions, enclosed: Gradients) -> Array:
-        """Per region and unit. Rows count in proportion to their size."""
+        """The slack that each unit causes in each region. The goal's rows count in proportion to their size."""
         bits, rows = self.problem.bits, len(enclosed.centre) // regions.total
         noise = abs(image(enclosed.noise, bits)).sum(1)
         if rows > 1:
@@ -66,30 +66,29 @@ class Brancher:
         phase = np.where(kinks.any(1), kinks.argmax(1), NO_SPLIT)
         if not len(self.inputs):
             return phase, progress
-        shares, scores = self._shares(regions, score)
-        best = scores.argmax(1)
+        shares, discounted = self._shares(regions, score)
+        best = discounted.argmax(1)
         few = (uncertain <= 2) | (progress.stalled > 2 * len(self.inputs))
         prefer_phase = (phase != NO_SPLIT) & (few | (shares[each, best] < PHASE_WEIGHT * kinks.max(1)))
-        return np.where(prefer_phase | (scores[each, best] <= 0), phase, self.inputs[best]), progress
+        return np.where(prefer_phase | (discounted[each, best] <= 0), phase, self.inputs[best]), progress
 
     def _shares(self, regions: Regions, score: Array) -> tuple[Array, Array]:
-        """Each input's share of the score, and a score that discounts the units whose range has shrunk the most.
+        """Each input's share of the scores, plain and with a discount for the units whose range has shrunk the most.
 
         Without the discount, a kink that depends on one input alone would have that input halved for ever.
         """
-        problem, count = self.problem, len(self.inputs)
+        problem = self.problem
         widths = image((regions.high - regions.low)[:, self.inputs], problem.bits)
         slopes = image(regions.least + regions.most, problem.bits + 1)
-        moves = np.tile(np.eye(problem.inputs.stop)[self.inputs], (regions.total, 1))
-        shares, scores = np.zeros_like(widths), np.zeros_like(widths)
-        for layer, stage in zip(self.layers, problem.stages, strict=True):
-            if not score[:, stage.units.start :].any():
+        moves = np.tile(np.eye(problem.inputs.stop)[self.inputs], (regions.total, 1, 1))
+        moved = self.network.jvp(self.network.by_layer(slopes[:, None]), moves)
+        shares, discounted = np.zeros_like(widths), np.zeros_like(widths)
+        for layer in self.network.layers:
+            if not score[:, layer.units.start :].any():
                 break
-            moved = (layer.weight @ moves.T).T.reshape(regions.total, count, -1)
-            sizes = abs(moved)
+            sizes = abs(next(moved))
             now, at_root = (widths[:, None] @ sizes)[:, 0] + 1e-100, self.widths @ sizes + 1e-100
-            each = score[:, stage.units] / now
+            each = score[:, layer.units] / now
             shares += (sizes @ each[:, :, None])[:, :, 0]
-            scores += (sizes @ (each * np.sqrt(now / at_root))[:, :, None])[:, :, 0]
-            moves = (moved * slopes[:, None, stage.units]).reshape(regions.total * count, -1)
-        return shares * widths, scores * widths * (widths * problem.one >= 2)
+            discounted += (sizes @ (each * np.sqrt(now / at_root))[:, :, None])[:, :, 0]
+        return shares * widths, discounted * widths * (widths * problem.one >= 2)

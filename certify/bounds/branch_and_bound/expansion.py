@@ -11,7 +11,6 @@ import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
 from certify.bounds.branch_and_bound.phases import PhaseOracle
-from certify.model.network import FloatLayer
 from certify.runtime import clock
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Array, Index, Integers
@@ -59,8 +58,7 @@ def unpack(packed: Array) -> Regions:
 class Expander:
     def __init__(self, problem: Problem, roots: list[cases.Case], generic: Array) -> None:
         self.problem, self.goals = problem, [case.goal for case in roots]
-        layers = [FloatLayer.of(stage.layer) for stage in problem.stages]
-        self.brancher, self.oracle = Brancher(problem, layers, roots[0].region), PhaseOracle(problem, layers, generic)
+        self.brancher, self.oracle = Brancher(problem, roots[0].region), PhaseOracle(problem, generic)
 
     def expand(self, root: int, leaves: Leaves, target: int) -> Growth:
         started = clock.now()

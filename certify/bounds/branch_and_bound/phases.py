@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq_mat
 
-from certify.model.network import FloatLayer
+from certify.model.network import FloatLayer, FloatNetwork
 from certify.runtime.highs import solve_lp
 from checker.elaborate.floats import image
 from checker.errors import Rejected
@@ -47,16 +47,16 @@ class _Program(NamedTuple):
 
 
 class PhaseOracle:
-    def __init__(self, problem: Problem, layers: list[FloatLayer], generic: Array) -> None:
-        self.problem, self.layers, self.generic = problem, layers, generic
+    def __init__(self, problem: Problem, generic: Array) -> None:
+        self.problem, self.network, self.generic = problem, FloatNetwork.of(problem), generic
         ends = [(-np.inf if low is None else low, np.inf if high is None else high) for low, high in problem.box]
         self.box = np.array(ends, float).T
         self.past_smooth = np.zeros(problem.size, bool)
         before = self.past_smooth[problem.inputs]
-        for stage, layer in zip(problem.stages, layers, strict=True):
-            self.past_smooth[stage.units] = abs(layer.weight) @ before > 0
-            before = self.past_smooth[stage.units].copy()
-            for units in stage.smooth.values():
+        for layer in self.network.layers:
+            self.past_smooth[layer.units] = abs(layer.weight) @ before > 0
+            before = self.past_smooth[layer.units].copy()
+            for units in layer.smooth.values():
                 before[units] = True
 
     def decide(self, region: Regions) -> Decision:
@@ -82,21 +82,13 @@ class PhaseOracle:
         fixed = usable & (least == most) & ((low == 0) | (high == 0))
         if not fixed.any():
             return None
-        last = np.flatnonzero(fixed)[-1]
-        depth = next(k for k, stage in enumerate(problem.stages) if last < stage.units.stop)
-        is_open = usable & (least < most) & (np.arange(problem.size) < problem.stages[depth].units.start)
+        layers = [layer for layer in self.network.layers if fixed[layer.units.start :].any()]
+        is_open = usable & (least < most) & (np.arange(problem.size) < layers[-1].units.start)
         low, high = np.where(problem.ranged, low, -np.inf), np.where(problem.ranged, high, np.inf)
         inputs, opened = problem.inputs.stop, np.flatnonzero(is_open)
         width = inputs + len(opened) + 1
 
-        form, forms = np.eye(inputs, width), [np.zeros((inputs, width))]
-        for stage, layer in zip(problem.stages[: depth + 1], self.layers, strict=False):
-            forms.append(layer.weight @ form)
-            forms[-1][:, -1] += layer.bias
-            form = forms[-1] * least[stage.units, None]
-            here = np.flatnonzero(is_open[stage.units])
-            form[here, inputs + np.searchsorted(opened, here + stage.units.start)] = 1
-        z, outputs = np.concatenate(forms), np.eye(len(opened), width, inputs)
+        z, outputs = self.network.affine_forms(least, opened, len(layers)), np.eye(len(opened), width, inputs)
 
         decided, capped = np.flatnonzero(fixed), problem.ranged[opened]
         chord = high[opened[capped]] / (high - low)[opened[capped]]
@@ -111,12 +103,13 @@ class PhaseOracle:
     def _generic_phases(self, region: Regions) -> Array:
         """The sign at the generic point of each pre-activation, continued from the region as an affine form."""
         least, most = (image(part[0], self.problem.bits) for part in region[2:])
-        signs, outputs = np.zeros(self.problem.size), self.generic
-        for stage, layer in zip(self.problem.stages, self.layers, strict=True):
-            z, slope = layer.affine(outputs[None])[0], least[stage.units]
-            signs[stage.units] = np.sign(z) * (abs(z) > 1e-12)
-            outputs = np.where(slope == most[stage.units], slope * z, np.maximum(z, 0))
-        return signs
+
+        def continued(layer: FloatLayer, z: Array) -> tuple[Array, Array]:
+            slope = least[layer.units]
+            return np.where(slope == most[layer.units], slope * z, np.maximum(z, 0)), slope
+
+        z = np.hstack([0 * self.generic[None], *self.network.forward(self.generic[None], continued).z])[0]
+        return np.sign(z) * (abs(z) > 1e-12)
 
     def _proved(
         self, region: Regions, program: _Program, duals: Array, phases: dict[int, int]
@@ -141,7 +134,7 @@ class PhaseOracle:
 
     def _cancelling(self, region: Regions, multipliers: dict[int, Fraction], inputs: Index) -> dict[int, Fraction]:
         units = sorted(multipliers, key=lambda unit: abs(multipliers[unit]))
-        gradients = [self._gradient(region, unit) for unit in units]
+        gradients = [self.network.exact_gradient(unit, region.least.data[0] != 0) for unit in units]
         entries = [rational(gradient[i]) for i in inputs for gradient in gradients]
         echelon, rank = fmpq_mat(len(inputs), len(units), entries).rref()
         result = dict(multipliers)
@@ -149,16 +142,6 @@ class PhaseOracle:
             terms = [(unit, Fraction(int(c.p), int(c.q))) for unit, c in zip(units, row, strict=True) if c]
             result[terms[0][0]] = -sum((c * multipliers[unit] for unit, c in terms[1:]), Fraction(0))
         return result
-
-    def _gradient(self, region: Regions, unit: int) -> list[Fraction]:
-        """Exactly, of a pre-activation in the inputs, with the open ReLUs off."""
-        stages = [stage for stage in self.problem.stages if stage.units.start <= unit]
-        gradient = [Fraction(j == unit) for j in range(stages[-1].units.start, stages[-1].units.stop)]
-        for stage in reversed(stages):
-            if stage is not stages[-1]:
-                gradient = [g * bool(on) for g, on in zip(gradient, region.least[0, stage.units].tolist(), strict=True)]
-            gradient = stage.layer.weight.apply_transposed(gradient)
-        return gradient
 
 
 def _widest_margin(program: _Program, strict: Mask) -> tuple[float, Array, Array] | None:

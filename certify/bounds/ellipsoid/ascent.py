@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.bounds.ellipsoid.chain import Chain, Move, Plan
+from certify.runtime import costs
 from checker.kernel.exact.integers import Array
 
 FLOOR = 1e-8  # of a typical squared length: keeps the multipliers of idle units finite
@@ -53,7 +54,7 @@ class Ascent:
 
     @property
     def sweep_seconds(self) -> float:
-        return sum(6e-5 + self.rank * (2e-10 * link.entries + 2e-8 * len(link.middle)) for link in self.chain.links)
+        return sum(costs.sweep_seconds(link.entries, len(link.middle), self.rank) for link in self.chain.links)
 
     def widen(self) -> None:
         """Half as many coordinates again, for an optimum of higher rank."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from certify.model.network import FloatNetwork, float_matrix
 from checker.elaborate.floats import entries_image, image
 from checker.kernel.exact.integers import Array, Index, Mask, Sparse
 from checker.kernel.problem import MAX_BITS, Problem
@@ -53,9 +54,10 @@ class Chain:
         self.problem, self.bits, self.rows = problem, _weight_bits(problem), len(case.goal.rows)
         self.output_norm = problem.question.output_norm if self.rows > 1 else "inf"
         exponents = np.array(problem.arithmetic["units"])
-        places = [problem.inputs, *(stage.units for stage in problem.stages[:-1])]
+        *hidden, last = FloatNetwork.of(problem).layers
+        places = [problem.inputs, *(layer.units for layer in hidden)]
         sizes = [np.exp2(np.maximum(exponents[at].min() - exponents[at], -200.0)) for at in places]
-        sizes += [np.ones(problem.stages[-1].layer.width), np.ones(self.rows)]
+        sizes += [np.ones(last.width), np.ones(self.rows)]
         self.links: list[FloatLink] = []
         before = np.ones(problem.dimension, bool)
         for link, natural in zip(layers.links(problem, case, self.bits), sizes, strict=True):
@@ -86,9 +88,9 @@ class Chain:
 @lru_cache(2)
 def _weight_bits(problem: Problem) -> int:
     """Enough binary places for the layer with the smallest weights. Three in four of them count."""
-    matrices = [problem.directions, *(stage.layer.weight for stage in problem.stages)]
-    smallest = min([1.0, *(float(abs(entries_image(matrix)).max(initial=0)) or 1.0 for matrix in matrices)])
-    small = sum(len(matrix.rows) for matrix in matrices) < 20_000
+    network, directions = FloatNetwork.of(problem), entries_image(problem.directions)
+    largest = [abs(directions).max(initial=0), *(abs(layer.weight).max() for layer in network.layers)]
+    smallest, small = min(float(size) or 1.0 for size in [1.0, *largest]), network.entries + len(directions) < 20_000
     return min(MAX_BITS, (72 if small else 48) + 8 * int(-math.log2(smallest) / 6))
 
 
@@ -98,10 +100,4 @@ def _restricted(weight: Sparse, to: Mask, source: Mask, bits: int) -> tuple[Arra
     rows, columns = (np.cumsum(to) - 1)[weight.rows[kept]], (np.cumsum(source) - 1)[weight.columns[kept]]
     shape, values = (int(to.sum()), int(source.sum())), image(weight.values[kept], bits)
     monomial = all(np.bincount(places).max(initial=0) <= 1 for places in (rows, columns))
-    if math.prod(shape) > max(1 << 16, 16 * len(values)):
-        from scipy.sparse import csr_array
-
-        return csr_array((values, (rows, columns)), shape), len(values), monomial
-    dense = np.zeros(shape)
-    dense[rows, columns] = values
-    return dense, len(values), monomial
+    return float_matrix(values, rows, columns, shape), len(values), monomial

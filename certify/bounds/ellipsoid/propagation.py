@@ -14,6 +14,7 @@ import numpy as np
 
 from certify.bounds.ellipsoid.ascent import Guide
 from certify.bounds.ellipsoid.chain import Chain, FloatLink, Move, Plan
+from certify.bounds.solver import root_above
 from checker.elaborate.advisor import margin
 from checker.elaborate.layers import forward_solve
 from checker.kernel.exact.integers import Array, Mask
@@ -53,7 +54,7 @@ class EllipsoidPropagation:
             self._diagonalise(guides[-1].shape if guides and chain.output_norm == "1" else self.natural)
         diagonal = _diagonal(self.form)
         square = Fraction(float(diagonal.sum() if chain.output_norm == "1" else diagonal.max()) * (1 + 1e-9))
-        self.bound = _root(self.scale * square)
+        self.bound = root_above(self.scale * square, 2, 40)
 
     @property
     def leaf(self) -> dict[str, Any]:
@@ -145,9 +146,3 @@ def _integers(values: Array, live: Mask | None = None, otherwise: int = 0) -> li
         values, known = np.full(len(live), float(otherwise)), values
         values[live] = known
     return list(map(int, values.tolist()))
-
-
-def _root(square: Fraction) -> Fraction:
-    """The square root, rounded up to about 40 bits."""
-    unit = Fraction(2) ** ((square.numerator.bit_length() - square.denominator.bit_length()) // 2 - 40)
-    return (math.isqrt(math.ceil(square / unit**2)) + 1) * unit

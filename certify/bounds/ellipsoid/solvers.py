@@ -13,11 +13,11 @@ from certify.bounds.ellipsoid.ascent import Ascent
 from certify.bounds.ellipsoid.chain import Chain, Plan
 from certify.bounds.ellipsoid.costs import affordable, cost_of
 from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
-from certify.bounds.solver import Cost, Proof, joined
+from certify.bounds.solver import Proof, Split, by_rows
 from certify.bounds.zonotope import Enclosure
 from certify.runtime.budget import Budget
+from certify.runtime.costs import Cost
 from checker.kernel.problem import Problem
-from checker.kernel.rules import branching as cases
 from checker.kernel.rules.branching import Case
 
 AT_ONCE = 3.0  # seconds for the first proof and its check
@@ -43,10 +43,12 @@ class Layerwise:
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         for best in self._together(problem, case, budget):
             yield best
-        count = _row_cases(problem, case)
-        checks = count * best.check_seconds  # and the rows take about as long to solve
-        if count > 1 and best.bound > budget.enough and 2 * checks < min(budget.left(), MAX_ROW_SECONDS):
-            yield from self._row_by_row(problem, case, budget.within(budget.left() - checks), best)
+        rows = by_rows(problem, case, MAX_ROW_CASES, MAX_ROW_CASES)
+        checks = len(rows.cases) * best.check_seconds  # and the rows take about as long to solve
+        if not rows.head or case.goal.fixed:
+            return
+        if best.bound > budget.enough and 2 * checks < min(budget.left(), MAX_ROW_SECONDS):
+            yield from self._row_by_row(problem, rows, budget.within(budget.left() - checks), best)
 
     def _together(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         """At least one proof, however little time is left."""
@@ -106,18 +108,17 @@ class Layerwise:
                 ascent.widen()
             gap, sweeps, slack = min(gap, reached), min(2 * sweeps, 2000), min(slack, 1)
 
-    def _row_by_row(self, problem: Problem, case: Case, budget: Budget, together: Proof) -> Iterator[Proof]:
+    def _row_by_row(self, problem: Problem, rows: Split, budget: Budget, together: Proof) -> Iterator[Proof]:
         """A row needs work only while it is above the rows before it."""
-        children = cases.children(problem, case, {"rule": "rows"})
         proofs: list[Proof] = []
-        for child in children:
-            share = budget.within(2 * budget.left() / (len(children) - len(proofs) + 1))
+        for child in rows.cases:
+            share = budget.within(2 * budget.left() / (len(rows.cases) - len(proofs) + 1))
             enough = max([budget.enough, *(float(proof.bound) for proof in proofs)])
             *_, proof = self._together(problem, child, replace(share, enough=enough))
             if proof.bound >= together.bound:
                 return
             proofs.append(proof)
-        yield joined({"rule": "rows"}, proofs)
+        yield rows.joined(proofs)
 
 
 @dataclass(frozen=True)
@@ -150,13 +151,6 @@ class Product:
 def _euclidean(problem: Problem, chain: Chain) -> bool:
     """Whether spectral norms are of use."""
     return "2" in (problem.question.norm, chain.output_norm) and not chain.broken
-
-
-def _row_cases(problem: Problem, case: Case) -> int:
-    """Into how many single rows the goal splits, or 1 if it does not."""
-    rows = len(case.goal.rows)
-    count = {"inf": rows, "1": 2 ** (rows - 1), "2": 1}[problem.question.output_norm]
-    return count if count <= MAX_ROW_CASES and not case.goal.fixed else 1
 
 
 def _log(number: Fraction) -> float:

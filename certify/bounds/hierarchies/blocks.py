@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -29,12 +28,8 @@ REPAIRS = 8
 WEIGHT = 100  # about what a unit of the identity's residual costs of the level
 
 
-class _Diverged(Exception):
-    pass
-
-
 class Blocks(Program):
-    """A level of 0 is enough. `stopped` tells whether the last run was out of time."""
+    """A run ends early at a level of 0, which shows the domain to be empty. `stopped` is set if time ran out."""
 
     moments: Moments
 
@@ -60,14 +55,12 @@ class Blocks(Program):
         repaired = self._repaired([_raised(gram, margin) for gram in grams], margin, budget)
         return None if repaired is None else moments.drafts(repaired)[0]
 
-    def level(self, y: Array, grams: Sequence[Array]) -> float:
-        """The interior point method asks this of each iterate. Near the end, they drift off the identity."""
-        level, residual = super().level(y, grams), self._residual(grams)
-        if (score := level + WEIGHT * residual) < self._best[0] or self._best[1] > 1e-4:
+    def _keep_best(self, point: Point) -> bool:
+        """False once the iterates drift off the identity, as they do near the end."""
+        grams, residual = point.grams, self._residual(point.grams)
+        if (score := self.level(point.y, grams) + WEIGHT * residual) < self._best[0] or self._best[1] > 1e-4:
             self._best = score, residual, grams
-        elif residual > 10 * self._best[1] + 1e-12:
-            raise _Diverged
-        return level
+        return residual <= 10 * self._best[1] + 1e-12
 
     def _residual(self, grams: Sequence[Array]) -> float:
         return float(abs(self.moments.adjoint(grams)).max(initial=0.0))
@@ -80,9 +73,8 @@ class Blocks(Program):
         one, eta = np.ones((1, 1)), np.zeros(len(self.moments.monomials))
         point = Point(one, np.zeros(0), eta, self.identities, np.ones(1), one, self.identities)
         self._best = math.inf, math.inf, self.identities
-        with suppress(_Diverged):
-            outcome = interior.solve(self, point, replace(budget, enough=0.0), tolerance)
-            self.stopped = outcome.status is interior.Status.STOPPED
+        end = interior.solve(self, point, replace(budget, enough=0.0), tolerance, go_on=self._keep_best)
+        self.stopped = end.status is interior.Status.STOPPED
         return self._best[2]
 
     def _repaired(self, grams: list[Array], margin: float, budget: Budget) -> list[Array] | None:

@@ -23,8 +23,8 @@ from certify.bounds.hierarchies.generation import Generation
 from certify.bounds.hierarchies.rewriting import TooLarge
 from certify.bounds.hierarchies.squares import Found, magnitude
 from certify.bounds.hierarchies.tasks import Task, degree
-from certify.bounds.solver import Cost
 from certify.runtime.budget import Budget
+from certify.runtime.costs import Cost, products_cost
 from checker.elaborate.affine_basis import coefficients
 from checker.elaborate.projection import dyadic
 from checker.kernel.exact.integers import Index
@@ -70,8 +70,7 @@ class Products:
     def cost(self) -> Cost:
         products, terms = len(self.sets) << self.order, len(self.task.objective)
         used = min(products, 8 * terms << max(0, 3 - degree(self.task.objective)))
-        check = 0.005 + 2e-6 * (used << self.order)
-        return Cost(0.02 + 2e-6 * products + 3 * check, check, 50 + 1e-4 * products + 5e-3 * used)
+        return products_cost(products, used, self.order)
 
     def _keys(self, rows: Index) -> Index:
         """A number for each monomial, given by its variables' numbers and padded with zeros."""

@@ -19,14 +19,15 @@ from certify.bounds.hierarchies import networks, products, sparsity, squares
 from certify.bounds.hierarchies.rewriting import TooLarge
 from certify.bounds.hierarchies.tasks import Task, degree, with_slack
 from certify.bounds.sdp import conic
-from certify.bounds.solver import Cost, Proof, SolverError, joined, reason
+from certify.bounds.solver import Proof, SolverError, by_vertices, reason, root_above
 from certify.runtime.budget import Budget
+from certify.runtime.costs import Cost
 from certify.runtime.memory import available_megabytes
 from certify.runtime.threads import blas_threads
 from checker.errors import InputError, Rejected
 from checker.kernel.exact.polynomials import rational
 from checker.kernel.problem import Problem
-from checker.kernel.rules.branching import Case, children
+from checker.kernel.rules.branching import Case
 from checker.kernel.rules.sos.constraints import System
 
 OVERRUN = 3  # a relaxation is not begun if its estimate is this many times what time is left
@@ -94,13 +95,14 @@ class Hierarchy:
 
     def cost(self, problem: Problem, case: Case) -> Cost:
         """Raises SolverError, with the size, for a relaxation that does not fit the memory."""
-        count = 2 * problem.dimension if _by_vertices(problem, case) else 1
-        plan = self.plan(System(problem, *_parts(problem, case)[0]))
+        parts = by_vertices(problem, case).cases
+        count, plan = len(parts), self.plan(System(problem, *parts[0]))
         require_room(plan.title, plan.size, plan.cost)
         return Cost(count * plan.cost.seconds, count * plan.cost.check_seconds, plan.cost.megabytes)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
-        parts, proofs = _parts(problem, case), []
+        vertices = by_vertices(problem, case)
+        parts, proofs = vertices.cases, []
         for k, part in enumerate(parts):
             system = System(problem, *part)
             plan, share = self.plan(system), budget.within(budget.left() / (len(parts) - k))
@@ -112,7 +114,7 @@ class Hierarchy:
                 if (found := plan.run(share)) is None:
                     return
                 proofs.append(_proof(system, found, plan.cost.check_seconds))
-        yield joined({"rule": "vertices"}, proofs) if _by_vertices(problem, case) else proofs[0]
+        yield vertices.joined(proofs)
 
     def plan(self, system: System) -> Plan:
         with explained(f"{self.name} on {int(system.uncertain.sum()):,} uncertain units"):
@@ -136,32 +138,13 @@ class Hierarchy:
             )
 
 
-def _by_vertices(problem: Problem, case: Case) -> bool:
-    return problem.question.norm == "1" and problem.dimension > 0 and not case.goal.fixed
-
-
-def _parts(problem: Problem, case: Case) -> list[Case]:
-    return (
-        children(problem, case, {"rule": "vertices", "cases": 2 * problem.dimension})
-        if _by_vertices(problem, case)
-        else [case]
-    )
-
-
 def _proof(system: System, found: squares.Found, check_seconds: float) -> Proof:
     power = networks.goal_of(system).power
-    bound = _root_above(max(found.level, fmpq(0)), power)
+    bound = root_above(Fraction(max(int(found.level.p), 0), int(found.level.q)), power, 32)
     cut = with_slack(found.cut, rational(bound**power) - found.level)
     numbers = {"bits": system.problem.bits + 1, "factor_bits": found.factor_bits, "bilinear": False}
     leaf = {"rule": "sos", "bound": str(bound), **numbers, "cuts": [cut]}
     return Proof(bound, [leaf], check_seconds, [leaf | {"bound": float(bound), "cuts": [_floating(cut)]}])
-
-
-def _root_above(level: fmpq, power: int) -> Fraction:
-    """With about 32 bits."""
-    shift = Fraction(2) ** (32 - (level.p.bit_length() - level.q.bit_length()) // power)
-    whole = math.ceil(Fraction(int(level.p), int(level.q)) * shift**power)
-    return (whole if power == 1 or not whole else math.isqrt(whole - 1) + 1) / shift
 
 
 def _floating(cut: dict[str, Any]) -> dict[str, Any]:

@@ -19,8 +19,8 @@ from certify.bounds.hierarchies.sparsity import Layout
 from certify.bounds.hierarchies.tasks import Task
 from certify.bounds.sdp import normal
 from certify.bounds.sdp.relaxation import Clique, Square
-from certify.bounds.solver import Cost
 from certify.runtime.budget import Budget
+from certify.runtime.costs import Cost, squares_cost, squares_rounding_seconds
 from checker.elaborate.echelon import Echelon
 from checker.elaborate.projection import DraftCut
 from checker.errors import InputError
@@ -29,7 +29,6 @@ from checker.kernel.rules.sos.cuts import Constraint
 
 PRICES = (1e-7, 3e-6, 1e-4)  # what the margins may cost, as a share of the objective's size; tried in turn
 BITS = 48
-ITERATIONS = 20
 
 
 class Found(NamedTuple):
@@ -46,32 +45,18 @@ def size(layout: Layout) -> str:
     return f"{layout.moments:,} moments and {len(orders):,} Gram matrices of order up to {max(orders):,}"
 
 
-def rounding_seconds(layout: Layout) -> float:
-    return 0.005 + 2e-5 * layout.entries
-
-
 def cost(layout: Layout, backend: str) -> Cost:
     orders = np.array([len(basis) for _, basis in layout.squares], float)
-    spans, moments, fourth = np.array(layout.spans, float), float(layout.moments), float((orders**4).sum())
-    filled = float((spans**2).sum())
-    if normal.is_dense(moments, filled):
-        factoring, memory = moments**3 / 1e11 + 1e-8 * moments**2, 20 * moments**2 + 16 * spans.max() ** 2
-    else:
-        factoring, memory = moments * spans.max() ** 2 / 3e9 + 1e-7 * filled, 100 * filled
-    iteration = 2e-3 + factoring + 6e-9 * filled + 2e-9 * float(spans @ orders**2) + 3e-8 * layout.entries
-    memory += 1e3 * layout.entries
-    if backend != "native":  # Clarabel holds the Hessian of each cone
-        iteration, memory = iteration + float((orders**6).sum()) / 8e10, memory + 2e8 + 15 * fourth
-    check = 0.005 + 4e-6 * layout.entries + 1e-5 * float((orders**2).sum())
-    seconds = 5e-6 * layout.entries + ITERATIONS * iteration + rounding_seconds(layout)
-    return Cost(float(seconds), check, float(memory) / 1e6)
+    spans = np.array(layout.spans, float)
+    dense = normal.is_dense(layout.moments, float((spans**2).sum()))
+    return squares_cost(orders, spans, layout.moments, layout.entries, dense, backend)
 
 
 def solve(task: Task, layout: Layout, backend: str, budget: Budget) -> Found | None:
     """None if time ran out. Raises ArithmeticError if no solution could be rounded."""
     scaled = _Scaled(task)
     program = Blocks(_clique(task, layout, scaled.objective), scaled.product)
-    solving = budget.within(budget.left() - rounding_seconds(layout))
+    solving = budget.within(budget.left() - squares_rounding_seconds(layout.entries))
     for price in PRICES:
         draft = program.draft(price, backend, solving)
         if draft and (projected := DraftCut(draft, scaled.product, scaled.objective, 0).projected(BITS)):

@@ -6,6 +6,7 @@ It starts from strictly feasible multipliers and keeps them so. Without cliques,
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
@@ -30,19 +31,26 @@ class Status(Enum):
     ENOUGH = "reached the level that was asked for"
     STOPPED = "ran out of time"
     STALLED = "stalled"
+    ABANDONED = "stopped by its caller"
 
 
 class Termination(NamedTuple):
     status: Status
     solution: Solution
-    level: float
-    iterations: int
 
 
-def solve(program: Program, point: Point, budget: Budget, tolerance: float, seconds: float = 0.0) -> Termination:
+def solve(
+    program: Program,
+    point: Point,
+    budget: Budget,
+    tolerance: float,
+    seconds: float = 0.0,
+    go_on: Callable[[Point], bool] = lambda _: True,
+) -> Termination:
     """Until the relative gap is below `tolerance`, or the level below `budget.enough`.
 
     `seconds` is a guess at the time of an iteration. None is begun that would end after the deadline.
+    `go_on` sees each iterate, and may end the run.
     """
     assembly = Assembly(program)
     degree = len(point.x) + len(point.slack) + sum(len(g) * g.shape[1] for g in point.grams)
@@ -56,7 +64,9 @@ def solve(program: Program, point: Point, budget: Budget, tolerance: float, seco
         if dual_residual > FEASIBLE or progress.improves(level):
             best = point
         value = _value(program, point)
-        if dual_residual <= FEASIBLE and level <= budget.enough:
+        if not go_on(point):
+            status = Status.ABANDONED
+        elif dual_residual <= FEASIBLE and level <= budget.enough:
             status = Status.ENOUGH
         elif dual_residual <= FEASIBLE and max(gap, abs(level - value)) <= tolerance * abs(level):
             status = Status.SOLVED
@@ -83,7 +93,7 @@ def solve(program: Program, point: Point, budget: Budget, tolerance: float, seco
         primal_residual, dual_residual = primal_residual * (1 - primal), dual_residual * (1 - dual)
         del newton, predictor, corrector
         seconds = clock.now() - began
-    return Termination(status, Solution(best.y, best.grams, point.x), program.level(best.y, best.grams), iteration)
+    return Termination(status, Solution(best.y, best.grams, point.x))
 
 
 class _Progress:

@@ -13,13 +13,13 @@ from scipy.linalg.lapack import dpstrf
 from threadpoolctl import ThreadpoolController
 
 from certify.bounds.sdp import conic, interior
-from certify.bounds.sdp.costs import Size
 from certify.bounds.sdp.families import Families
 from certify.bounds.sdp.program import Program, Solution
 from certify.bounds.sdp.relaxation import Relaxation
 from certify.bounds.sdp.start import balanced_multipliers, start
 from certify.bounds.solver import Proof, SolverError, reason
 from certify.runtime.budget import Budget
+from certify.runtime.costs import Size
 from certify.runtime.memory import available_megabytes
 from certify.runtime.threads import blas_threads
 from checker.elaborate.affine_basis import AffineBasis

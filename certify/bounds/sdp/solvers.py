@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from certify.bounds.sdp import conic
-from certify.bounds.sdp.costs import Size, size_of
+from certify.bounds.sdp.costs import size_of
 from certify.bounds.sdp.prover import BACKENDS, Prover, numerics, require_room
 from certify.bounds.sdp.rounds import QUICK, Rounds
-from certify.bounds.solver import Cost, Proof
+from certify.bounds.solver import Proof
 from certify.runtime.budget import Budget
+from certify.runtime.costs import Cost, Size
 from checker.errors import InputError
 from checker.kernel.problem import Problem
 from checker.kernel.rules.branching import Case

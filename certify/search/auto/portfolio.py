@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.zonotope import Enclosure
+from certify.model.network import FloatNetwork
 from certify.model.scaling import with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
@@ -55,7 +56,9 @@ def closed_form(start: Start, incumbent: Incumbent) -> None:
 def _enclosable(start: Start) -> bool:
     """Whether an enclosure can be tight, because most slopes are nearly known, or else costs next to nothing."""
     problem, region = start.problem, start.case.region
-    curved = sum(stage.relu.sum() + sum(map(len, stage.smooth.values())) for stage in problem.stages)
+    curved = problem.relu.sum() + sum(
+        len(js) for layer in FloatNetwork.of(problem).layers for js in layer.smooth.values()
+    )
     doubt = image(region.most - region.least, problem.bits).sum()
     return doubt <= curved / 8 or Enclosure("linear").cost(problem, start.case).seconds < 0.03
 
@@ -81,7 +84,7 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     from certify.bounds.ellipsoid.solvers import Layerwise
 
     budget, tuned = incumbent.budget(), start
-    if problem.substitutes and len(problem.stages) * start.seconds < CHEAP * budget.left():
+    if problem.substitutes and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
         tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
     layers = Relaxing(incumbent, tuned, Layerwise())
     yield layers
@@ -92,7 +95,7 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     from certify.search.auto.relaxed_cases import RelaxedCases
 
     backend = incumbent.settings.solver
-    tightening = Relaxing(incumbent, tuned, Tightening(backend), by_rows=True, prior_factor=0.8)
+    tightening = Relaxing(incumbent, tuned, Tightening(backend), each_row=True, prior_factor=0.8)
     yield tightening
     if splits:
         yield RelaxedCases(incumbent, tuned, Layerwise(tolerance=3e-3), layers, directions=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from certify.model.network import forward
 from certify.model.scaling import FINE_BITS, with_arithmetic
 from certify.search.incumbent import Incumbent
 from certify.witness.probes import DUAL, ORDER
@@ -41,12 +40,12 @@ def adequate(problem: Problem, incumbent: Incumbent) -> bool:
         return False
     if not witnesses.elite or not witnesses.estimate:
         return problem.bits >= FINE_BITS
-    if any(stage.smooth for stage in problem.stages) and 2.0 ** (2 - problem.bits // 2) > tolerance:
+    if prober.network.smooth and 2.0 ** (2 - problem.bits // 2) > tolerance:
         return False  # the grid of the smooth enclosures is too coarse
 
     # With the slopes of one point, all that the enclosure of the gradient adds is rounding.
     slopes = np.hstack(
-        [np.ones(problem.inputs.stop), *(s[0] for s in forward(prober.layers, witnesses.elite.x[:1]).slopes)]
+        [np.ones(problem.inputs.stop), *(s[0] for s in prober.network.forward(witnesses.elite.x[:1]).slopes)]
     )
     exact = Integers.of(np.rint(np.ldexp(slopes, 16)).astype(np.int64)[None]) << (problem.bits - 16)
     goal = problem.goal if len(problem.goal.rows) <= 4 else Goal(problem.goal.rows[:4])

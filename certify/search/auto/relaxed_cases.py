@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
-from certify.bounds.solver import Proof, Solver, SolverError, joined
-from certify.model.network import FloatLayer
+from certify.bounds.solver import Proof, Solver, SolverError, by_rows, joined
 from certify.model.scaling import capped
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.runtime.memory import MAX_MEGABYTES, available_megabytes
+from certify.runtime.memory import MAX_MEGABYTES, fits
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
@@ -59,12 +58,12 @@ class RelaxedCases(Strategy):
         super().__init__(incumbent)
         self.start, self.solver, self.after, self.directions = start, solver, after, directions
         problem = start.problem
-        self.brancher = Brancher(problem, [FloatLayer.of(stage.layer) for stage in problem.stages], start.case.region)
+        self.brancher = Brancher(problem, start.case.region)
         self.leaves: list[_Node] = []
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
         self._stretch, self._timed_at = incumbent.slowdown, 0  # the check's true time over the solver's estimate
         cost = solver.cost(problem, start.case)
-        self.done = cost is None or cost.megabytes > min(available_megabytes(), MAX_MEGABYTES)
+        self.done = cost is None or not fits(cost.megabytes)
         self._least_seconds = cost.seconds if cost else 0.0
         self._sharing = parallel.cores() if cost and parallel.cores() * cost.megabytes < MAX_MEGABYTES else 1
 
@@ -104,7 +103,7 @@ class RelaxedCases(Strategy):
         upper = max(leaf.reach for leaf in self.leaves)
         proof = self.root.proof(upper)
         proof = replace(proof, check_seconds=self._wall(proof.check_seconds))
-        self.incumbent.offer(self.start.candidate(proof, f"cases with {self.solver.name}"))
+        self.incumbent.offer(self.start.candidate(proof, f"cases with {self.solver.name}")._replace(branched=True))
         return capped(upper)
 
     def _split(self, count: int) -> None:
@@ -168,8 +167,8 @@ class RelaxedCases(Strategy):
         problem, (goal, _) = self.start.problem, case
         norm = problem.question.norm
         if not goal.fixed:
-            if problem.question.output_norm == "inf" and 1 < len(goal.rows) <= MAX_ROWS:
-                return {"rule": "rows"}
+            if rows := by_rows(problem, case, MAX_ROWS).head:
+                return rows
             if NO_SPLIT < unit < problem.inputs.stop and not (self.directions and norm != "2"):
                 return {"rule": "split", "unit": unit}
             if self.directions and norm == "1" and 2 * problem.dimension <= MAX_VERTICES:

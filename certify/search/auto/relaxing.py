@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from certify.bounds.solver import Proof, Solver, SolverError, joined
+from certify.bounds.solver import Proof, Solver, SolverError, by_rows, split
 from certify.model.scaling import capped, rescaled
 from certify.runtime import clock
-from certify.runtime.memory import MAX_MEGABYTES, available_megabytes
+from certify.runtime.memory import fits
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
-from checker.kernel.rules import branching as cases
 
 MAX_SUSPENDED_MEGABYTES = 2000  # of the solvers that wait for their row's turn
 
@@ -21,19 +20,15 @@ class Relaxing(Strategy):
     """`prior_factor` is the factor by which the solver may beat the other relaxations."""
 
     def __init__(
-        self, incumbent: Incumbent, start: Start, solver: Solver, by_rows: bool = False, prior_factor: float = 0.0
+        self, incumbent: Incumbent, start: Start, solver: Solver, each_row: bool = False, prior_factor: float = 0.0
     ) -> None:
         super().__init__(incumbent)
         self.start, self.solver, self.prior_factor = start, solver, prior_factor
         problem = start.problem
-        self.head = (
-            {"rule": "rows"}
-            if by_rows and problem.question.output_norm == "inf" and len(problem.goal.rows) > 1
-            else None
-        )
-        self.cases = cases.children(problem, start.case, self.head) if self.head else [start.case]
+        self.rows = by_rows(problem, start.case) if each_row else split(problem, start.case, None)
+        self.cases = self.rows.cases
         cost = solver.cost(problem, self.cases[0])
-        if cost is None or cost.megabytes > min(available_megabytes(), MAX_MEGABYTES):
+        if cost is None or not fits(cost.megabytes):
             self.done = True
             return
         self.cost, self._step_seconds = cost, cost.seconds * len(self.cases)
@@ -49,14 +44,12 @@ class Relaxing(Strategy):
 
     def horizon(self) -> float:
         left = self.incumbent.budget(self._check_seconds()).left()
-        if self.history and self.incumbent.best.method == self.solver.name:
+        if self.history and self.incumbent.best.solver is self.solver:
             return left  # the solver keeps its own deadline
         return left if left > self._step_seconds else 0.0
 
     def prior_bound(self) -> float:
-        relaxed = [
-            rescaled(self.start.problem, c.upper) for c in self.incumbent.candidates if not c.method.startswith("cases")
-        ]
+        relaxed = [rescaled(self.start.problem, c.upper) for c in self.incumbent.candidates if not c.branched]
         return self.prior_factor * min(relaxed) if self._step_seconds > self.horizon() / 20 else 0.0
 
     def advance(self, seconds: float) -> float:
@@ -69,10 +62,9 @@ class Relaxing(Strategy):
                 )
                 self._step_seconds = clock.now() - started
                 if len(self.proofs) == len(self.cases):
-                    proofs = [self.proofs[k] for k in range(len(self.cases))]
-                    proof = joined(self.head, proofs) if self.head else proofs[0]
+                    proof = self.rows.joined([self.proofs[k] for k in range(len(self.cases))])
                     candidate = self.start.candidate(proof, self.solver.name)
-                    self.incumbent.offer(candidate._replace(check_seconds=self._check_seconds()))
+                    self.incumbent.offer(candidate._replace(check_seconds=self._check_seconds(), solver=self.solver))
                     self.incumbent.witnesses.moments = proof.moments or self.incumbent.witnesses.moments
         except SolverError:
             self.done = True

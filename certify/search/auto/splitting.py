@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -14,18 +13,20 @@ from certify.bounds.branch_and_bound.expansion import Expander, Growth
 from certify.bounds.branch_and_bound.frontier import MAX_NODES, Frontier
 from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.branch_and_bound.workers import Pending, Workers
+from certify.bounds.solver import by_rows
 from certify.model.scaling import FINE_BITS, rescaled, with_arithmetic
 from certify.runtime import clock
+from certify.runtime.costs import NODE_SECONDS
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import CHECK_MARGIN, Candidate, Incumbent
 from certify.search.start import Start
-from checker.kernel.rules import branching as cases
 from checker.system import parallel
 
 BATCH_SECONDS = 0.2
-NODE_SECONDS = 1e-5  # to write a node out, and to parse it
 SMALL = 20_000  # nodes of a tree that is worth growing again
-MAX_SIGNS = 5  # outputs whose signs are taken in turn, where no other rule is exact for the pair of norms
+MAX_SIGNS = (
+    16  # choices of the outputs' signs that are taken in turn, where no other rule is exact for the pair of norms
+)
 
 
 class Splitting(Strategy):
@@ -36,14 +37,10 @@ class Splitting(Strategy):
 
     def _plant(self, start: Start, warm_start: WarmStart | None) -> None:
         self.start, self.warm_start, problem, incumbent = start, warm_start, start.problem, self.incumbent
-        roots, self.head = [start.case], list[dict[str, Any]]()
-        if (problem.question.norm, problem.question.output_norm) == ("2", "1") and 1 < len(
-            problem.goal.rows
-        ) <= MAX_SIGNS:
-            roots = cases.children(problem, start.case, {"rule": "rows"})
-            self.head = [{"rule": "rows", "cases": len(roots)}]
+        head, roots = by_rows(problem, start.case, 0, MAX_SIGNS if problem.question.norm == "2" else 0)
+        self.head = [head] if head else []
         prober = incumbent.witnesses.prober
-        generic = prober.clip(np.zeros((1, len(prober.low))))[0] / 2 + prober.sample(64).mean(0) / 2
+        generic = prober.origin / 2 + prober.sample(64).mean(0) / 2
         expander = Expander(problem, roots, generic)
         self.workers, self.frontier = (
             Workers(expander, incumbent.settings.executor, self._left),
@@ -100,9 +97,10 @@ class Splitting(Strategy):
         except parallel.WorkerDied:  # a worker was killed; the tree as it stood is still a proof
             self.done = True
         bound = Fraction(upper, problem.one) * problem.unit
-        self.incumbent.offer(
-            Candidate(bound, "cases", self._check_seconds(), problem.arithmetic, lambda: head + frontier.proof(upper))
+        candidate = Candidate(
+            bound, "cases", self._check_seconds(), problem.arithmetic, lambda: head + frontier.proof(upper)
         )
+        self.incumbent.offer(candidate._replace(branched=True))
         if self.done and frontier.settled > self._target() and problem.bits < FINE_BITS and len(frontier.reach) < SMALL:
             self.workers.close()  # a leaf cannot be split any further, perhaps only for lack of bits
             self._plant(Start.of(with_arithmetic(problem, bits=FINE_BITS)), None)

@@ -62,7 +62,9 @@ def _contracting(
     system: System, dynamics: Dynamics, low: Array, high: Array, settings: Settings
 ) -> tuple[System, Certified]:
     n, random = len(low), np.random.default_rng(0)
-    count = min(SAMPLES, 4_000_000 // max(n * n, *(len(layer.bias) * len(system.b[0]) for layer in dynamics.layers)))
+    count = min(
+        SAMPLES, 4_000_000 // max(n * n, *(layer.width * len(system.b[0]) for layer in dynamics.network.layers))
+    )
     states = np.clip(low + (high - low) * random.uniform(-0.1, 1.1, (count + 1, n)), low, high)
     jacobians, weighting = dynamics.jacobians(states), np.diag(1 / (high - low))
     growth = abs(np.linalg.eigvals(jacobians)).max(1)

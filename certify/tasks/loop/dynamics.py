@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from certify.model.network import FloatLayer, forward
+from certify.model.network import FloatNetwork
 from checker.claims.loop import Table
 from checker.kernel.exact.integers import Array
 from checker.kernel.model.network import Network
@@ -12,17 +12,16 @@ from checker.kernel.model.network import Network
 
 class Dynamics:
     def __init__(self, network: Network, a: Table, b: Table) -> None:
-        self.layers = [FloatLayer.of(layer) for layer in network.layers]
+        self.network = FloatNetwork(network)
         self.a, self.b = np.array(a, float), np.array(b, float)
 
     def step(self, states: Array) -> Array:
-        return states @ self.a.T + forward(self.layers, states).outputs @ self.b.T
+        return states @ self.a.T + self.network.forward(states).outputs @ self.b.T
 
     def jacobians(self, states: Array) -> Array:
         rows = np.broadcast_to(np.eye(self.b.shape[1]), (len(states), *[self.b.shape[1]] * 2))
-        for layer, slopes in zip(self.layers[::-1], forward(self.layers, states).slopes[::-1], strict=True):
-            rows = ((rows * slopes[:, None]).reshape(-1, slopes.shape[1]) @ layer.weight).reshape(*rows.shape[:2], -1)
-        return self.a + self.b @ rows
+        slopes = [slope[:, None] for slope in self.network.forward(states).slopes]
+        return self.a + self.b @ self.network.vjp(slopes, rows)[0]
 
     def rest(self, low: Array, high: Array) -> Array:
         """The point of the box that a step moves least, by Newton's method from its middle."""

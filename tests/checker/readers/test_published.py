@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 from scipy.io import loadmat
 from scipy.special import expit
 
-from certify.model.network import FloatLayer, forward
+from certify.model.network import FloatNetwork
 from checker.errors import InputError
 from checker.readers import read_model
 from checker.readers.models import SUFFIXES
@@ -112,6 +112,6 @@ def test_a_published_model_is_read_as_the_function_it_stores(shared, name):
     network = read_model(path, ACTIVATIONS.get(path.name))
     points = np.random.default_rng(0).uniform(-1, 1, (2, network.inputs)) * [[1], [4]]
     expected = np.array([RUN[path.suffix](path, point) for point in points])
-    outputs = forward([FloatLayer.of(layer) for layer in network.layers], points).outputs
+    outputs = FloatNetwork(network).forward(points).outputs
     tolerance = 1e-4 if path.suffix == ".onnx" else 1e-10
     assert outputs == pytest.approx(expected, abs=tolerance * abs(expected).max())

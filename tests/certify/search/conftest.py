@@ -1,0 +1,1 @@
+from tests.certify.clocks import fake_clock  # noqa: F401
