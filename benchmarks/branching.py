@@ -48,7 +48,12 @@ class Phases(Brancher):
         return np.where(score.any(1), score.argmax(1), NO_SPLIT), before
 
 
-RULES = {"Widest input": Widest, "Uncertain units counted": Counting, "Phases only": Phases, "Blame (ours)": Brancher}
+RULES = {
+    "Widest input": Widest,
+    "Uncertain units counted": Counting,
+    "Phases only": Phases,
+    "Branching score (ours)": Brancher,
+}
 
 
 def _bound(start: Start, rule: type[Brancher]) -> str:
@@ -56,7 +61,7 @@ def _bound(start: Start, rule: type[Brancher]) -> str:
     expander = Expander(problem, [start.case], np.random.default_rng(0).normal(size=problem.inputs.stop))
     expander.brancher = rule(problem, start.case.region)
     frontier = Frontier(problem, [start.case])
-    frontier.attach(None, expander.assess(*start.case, Progress.fresh(1), np.zeros(1, bool), 0))
+    frontier.attach(None, expander.plant(start.case))
     while len(frontier.reach) < NODES and frontier.useful(0):
         parents, leaves = frontier.pop(4 + len(frontier.reach) // 32, 0)
         frontier.attach(parents, expander.expand(0, leaves, 0))

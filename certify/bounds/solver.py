@@ -44,8 +44,7 @@ class Solver(Protocol):
     @property
     def name(self) -> str: ...
 
-    def cost(self, problem: Problem, case: Case) -> Cost | None:
-        """None if the solver does not apply to this case."""
+    def cost(self, problem: Problem, case: Case) -> Cost: ...
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         """Proofs, none looser than the last, until convergence, `budget.enough` or the deadline."""

@@ -1,4 +1,4 @@
-"""The kernel's linear and interval leaves, as solvers: they need no search."""
+"""The kernel's zonotope (`linear`) and interval leaves, as solvers: they need no search."""
 
 from __future__ import annotations
 

@@ -137,7 +137,7 @@ class FloatNetwork:
             forms[-1][:, -1] += layer.bias
             outputs = forms[-1] * slopes[layer.units, None]
             here = np.flatnonzero((layer.units.start <= free) & (free < layer.units.stop))
-            outputs[free[here] - layer.units.start, inputs + here] = 1
+            outputs[free[here] - layer.units.start] = np.arange(outputs.shape[1]) == inputs + here[:, None]
         return np.concatenate(forms)
 
     def exact_gradient(self, unit: int, active: Mask) -> list[Fraction]:

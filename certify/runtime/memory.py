@@ -19,3 +19,9 @@ def available_megabytes() -> float:
 def fits(megabytes: float) -> bool:
     """Whether `auto` may choose a solver that needs this much."""
     return megabytes <= min(available_megabytes(), MAX_MEGABYTES)
+
+
+def shortage(megabytes: float) -> str:
+    """Empty if that much is free, and else a phrase to follow "needs"."""
+    free = available_megabytes()
+    return f"about {megabytes / 1000:,.1f} GB, and {free / 1000:,.1f} GB are free" if megabytes > free else ""

@@ -17,7 +17,7 @@ MAX_ORDER = 16
 
 
 def require_options(method: str, solver: str, order: int | None, sparse_order: int | None) -> None:
-    """An option that would have no effect is refused, or a comparison might be of something else than it says."""
+    """Refuse an option that would have no effect, lest a result be taken for that of another method."""
     if method not in METHODS or solver not in SOLVERS:
         raise InputError(f"the methods are {', '.join(METHODS)}, and the solvers {', '.join(SOLVERS)}")
     for option, value, methods in (
@@ -43,7 +43,4 @@ def solver_for(settings: Settings) -> Solver:
         return Hierarchy(settings.method, settings.order, settings.sparse_order, settings.solver)
     from certify.bounds.sdp.solvers import HR2, Sector, Shor
 
-    named = {"shor": Shor, "hr2": HR2, "lipsdp": Sector}
-    if settings.method not in named:
-        raise InputError(f"there is no method {settings.method!r}; choose one of {', '.join(METHODS)}")
-    return named[settings.method](backend=settings.solver)
+    return {"shor": Shor, "hr2": HR2, "lipsdp": Sector}[settings.method](backend=settings.solver)

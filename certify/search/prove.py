@@ -6,16 +6,16 @@ from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from certify.bounds.solver import SolverError
 from certify.bounds.zonotope import Enclosure
 from certify.model.scaling import problem_for
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.runtime.threads import blas_threads
 from certify.search.incumbent import Candidate, Incumbent
-from certify.search.methods import require_options, solver_for
+from certify.search.methods import require_options
 from certify.search.named import run_named
-from certify.search.resume import resume
 from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.witness.exact import NO_WITNESS, Witness, measured
@@ -29,8 +29,6 @@ from checker.system import parallel
 
 __all__ = ["Certified", "Settings", "prove"]
 
-SAMPLES = 50_000  # as in the paper's lower bound by sampling
-
 
 class Certified(NamedTuple):
     """`method` names what proved the upper bound."""
@@ -43,6 +41,7 @@ class Certified(NamedTuple):
     method: str
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a probe that overflows is only a bad probe
 def prove(network: Network, question: Question, settings: Settings) -> Certified:
     started = clock.now()
     question.validate(network)
@@ -52,7 +51,7 @@ def prove(network: Network, question: Question, settings: Settings) -> Certified
     first = Start.of(problem_for(network, question, ranges="interval"))
     incumbent = Incumbent(WitnessSearch(first.problem, first.case.region, witness), settings)
     if settings.resume is not None:
-        resume(settings.resume, incumbent)
+        _resume(settings.resume, incumbent)
     incumbent.witnesses.sample(incumbent.witnesses.batch, Budget())
     fallback = first.candidate(next(Enclosure("interval").solve(first.problem, first.case, Budget())), "interval")
 
@@ -62,7 +61,7 @@ def prove(network: Network, question: Question, settings: Settings) -> Certified
         incumbent.offer(fallback)
         run_auto(first, incumbent)
     else:
-        named = _named(first, incumbent)
+        named = run_named(first, incumbent)
         incumbent.offer(named or fallback)
         if named and incumbent.budget().left() < (clock.now() - started) / 4:
             incumbent.offer(fallback)  # a relaxation that was cut short may be the looser of the two
@@ -79,27 +78,21 @@ def _given_witness(network: Network, question: Question, settings: Settings) -> 
         raise InputError(f"the witness cannot be used: {rejection}") from None
 
 
-def _named(first: Start, incumbent: Incumbent) -> Candidate | None:
-    settings, witnesses = incumbent.settings, incumbent.witnesses
-    if settings.method == "sample":
-        witnesses.sample(SAMPLES, incumbent.budget())
-        return None
-    solver = solver_for(settings)
-    start = first.sharpened(incumbent.budget().left() / 4)
-    witnesses.narrow(start.problem, start.case.region)
-    settings.report("looking for a witness")
-    for _ in range(3):
-        budget = incumbent.budget()
-        with blas_threads(many=False):
-            witnesses.step(budget.within(budget.left() / 20))
-    if settings.at_most is not None and witnesses.settle() > settings.at_most:
-        return None
-    proof = run_named(solver, start, incumbent)
-    if proof is None:
-        return None
-    if proof.moments:
-        witnesses.round_moments(proof.moments, incumbent.budget(proof.check_seconds).within(20))
-    return start.candidate(proof, settings.method)
+def _resume(certificate: dict[str, Any], incumbent: Incumbent) -> None:
+    """Start from an earlier proof and witness. They are checked first, so that false ones cannot mislead the search."""
+    problem, started = incumbent.witnesses.problem, clock.now()
+    incumbent.settings.report("checking the earlier certificate")
+    try:
+        claim = verify(problem.network, certificate, advise, parallel.run)
+    except Rejected as rejection:
+        raise InputError(f"--resume needs a certificate that checks, but {rejection}") from None
+    if claim.question != problem.question:
+        raise InputError("--resume needs a certificate of the same claim: the domain, norms or outputs differ")
+    seconds = clock.now() - started
+    incumbent.witnesses.adopt(Witness(claim.lower, certificate["witness"]))
+    incumbent.offer(
+        Candidate(claim.upper, "the earlier proof", seconds, certificate["arithmetic"], lambda: certificate["proof"])
+    )
 
 
 def _accepted(incumbent: Incumbent, solve_seconds: float) -> Certified:

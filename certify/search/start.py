@@ -38,12 +38,12 @@ class Start(NamedTuple):
         return Candidate(upper, method, proof.check_seconds + self.seconds, arithmetic, lambda: nodes, draft)
 
     def with_alpha_crown(self, budget: Budget) -> Start:
-        """With tuned bounding lines. Each of their nodes has the ranges derived once more."""
+        """The same start with ranges narrowed by α-CROWN. The check derives them again for each hint."""
         hints, case = alpha_crown(self.problem, self.case, budget)
         return Start(self.problem, case, self.seconds * (1 + len(hints)), (*self.hints, *hints))
 
     def sharpened(self, seconds: float) -> Start:
-        """With linear ranges if they fit the time, and with many bits if these cost next to nothing."""
+        """The same start with CROWN's ranges if they fit the time, and with more bits if these cost little."""
         problem = self.problem
         if problem.bits < FINE_BITS and self.setup_seconds(FINE_BITS) <= min(seconds, 0.02):
             return Start.of(with_arithmetic(problem, bits=FINE_BITS, ranges="linear"))

@@ -9,7 +9,7 @@ POPULATION = 48
 
 
 def evolve(prober: Prober, population: Probes, batch: int, patience: int, budget: Budget) -> Probes:
-    """Until `patience` generations in a row gain next to nothing.
+    """Evolve the population until `patience` generations in a row gain next to nothing.
 
     A move changes some inputs at a random scale. Half of the moves also follow the difference of two probes, which
     tends to run along the ridge that the population lies on.

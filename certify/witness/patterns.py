@@ -75,7 +75,7 @@ def realise(prober: Prober, pattern: Pattern, budget: Budget) -> Array | None:
 
 
 def biases_for(prober: Prober, pattern: Pattern) -> list[Array]:
-    """Where the biases are ours to choose: those with which the point 0 has the pattern."""
+    """For a claim over all biases: the biases with which the point 0 has the pattern."""
     grid, wanted = np.linspace(-16, 16, 257), np.where(prober.problem.relu, 2 * pattern.slopes - 1, 0)
     network = prober.network
     for layer in network.layers:

@@ -1,4 +1,4 @@
-"""The anytime search: it keeps the steepest probes so far, and takes hints from the searches for a proof."""
+"""The search for a witness. It keeps the steepest probes so far, and takes hints from the searches for a proof."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ SHORTEST = 48
 
 
 class WitnessSearch:
-    """`witness` is exact. It trails the floating-point probes until `settle` is called."""
+    """`elite` holds the best floating-point probes, and `settle` turns them into the exact `witness`."""
 
     def __init__(self, problem: Problem, region: Regions, witness: Witness = NO_WITNESS) -> None:
         self.problem, self.witness, self.prober = problem, witness, Prober(problem)
@@ -137,7 +137,7 @@ class WitnessSearch:
         return self.witness.lower
 
     def _widest(self, x: Array, t: Array) -> dict[str, Any]:
-        """A pair that loses next to nothing and lies far enough apart to be tried on the deployed model."""
+        """The farthest pair that keeps the slope to six digits, so that it can be tried on the deployed model."""
         problem, prober = self.problem, self.prober
         *_, tangents = prober.jvp(prober.network.forward(x[None]).slopes, t[None])
         step, order = prober.directions @ t, ORDER[prober.output_norm]

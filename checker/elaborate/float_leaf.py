@@ -45,7 +45,7 @@ class FloatLeaf:
         self._blocks: dict[int, tuple[Array, Array, Array]] = {}
 
     def basis(self, atoms: Iterable[str]) -> AffineBasis:
-        """For these atoms, the variables that they involve, and whatever else a cushion on those would mention."""
+        """A basis for these atoms, the variables that they involve, and the constraints that confine those."""
         seen, waiting = set[str](), {"1", *atoms}
         while waiting:
             seen |= waiting
@@ -69,7 +69,7 @@ class FloatLeaf:
         return AffineBasis(variables, panels)
 
     def terms(self, quadratic: Polynomial, basis: AffineBasis) -> tuple[Index, Index, Array]:
-        """Those of minus the quadratic, with the coefficients rounded as the kernel rounds them."""
+        """The terms of minus the quadratic, with the coefficients rounded as the kernel rounds them."""
         scale = 1 << self.bits
         return *basis.pairs(quadratic), np.array([int((-c * scale).floor()) / scale for c in quadratic.values()])
 

@@ -103,7 +103,7 @@ def _repaired(
     except (np.linalg.LinAlgError, ValueError):
         return plain
     padding = basis.matrix(_combined(leaf, {name: dyadic(value, 53) for name, value in multipliers.items()}))
-    coarse = noise + 2.0 ** (4 - leaf.bits)  # the kernel will round the cushion too
+    coarse = noise + 2.0 ** (4 - leaf.bits)  # the kernel will round these multipliers too
     multiple = best_multiple(
         lambda t: least_level(matrix - t * padding, basis.one, share, coarse), 2 * share, price / 4
     )

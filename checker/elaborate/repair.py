@@ -1,7 +1,7 @@
 """The least level at which a leaf's matrix Q is safely positive definite.
 
 The level enters only Q's constant, so the least one is a Schur complement. Where the rest of Q is not definite,
-or barely so, a multiple τ of a cushion is added. The level is convex in τ, so a line search finds the best.
+or barely so, τ times the Slater multipliers are added. The level is convex in τ, so a line search finds the best.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
-"""A cushion: multipliers of the basic constraints that add a positive definite matrix to Q.
+"""Slater multipliers: those of the basic constraints that add a positive definite matrix to Q.
 
 Every variable has a constraint that bounds its square: by a constant, or for d by d·w. The w of one layer
 involves the layers before it, so these take their multipliers from the last layer back, each enough to
-cover what the later ones left. A cushion repairs a draft, and gives a solver a strictly feasible start.
+cover what the later ones left. They repair a draft, and give a solver a strictly feasible start.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ def slater_multipliers(system: System, basis: AffineBasis, margins: Array) -> di
         [np.searchsorted(ends, int(v[1:]), "right") if v[0] == "d" else -1 for v in basis.variables[:end]]
     )
     owed = np.diag(margins[:end])
-    kept = 0.1 / len(ends)  # a share of each multiplier stays unspent, or a deep cushion is singular in floating point
+    kept = 0.1 / len(ends)  # a share of each multiplier stays unspent, or deep networks are singular in floats
     for layer in sorted(set(layers.tolist()) - {-1}, reverse=True):
         start = int(np.searchsorted(layers, layer))
         multipliers[start:end] = 2 * _dominating(owed[start:, start:])

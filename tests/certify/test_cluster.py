@@ -14,7 +14,6 @@ from distributed import Client, LocalCluster
 
 import checker
 from certify import cluster
-from certify.bounds.branch_and_bound.branching import Progress
 from certify.bounds.branch_and_bound.expansion import Expander
 from certify.bounds.branch_and_bound.workers import Workers
 from certify.model.scaling import problem_for
@@ -79,7 +78,7 @@ def batch():
     network = random_network([3, 12, 12, 1])
     start = Start.of(problem_for(network, question_for(network, (-2, 2))))
     expander = Expander(start.problem, [start.case], np.full(3, 0.1))
-    leaves = expander.assess(*start.case, Progress.fresh(1), np.zeros(1, bool), 0).leaves
+    leaves = expander.plant(start.case).leaves
     for _ in range(3):
         leaves = expander.expand(0, leaves, 0).leaves
     return expander, leaves, expander.expand(0, leaves, 0).bounds

@@ -17,7 +17,7 @@ from checker.kernel.exact.integers import Array, Index, Integers
 from checker.kernel.problem import Goal, Problem
 from checker.kernel.rules import branching as cases
 from checker.kernel.rules import zonotope as linear
-from checker.kernel.rules.crown import Regions
+from checker.kernel.rules.crown import Regions, root
 
 MAX_FLATS = 8  # in a row, below one split
 
@@ -60,6 +60,11 @@ class Expander:
         self.problem, self.goals = problem, [case.goal for case in roots]
         self.brancher, self.oracle = Brancher(problem, roots[0].region), PhaseOracle(problem, generic)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker builds its own, since a problem's tables do not pickle."""
+        problem = self.problem
+        return _rebuilt, ((problem.network, problem.question, problem.arithmetic), self.goals, self.oracle.generic)
+
     def expand(self, root: int, leaves: Leaves, target: int) -> Growth:
         started = clock.now()
         halves = cases.split(self.problem, unpack(leaves.packed), leaves.units)
@@ -68,6 +73,10 @@ class Expander:
         phased = np.repeat(leaves.phased.astype(bool) | self.problem.relu[leaves.units], 2)
         growth = self.assess(self.goals[root], halves, progress, phased, target)
         return growth._replace(check_seconds=growth.check_seconds + seconds)
+
+    def plant(self, case: cases.Case) -> Growth:
+        """A tree's root, as a leaf."""
+        return self.assess(*case, Progress.fresh(1), np.zeros(1, bool), 0)
 
     def assess(self, goal: Goal, regions: Regions, before: Progress, phased: Array, target: int) -> Growth:
         problem, started = self.problem, clock.now()
@@ -105,3 +114,8 @@ class Expander:
         if len(above):
             units, progress = self.brancher.choose(kept, score[above], progress)
         return Growth(bounds, nodes, above, Leaves(pack(kept), units, *progress, phased[above]), points[above], seconds)
+
+
+def _rebuilt(given: tuple[Any, Any, Any], goals: list[Goal], generic: Array) -> Expander:
+    region = root(problem := Problem(*given))
+    return Expander(problem, [cases.Case(goal, region) for goal in goals], generic)

@@ -1,4 +1,4 @@
-"""The splits of an earlier certificate, for a new tree to follow for as long as it can."""
+"""A warm start: a new tree follows the splits of an earlier certificate for as long as it can."""
 
 from __future__ import annotations
 

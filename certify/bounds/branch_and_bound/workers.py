@@ -9,17 +9,10 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, NamedTuple
 
 from certify.bounds.branch_and_bound.expansion import Expander, Growth, Leaves
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Pool, Processes
-from checker.kernel.claim import Question
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Network
-from checker.kernel.problem import Goal, Problem
-from checker.kernel.rules.branching import Case
-from checker.kernel.rules.crown import root
 from checker.system.parallel import WorkerDied
 
 PATIENCE = 1.0  # seconds after which a cluster's batch is late
@@ -49,7 +42,7 @@ class Workers:
         if self._late is not None and not self._late.done():
             return partial(self._instead, expand)  # the cluster is still starting, or is stuck
         if self._pool is None:
-            self._pool = self._executor.pool(_Recipe(self.expander) if remote else self.expander, self.count)
+            self._pool = self._executor.pool(self.expander, self.count)
         future = self._pool.submit(Expander.expand, root, leaves, target)
         if remote:
             return partial(self._from_cluster, future, clock.now() + PATIENCE, expand)
@@ -82,19 +75,3 @@ class Workers:
         if self._pool is not None:
             self._pool.close()
             self._pool = self._late = None
-
-
-class _Recipe(NamedTuple):
-    """It is unpickled as an expander, whose own tables do not pickle."""
-
-    expander: Expander
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        problem, goals, generic = self.expander.problem, self.expander.goals, self.expander.oracle.generic
-        return _rebuilt, (problem.network, problem.question, problem.arithmetic, goals, generic)
-
-
-def _rebuilt(network: Network, question: Question, arithmetic: Any, goals: list[Goal], generic: Array) -> Expander:
-    problem = Problem(network, question, arithmetic)
-    region = root(problem)
-    return Expander(problem, [Case(goal, region) for goal in goals], generic)

@@ -57,7 +57,7 @@ class Ascent:
         return sum(costs.sweep_seconds(link.entries, len(link.middle), self.rank) for link in self.chain.links)
 
     def widen(self) -> None:
-        """Half as many coordinates again, for an optimum of higher rank."""
+        """Raise the rank by half, for an optimum of higher rank."""
         more = self.rank // 2
         for k, g in enumerate(self.covectors):
             if self.plan[k] is not Move.SPARSE:

@@ -87,7 +87,7 @@ class Chain:
 
 @lru_cache(2)
 def _weight_bits(problem: Problem) -> int:
-    """Enough binary places for the layer with the smallest weights. Three in four of them count."""
+    """Enough binary places for the layer with the smallest weights."""
     network, directions = FloatNetwork.of(problem), entries_image(problem.directions)
     largest = [abs(directions).max(initial=0), *(abs(layer.weight).max() for layer in network.layers)]
     smallest, small = min(float(size) or 1.0 for size in [1.0, *largest]), network.entries + len(directions) < 20_000

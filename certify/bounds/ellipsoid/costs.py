@@ -25,7 +25,7 @@ def affordable(chain: Chain, seconds: float, passes: int = 1, blocks: bool = Tru
 
 
 def cost_of(chain: Chain, plan: Plan) -> Cost:
-    """Of the closed-form proof. Any other pass of the forms takes about as long, and so does its check."""
+    """The cost of the closed-form proof. Any other with the same plan takes about as long to find and to check."""
     links = [costs.link_cost(link.entries, move is Move.SPARSE) for link, move in zip(chain.links, plan, strict=True)]
     blocks = [
         _block_cost(link, move, following)

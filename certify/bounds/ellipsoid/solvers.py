@@ -109,7 +109,7 @@ class Layerwise:
             gap, sweeps, slack = min(gap, reached), min(2 * sweeps, 2000), min(slack, 1)
 
     def _row_by_row(self, problem: Problem, rows: Split, budget: Budget, together: Proof) -> Iterator[Proof]:
-        """A row needs work only while it is above the rows before it."""
+        """Bound each row on its own, but only until it is below the loosest row so far."""
         proofs: list[Proof] = []
         for child in rows.cases:
             share = budget.within(2 * budget.left() / (len(rows.cases) - len(proofs) + 1))

@@ -74,7 +74,7 @@ class Blocks(Program):
         point = Point(one, np.zeros(0), eta, self.identities, np.ones(1), one, self.identities)
         self._best = math.inf, math.inf, self.identities
         end = interior.solve(self, point, replace(budget, enough=0.0), tolerance, go_on=self._keep_best)
-        self.stopped = end.status is interior.Status.STOPPED
+        self.stopped = end.out_of_time
         return self._best[2]
 
     def _repaired(self, grams: list[Array], margin: float, budget: Budget) -> list[Array] | None:

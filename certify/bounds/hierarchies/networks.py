@@ -28,7 +28,7 @@ def goal_of(system: System) -> sos.Objective:
 
 
 def slopes_task(system: System) -> Task:
-    """Without the inputs: any combination of slopes may occur."""
+    """The task in the directions and slopes alone, in which any combination of slopes may occur."""
     signs = {f"s{j}": f"sign {j}" for j in np.flatnonzero(system.open)}
     rewriter, goal = Rewriter(system.constraint, partial(_rule, system), signs), goal_of(system).polynomial
     objective = rewriter.reduced(goal)

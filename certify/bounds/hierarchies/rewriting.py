@@ -37,7 +37,7 @@ class Rewriter:
         self.work = 0
 
     def reduced(self, polynomial: Polynomial) -> Polynomial:
-        """All calls share one limit on their work."""
+        """The polynomial in the free atoms. Raises TooLarge once all calls together exceed MAX_WORK."""
         return self._divide(polynomial, MAX_WORK)[0]
 
     def divided(self, polynomial: Polynomial) -> tuple[Polynomial, dict[str, Polynomial]]:

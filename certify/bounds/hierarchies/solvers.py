@@ -22,7 +22,7 @@ from certify.bounds.sdp import conic
 from certify.bounds.solver import Proof, SolverError, by_vertices, reason, root_above
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
-from certify.runtime.memory import available_megabytes
+from certify.runtime.memory import shortage
 from certify.runtime.threads import blas_threads
 from checker.errors import InputError, Rejected
 from checker.kernel.exact.polynomials import rational
@@ -44,15 +44,12 @@ class Plan(NamedTuple):
 
 def require_room(title: str, size: str, cost: Cost, seconds: float = math.inf, cases: int = 1) -> None:
     """Refuse a relaxation, with its size, if it does not fit the memory, or its cases do not fit the time."""
-    needed, free = cost.megabytes / 1000, available_megabytes() / 1000
-    if needed > free:
-        lack = f"about {needed:,.1f} GB, and {free:,.1f} GB are free"
-    elif cases * cost.seconds > max(OVERRUN * seconds, 1.0):
+    lack = shortage(cost.megabytes)
+    if not lack and cases * cost.seconds > max(OVERRUN * seconds, 1.0):
         lack = f"about {cases * cost.seconds:,.0f} s, and {seconds:,.1f} s are left"
-    else:
-        return
-    size += f" in each of {cases:,} cases" * (cases > 1)
-    raise SolverError(f"{title} does not fit: it has {size}, so it needs {lack}")
+    if lack:
+        size += f" in each of {cases:,} cases" * (cases > 1)
+        raise SolverError(f"{title} does not fit: it has {size}, so it needs {lack}")
 
 
 @contextmanager

@@ -98,7 +98,7 @@ def layout_of(task: Task, order: int, correlative: bool, sparse_order: int | Non
 
 
 def require_dense_listable(task: Task, order: int) -> None:
-    """A quick test, before any constraint is written out."""
+    """Raise TooLarge if the dense relaxation has too many moments, before any constraint is written out."""
     if _count(task, task.variables, 2 * order) > MAX_DENSE:
         raise _too_wide(task, task.variables, order)
 

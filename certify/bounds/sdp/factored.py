@@ -21,7 +21,7 @@ SINGLE = np.float32
 
 
 class Lagrangian:
-    """Of a program without cliques. The constant's vector stays the first unit vector, so y_0 plays no part.
+    """For a program without cliques. The constant's vector stays the first unit vector, so y_0 plays no part.
 
     `weights` stands for the diagonal of Z. `estimate` is the level that the multipliers would have if feasible.
     """
@@ -75,13 +75,13 @@ class Lagrangian:
         return np.concatenate([self.vectors, *derived])
 
     def diagonal(self) -> Array:
-        """That of Z, from the variables' own squares alone."""
+        """The diagonal of Z, from the variables' own squares alone."""
         program, order = self.program, self.program.basis.order
         squares = (program.first == program.second) & (program.first < order)
         return np.bincount(program.first[squares], (self._transposed @ self.y)[squares], order)
 
     def _penalties(self, mobility: Array, penalty: float) -> Array:
-        """Inverse to each row's squared gradient."""
+        """Each row's penalty, in inverse proportion to its squared gradient."""
         mobility = np.concatenate([mobility, *((m**2 * mobility[columns]).sum(1) for columns, m in self._panels)])
         sizes, a, b = np.square(self.lifted()).sum(1, dtype=float), self.program.first, self.program.second
         steepness = self._squared @ ((mobility[a] * sizes[b] + mobility[b] * sizes[a]) * (1 + (a == b)))

@@ -77,7 +77,7 @@ class Families:
         return Relaxation(rows)
 
     def values_can_pay(self) -> bool:
-        """Not if all kinks meet inside the box. Every pattern may then occur, arbitrarily near that point."""
+        """Whether constraints on values can help. They cannot if all kinks meet in the box: every pattern occurs."""
         inputs = [k for k, name in enumerate(self.values.variables) if name[0] == "x"]
         if not self.valued or len(self.valued) > len(inputs):
             return bool(self.valued)

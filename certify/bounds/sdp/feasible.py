@@ -1,7 +1,7 @@
 """Two ways from the first-order method's multipliers to feasible ones.
 
-A cushion is quick, and costs little where the network is shallow. Otherwise the cuts' multipliers are
-frozen into the objective, and the interior point method finds the best multipliers for the other rows.
+Adding Slater multipliers is quick, and costs little of the bound where the network is shallow. Otherwise the
+cuts' multipliers are frozen into the objective, and the interior point method finds the best for the other rows.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ BITS = 12  # the multipliers are no more accurate than this, and short ones make
 
 
 def shifted(prover: Prover, program: Program, y: Array, weights: Array) -> Array:
-    """y_0 is the level, or infinite."""
+    """y plus the best multiple of the Slater multipliers. Entry 0 is the level, which is infinite if none helps."""
     y, basis = _shortened(y), program.basis
     padding = program.multipliers(slater_multipliers(prover.leaf.system, basis, weights))
     z, change, noise = program.cost + program.adjoint(y), program.adjoint(padding), np.zeros(basis.order)

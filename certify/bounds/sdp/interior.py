@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
@@ -26,17 +25,9 @@ FEASIBLE = 1e-9  # the share of the cliques' first residual that rounding absorb
 LEAST_SHIFT = 1e-14
 
 
-class Status(Enum):
-    SOLVED = "solved"
-    ENOUGH = "reached the level that was asked for"
-    STOPPED = "ran out of time"
-    STALLED = "stalled"
-    ABANDONED = "stopped by its caller"
-
-
 class Termination(NamedTuple):
-    status: Status
     solution: Solution
+    out_of_time: bool
 
 
 def solve(
@@ -57,23 +48,17 @@ def solve(
     x_factor, z_factor = cones.cholesky(point.x), cones.cholesky(point.z)
     primal_residual, dual_residual = 1.0, float(bool(point.grams))  # as shares of those at the start
     best, shift, progress = point, LEAST_SHIFT, _Progress()
-    status = Status.STALLED
     for iteration in range(MAX_ITERATIONS):
         budget.report(f"interior point step {iteration}")
         level, gap = program.level(point.y, point.grams), complementarity(program, point, point)
         if dual_residual > FEASIBLE or progress.improves(level):
             best = point
         value = _value(program, point)
-        if not go_on(point):
-            status = Status.ABANDONED
-        elif dual_residual <= FEASIBLE and level <= budget.enough:
-            status = Status.ENOUGH
-        elif dual_residual <= FEASIBLE and max(gap, abs(level - value)) <= tolerance * abs(level):
-            status = Status.SOLVED
-        elif budget.left() <= seconds:
-            status = Status.STOPPED
+        converged = level <= budget.enough or max(gap, abs(level - value)) <= tolerance * abs(level)
+        finished = not go_on(point) or (dual_residual <= FEASIBLE and converged)
+        late = not finished and budget.left() <= seconds
         stalled = progress.stalls(gap, primal_residual + dual_residual, tolerance)
-        if status != Status.STALLED or stalled or x_factor is None or z_factor is None:
+        if finished or late or stalled or x_factor is None or z_factor is None:
             break
 
         began = clock.now()
@@ -93,7 +78,7 @@ def solve(
         primal_residual, dual_residual = primal_residual * (1 - primal), dual_residual * (1 - dual)
         del newton, predictor, corrector
         seconds = clock.now() - began
-    return Termination(status, Solution(best.y, best.grams, point.x))
+    return Termination(Solution(best.y, best.grams, point.x), late)
 
 
 class _Progress:

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
-from threadpoolctl import ThreadpoolController
 
 from certify.bounds.sdp import conic, interior
 from certify.bounds.sdp.families import Families
@@ -20,7 +18,6 @@ from certify.bounds.sdp.start import balanced_multipliers, start
 from certify.bounds.solver import Proof, SolverError, reason
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Size
-from certify.runtime.memory import available_megabytes
 from certify.runtime.threads import blas_threads
 from checker.elaborate.affine_basis import AffineBasis
 from checker.elaborate.float_leaf import FloatLeaf
@@ -30,23 +27,10 @@ from checker.kernel.exact.integers import Array
 from checker.kernel.problem import Problem
 from checker.kernel.rules.branching import Case
 from checker.kernel.rules.sos.constraints import System
-from checker.kernel.rules.sos.leaf import MAX_ORDER
 
-BACKENDS = ("native", "clarabel", "scs", "mosek")
 CONVERGED = 1e-5
 CLIQUES_CONVERGED = 5e-5  # further on, their Gram matrices are so near singular that they need long numbers
-_INSTEAD = "try --method auto, which does without this relaxation if it must"
-
-_threads = cache(ThreadpoolController)
-
-
-def require_room(size: Size, backend: str) -> None:
-    needed, available = size.cost(backend).megabytes, available_megabytes()
-    if size.order > MAX_ORDER:
-        raise SolverError(f"the relaxation has order {size.order}, and the checker takes {MAX_ORDER}: {_INSTEAD}")
-    if needed > available:
-        instead = _INSTEAD if backend == "native" else "try --solver native"
-        raise SolverError(f"the relaxation needs about {needed:,.0f} MB, and {available:,.0f} MB are free: {instead}")
+INSTEAD = "try --method auto, which does without this relaxation if it must"
 
 
 @contextmanager
@@ -56,7 +40,7 @@ def numerics(size: Size) -> Iterator[None]:
         with np.errstate(all="ignore"), blas_threads(max(size.order, size.rows / 3) >= 800):
             yield
     except (np.linalg.LinAlgError, ArithmeticError, ValueError, MemoryError, Rejected) as error:
-        raise SolverError(f"the relaxation could not be solved ({reason(error)}): {_INSTEAD}") from error
+        raise SolverError(f"the relaxation could not be solved ({reason(error)}): {INSTEAD}") from error
 
 
 class Prover:
@@ -81,7 +65,7 @@ class Prover:
         return self._slater[key]
 
     def solved(self, program: Program, budget: Budget, tolerance: float = CONVERGED) -> Solution:
-        """It ends early enough for the rounding."""
+        """Solve the program, and stop early enough to leave time for rounding its solution."""
         budget = replace(
             budget,
             deadline=budget.deadline - self.size(program).rounding_seconds(),

@@ -72,7 +72,7 @@ class Rounds:
         return self.prover.proof(self.base, self.solution)
 
     def _batch(self, count: int, idle: int) -> tuple[Proof | None, bool]:
-        """A proof if the level fell, and whether nothing is left to try."""
+        """Run `count` rounds of cuts. Returns a proof if the level fell, and whether no cut is left to add."""
         search = self.search = self.search or CutSearch(self.prover, self.base, self.solution)
         search.penalty *= 1.5**idle
         for _ in range(count):
@@ -91,7 +91,7 @@ class Rounds:
         return self._proof(program, self._feasible(search, allowed, patient=idle > 0)), not added and idle > 0
 
     def _feasible(self, search: CutSearch, allowed: float, patient: bool) -> Solution:
-        """By ever dearer means, while the last one cost over the `allowed` share of the level and there is time."""
+        """Make the multipliers feasible. Slower ways are tried while that raises the level by over `allowed`."""
         program, state, began = search.program, search.state, clock.now()
         y = feasible.shifted(self.prover, program, state.y, search.weights)
         for part, share in self._parts:

@@ -65,7 +65,7 @@ class Assembly:
 
 
 class Factor:
-    """Cholesky's, of a lower triangle. Dependent rows make the matrix singular, so its diagonal is raised a little."""
+    """The Cholesky factor, from the lower triangle. The diagonal is raised a little, since rows may be dependent."""
 
     def __init__(self, matrix: Array, shift: float) -> None:
         diagonal = matrix.diagonal().copy()

@@ -73,7 +73,7 @@ class CutSearch:
         return len(added)
 
     def _weights(self) -> Array:
-        """A variable whose multiplier vanishes must still not move without limit."""
+        """The diagonal of Z, with a floor, or a variable whose multiplier vanishes would move without limit."""
         diagonal = abs(self.state.diagonal())
         diagonal[self.base.basis.one] = 0.0
         return np.maximum(diagonal, 0.1 * np.mean(diagonal / self._prior) * self._prior)

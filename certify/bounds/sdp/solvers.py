@@ -8,14 +8,15 @@ from typing import ClassVar
 
 from certify.bounds.sdp import conic
 from certify.bounds.sdp.costs import size_of
-from certify.bounds.sdp.prover import BACKENDS, Prover, numerics, require_room
+from certify.bounds.sdp.prover import INSTEAD, Prover, numerics
 from certify.bounds.sdp.rounds import QUICK, Rounds
-from certify.bounds.solver import Proof
+from certify.bounds.solver import Proof, SolverError
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost, Size
-from checker.errors import InputError
+from certify.runtime.memory import shortage
 from checker.kernel.problem import Problem
 from checker.kernel.rules.branching import Case
+from checker.kernel.rules.sos.leaf import MAX_ORDER
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,7 @@ class _Method:
     name: ClassVar[str]
     family: ClassVar[str]
 
-    def __post_init__(self) -> None:
-        if self.backend not in BACKENDS:
-            raise InputError(f"there is no solver {self.backend!r}: choose one of {', '.join(BACKENDS)}")
-
-    def cost(self, problem: Problem, case: Case) -> Cost | None:
+    def cost(self, problem: Problem, case: Case) -> Cost:
         return size_of(problem, case, self.family).cost(self.backend)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
@@ -45,7 +42,11 @@ class _Method:
         if self.backend != "native":
             conic.require(self.backend)
         size = size_of(problem, case, self.family)
-        require_room(size, self.backend)
+        if size.order > MAX_ORDER:
+            raise SolverError(f"the relaxation has order {size.order}, and the checker takes {MAX_ORDER}: {INSTEAD}")
+        if lack := shortage(size.cost(self.backend).megabytes):
+            instead = INSTEAD if self.backend == "native" else "try --solver native"
+            raise SolverError(f"the relaxation needs {lack}: {instead}")
         return size
 
 
@@ -68,7 +69,7 @@ class Tightening(_Method):
 
     name, family = "tightening", "products"
 
-    def cost(self, problem: Problem, case: Case) -> Cost | None:
+    def cost(self, problem: Problem, case: Case) -> Cost:
         size = size_of(problem, case, self.family)
         cost = size.cost(self.backend)
         if self.backend != "native" or size.interior_seconds() <= QUICK:

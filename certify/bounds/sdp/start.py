@@ -17,7 +17,7 @@ from checker.kernel.exact.integers import Array
 
 
 def typical_sizes(leaf: FloatLeaf, basis: AffineBasis) -> Array:
-    """Of the variables, if those before each d were independent."""
+    """The size that each variable would have, if those in the layers before it were independent."""
     sizes = np.array([leaf.form(name).size or 1.0 for name in basis.variables])
     directions = sum(name[0] == "t" for name in basis.variables)
     if directions and leaf.system.problem.question.norm != "inf":
@@ -30,7 +30,7 @@ def typical_sizes(leaf: FloatLeaf, basis: AffineBasis) -> Array:
 
 
 def balanced_multipliers(leaf: FloatLeaf, basis: AffineBasis) -> dict[str, float]:
-    """A cushion under which every bounded variable weighs about the same, though the t must carry all the d."""
+    """Slater multipliers under which every bounded variable weighs about the same, though the t must outweigh the d."""
     multipliers = slater_multipliers(leaf.system, basis, typical_sizes(leaf, basis) ** -2)
     directions = sum(name[0] == "t" for name in basis.variables)
     if basis.one == directions:

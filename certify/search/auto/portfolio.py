@@ -11,6 +11,7 @@ from certify.model.scaling import with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.auto.precision import ROOMY_BITS, adequate, precise, too_thin
+from certify.search.auto.relaxed_cases import RelaxedCases
 from certify.search.auto.relaxing import Relaxing
 from certify.search.auto.splitting import Splitting
 from certify.search.auto.strategy import Strategy
@@ -42,8 +43,10 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
 
 
 def closed_form(start: Start, incumbent: Incumbent) -> None:
-    """For when time ran out before any relaxation. On a deep network, the first layer-by-layer bound beats the
-    enclosures by orders of magnitude, so it is worth a moment more."""
+    """Offer the first ellipsoid bound, even past the deadline, if no relaxation has run.
+
+    On a deep network it beats the enclosures by orders of magnitude.
+    """
     from certify.bounds.ellipsoid.solvers import Layerwise
 
     started = clock.now()
@@ -92,7 +95,6 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
         yield _tree(start, incumbent)
 
     from certify.bounds.sdp.solvers import Sector, Tightening
-    from certify.search.auto.relaxed_cases import RelaxedCases
 
     backend = incumbent.settings.solver
     tightening = Relaxing(incumbent, tuned, Tightening(backend), each_row=True, prior_factor=0.8)

@@ -34,6 +34,7 @@ def too_thin(problem: Problem) -> bool:
 
 
 def adequate(problem: Problem, incumbent: Incumbent) -> bool:
+    """Whether the problem's bits keep the rounding error, at the steepest known point, to a quarter of the gap."""
     witnesses, prober = incumbent.witnesses, incumbent.witnesses.prober
     tolerance = float(incumbent.settings.gap if incumbent.settings.at_most is None else 1e-3) / 4
     if too_thin(problem):

@@ -44,7 +44,7 @@ class _Node:
     children: list[_Node] = field(default_factory=list)
 
     def proof(self, upper: Fraction) -> Proof:
-        """The quickest to check that proves `upper`."""
+        """Of the proofs of `upper` at this node, the one that is quickest to check."""
         own = [proof for proof in self.proofs if proof.bound <= upper]
         if own or self.head is None:
             return min(own, key=lambda proof: proof.check_seconds)
@@ -52,7 +52,7 @@ class _Node:
 
 
 class RelaxedCases(Strategy):
-    """It waits until `after`, a like solver on the whole domain, has levelled off: that shows what a leaf costs."""
+    """Starts once `after`, a similar solver on the whole domain, has levelled off: that shows what a leaf costs."""
 
     def __init__(self, incumbent: Incumbent, start: Start, solver: Solver, after: Strategy, directions: bool) -> None:
         super().__init__(incumbent)
@@ -63,12 +63,12 @@ class RelaxedCases(Strategy):
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
         self._stretch, self._timed_at = incumbent.slowdown, 0  # the check's true time over the solver's estimate
         cost = solver.cost(problem, start.case)
-        self.done = cost is None or not fits(cost.megabytes)
-        self._least_seconds = cost.seconds if cost else 0.0
-        self._sharing = parallel.cores() if cost and parallel.cores() * cost.megabytes < MAX_MEGABYTES else 1
+        self.done = not fits(cost.megabytes)
+        self._least_seconds = cost.seconds
+        self._sharing = parallel.cores() if parallel.cores() * cost.megabytes < MAX_MEGABYTES else 1
 
     def _wall(self, check_seconds: float) -> float:
-        """The subtrees that the cores share differ in size, so each further core counts for less."""
+        """The check's wall time. The subtrees differ in size, so each further core counts for less than one."""
         return check_seconds * self._stretch / (1 + 0.7 * (parallel.cores() - 1))
 
     def _left(self) -> float:
@@ -85,7 +85,7 @@ class RelaxedCases(Strategy):
         return self._left() * (1 - share) if self._left() > 3 * self._solve_seconds / self._count else 0.0
 
     def _leaf_seconds(self) -> float:
-        """What it took to come near the final bound on the whole domain."""
+        """The time for one leaf: what `after` took to come near its final bound."""
         history = self.after.history
         return max(self._least_seconds, next(spent for spent, bound in history if NEAR * bound <= history[-1][1]))
 

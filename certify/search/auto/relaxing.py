@@ -17,7 +17,7 @@ MAX_SUSPENDED_MEGABYTES = 2000  # of the solvers that wait for their row's turn
 
 
 class Relaxing(Strategy):
-    """`prior_factor` is the factor by which the solver may beat the other relaxations."""
+    """`prior_factor` times the best relaxed bound so far is what the solver is expected to reach."""
 
     def __init__(
         self, incumbent: Incumbent, start: Start, solver: Solver, each_row: bool = False, prior_factor: float = 0.0
@@ -28,7 +28,7 @@ class Relaxing(Strategy):
         self.rows = by_rows(problem, start.case) if each_row else split(problem, start.case, None)
         self.cases = self.rows.cases
         cost = solver.cost(problem, self.cases[0])
-        if cost is None or not fits(cost.megabytes):
+        if not fits(cost.megabytes):
             self.done = True
             return
         self.cost, self._step_seconds = cost, cost.seconds * len(self.cases)

@@ -1,6 +1,6 @@
-"""Whose turn it is.
+"""The scheduler: which strategy gets the next slice of time.
 
-Each search forecasts the bound that it would reach with all the time that is left, and the best forecast
+Each strategy forecasts the bound that it would reach with all the time that is left, and the best forecast
 gets the next slice. The others keep a small share, since a forecast can be wrong, until they are far behind.
 The witness search has a share of its own, which is large for as long as it keeps gaining.
 """
@@ -69,7 +69,7 @@ def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: fl
     forecasts = {strategy: strategy.forecast(lower) for strategy in strategies}
 
     def hopeless(strategy: Strategy) -> bool:
-        """Even with half of the gap that it expects, it would lose to the bound in hand."""
+        """Whether it would lose to the incumbent even with half of the gap that it forecasts."""
         return (strategy.spent >= 2 * trial or not strategy.history) and math.sqrt(forecasts[strategy]) * math.sqrt(
             lower
         ) > upper

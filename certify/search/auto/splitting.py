@@ -1,4 +1,4 @@
-"""Grow a case tree with linear leaves, on all cores."""
+"""Branch and bound with zonotope leaves, on all cores."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.bounds.branch_and_bound.branching import NO_SPLIT, Progress
+from certify.bounds.branch_and_bound.branching import NO_SPLIT
 from certify.bounds.branch_and_bound.dives import Profile, dive
 from certify.bounds.branch_and_bound.expansion import Expander, Growth
 from certify.bounds.branch_and_bound.frontier import MAX_NODES, Frontier
@@ -32,7 +32,6 @@ MAX_SIGNS = (
 class Splitting(Strategy):
     def __init__(self, incumbent: Incumbent, start: Start, warm_start: WarmStart | None = None) -> None:
         super().__init__(incumbent)
-        self._profile: Profile | None = None
         self._plant(start, warm_start)
 
     def _plant(self, start: Start, warm_start: WarmStart | None) -> None:
@@ -46,8 +45,8 @@ class Splitting(Strategy):
             Workers(expander, incumbent.settings.executor, self._left),
             Frontier(problem, roots),
         )
-        self._roots = roots
-        self._leaf_seconds, self._profile = 0.0, None
+        self._leaf_seconds = 0.0
+        self._profile: Profile | None = None
 
     def _target(self) -> int:
         return int(Fraction(self.incumbent.target()) * self.start.problem.one)
@@ -64,7 +63,7 @@ class Splitting(Strategy):
         return self._left() / (1 + CHECK_MARGIN) if self._left() > 2 * self._leaf_seconds else 0.0
 
     def forecast(self, lower: float) -> float:
-        """From the walks' profile, corrected by how far off it is for the tree so far."""
+        """The bound that the random walks predict for a tree as many times larger as the time left allows."""
         frontier, problem = self.frontier, self.start.problem
         if self._profile is None or not self.history:
             return super().forecast(lower)
@@ -74,10 +73,10 @@ class Splitting(Strategy):
         return min(bound / problem.one, super().forecast(lower))
 
     def _survey(self) -> None:
-        """Worth its time only if the first steps have not closed the gap."""
+        """Estimate by random walks how large a tree each bound needs."""
         frontier, expander = self.frontier, self.workers.expander
         root = frontier.root[frontier.heap[0][1]]
-        growth = expander.assess(*self._roots[root], Progress.fresh(1), np.zeros(1, bool), 0)
+        growth = expander.plant(frontier.roots[root])
         budget = self.incumbent.budget()
         self._profile = dive(
             expander, root, growth, self._target(), MAX_NODES, budget.within(min(budget.left(), 300) / 15)
@@ -85,8 +84,8 @@ class Splitting(Strategy):
 
     def advance(self, seconds: float) -> float:
         frontier, problem, end = self.frontier, self.start.problem, clock.now() + seconds
-        for goal, region in self._roots[len(frontier.reach) :]:
-            self._attach(None, self.workers.expander.assess(goal, region, Progress.fresh(1), np.zeros(1, bool), 0))
+        for case in frontier.roots[len(frontier.reach) :]:
+            self._attach(None, self.workers.expander.plant(case))
         upper, head = frontier.upper, self.head
         try:
             self._grow(end)

@@ -29,7 +29,7 @@ class Strategy(ABC):
         """For how many more seconds it can work and still be checked in time; 0 if its next step does not fit."""
 
     def prior_bound(self) -> float:
-        """What it might reach, before it has been measured."""
+        """The bound that it is expected to reach, before it has run. 0 asks for a trial at once."""
         return 0.0
 
     def close(self) -> None:

@@ -3,10 +3,12 @@
 import json
 import os
 import pty
+import select
 import shutil
 import signal
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
@@ -36,6 +38,14 @@ def test_lipcheck_loads_neither_the_search_nor_a_solver(model):
     assert not loaded & {"certify", "cvxpy", "clarabel", "scs", "highspy", "scipy", "onnx", "rich", "h5py"}
 
 
+def shown_until(text, terminal):
+    screen, end = b"", time.monotonic() + 120
+    while text not in screen:
+        assert select.select([terminal], [], [], max(0, end - time.monotonic()))[0] and time.monotonic() < end, screen
+        screen += os.read(terminal, 4096)
+    return screen
+
+
 def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_so_far():
     random = np.random.default_rng(0)
     save_onnx("[red]hard.onnx", random.normal(size=(60, 40)), random.normal(size=(1, 60)))
@@ -45,12 +55,13 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves_the_best_so_far():
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)
-        screen = b""
-        while b"Ctrl-C keeps" not in screen:
-            screen += os.read(ours, 4096)
-        process.send_signal(signal.SIGINT)
-        while b"Check with" not in screen:
-            screen += os.read(ours, 4096)
+        try:
+            screen = shown_until(b"Ctrl-C keeps", ours)
+            process.send_signal(signal.SIGINT)
+            screen += shown_until(b"Check with", ours)
+            process.wait(120)
+        finally:
+            process.kill()
     os.close(ours)
     assert process.returncode == 0
     assert b"; interrupted" in screen and b"[red]hard.onnx" in screen

@@ -66,7 +66,7 @@ def test_resuming_needs_a_true_certificate_of_the_same_claim(closed):
 
 
 def test_a_method_that_would_not_fit_the_memory_says_so_beforehand(monkeypatch):
-    monkeypatch.setattr("certify.search.named.available_megabytes", lambda: 1e-6)
+    monkeypatch.setattr("certify.runtime.memory.available_megabytes", lambda: 1e-6)
     with pytest.raises(SolverError, match="needs about .* GB"):
         proved(NETWORK, QUESTION, method="hr2")
 

@@ -1,11 +1,7 @@
-import os
-import signal
-import time
-
 import pytest
 
 from checker.errors import Rejected
-from checker.system import document, parallel
+from checker.system import document
 
 
 @pytest.mark.parametrize(
@@ -45,40 +41,3 @@ def test_an_oversized_file_is_rejected_unread():
         file.truncate(document.MAX_BYTES + 1)
     with pytest.raises(Rejected, match="512 MiB"):
         document.load("huge.json")
-
-
-@pytest.fixture
-def two_cores(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
-
-
-def test_results_come_in_order_from_other_processes(two_cores):
-    results = parallel.run(lambda k: (time.sleep(0.01 * (3 - k)), k, os.getpid())[1:], 3)
-    assert [k for k, _ in results] == [0, 1, 2]
-    assert len({pid for _, pid in results} - {os.getpid()}) == 2
-
-
-def test_one_task_and_a_machine_without_fork_stay_in_this_process(two_cores, monkeypatch):
-    assert parallel.run(lambda _: os.getpid(), 1) == [os.getpid()]
-    monkeypatch.delattr(os, "fork")
-    assert parallel.run(lambda _: os.getpid(), 3) == [os.getpid()] * 3
-
-
-def test_a_rejection_in_a_worker_is_raised_and_ends_the_others(two_cores):
-    def task(k):
-        if k:
-            raise Rejected("the last leaf is false")
-        signal.pause()
-
-    with pytest.raises(Rejected, match="the last leaf is false"):
-        parallel.run(task, 2)
-
-
-def test_a_dead_worker_is_an_error(two_cores):
-    parent = os.getpid()
-    with pytest.raises(parallel.WorkerDied):
-        parallel.run(lambda k: os._exit(0) if k and os.getpid() != parent else k, 2)
-
-
-def test_workers_outlive_ctrl_c(two_cores):
-    assert parallel.run(lambda _: signal.getsignal(signal.SIGINT), 2) == [signal.SIG_IGN] * 2

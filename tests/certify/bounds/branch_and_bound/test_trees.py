@@ -3,7 +3,6 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from certify.bounds.branch_and_bound.branching import Progress
 from certify.bounds.branch_and_bound.dives import dive
 from certify.bounds.branch_and_bound.expansion import Expander
 from certify.bounds.branch_and_bound.frontier import Frontier
@@ -21,7 +20,7 @@ def planted(activation=RELU):
     network = random_network([3, 12, 12, 12, 1], 3, activation)
     start = Start.of(problem_for(network, question_for(network, (-2, 2))))
     expander = Expander(start.problem, [start.case], np.array([0.1, 0.23, -0.17]))
-    return start, expander, expander.assess(*start.case, Progress.fresh(1), np.zeros(1, bool), 0)
+    return start, expander, expander.plant(start.case)
 
 
 def grown(nodes, warm_start=None, **limits):

@@ -177,7 +177,7 @@ def test_what_would_not_fit_says_so_with_its_size(options, size):
 
 
 def test_too_little_memory_is_named(monkeypatch):
-    monkeypatch.setattr("certify.bounds.hierarchies.solvers.available_megabytes", lambda: 1.0)
+    monkeypatch.setattr("certify.runtime.memory.available_megabytes", lambda: 1.0)
     with pytest.raises(certify.SolverError, match=r"moments and \d+ Gram matrices .* GB are free"):
         certify.bound(banded(4, 4), method="lasserre")
 

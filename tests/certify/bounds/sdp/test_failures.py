@@ -12,7 +12,6 @@ from certify.bounds.sdp.solvers import HR2, Sector, Shor, Tightening
 from certify.bounds.solver import SolverError
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from checker.errors import InputError
 from tests.certify.bounds.sdp.common import bound, bounds, checked, random_case
 
 CASE = random_case([4, 6, 5, 1])
@@ -79,13 +78,18 @@ def test_a_missing_mosek_names_the_extra_and_the_alternative(monkeypatch):
         bound(Shor("mosek"), *CASE)
 
 
-def test_an_unknown_backend_is_an_input_error():
-    with pytest.raises(InputError, match="native, clarabel"):
-        Shor("sedumi")
+@pytest.mark.parametrize(("error", "why"), [(MemoryError, "out of memory"), (OverflowError, "OverflowError")])
+def test_an_error_without_a_text_still_gives_a_reason(error, why, monkeypatch):
+    def fail(_):
+        raise error
+
+    monkeypatch.setattr("certify.bounds.sdp.cones.cholesky", fail)
+    with pytest.raises(SolverError, match=rf"solved \({why}\)"):
+        bound(Shor(), *CASE)
 
 
 def test_a_relaxation_too_large_for_memory_is_refused_beforehand(monkeypatch):
-    monkeypatch.setattr("certify.bounds.sdp.prover.available_megabytes", lambda: HR2().cost(*CASE).megabytes / 2)
+    monkeypatch.setattr("certify.runtime.memory.available_megabytes", lambda: HR2().cost(*CASE).megabytes / 2)
     monkeypatch.setattr("certify.bounds.sdp.prover.FloatLeaf", None)
-    with pytest.raises(SolverError, match="MB are free"):
+    with pytest.raises(SolverError, match="GB are free"):
         bound(HR2(), *CASE)

@@ -116,7 +116,7 @@ def test_the_solver_takes_a_polynomial_problem_with_no_network(degree):
         Relaxation([("u",), ("v",)], [clique]), {}, product, lambda atoms: AffineBasis(sorted({"1", *atoms}))
     )
     outcome = interior.solve(program, start(program, {"u": 1.0, "v": 1.0}), Budget(), 1e-6)
-    assert outcome.status == interior.Status.SOLVED
-    assert outcome.level == pytest.approx(1, rel=1e-5)
+    assert not outcome.out_of_time
+    assert program.level(*outcome.solution[:2]) == pytest.approx(1, rel=1e-5)
     projected = DraftCut(program.cuts(outcome.solution)[1], product, clique.offset).projected(40)
     assert max(map(len, projected.polynomial)) == 2
