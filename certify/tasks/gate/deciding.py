@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
@@ -116,7 +116,7 @@ class Gate:
                     except Rejected as rejection:
                         lost.append(job._replace(note=f"the cluster's certificate was rejected: {rejection}"))
                     except Exception as error:
-                        if not (executor.remote or isinstance(error, BrokenExecutor | CancelledError)):
+                        if not (executor.remote or isinstance(error, WorkerDied | CancelledError)):
                             raise  # an internal error, which must not pass for a claim that is not proved
                         lost.append(job._replace(note=f"a worker was lost: {error!r}"))
                     else:
