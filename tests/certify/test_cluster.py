@@ -14,7 +14,6 @@ from distributed import Client, LocalCluster
 
 import checker
 from certify import cluster
-from certify.bounds.branch_and_bound.branching import Progress
 from certify.bounds.branch_and_bound.expansion import Expander
 from certify.bounds.branch_and_bound.workers import Workers
 from certify.model.scaling import problem_for
@@ -79,7 +78,7 @@ def batch():
     network = random_network([3, 12, 12, 1])
     start = Start.of(problem_for(network, question_for(network, (-2, 2))))
     expander = Expander(start.problem, [start.case], np.full(3, 0.1))
-    leaves = expander.assess(*start.case, Progress.fresh(1), np.zeros(1, bool), 0).leaves
+    leaves = expander.plant(start.case).leaves
     for _ in range(3):
         leaves = expander.expand(0, leaves, 0).leaves
     return expander, leaves, expander.expand(0, leaves, 0).bounds
@@ -126,7 +125,7 @@ def test_a_remote_worker_rebuilds_the_expander_and_finds_the_same_bounds(nodes, 
     expander, leaves, expected = batch()
     workers = Workers(expander, cluster.Cluster(nodes.client))
     pending = [workers.submit(0, leaves, 0, here=False) for _ in range(2)]
-    assert [each.result().bounds for each in pending] == [expected] * 2
+    assert [each().bounds for each in pending] == [expected] * 2
     assert list(nodes.client.run(node.count_calls).values()) == [1, 1]
     workers.close()
 
@@ -136,7 +135,7 @@ def test_a_stalled_cluster_holds_up_no_tree(nodes, monkeypatch):
     nodes.client.run(node.behave, "stall")
     expander, leaves, expected = batch()
     workers = Workers(expander, cluster.Cluster(nodes.client))
-    assert [workers.submit(0, leaves, 0, here=False).result().bounds for _ in range(5)] == [expected] * 5
+    assert [workers.submit(0, leaves, 0, here=False)().bounds for _ in range(5)] == [expected] * 5
     assert nodes.calls() <= 1
     workers.close()
 
@@ -175,10 +174,10 @@ def test_a_local_worker_that_dies_costs_no_batch(monkeypatch):
     expander, leaves, expected = batch()
     monkeypatch.setattr(Processes, "slots", lambda _: 2)
     workers = Workers(expander)
-    assert workers.submit(0, leaves, 0, here=False).result().bounds == expected
+    assert workers.submit(0, leaves, 0, here=False)().bounds == expected
     workers._pool.submit(die)
     pending = [workers.submit(0, leaves, 0, here=False) for _ in range(40)]
-    assert all(each.result().bounds == expected for each in pending) and workers.count == 1
+    assert all(each().bounds == expected for each in pending) and workers.count == 1
     workers.close()
 
 

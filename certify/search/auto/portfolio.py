@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.zonotope import Enclosure
+from certify.model.network import FloatNetwork
 from certify.model.scaling import with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.auto.precision import ROOMY_BITS, adequate, precise, too_thin
+from certify.search.auto.relaxed_cases import RelaxedCases
 from certify.search.auto.relaxing import Relaxing
 from certify.search.auto.splitting import Splitting
 from certify.search.auto.strategy import Strategy
@@ -26,7 +28,7 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
     """Settle the arithmetic, and try the leaves that need no search."""
     if incumbent.decided():
         return first
-    seconds = CHEAP * incumbent.budget(first.problem).left()
+    seconds = CHEAP * incumbent.budget().left()
     start = first if too_thin(first.problem) else first.sharpened(seconds)
     if too_thin(first.problem) or _enclosable(start):
         if (problem := precise(start.problem, incumbent)) is not start.problem:
@@ -41,8 +43,10 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
 
 
 def closed_form(start: Start, incumbent: Incumbent) -> None:
-    """For when time ran out before any relaxation. On a deep network, the first layer-by-layer bound beats the
-    enclosures by orders of magnitude, so it is worth a moment more."""
+    """Offer the first ellipsoid bound, even past the deadline, if no relaxation has run.
+
+    On a deep network it beats the enclosures by orders of magnitude.
+    """
     from certify.bounds.ellipsoid.solvers import Layerwise
 
     started = clock.now()
@@ -55,7 +59,9 @@ def closed_form(start: Start, incumbent: Incumbent) -> None:
 def _enclosable(start: Start) -> bool:
     """Whether an enclosure can be tight, because most slopes are nearly known, or else costs next to nothing."""
     problem, region = start.problem, start.case.region
-    curved = sum(stage.relu.sum() + sum(map(len, stage.smooth.values())) for stage in problem.stages)
+    curved = problem.relu.sum() + sum(
+        len(js) for layer in FloatNetwork.of(problem).layers for js in layer.smooth.values()
+    )
     doubt = image(region.most - region.least, problem.bits).sum()
     return doubt <= curved / 8 or Enclosure("linear").cost(problem, start.case).seconds < 0.03
 
@@ -67,12 +73,12 @@ def _enclose(rule: str, start: Start, incumbent: Incumbent) -> None:
 
 def _cheap(enclosure: Enclosure, start: Start, incumbent: Incumbent, share: float) -> bool:
     cost = enclosure.cost(start.problem, start.case)
-    return cost.seconds < share * min(incumbent.budget(start.problem).left(), 300) and cost.megabytes < 2000
+    return cost.seconds < share * min(incumbent.budget().left(), 300) and cost.megabytes < 2000
 
 
 def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     problem, region = start.problem, start.case.region
-    quick = start.seconds < CHEAP / 10 * incumbent.budget(problem).left()
+    quick = start.seconds < CHEAP / 10 * incumbent.budget().left()
     splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
     tree_first = splits and (region.least.data < region.most.data).sum() <= FEW_UNITS
     if tree_first:
@@ -80,8 +86,8 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
 
     from certify.bounds.ellipsoid.solvers import Layerwise
 
-    budget, tuned = incumbent.budget(problem), start
-    if problem.substitutes and len(problem.stages) * start.seconds < CHEAP * budget.left():
+    budget, tuned = incumbent.budget(), start
+    if problem.substitutes and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
         tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
     layers = Relaxing(incumbent, tuned, Layerwise())
     yield layers
@@ -89,10 +95,9 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
         yield _tree(start, incumbent)
 
     from certify.bounds.sdp.solvers import Sector, Tightening
-    from certify.search.auto.relaxed_cases import RelaxedCases
 
     backend = incumbent.settings.solver
-    tightening = Relaxing(incumbent, tuned, Tightening(backend), by_rows=True, prior_factor=0.8)
+    tightening = Relaxing(incumbent, tuned, Tightening(backend), each_row=True, prior_factor=0.8)
     yield tightening
     if splits:
         yield RelaxedCases(incumbent, tuned, Layerwise(tolerance=3e-3), layers, directions=False)

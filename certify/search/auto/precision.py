@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from certify.model.network import forward
 from certify.model.scaling import FINE_BITS, with_arithmetic
 from certify.search.incumbent import Incumbent
 from certify.witness.probes import DUAL, ORDER
@@ -35,18 +34,19 @@ def too_thin(problem: Problem) -> bool:
 
 
 def adequate(problem: Problem, incumbent: Incumbent) -> bool:
+    """Whether the problem's bits keep the rounding error, at the steepest known point, to a quarter of the gap."""
     witnesses, prober = incumbent.witnesses, incumbent.witnesses.prober
     tolerance = float(incumbent.settings.gap if incumbent.settings.at_most is None else 1e-3) / 4
     if too_thin(problem):
         return False
     if not witnesses.elite or not witnesses.estimate:
         return problem.bits >= FINE_BITS
-    if any(stage.smooth for stage in problem.stages) and 2.0 ** (2 - problem.bits // 2) > tolerance:
+    if prober.network.smooth and 2.0 ** (2 - problem.bits // 2) > tolerance:
         return False  # the grid of the smooth enclosures is too coarse
 
     # With the slopes of one point, all that the enclosure of the gradient adds is rounding.
     slopes = np.hstack(
-        [np.ones(problem.inputs.stop), *(s[0] for s in forward(prober.layers, witnesses.elite.x[:1]).slopes)]
+        [np.ones(problem.inputs.stop), *(s[0] for s in prober.network.forward(witnesses.elite.x[:1]).slopes)]
     )
     exact = Integers.of(np.rint(np.ldexp(slopes, 16)).astype(np.int64)[None]) << (problem.bits - 16)
     goal = problem.goal if len(problem.goal.rows) <= 4 else Goal(problem.goal.rows[:4])

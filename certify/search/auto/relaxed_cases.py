@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
-from certify.bounds.solver import Proof, Solver, SolverError, joined
-from certify.model.network import FloatLayer
+from certify.bounds.solver import Proof, Solver, SolverError, by_rows, joined
+from certify.model.scaling import capped
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.runtime.memory import MAX_MEGABYTES, available_megabytes
+from certify.runtime.memory import MAX_MEGABYTES, fits
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
@@ -44,7 +44,7 @@ class _Node:
     children: list[_Node] = field(default_factory=list)
 
     def proof(self, upper: Fraction) -> Proof:
-        """The quickest to check that proves `upper`."""
+        """Of the proofs of `upper` at this node, the one that is quickest to check."""
         own = [proof for proof in self.proofs if proof.bound <= upper]
         if own or self.head is None:
             return min(own, key=lambda proof: proof.check_seconds)
@@ -52,27 +52,27 @@ class _Node:
 
 
 class RelaxedCases(Strategy):
-    """It waits until `after`, a like solver on the whole domain, has levelled off: that shows what a leaf costs."""
+    """Starts once `after`, a similar solver on the whole domain, has levelled off: that shows what a leaf costs."""
 
     def __init__(self, incumbent: Incumbent, start: Start, solver: Solver, after: Strategy, directions: bool) -> None:
         super().__init__(incumbent)
         self.start, self.solver, self.after, self.directions = start, solver, after, directions
         problem = start.problem
-        self.brancher = Brancher(problem, [FloatLayer.of(stage.layer) for stage in problem.stages], start.case.region)
+        self.brancher = Brancher(problem, start.case.region)
         self.leaves: list[_Node] = []
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
         self._stretch, self._timed_at = incumbent.slowdown, 0  # the check's true time over the solver's estimate
         cost = solver.cost(problem, start.case)
-        self.done = cost is None or cost.megabytes > min(available_megabytes(), MAX_MEGABYTES)
-        self._least_seconds = cost.seconds if cost else 0.0
-        self._sharing = parallel.cores() if cost and parallel.cores() * cost.megabytes < MAX_MEGABYTES else 1
+        self.done = not fits(cost.megabytes)
+        self._least_seconds = cost.seconds
+        self._sharing = parallel.cores() if parallel.cores() * cost.megabytes < MAX_MEGABYTES else 1
 
     def _wall(self, check_seconds: float) -> float:
-        """The subtrees that the cores share differ in size, so each further core counts for less."""
+        """The check's wall time. The subtrees differ in size, so each further core counts for less than one."""
         return check_seconds * self._stretch / (1 + 0.7 * (parallel.cores() - 1))
 
     def _left(self) -> float:
-        return self.incumbent.budget(self.start.problem, self.start.seconds + self._wall(self._check_seconds)).left()
+        return self.incumbent.budget(self.start.seconds + self._wall(self._check_seconds)).left()
 
     def horizon(self) -> float:
         if not self.history:
@@ -85,7 +85,7 @@ class RelaxedCases(Strategy):
         return self._left() * (1 - share) if self._left() > 3 * self._solve_seconds / self._count else 0.0
 
     def _leaf_seconds(self) -> float:
-        """What it took to come near the final bound on the whole domain."""
+        """The time for one leaf: what `after` took to come near its final bound."""
         history = self.after.history
         return max(self._least_seconds, next(spent for spent, bound in history if NEAR * bound <= history[-1][1]))
 
@@ -93,7 +93,7 @@ class RelaxedCases(Strategy):
         return 0.9 * self.after.history[-1][1] if self._leaf_seconds() > self._left() / 100 else 0.0
 
     def advance(self, seconds: float) -> float:
-        end, problem = clock.now() + seconds, self.start.problem
+        end = clock.now() + seconds
         if not self.leaves:
             self.root = self._node(self.start.case, None)
             self.leaves = [self.root]
@@ -103,12 +103,12 @@ class RelaxedCases(Strategy):
         upper = max(leaf.reach for leaf in self.leaves)
         proof = self.root.proof(upper)
         proof = replace(proof, check_seconds=self._wall(proof.check_seconds))
-        self.incumbent.offer(self.start.candidate(proof, f"cases with {self.solver.name}"))
-        return float(upper * problem.unit)
+        self.incumbent.offer(self.start.candidate(proof, f"cases with {self.solver.name}")._replace(branched=True))
+        return capped(upper)
 
     def _split(self, count: int) -> None:
         problem = self.start.problem
-        budget = self.incumbent.budget(problem, self.start.seconds + self._wall(self._check_seconds))
+        budget = self.incumbent.budget(self.start.seconds + self._wall(self._check_seconds))
         self.leaves.sort(key=lambda leaf: (leaf.reach, min(proof.bound for proof in leaf.proofs)))
         if self.leaves[-1].head is None or self.leaves[-1].reach <= budget.enough or self._count >= MAX_NODES:
             self.done = True
@@ -167,8 +167,8 @@ class RelaxedCases(Strategy):
         problem, (goal, _) = self.start.problem, case
         norm = problem.question.norm
         if not goal.fixed:
-            if problem.question.output_norm == "inf" and 1 < len(goal.rows) <= MAX_ROWS:
-                return {"rule": "rows"}
+            if rows := by_rows(problem, case, MAX_ROWS).head:
+                return rows
             if NO_SPLIT < unit < problem.inputs.stop and not (self.directions and norm != "2"):
                 return {"rule": "split", "unit": unit}
             if self.directions and norm == "1" and 2 * problem.dimension <= MAX_VERTICES:

@@ -1,60 +1,55 @@
-"""Grow a case tree with linear leaves, on all cores."""
+"""Branch and bound with zonotope leaves, on all cores."""
 
 from __future__ import annotations
 
 from collections import deque
-from concurrent.futures.process import BrokenProcessPool
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from certify.bounds.branch_and_bound.branching import NO_SPLIT, Progress
+from certify.bounds.branch_and_bound.branching import NO_SPLIT
 from certify.bounds.branch_and_bound.dives import Profile, dive
 from certify.bounds.branch_and_bound.expansion import Expander, Growth
 from certify.bounds.branch_and_bound.frontier import MAX_NODES, Frontier
 from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.branch_and_bound.workers import Pending, Workers
-from certify.model.scaling import FINE_BITS, with_arithmetic
+from certify.bounds.solver import by_rows
+from certify.model.scaling import FINE_BITS, rescaled, with_arithmetic
 from certify.runtime import clock
+from certify.runtime.costs import NODE_SECONDS
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import CHECK_MARGIN, Candidate, Incumbent
 from certify.search.start import Start
-from checker.kernel.rules import branching as cases
 from checker.system import parallel
 
 BATCH_SECONDS = 0.2
-NODE_SECONDS = 1e-5  # to write a node out, and to parse it
 SMALL = 20_000  # nodes of a tree that is worth growing again
-MAX_SIGNS = 5  # outputs whose signs are taken in turn, where no other rule is exact for the pair of norms
+MAX_SIGNS = (
+    16  # choices of the outputs' signs that are taken in turn, where no other rule is exact for the pair of norms
+)
 
 
 class Splitting(Strategy):
     def __init__(self, incumbent: Incumbent, start: Start, warm_start: WarmStart | None = None) -> None:
         super().__init__(incumbent)
-        self._profile: Profile | None = None
         self._plant(start, warm_start)
 
     def _plant(self, start: Start, warm_start: WarmStart | None) -> None:
         self.start, self.warm_start, problem, incumbent = start, warm_start, start.problem, self.incumbent
-        roots, self.head = [start.case], list[dict[str, Any]]()
-        if (problem.question.norm, problem.question.output_norm) == ("2", "1") and 1 < len(
-            problem.goal.rows
-        ) <= MAX_SIGNS:
-            roots = cases.children(problem, start.case, {"rule": "rows"})
-            self.head = [{"rule": "rows", "cases": len(roots)}]
+        head, roots = by_rows(problem, start.case, 0, MAX_SIGNS if problem.question.norm == "2" else 0)
+        self.head = [head] if head else []
         prober = incumbent.witnesses.prober
-        generic = prober.clip(np.zeros((1, len(prober.low))))[0] / 2 + prober.sample(64).mean(0) / 2
+        generic = prober.origin / 2 + prober.sample(64).mean(0) / 2
         expander = Expander(problem, roots, generic)
         self.workers, self.frontier = (
             Workers(expander, incumbent.settings.executor, self._left),
             Frontier(problem, roots),
         )
-        self._roots = roots
-        self._leaf_seconds, self._profile = 0.0, None
+        self._leaf_seconds = 0.0
+        self._profile: Profile | None = None
 
     def _target(self) -> int:
-        return int(Fraction(self.incumbent.target()) / self.start.problem.unit * self.start.problem.one)
+        return int(Fraction(self.incumbent.target()) * self.start.problem.one)
 
     def _check_seconds(self) -> float:
         nodes = len(self.frontier.reach)
@@ -62,35 +57,35 @@ class Splitting(Strategy):
         return self.start.seconds + self.frontier.check_seconds / sharing + nodes * NODE_SECONDS
 
     def _left(self) -> float:
-        return self.incumbent.budget(self.start.problem, self._check_seconds()).left()
+        return self.incumbent.budget(self._check_seconds()).left()
 
     def horizon(self) -> float:
         return self._left() / (1 + CHECK_MARGIN) if self._left() > 2 * self._leaf_seconds else 0.0
 
     def forecast(self, lower: float) -> float:
-        """From the walks' profile, corrected by how far off it is for the tree so far."""
+        """The bound that the random walks predict for a tree as many times larger as the time left allows."""
         frontier, problem = self.frontier, self.start.problem
         if self._profile is None or not self.history:
             return super().forecast(lower)
         nodes = len(frontier.reach)
         more = min(self.horizon(), 1000.0) * self.workers.count * 2 / self._leaf_seconds
         bound = self._profile.bound_with(self._profile.nodes_for(frontier.upper) * (1 + more / nodes))
-        return min(bound / problem.one * float(problem.unit), super().forecast(lower))
+        return min(bound / problem.one, super().forecast(lower))
 
     def _survey(self) -> None:
-        """Worth its time only if the first steps have not closed the gap."""
+        """Estimate by random walks how large a tree each bound needs."""
         frontier, expander = self.frontier, self.workers.expander
         root = frontier.root[frontier.heap[0][1]]
-        growth = expander.assess(*self._roots[root], Progress.fresh(1), np.zeros(1, bool), 0)
-        budget = self.incumbent.budget(self.start.problem)
+        growth = expander.plant(frontier.roots[root])
+        budget = self.incumbent.budget()
         self._profile = dive(
             expander, root, growth, self._target(), MAX_NODES, budget.within(min(budget.left(), 300) / 15)
         )
 
     def advance(self, seconds: float) -> float:
         frontier, problem, end = self.frontier, self.start.problem, clock.now() + seconds
-        for goal, region in self._roots[len(frontier.reach) :]:
-            self._attach(None, self.workers.expander.assess(goal, region, Progress.fresh(1), np.zeros(1, bool), 0))
+        for case in frontier.roots[len(frontier.reach) :]:
+            self._attach(None, self.workers.expander.plant(case))
         upper, head = frontier.upper, self.head
         try:
             self._grow(end)
@@ -98,17 +93,18 @@ class Splitting(Strategy):
             self.done = not frontier.useful(self._target())
             if not self.done and self._profile is None and self.history:
                 self._survey()
-        except BrokenProcessPool:  # a worker was killed; the tree as it stood is still a proof
+        except parallel.WorkerDied:  # a worker was killed; the tree as it stood is still a proof
             self.done = True
         bound = Fraction(upper, problem.one) * problem.unit
-        self.incumbent.offer(
-            Candidate(bound, "cases", self._check_seconds(), problem.arithmetic, lambda: head + frontier.proof(upper))
+        candidate = Candidate(
+            bound, "cases", self._check_seconds(), problem.arithmetic, lambda: head + frontier.proof(upper)
         )
+        self.incumbent.offer(candidate._replace(branched=True))
         if self.done and frontier.settled > self._target() and problem.bits < FINE_BITS and len(frontier.reach) < SMALL:
             self.workers.close()  # a leaf cannot be split any further, perhaps only for lack of bits
             self._plant(Start.of(with_arithmetic(problem, bits=FINE_BITS)), None)
             self.done = False
-        return float(bound)
+        return rescaled(problem, bound)
 
     def _grow(self, end: float) -> None:
         frontier, workers, target = self.frontier, self.workers, self._target()
@@ -126,8 +122,8 @@ class Splitting(Strategy):
                     break
             if not pending:
                 return
-            parents, future = pending.popleft()
-            growth = future.result()
+            parents, result = pending.popleft()
+            growth = result()
             self._leaf_seconds = 0.7 * self._leaf_seconds + 0.3 * growth.check_seconds / len(parents)
             self._attach(parents, growth)
             target = self._target()
