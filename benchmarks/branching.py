@@ -18,8 +18,7 @@ from certify.search.start import Start
 from checker.claims.describe import above
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Array, Index
-from checker.kernel.rules.crown import Regions
-from checker.kernel.tree import Tree
+from checker.kernel.rules.case import Regions
 from checker.readers import questions, read_model
 
 NODES = 2000
@@ -30,7 +29,7 @@ class Widest(Brancher):
     """The input that has been halved least."""
 
     def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
-        widths = image((regions.high - regions.low)[:, self.inputs], self.problem.bits) / self.widths
+        widths = image((regions.upper - regions.lower)[:, self.inputs], self.problem.bits) / self.widths
         return self.inputs[widths.argmax(1)], before
 
 
@@ -65,7 +64,7 @@ def _bound(start: Start, rule: type[Brancher]) -> str:
     while len(frontier.reach) < NODES and frontier.useful(0):
         parents, leaves = frontier.pop(4 + len(frontier.reach) // 32, 0)
         frontier.attach(parents, expander.expand(0, leaves, 0))
-    checked: Fraction = Tree(problem, frontier.proof(frontier.upper), None).bound(lambda task, n: map(task, range(n)))
+    checked: Fraction = largest_bound(Proof(problem, frontier.proof(frontier.upper)), None, parallel.run) * problem.unit
     return f"{float(above(checked)):.4g}"
 
 

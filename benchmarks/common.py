@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from certify.sources import read_source
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
-from checker.readers.models.floats import dense_matrix, exact_vector
+from checker.kernel.model.network import Network
 
 
 class Selection(NamedTuple):
@@ -45,9 +45,7 @@ def random_layers(widths: Sequence[int], band: int | None = None, seed: int = 0)
 
 
 def relu_network(layers: Sequence[tuple[Array, Array]]) -> Network:
-    kinds = [RELU] * (len(layers) - 1) + [IDENTITY]
-    pairs = zip(layers, kinds, strict=True)
-    return Network(tuple(Layer(dense_matrix(w), exact_vector(b), (kind,) * len(b)) for (w, b), kind in pairs))
+    return read_source(list(layers), {"activation": "relu"}, None)[0]
 
 
 def isolated(function: Callable[[], Any], patience: float, prepare: Callable[[], Any] = lambda: None) -> Measured:

@@ -11,7 +11,8 @@ from certify.runtime.budget import Budget
 from certify.search.start import Start
 from checker.claims.describe import above
 from checker.elaborate.advisor import advise
-from checker.kernel.tree import Tree
+from checker.kernel.batches import largest_bound
+from checker.kernel.proof import Proof
 from checker.readers import questions
 from checker.system import parallel
 
@@ -22,7 +23,7 @@ def _bound(width: int, box: tuple[int, int] | None, solver: str) -> str:
     network = relu_network(random_layers([width, width, 1]))
     problem, case, *_ = Start.of(problem_for(network, questions.ask(network, box=box)))
     *_, proof = Shor(solver).solve(problem, case, Budget())
-    return above(Tree(problem, proof.nodes, advise).bound(parallel.run))
+    return above(largest_bound(Proof(problem, proof.nodes), advise, parallel.run) * problem.unit)
 
 
 def run(options: Selection) -> None:

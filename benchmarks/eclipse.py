@@ -15,7 +15,8 @@ from benchmarks.published import claims
 from checker.claims.describe import above
 from checker.elaborate.floats import dense_image
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import IDENTITY, RELU, Network
+from checker.kernel.model.activations import IDENTITY, RELU
+from checker.kernel.model.network import Network
 from checker.readers import read_model
 
 GENERATED = {

@@ -17,12 +17,12 @@ from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from certify.search.start import Start
 from certify.sources import model_file
-from checker.elaborate.advisor import advise
+from checker.claims import lipschitz
 from checker.kernel.claim import Claim, Question
 from checker.kernel.model.network import Network
-from checker.kernel.verify import FORMAT, verify
+from checker.kernel.model.norms import Norm
+from checker.kernel.verify import FORMAT
 from checker.readers import read_model
-from checker.system import parallel
 
 SHAPES = [  # width, hidden layers, outputs
     *((width, 2, 10) for width in (100, 500, 1000, 2000)),
@@ -41,7 +41,7 @@ def _write(shape: tuple[int, int, int], folder: str) -> Path:
 
 def _solve(certificate: Path, seconds: float) -> None:
     [network] = _loaded
-    question = Question(network.digest, norm="2", output_norm="2")
+    question = Question(network.digest, norm=Norm.TWO, output_norm=Norm.TWO)
     start = Start.of(problem_for(network, question, ranges="interval"))
     *_, proof = Layerwise(tolerance=1e-2).solve(start.problem, start.case, Budget().within(seconds))
     claim = Claim(question, Fraction(0), proof.bound * start.problem.unit).to_json()
@@ -50,7 +50,7 @@ def _solve(certificate: Path, seconds: float) -> None:
 
 
 def _check(certificate: Path) -> float:
-    return float(verify(_loaded[0], json.loads(certificate.read_text()), advise, parallel.run).upper)
+    return float(lipschitz.prove(_loaded[0], json.loads(certificate.read_text())).upper)
 
 
 def run(options: Selection) -> None:

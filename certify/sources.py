@@ -15,20 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from checker.claims import loading
 from certify.tasks.inspect import compare
-from checker.claims import formats
+from checker.claims import loading
 from checker.errors import InputError
 from checker.kernel.claim import Reading
 from checker.kernel.model.network import Network
 from checker.options import Options
-from checker.readers import questions
-from checker.readers import read_model
+from checker.readers import questions, read_model
 from checker.readers.models.dense import OWN_ACTIVATIONS
 from checker.readers.models.limits import require
 from checker.readers.reading import is_list
-from checker.system.files import Kind
-from checker.system.files import write
+from checker.system.files import Kind, write
 
 
 def _has_its_digest_in_its_name(path: Path) -> bool:

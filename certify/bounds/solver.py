@@ -11,8 +11,10 @@ from typing import Any, NamedTuple, Protocol
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
 from checker.kernel.exact.integers import Array
+from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
-from checker.kernel.rules.branching import Case, children
+from checker.kernel.proof import decode
+from checker.kernel.rules.case import Case
 
 
 class SolverError(RuntimeError):
@@ -77,7 +79,7 @@ def by_rows(problem: Problem, case: Case, outputs: float = math.inf, signs: int 
 
 def by_vertices(problem: Problem, case: Case) -> Split:
     """Under the 1 norm on the inputs, a case for each vertex of the ball of directions."""
-    applies = problem.question.norm == "1" and problem.dimension and not case.goal.fixed
+    applies = problem.question.norm is Norm.ONE and problem.dimension and not case.goal.fixed
     return split(problem, case, {"rule": "vertices", "cases": 2 * problem.dimension} if applies else None)
 
 
@@ -95,3 +97,8 @@ def root_above(number: Fraction, power: int, bits: int) -> Fraction:
     unit = Fraction(2) ** ((number.numerator.bit_length() - number.denominator.bit_length()) // power - bits)
     whole = math.ceil(number / unit**power)
     return (whole if power == 1 or not whole else math.isqrt(whole - 1) + 1) * unit
+
+
+def children(problem: Problem, case: Case, head: dict[str, Any]) -> list[Case]:
+    """The cases that the kernel derives from an inner node."""
+    return decode({"cases": 1} | head, problem).cases(problem, case)

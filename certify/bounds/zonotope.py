@@ -15,8 +15,8 @@ from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost, zonotope_cost
 from checker.kernel.problem import Problem
-from checker.kernel.rules import zonotope as linear
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules import zonotope
+from checker.kernel.rules.case import Case
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class Enclosure:
 
     def cost(self, problem: Problem, case: Case) -> Cost:
         network = FloatNetwork.of(problem)
-        generators = network.counts(case.region.least.data[0] < case.region.most.data[0]) * (self.name == "linear")
+        generators = network.counts(case.region.unstable[0]) * (self.name == "linear")
         rows = len(case.goal.rows) * (2 + np.cumsum(generators[::-1])[::-1])
         return zonotope_cost(network.sizes, rows, problem.bits > FAST_BITS)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         started = clock.now()
-        enclosed = linear.gradients(problem, *case, symbols=self.name == "linear")
-        bound = Fraction(linear.bounds(problem, *case, enclosed).item(0), problem.one)
+        enclosed = zonotope.gradients(problem, *case, symbols=self.name == "linear")
+        bound = Fraction(zonotope.bounds(problem, *case, enclosed).item(0), problem.one)
         yield Proof(bound, [{"rule": self.name}], clock.now() - started)

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 
 from certify.cli import bound, compare, demo, inspect, loop, radius, report, run, sensitivity
 from certify.runtime import clock
-from checker.command.arguments import Parser
-from checker.command.arguments import guarded
+from checker.command.arguments import Parser, guarded
 from checker.errors import InputError
 
 COMMANDS = [

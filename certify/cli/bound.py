@@ -11,10 +11,7 @@ from typing import TYPE_CHECKING
 
 from certify.cli import terminal
 from certify.search.options import SEARCH_OPTIONS
-from checker.command.arguments import add_claim_options
-from checker.command.arguments import add_options
-from checker.command.arguments import claim_options
-from checker.command.arguments import given
+from checker.command.arguments import add_claim_options, add_options, claim_options, given
 
 if TYPE_CHECKING:
     from certify.tasks.bound import Result
@@ -36,10 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from certify.cluster import executor_at
-    from checker.claims.saving import CERTIFICATE
-    from checker.claims.saving import DRAFT
-    from checker.system import document
-    from checker.system import files
+    from checker.claims.saving import CERTIFICATE, DRAFT
+    from checker.system import document, files
 
     options = claim_options(arguments)
     used = arguments.model, arguments.witness, *options.values()  # not --resume, which -o can only improve

@@ -7,10 +7,7 @@ import json
 
 from certify.cli import terminal
 from certify.search.options import SEARCH_OPTIONS
-from checker.command.arguments import add_claim_options
-from checker.command.arguments import add_options
-from checker.command.arguments import claim_options
-from checker.command.arguments import given
+from checker.command.arguments import add_claim_options, add_options, claim_options, given
 from checker.errors import InputError
 
 HELP = "Run several methods on one claim, and compare their bounds and times."

@@ -51,9 +51,7 @@ def _unpack(example: str, folder: Path) -> None:
     from importlib.resources import files
 
     from checker.errors import InputError
-    from checker.system.files import Kind
-    from checker.system.files import require_writable
-    from checker.system.files import write
+    from checker.system.files import Kind, require_writable, write
 
     source = files("certify") / "examples"
     bundled = {file.name: file.read_bytes() for file in source.iterdir() if file.name.startswith(f"{example}.")}

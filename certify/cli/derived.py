@@ -10,11 +10,8 @@ from itertools import chain
 
 from certify.cli import terminal
 from certify.search.options import LIMITS, SEARCH_OPTIONS
-from checker.command.arguments import add_claim_options
-from checker.command.arguments import add_options
-from checker.command.arguments import given
-from checker.options import DOMAIN_OPTIONS
-from checker.options import READING_OPTIONS
+from checker.command.arguments import add_claim_options, add_options, given
+from checker.options import DOMAIN_OPTIONS, READING_OPTIONS
 
 CLAIM = *DOMAIN_OPTIONS, *READING_OPTIONS
 

@@ -8,10 +8,8 @@ import sys
 from typing import TYPE_CHECKING
 
 from certify.cli import terminal
-from checker.command.arguments import add_claim_options
-from checker.command.arguments import claim_options
-from checker.options import DOMAIN_OPTIONS
-from checker.options import READING_OPTIONS
+from checker.command.arguments import add_claim_options, claim_options
+from checker.options import DOMAIN_OPTIONS, READING_OPTIONS
 
 if TYPE_CHECKING:
     from certify.tasks.inspect import Inspection, LayerSummary
@@ -36,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = claim_options(arguments)
     on_box = options.keys() - set(READING_OPTIONS)
     box = questions.ask(loading.read(arguments.model, options), **options).domain.box if on_box else None
-    found = inspect(arguments.model, box, *questions.reading(options))
+    found = inspect(arguments.model, box, *questions.reading(options)[:-1])
     if arguments.json:
         print(json.dumps(asdict(found)))
     else:
@@ -63,6 +61,5 @@ def _words(found: Inspection) -> list[tuple[str, str]]:
 
 
 def _layer(layer: LayerSummary) -> str:
-    units = ", ".join(f"{count:,} {name}" for name, count in layer.activations.items())
     stable = f"; {layer.stable:,} stable" if layer.relus and layer.stable is not None else ""
-    return f"{layer.inputs:,} -> {units}; {layer.nonzeros:,} nonzero weights{stable}"
+    return f"{layer.inputs:,} -> {layer.units}; {layer.nonzeros:,} nonzero weights{stable}"

@@ -34,8 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     from certify.tasks.gate.outcome import JUNIT, unfinished
     from certify.tasks.gate.project import certificates_folder
     from checker.errors import InputError
-    from checker.system.files import occupied
-    from checker.system.files import write
+    from checker.system.files import occupied, write
 
     xml = arguments.junit or certificates_folder(arguments.claims) / "junit.xml"
 
@@ -60,10 +59,7 @@ def _decide(arguments: argparse.Namespace) -> int:
     from certify.tasks.gate.store import Store, make_folder
     from checker.errors import InputError
     from checker.readers.domains.numbers import whole
-    from checker.system.files import Kind
-    from checker.system.files import occupied
-    from checker.system.files import require_writable
-    from checker.system.files import write
+    from checker.system.files import Kind, occupied, require_writable, write
 
     jobs = None if arguments.jobs is None else whole(arguments.jobs, "--jobs")
     if jobs is not None and jobs < 1:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Activation
 
 
 def value_and_slope(activation: Activation, z: Array) -> tuple[Array, Array]:

@@ -8,53 +8,47 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from certify.model.activations import value_and_slope
-from checker.elaborate.floats import entries_image
+from certify.model.operators import operator_image
+from checker.elaborate.floats import coefficients_image
 from checker.kernel.exact.integers import Array, Index, Mask
-from checker.kernel.exact.matrix import Matrix
-from checker.kernel.model.network import IDENTITY, RELU, Activation, Layer, Network
+from checker.kernel.model.activations import RELU, Activation, Smooth
+from checker.kernel.model.network import Network
+from checker.kernel.model.operators import Operator
 from checker.kernel.problem import Problem
 
 
-def float_matrix(values: Array, rows: Index, columns: Index, shape: tuple[int, int]) -> Array:
-    """A dense array, or a SciPy sparse one where the matrix is large and mostly zero."""
-    if shape[0] * shape[1] > max(1 << 16, 16 * len(values)):
-        from scipy.sparse import csr_array
-
-        return csr_array((values, (rows, columns)), shape)
-    dense = np.zeros(shape)
-    dense[rows, columns] = values
-    return dense
-
-
-def operator_image(matrix: Matrix) -> Array:
-    return float_matrix(entries_image(matrix), matrix.rows, matrix.columns, matrix.shape)
-
-
 class FloatLayer:
-    """`units` are its places in the numbering of all units, and `entries` counts its nonzero weights."""
+    """`units` are its places in the numbering of all units, and `entries` counts its weights."""
 
-    def __init__(self, layer: Layer, first: int) -> None:
-        self._exact, self.units = layer, slice(first, first + layer.width)
-        (self.width, self.inputs), self.entries = layer.weight.shape, len(layer.weight.rows)
-        places: dict[Activation, list[int]] = {}
-        for j, activation in enumerate(layer.activations):
-            places.setdefault(activation, []).append(j)
-        self.relu = np.isin(np.arange(layer.width), places.get(RELU, []))
-        self.smooth = {name: np.array(units) for name, units in places.items() if name not in (IDENTITY, RELU)}
+    def __init__(self, weight: Operator, offset: Operator, groups: dict[Activation, Index], first: int) -> None:
+        self._exact, self._offset = weight, offset
+        (self.width, self.inputs), self.units = weight.shape, slice(first, first + weight.shape[0])
+        self.entries = int(self.nonzeros.sum())
+        self.relu = np.bincount(groups.get(RELU, np.zeros(0, np.intp)), minlength=self.width) > 0
+        self.smooth = {activation: units for activation, units in groups.items() if isinstance(activation, Smooth)}
 
     @cached_property
-    def weight(self) -> Array:
-        return operator_image(self._exact.weight)
+    def nonzeros(self) -> Index:
+        return self._exact.nonzeros()
+
+    @cached_property
+    def weight(self) -> Any:
+        return operator_image(self._exact)
+
+    @cached_property
+    def column_sums(self) -> Array:
+        """Of the weights' magnitudes."""
+        return abs(self.weight).T @ np.ones(self.width)
 
     @cached_property
     def bias(self) -> Array:
-        return np.array(self._exact.bias, float)
+        return coefficients_image(self._offset.blocks[0])[:, 0]
 
     def linear(self, rows: Array) -> Array:
         return (self.weight @ rows.reshape(-1, self.inputs).T).T.reshape(*rows.shape[:-1], self.width)
@@ -83,8 +77,9 @@ class FloatNetwork:
     def __init__(self, source: Network | Problem) -> None:
         """A problem gives its rescaled layers, of which the last is the claim's output matrix."""
         self.layers: list[FloatLayer] = []
-        for layer in source.layers if isinstance(source, Network) else [stage.layer for stage in source.stages]:
-            self.layers.append(FloatLayer(layer, self.layers[-1].units.stop if self.layers else layer.weight.shape[1]))
+        for layer in source.layers if isinstance(source, Network) else source.stages:
+            first = self.layers[-1].units.stop if self.layers else layer.weight.shape[1]
+            self.layers.append(FloatLayer(layer.weight, layer.offset, layer.groups, first))
         self.sizes = np.array([(layer.width, layer.inputs, layer.entries) for layer in self.layers])
         self.entries, self.smooth = int(self.sizes[:, 2].sum()), any(layer.smooth for layer in self.layers)
 
@@ -143,10 +138,10 @@ class FloatNetwork:
     def exact_gradient(self, unit: int, active: Mask) -> list[Fraction]:
         """Of a unit's pre-activation in the inputs, if the `active` units have the slope 1, and the others 0."""
         *before, own = (layer for layer in self.layers if layer.units.start <= unit)
-        gradient = own._exact.weight.apply_transposed([Fraction(j == unit - own.units.start) for j in range(own.width)])
+        gradient = own._exact.apply_transposed([Fraction(j == unit - own.units.start) for j in range(own.width)])
         for layer in reversed(before):
             gated = [g * on for g, on in zip(gradient, active[layer.units].tolist(), strict=True)]
-            gradient = layer._exact.weight.apply_transposed(gated)
+            gradient = layer._exact.apply_transposed(gated)
         return gradient
 
 

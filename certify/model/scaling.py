@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from certify.model.network import FloatNetwork, operator_image
+from certify.model.network import FloatNetwork
+from certify.model.operators import operator_image
 from checker.errors import InputError
 from checker.kernel.claim import Question
 from checker.kernel.exact.integers import Array
+from checker.kernel.model.activations import Smooth
 from checker.kernel.model.network import Network
+from checker.kernel.model.patterns import Convolution
 from checker.kernel.problem import Problem
 
 FAST_BITS = 27  # products of two such numbers usually fit a machine word
@@ -19,7 +22,7 @@ FINE_BITS = 60
 
 
 def problem_for(network: Network, question: Question, bits: int = FAST_BITS, ranges: str = "linear") -> Problem:
-    return Problem(network, question, {"bits": bits, "ranges": ranges, **_exponents(network, question)})
+    return Problem(network, question, {"bits": bits, "defaults": 1, "ranges": ranges, **_exponents(network, question)})
 
 
 def with_arithmetic(problem: Problem, **changes: Any) -> Problem:
@@ -47,7 +50,7 @@ def _exponents(network: Network, question: Question) -> dict[str, Any]:
 
 def _sampled(network: Network, question: Question) -> dict[str, Any]:
     random = np.random.default_rng(0)
-    box = question.intervals(network.inputs)
+    box = question.domain.hull(network.inputs)
     low = np.array([float(lo) if lo is not None else -1.0 if hi is None else float(hi - abs(hi) - 1) for lo, hi in box])
     high = np.array([float(hi) if hi is not None else 1.0 if lo is None else float(lo + abs(lo) + 1) for lo, hi in box])
     floats = FloatNetwork(network)
@@ -56,17 +59,19 @@ def _sampled(network: Network, question: Question) -> dict[str, Any]:
     sizes = [_settled(np.maximum(abs(low), abs(high)))]
     for layer, z in zip(floats.layers, sample.z, strict=True):
         typical = abs(z).mean(0)
-        size = _settled(np.maximum(typical, _spread(layer.weight, sizes[-1]) / 64))
+        size = _settled(np.maximum(typical, _spread(layer.weight, layer.nonzeros, sizes[-1]) / 64))
         for units in layer.smooth.values():
             size[units] = 1
         sizes.append(size)
+    sizes = _alike_in_channels(network, sizes)
 
-    directions = operator_image(question.direction_matrix(network.inputs))
-    reach = float((_spread(directions, np.ones(directions.shape[1])) / sizes[0]).max()) or 1.0
+    matrices = question.direction_matrix(network.inputs), question.output_matrix(network.outputs)
+    directions, outputs = map(operator_image, matrices)
+    reach = float((_spread(directions, matrices[0].nonzeros(), np.ones(directions.shape[1])) / sizes[0]).max()) or 1.0
     tangents = (directions @ random.choice([-1.0, 1.0], (directions.shape[1], 32))) / reach
     tangents = ([*floats.jvp(sample.slopes, tangents.T)][-1] * sample.slopes[-1]).T
-    outputs = operator_image(question.output_matrix(network.outputs))
-    response = max(float(abs(outputs @ tangents).max()), float(_spread(outputs, sizes[-1]).max()) / 8) or 1.0
+    spread = _spread(outputs, matrices[1].nonzeros(), sizes[-1])
+    response = max(float(abs(outputs @ tangents).max()), float(spread.max()) / 8) or 1.0
     return {
         "units": _log2(np.concatenate(sizes)).tolist(),
         "directions": -int(_log2(np.array(reach))),
@@ -74,10 +79,31 @@ def _sampled(network: Network, question: Question) -> dict[str, Any]:
     }
 
 
-def _spread(weight: Array, sizes: Array) -> Array:
+def _alike_in_channels(network: Network, sizes: list[Array]) -> list[Array]:
+    """Units that share a convolution's weights need one size. They get their mean, or 1 if any of them is smooth."""
+    ties: list[list[Array]] = [[] for _ in sizes]
+    for k, layer in enumerate(network.layers):
+        for block in (block for block in layer.weight.blocks if isinstance(block.pattern, Convolution)):
+            for axis, units in enumerate(block[:2]):
+                ties[k + 1 - axis].append(np.stack([units, units[block.pattern.leaders(axis)]]))
+    for k in (k for k, pairs in enumerate(ties) if pairs):
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        pairs = np.concatenate(ties[k], 1)
+        _, groups = connected_components(
+            coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(sizes[k]),) * 2), False
+        )
+        means = np.bincount(groups, sizes[k]) / np.bincount(groups)
+        for activation, units in network.layers[k - 1].groups.items() if k else ():
+            means[groups[units] if isinstance(activation, Smooth) else []] = 1
+        sizes[k] = means[groups]
+    return sizes
+
+
+def _spread(weight: Array, nonzeros: Array, sizes: Array) -> Array:
     """Roughly the size of weight @ a, for independent a of the given sizes."""
-    counts = np.maximum((weight != 0).sum(1), 1)
-    return abs(weight) @ sizes / np.sqrt(counts)
+    return abs(weight) @ sizes / np.sqrt(np.maximum(nonzeros, 1))
 
 
 def _settled(sizes: Array) -> Array:

@@ -20,12 +20,12 @@ from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.witness.exact import NO_WITNESS, Witness, measured
 from certify.witness.search import WitnessSearch
-from checker.elaborate.advisor import advise
+from checker.claims import lipschitz
+from checker.elaborate import DRAFT
 from checker.errors import InputError, Rejected
 from checker.kernel.claim import Claim, Question
 from checker.kernel.model.network import Network
-from checker.kernel.verify import FORMAT, verify
-from checker.system import parallel
+from checker.kernel.verify import FORMAT, Theorem
 
 __all__ = ["Certified", "Settings", "prove"]
 
@@ -33,7 +33,7 @@ __all__ = ["Certified", "Settings", "prove"]
 class Certified(NamedTuple):
     """`method` names what proved the upper bound."""
 
-    claim: Claim
+    claim: Theorem
     certificate: dict[str, Any]
     draft: dict[str, Any] | None
     solve_seconds: float
@@ -83,7 +83,7 @@ def _resume(certificate: dict[str, Any], incumbent: Incumbent) -> None:
     problem, started = incumbent.witnesses.problem, clock.now()
     incumbent.settings.report("checking the earlier certificate")
     try:
-        claim = verify(problem.network, certificate, advise, parallel.run)
+        claim = lipschitz.prove(problem.network, certificate)
     except Rejected as rejection:
         raise InputError(f"--resume needs a certificate that checks, but {rejection}") from None
     if claim.question != problem.question:
@@ -112,11 +112,11 @@ def _accepted(incumbent: Incumbent, solve_seconds: float) -> Certified:
             "proof": candidate.nodes(),
         }
         try:
-            claim = verify(problem.network, certificate, advise, parallel.run)
+            claim = lipschitz.prove(problem.network, certificate)
         except Rejected as rejection:
             reasons.append(f"{candidate.method}: {rejection}")
             continue
-        draft = certificate | {"format": "draft-1", "proof": candidate.draft or certificate["proof"]}
+        draft = certificate | {"format": DRAFT, "proof": candidate.draft or certificate["proof"]}
         seconds = solve_seconds, clock.now() - started
         return Certified(claim, certificate, draft if incumbent.settings.draft else None, *seconds, candidate.method)
     raise SolverError(f"the checker accepted no proof ({'; '.join(reasons)}); try --method auto with --solver native")

@@ -16,7 +16,7 @@ from certify.runtime.budget import Budget
 from certify.runtime.costs import crown_seconds
 from certify.search.incumbent import Candidate
 from checker.kernel.problem import Problem
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.case import Case
 from checker.kernel.rules.crown import root
 
 
@@ -29,8 +29,8 @@ class Start(NamedTuple):
     @staticmethod
     def of(problem: Problem) -> Start:
         started = clock.now()
-        region = root(problem)
-        return Start(problem, Case(problem.goal, region), clock.now() - started)
+        case = root(problem)
+        return Start(problem, case, clock.now() - started)
 
     def candidate(self, proof: Proof, method: str) -> Candidate:
         nodes, draft = [*self.hints, *proof.nodes], proof.draft and [*self.hints, *proof.draft]
@@ -47,12 +47,12 @@ class Start(NamedTuple):
         problem = self.problem
         if problem.bits < FINE_BITS and self.setup_seconds(FINE_BITS) <= min(seconds, 0.02):
             return Start.of(with_arithmetic(problem, bits=FINE_BITS, ranges="linear"))
-        if problem.bounded.any() and not problem.substitutes and self.setup_seconds(problem.bits) <= seconds:
+        if problem.bounded.any() and not problem.uses_crown and self.setup_seconds(problem.bits) <= seconds:
             return Start.of(with_arithmetic(problem, ranges="linear"))
         return self
 
     def setup_seconds(self, bits: int) -> float:
         """At most what a start with linear ranges would cost, given the units that are uncertain in this one."""
         network, region = FloatNetwork.of(self.problem), self.case.region
-        counts = network.counts((region.least.data[0] < region.most.data[0]) & self.problem.ranged)
+        counts = network.counts((region.unstable[0]) & self.problem.has_bounds)
         return crown_seconds(network.sizes, 2 * (counts.sum() - np.cumsum(counts)), bits > FAST_BITS)

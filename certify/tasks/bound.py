@@ -11,23 +11,17 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Unpack, cast
 
-from checker.claims import loading
-from checker.claims.describe import Checked
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes
 from certify.search.options import SEARCH_OPTIONS, Search, SearchOptions
 from certify.search.prove import prove
 from certify.sources import MODEL, read_source
-from checker.claims import describe
-from checker.claims import formats
-from checker.claims import saving
-from checker.claims import thresholds
-from checker.claims.floating_point.execution import Execution
-from checker.claims.floating_point.execution import execution_error
-from checker.errors import InputError
-from checker.errors import Rejected
-from checker.kernel.claim import Claim
+from checker.claims import describe, loading, saving, thresholds
+from checker.claims.describe import Checked
+from checker.claims.floating_point.execution import Execution, execution_error
+from checker.errors import InputError, Rejected
 from checker.kernel.model.network import Network
+from checker.kernel.verify import Theorem
 from checker.options import Options
 from checker.readers import questions
 from checker.system import files
@@ -45,7 +39,7 @@ class Result:
     A model that was given as a Python object became a file: `model` is its name, and `model_bytes` its content.
     """
 
-    claim: Claim
+    claim: Theorem
     certificate: dict[str, Any]
     network: Network
     model: str
@@ -67,8 +61,7 @@ class Result:
     @property
     def witness(self) -> tuple[tuple[Fraction, ...], tuple[Fraction, ...]] | None:
         """Two points whose slope is at least `lower`."""
-        points = self.certificate["witness"]
-        return None if points is None else (tuple(map(Fraction, points["x"])), tuple(map(Fraction, points["y"])))
+        return self.claim.witness and self.claim.witness[:2]
 
     @property
     def execution(self) -> Execution:
@@ -121,19 +114,20 @@ def bound(
     network, name, model_bytes = read_source(model, options, example)
     if model_bytes is not None:
         options["activation"] = None  # that file names its activations
+    if resume is not None:
+        resume, network = earlier(resume.certificate if isinstance(resume, Result) else resume, network, "--resume")
     question = questions.ask(network, **options)
     execution_error(network, question)  # it is cached, and its time then counts toward the limit
     settings = search.settings(
         started,
         witness=None if witness is None else questions.witness(witness, network.inputs),
-        resume=None if resume is None else _earlier(resume),
+        resume=resume,
         draft=draft,
         executor=executor or Processes(),
         interrupt=interrupt or Event(),
         report=report,
     )
     outcome = prove(network, question, settings)
-    points = outcome.certificate["witness"]
     return Result(
         claim=outcome.claim,
         certificate=outcome.certificate,
@@ -141,7 +135,7 @@ def bound(
         model=name,
         model_bytes=model_bytes,
         method=outcome.method,
-        verdict=None if threshold is None else thresholds.judge(outcome.claim, points, network, question, threshold),
+        verdict=None if threshold is None else thresholds.judge(outcome.claim, network, question, threshold),
         draft=outcome.draft,
         solve_seconds=outcome.solve_seconds,
         check_seconds=outcome.check_seconds,
@@ -162,8 +156,10 @@ def destination(path: Location | None, model: str, model_bytes: bytes | None, in
     return Path(path)
 
 
-def _earlier(resume: Any) -> dict[str, Any]:
+def earlier(certificate: Any, network: Network, option: str) -> tuple[dict[str, Any], Network]:
+    """A certificate to go on from, and the network in the lowering that its proofs rely on."""
     try:
-        return loading.loaded(resume.certificate if isinstance(resume, Result) else resume)
+        certificate = loading.loaded(certificate)
+        return certificate, loading.network_for(certificate, network)
     except Rejected as rejection:
-        raise InputError(f"--resume needs a certificate: {rejection}") from None
+        raise InputError(f"{option} needs a certificate: {rejection}") from None

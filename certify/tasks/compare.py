@@ -25,7 +25,6 @@ from certify.tasks.plots import PICTURES, kind_of
 from certify.tasks.tables import HEADERS, TABLE
 from checker.claims import describe
 from checker.errors import InputError
-from checker.kernel.claim import Claim
 from checker.options import Options
 from checker.readers import questions
 from checker.system import files
@@ -132,7 +131,7 @@ def compare(
     if model_bytes is not None:
         options["activation"] = None  # that file names its activations
     question, interrupt = questions.ask(network, **options), interrupt or Event()
-    words = describe.in_words(Claim(question, Fraction(0), Fraction(0)), network, os.fspath(name))
+    words = describe.headed(describe.asked(question, network), network, os.fspath(name))
     start, rows = Start.of(problem_for(network, question, ranges="interval")), []
     for label, settings in chosen.items():
         if interrupt.is_set():
@@ -154,7 +153,7 @@ def compare(
             rows.append(_row(label, settings, replace(result, model=name, model_bytes=model_bytes), interrupt, seconds))
         except (InputError, SolverError) as reason:
             rows.append(Row(label, None, str(reason)))
-    return Comparison([line for line in words if not line[0].endswith(" bound")], rows)
+    return Comparison(words, rows)
 
 
 def _settings(name: str, solver: str) -> Settings:

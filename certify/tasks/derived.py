@@ -8,27 +8,22 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Generic, TypeVar
 
-from checker.claims.describe import Checked
 from certify.runtime import clock
 from certify.search.options import Limits, Search
 from certify.search.prove import Certified, Settings, prove
 from certify.sources import read_source
 from certify.tasks import bound as api
-from checker.claims import describe
-from checker.claims import formats
-from checker.claims import saving
+from certify.tasks.bound import earlier
+from checker.claims import describe, saving
+from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import output_errors
 from checker.claims.loop import Loop
 from checker.claims.radius import Radii
 from checker.claims.scope import Scope
 from checker.claims.sensitivity import Sensitivity
 from checker.kernel.claim import Question
-from checker.kernel.claim import Reading
 from checker.kernel.model.network import Network
-from checker.options import DOMAIN_OPTIONS
-from checker.options import BoxOptions
-from checker.options import DomainOptions
-from checker.options import ReadingOptions
+from checker.options import DOMAIN_OPTIONS, READING_OPTIONS, BoxOptions, DomainOptions, ReadingOptions
 from checker.readers import questions
 from checker.readers.domains.points import Account
 from checker.system import parallel
@@ -91,7 +86,8 @@ class Derived(Generic[C]):
 
 
 class Job:
-    def __init__(self, model: Any, options: Shared) -> None:
+    def __init__(self, model: Any, options: Shared, margins: Any = None) -> None:
+        """`margins` is an earlier certificate whose proofs are to be reused."""
         if unknown := options.keys() - Common.__annotations__.keys():
             raise TypeError(f"unknown option {min(unknown)!r}")
         get: Any = options.get
@@ -101,14 +97,17 @@ class Job:
             report=get("report") or (lambda _: None),
         )
         self.settings.report("reading the model")
-        reading: Any = {key: get(key) for key in Reading._fields}
+        reading: Any = {key: get(key) for key in READING_OPTIONS}
         network, self.model, self.model_bytes = read_source(model, reading, get("example"))
         if self.model_bytes is not None:
             reading["activation"] = None  # that file names its activations
-        asked = questions.ask(network, **{key: get(key) for key in DOMAIN_OPTIONS})
-        box = asked.box
+        self.margins = None
+        if margins is not None:
+            self.margins, network = earlier(margins, network, "--margins")
+        asked = questions.ask(network, **{key: get(key) for key in DOMAIN_OPTIONS}, **reading)
+        box = asked.domain.box
         precision = None if get("real") else output_errors(network, box).precision
-        self.scope = Scope(network, box, precision, questions.reading(reading), asked.names)
+        self.scope = Scope(network, box, precision, asked.reading, asked.names)
 
     def result(self, form: str, claim: C, proofs: Sequence[dict[str, Any]], chosen: tuple[str, ...] = ()) -> Derived[C]:
         certificate = {"format": form, "claim": claim.to_json(), "proofs": list(proofs)}

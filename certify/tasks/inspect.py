@@ -14,10 +14,12 @@ import numpy as np
 
 from certify.model.network import FloatNetwork
 from certify.model.scaling import problem_for
-from checker.kernel.claim import Box, Question, Reading
+from checker.kernel.claim import Question, Reading
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import RELU, Network
-from checker.kernel.rules import crown as ranges
+from checker.kernel.model.activations import RELU
+from checker.kernel.model.domains import Box, Domain
+from checker.kernel.model.network import Layer, Network
+from checker.kernel.rules import crown
 from checker.readers import read_model
 from checker.readers.reading import reading_of
 
@@ -34,6 +36,16 @@ class LayerSummary:
     activations: dict[str, int]
     relus: int
     stable: int | None
+
+    @staticmethod
+    def of(layer: Layer, stable: int | None = None) -> LayerSummary:
+        kinds = sum((Counter({kind.name: len(units)}) for kind, units in layer.groups.items()), Counter[str]())
+        sizes = layer.weight.shape[1], layer.width, int(layer.weight.nonzeros().sum())
+        return LayerSummary(*sizes, dict(kinds), kinds[RELU.name], stable)
+
+    @property
+    def units(self) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in self.activations.items())
 
 
 @dataclass(frozen=True)
@@ -73,9 +85,7 @@ def inspect(
     network = read_model(model, *reading)
     layers = []
     for layer, stable in zip(network.layers, _stable(network, box), strict=True):
-        kinds = dict(Counter(kind.name for kind in layer.activations))
-        sizes = layer.weight.shape[1], layer.width, len(layer.weight.rows)
-        layers.append(LayerSummary(*sizes, kinds, layer.activations.count(RELU), stable))
+        layers.append(LayerSummary.of(layer, stable))
     if isinstance(model, Network) or Path(model).suffix.lower() != ".onnx":
         comparison, note = None, "only ONNX files are compared with onnxruntime"
     else:
@@ -86,11 +96,10 @@ def inspect(
 def _stable(network: Network, box: Box | None) -> list[int | None]:
     if box is None:
         return [None] * len(network.layers)
-    question = Question(network.digest, box)
+    question = Question(network.digest, Domain(box))
     question.validate(network)
     problem = problem_for(network, question)
-    region = ranges.root(problem)
-    settled = problem.relu & (region.least.data[0] == region.most.data[0])
+    settled = problem.relu & ~crown.root(problem).region.unstable[0]
     return FloatNetwork.of(problem).counts(settled)[:-1].tolist()
 
 

@@ -22,18 +22,12 @@ from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.methods import MAX_ORDER, SOLVERS
 from checker.claims import describe
-from checker.claims.polynomial import FORMAT
-from checker.claims.polynomial import Maximum
-from checker.claims.polynomial import Statement
-from checker.claims.polynomial import evaluated
-from checker.claims.polynomial import in_words
-from checker.claims.polynomial import verify
+from checker.claims.polynomial import FORMAT, Maximum, Statement, evaluated, in_words, verify
 from checker.claims.saving import save
 from checker.elaborate.advisor import advise
 from checker.elaborate.float_leaf import atoms_of
 from checker.errors import InputError
-from checker.kernel.exact.polynomials import Polynomial
-from checker.kernel.exact.polynomials import rational
+from checker.kernel.exact.polynomials import Polynomial, rational
 from checker.readers.domains import numbers
 from checker.system.files import Location
 

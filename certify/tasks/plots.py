@@ -10,16 +10,12 @@ from typing import Any
 import numpy as np
 
 from certify.tasks.loop.dynamics import Dynamics
-from checker.claims.describe import Wording
-from checker.claims.describe import above
-from checker.claims.loop import Loop
-from checker.claims.loop import box_of
+from checker.claims.describe import Wording, above
+from checker.claims.loop import Loop, box_of
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
 from checker.errors import InputError
-from checker.system.files import Kind
-from checker.system.files import Location
-from checker.system.files import write
+from checker.system.files import Kind, Location, write
 
 PICTURES = {
     "png": Kind.starting("a PNG picture", rb"\x89PNG\r\n"),

@@ -6,21 +6,14 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Unpack
 
-from checker.claims import loading
 from certify.runtime import clock
 from certify.tasks.derived import Derived, Job, Shared, prove_all
-from checker.claims import formats
 from checker.claims.floating_point.execution import Neighbourhoods
-from checker.claims.radius import FORMAT
-from checker.claims.radius import Classifier
-from checker.claims.radius import Pair
-from checker.claims.radius import Radii
-from checker.claims.radius import derive
-from checker.claims.scope import proved
-from checker.errors import InputError
-from checker.errors import Rejected
+from checker.claims.radius import FORMAT, Classifier, Pair, Radii, derive
+from checker.claims.scope import proved, require_answers
+from checker.errors import InputError, Rejected
 from checker.kernel import fields
-from checker.kernel.claim import Claim
+from checker.kernel.verify import Theorem
 from checker.readers import questions
 from checker.readers.domains import numbers
 from checker.readers.domains.points import read_points
@@ -43,7 +36,7 @@ def radius(
     """The options are those of `lipcert radius`. `margins` may also be an earlier result."""
     if common.get("box") is None and common.get("center") is None:
         common["box"] = common.get("clip")
-    job = Job(model, common)
+    job = Job(model, common, margins.certificate if isinstance(margins, Derived) else margins)
     scope, report = job.scope, job.settings.report
     report("reading the points")
     data = read_points(points, labels, label_column, columns, scope.network.inputs, max(2, scope.network.outputs))
@@ -59,7 +52,7 @@ def radius(
     classifier.validate()
     report("classifying the points")
     pairs = classifier.pairs()
-    found = {} if margins is None else _reused(margins, classifier)
+    found = {} if job.margins is None else _reused(job.margins, classifier)
     if missing := [pair for pair in pairs if pair not in found]:
         settings = replace(job.settings, deadline=job.settings.deadline - _reserve(classifier, job.settings.deadline))
         outcomes = prove_all(scope.network, [classifier.question(pair) for pair in missing], settings)
@@ -69,13 +62,13 @@ def radius(
     return replace(job.result(FORMAT, claim, [found[pair][1] for pair in claim.margins]), read=data.account)
 
 
-def _reused(earlier: Any, classifier: Classifier) -> dict[Pair, tuple[Claim, dict[str, Any]]]:
+def _reused(certificate: dict[str, Any], classifier: Classifier) -> dict[Pair, tuple[Theorem, dict[str, Any]]]:
     """The margins of an earlier certificate, checked again."""
     try:
-        certificate = loading.loaded(earlier.certificate if isinstance(earlier, Derived) else earlier)
         fields.text(certificate.get("format"), "the format", (FORMAT,))
         pairs = classifier.margins(fields.mapping(certificate.get("claim"), "the claim").get("margins"))
-        claims = proved(classifier.scope.network, [*map(classifier.question, pairs)], certificate.get("proofs"))
+        claims = proved(classifier.scope.network, len(pairs), certificate.get("proofs"))
+        require_answers(claims, map(classifier.question, pairs))
     except Rejected as reason:
         raise InputError(f"--margins needs a radius certificate of the same model, box and norm: {reason}") from None
     return dict(zip(pairs, zip(claims, certificate["proofs"], strict=True), strict=True))

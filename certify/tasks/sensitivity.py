@@ -10,16 +10,10 @@ from typing import Any, Unpack
 
 from certify.tasks.derived import Common, Derived, Job, prove_all
 from checker.claims.floating_point.execution import output_errors
-from checker.claims.sensitivity import FORMAT
-from checker.claims.sensitivity import Group
-from checker.claims.sensitivity import Output
-from checker.claims.sensitivity import Sensitivity
-from checker.claims.sensitivity import Sensors
-from checker.claims.sensitivity import derive
+from checker.claims.sensitivity import FORMAT, Group, Output, Sensitivity, Sensors, derive
 from checker.errors import InputError
 from checker.readers import questions
-from checker.readers.domains import arrays
-from checker.readers.domains import numbers
+from checker.readers.domains import arrays, numbers
 
 
 def sensitivity(

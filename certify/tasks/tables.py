@@ -6,15 +6,11 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
-from checker.claims.describe import above
-from checker.claims.describe import below
-from checker.claims.describe import exactly
+from checker.claims.describe import above, below, exactly
 from checker.claims.loop import Loop
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
-from checker.system.files import Kind
-from checker.system.files import Location
-from checker.system.files import write
+from checker.system.files import Kind, Location, write
 
 HEADERS = {
     "sensitivity": ("output", "input", "upper", "lower"),

@@ -9,11 +9,12 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from certify.model.network import FloatNetwork
-from checker.kernel.claim import Box, Question
+from checker.kernel.claim import Question
 from checker.kernel.exact.integers import Array
+from checker.kernel.model.domains import Box
 from checker.kernel.model.network import Network
 from checker.kernel.problem import Problem
-from checker.kernel.rules.witness import squared_slope
+from checker.kernel.rules.witness import Witness as Points
 
 
 class Witness(NamedTuple):
@@ -26,7 +27,7 @@ NO_WITNESS = Witness(Fraction(0), None)
 
 def measured(network: Network, question: Question, points: dict[str, Any]) -> Witness:
     """Raises Rejected if the points are no witness for the question."""
-    square = squared_slope(network, question, points)
+    square = Points.decode(points, network).squared_slope(network, question)
     numerator, denominator = math.isqrt(square.numerator * square.denominator << 128), square.denominator << 64
     return Witness(Fraction(Context(prec=12, rounding=ROUND_FLOOR).divide(numerator, denominator)), points)
 
@@ -39,7 +40,7 @@ def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[
     step = problem.question.direction_matrix(inputs).apply(
         [Fraction(round(v * 2**30)) for v in (t / abs(t).max()).tolist()]
     )
-    boxes = problem.question.union or [problem.question.intervals(inputs)]
+    boxes = problem.question.domain.union or [problem.question.domain.hull(inputs)]
     box = min(boxes, key=lambda box: sum(abs(a - b) for a, b in zip(_clipped(box, point), point, strict=True)))
     widths = [f if lo is None or hi is None else min(hi - lo, f) for (lo, hi), f in zip(box, factors, strict=False)]
     step = [move if width else Fraction(0) for move, width in zip(step, widths, strict=True)]

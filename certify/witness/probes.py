@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.model.network import FloatNetwork, Pass, operator_image
+from certify.model.network import FloatNetwork, Pass
+from certify.model.operators import operator_image
 from checker.kernel.exact.integers import Array
+from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
 
 DUAL = {"inf": "1", "2": "2", "1": "inf"}
@@ -37,9 +39,9 @@ class Probes(NamedTuple):
 
 def align(vectors: Array, norm: str) -> Array:
     """For each row g, the v with ||v|| = 1 that makes g·v largest."""
-    if norm == "inf":
+    if norm is Norm.INF:
         return np.where(vectors < 0, -1.0, 1.0)
-    if norm == "2":
+    if norm is Norm.TWO:
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.where(lengths > 0, vectors / np.where(lengths > 0, lengths, 1), vectors.shape[1] ** -0.5)
     return (np.arange(vectors.shape[1]) == abs(vectors).argmax(1)[:, None]) * align(vectors, "inf")
@@ -56,7 +58,7 @@ class Prober:
         self.outputs, self.work = self.network.layers[-1].width, self.network.entries + 30 * problem.size
 
         self.factors = np.ldexp(1.0, [-e for e in problem.arithmetic["units"][: problem.inputs.stop]])
-        boxes = problem.question.union or [problem.question.intervals(problem.inputs.stop)]
+        boxes = problem.question.domain.union or [problem.question.domain.hull(problem.inputs.stop)]
         ends = [[(-np.inf if lo is None else lo, np.inf if hi is None else hi) for lo, hi in box] for box in boxes]
         self.lows, self.highs = (np.array(ends, float) * self.factors[:, None]).transpose(2, 0, 1)
         self.low, self.high = self.lows.min(0), self.highs.max(0)

@@ -20,7 +20,7 @@ from checker.elaborate.floats import image
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Array
 from checker.kernel.problem import Problem
-from checker.kernel.rules.crown import Regions
+from checker.kernel.rules.case import Regions
 
 KEPT = 32
 FEW_INPUTS = 50
@@ -48,7 +48,10 @@ class WitnessSearch:
 
     def narrow(self, problem: Problem, region: Regions) -> None:
         """Take the slopes' ranges from a root region, in any arithmetic with the same exponents."""
-        self.least, self.most = image(region.least[0], problem.bits), image(region.most[0], problem.bits)
+        self.slope_lower, self.slope_upper = (
+            image(region.slope_lower[0], problem.bits),
+            image(region.slope_upper[0], problem.bits),
+        )
 
     def adopt(self, witness: Witness) -> None:
         self.witness = max(self.witness, witness, key=lambda witness: witness.lower)
@@ -69,10 +72,12 @@ class WitnessSearch:
         if not self.problem.dimension:
             return
         self.rounds += 1
-        roomy = self.problem.dimension >= np.count_nonzero(self.least < self.most) / 2  # many patterns have a point
+        roomy = (
+            self.problem.dimension >= np.count_nonzero(self.slope_lower < self.slope_upper) / 2
+        )  # many patterns have a point
         if not self.problem.network.has_biases or (roomy and self.rounds % 4 == 3):
             t = align(random.normal(size=(self.batch, self.problem.dimension)), prober.norm)
-            self._follow(t, random.uniform(self.least, self.most, (len(t), len(self.least))), budget)
+            self._follow(t, random.uniform(self.slope_lower, self.slope_upper, (len(t), len(self.slope_lower))), budget)
             return
         fresh, started = prober.probe(prober.sample(8 * self.batch)), clock.now()
         steps = min(20 * self.rounds, 150)
@@ -100,7 +105,11 @@ class WitnessSearch:
             return (np.array([moments.get(f"{kind}{j}", 0 * one) for j in range(count)]) @ planes).T
 
         t = align(sides("t", problem.dimension), prober.norm)
-        slopes = (self.least + self.most + (self.most - self.least) * np.sign(sides("s", problem.size))) / 2
+        slopes = (
+            self.slope_lower
+            + self.slope_upper
+            + (self.slope_upper - self.slope_lower) * np.sign(sides("s", problem.size))
+        ) / 2
         self._follow(t, slopes, budget)
         if any(name[0] == "x" for name in moments):
             bounded = np.isfinite(prober.high - prober.low)
@@ -109,7 +118,7 @@ class WitnessSearch:
             self._keep(ascend(prober, starts, 60, 0.3, budget))
 
     def _follow(self, t: Array, slopes: Array, budget: Budget) -> None:
-        pattern = patterns.climb(self.prober, self.least, self.most, t, slopes)
+        pattern = patterns.climb(self.prober, self.slope_lower, self.slope_upper, t, slopes)
         if pattern.value <= self.estimate:
             return
         if not self.problem.network.has_biases:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from checker.kernel.claim import Question, Rows
+from checker.kernel.claim import Claim, Question, Rows
 from checker.kernel.model.domains import Box, Interval
 from checker.kernel.model.network import Network
 from checker.kernel.verify import Theorem
@@ -63,8 +63,17 @@ def one_line(text: object) -> str:
     return printable(text).replace("\n", "\\n")
 
 
-def summary(claim: Theorem) -> dict[str, Any]:
-    return {"upper": above(Theorem.required(claim).upper), "lower": below(claim.lower), "claim": claim.to_json()}
+def summary(theorem: Theorem, part: Question | None = None) -> dict[str, Any]:
+    claim = _about(theorem, part)
+    return {"upper": above(claim.upper), "lower": below(claim.lower), "claim": claim.to_json()}
+
+
+def _about(theorem: Theorem, part: Question | None) -> Claim:
+    """`part` is the theorem's question on a part of its domain. The lower bound needs a witness there."""
+    witness = Theorem.required(theorem).witness
+    if part is None:
+        return theorem
+    return Claim(part, theorem.lower if witness and not witness.objection(part) else Fraction(0), theorem.upper)
 
 
 class Wording(NamedTuple):
@@ -121,9 +130,9 @@ def scaled(scale: Fraction, symbol: str) -> str:
     return symbol if scale == 1 else f"{exactly(scale)} {symbol}"
 
 
-def in_words(claim: Theorem, network: Network, model: object) -> list[tuple[str, str]]:
+def in_words(theorem: Theorem, network: Network, model: object, part: Question | None = None) -> list[tuple[str, str]]:
     """The whole claim, as (label, text)."""
-    return headed(statement(claim, network), network, model)
+    return headed(statement(theorem, network, part=part), network, model)
 
 
 def headed(lines: Iterable[Line], network: Network, model: object) -> list[tuple[str, str]]:
@@ -137,10 +146,13 @@ def headed(lines: Iterable[Line], network: Network, model: object) -> list[tuple
     return words
 
 
-def statement(claim: Theorem, network: Network, limit: int | None = SHOWN) -> list[Line]:
+def statement(
+    theorem: Theorem, network: Network, limit: int | None = SHOWN, part: Question | None = None
+) -> list[Line]:
+    claim = _about(theorem, part)
     attained = "  (two points have at least this slope" + ", with some biases" * (not network.has_biases) + ")"
     return [
-        *asked(Theorem.required(claim).question, network, limit),
+        *asked(claim.question, network, limit),
         ("Upper bound", f"{above(claim.upper)}  (no slope in the domain is steeper, in real arithmetic)"),
         ("Lower bound", below(claim.lower) + (attained if claim.lower else "")),
     ]

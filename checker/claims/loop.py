@@ -22,6 +22,7 @@ from checker.kernel.exact.rationals import root_above
 from checker.kernel.model.activations import IDENTITY
 from checker.kernel.model.domains import Domain
 from checker.kernel.model.network import Layer, Network
+from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import Operator
 from checker.kernel.model.patterns import Diagonal
 from checker.kernel.verify import Theorem

@@ -18,7 +18,7 @@ from checker.claims.scope import (
     is_name,
     opened,
     proved,
-    rejecting,
+    require_answers,
     require_few,
     strings,
     table,

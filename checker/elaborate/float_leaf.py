@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ class FloatLeaf:
         self.system, self.bits = system, max(bits, system.problem.bits + 1)
         self.substitution = Substitution(system, self.bits)
         self.product: Callable[[str], cuts.Constraint] = lru_cache(1 << 16)(
-            lambda text: cuts.product(cuts.read_names(text), system.constraint)
+            partial(named_product, constraints=system.constraint)
         )
         self.objective: Callable[[bool], sos.Objective] = cache(
             lambda bilinear: sos.objective(self.substitution, bilinear)
@@ -112,6 +112,11 @@ class FloatLeaf:
             )
         matrix, errors, sizes = self._blocks[id(block)]
         return AffineForm(block.variables, matrix[k], float(errors[k]), float(sizes[k]))
+
+
+def named_product(names: str, constraints: cuts.Constraints) -> cuts.Constraint:
+    """A product of constraints, as a certificate writes it."""
+    return cuts.product(cuts.read_names(names), constraints)
 
 
 def atoms_of(polynomials: Iterable[Iterable[Monomial]]) -> set[str]:

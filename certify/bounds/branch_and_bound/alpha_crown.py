@@ -9,15 +9,16 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from checker.kernel.model.hulls import PIECES, smooth_hull
 
+from certify.bounds.solver import children
 from certify.model.network import FloatLayer, FloatNetwork
 from certify.runtime.budget import Budget
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Array, Index
-from checker.kernel.model.hulls import PIECES, smooth_hull
 from checker.kernel.problem import Problem
-from checker.kernel.rules import branching as cases
-from checker.kernel.rules.crown import LINE_BITS, Regions
+from checker.kernel.rules.case import Case, Regions
+from checker.kernel.rules.crown import LINE_BITS
 
 STEPS = 20
 MAX_HINTS = 400_000
@@ -34,25 +35,23 @@ class _Curves(NamedTuple):
     straight: Array
 
 
-def alpha_crown(problem: Problem, case: cases.Case, budget: Budget) -> tuple[list[dict[str, Any]], cases.Case]:
+def alpha_crown(problem: Problem, case: Case, budget: Budget) -> tuple[list[dict[str, Any]], Case]:
     """A chain of nodes, one for each layer that gains, and the case below it."""
     layers, chain, hints = FloatNetwork.of(problem).layers, [], 0
     for depth, layer in enumerate(layers):
         region = case.region
-        targets = np.flatnonzero(
-            (region.least.data[0] < region.most.data[0])[layer.units] & problem.ranged[layer.units]
-        )
+        targets = np.flatnonzero((region.unstable[0])[layer.units] & problem.has_bounds[layer.units])
         curves = [_curves(problem, earlier, region) for earlier in layers[:depth]] if len(targets) else []
         units = [int(s.units.start + j) for s, c in zip(layers, curves, strict=False) for j in c.units]
         hints += 2 * len(targets) * len(units)
         if not units or hints > MAX_HINTS or budget.expired():
             continue
-        box = image(region.low[0, problem.inputs], problem.bits), image(region.high[0, problem.inputs], problem.bits)
+        box = image(region.lower[0, problem.inputs], problem.bits), image(region.upper[0, problem.inputs], problem.bits)
         slopes = np.rint(np.ldexp(_descend(layers[: depth + 1], curves, box, targets), LINE_BITS)).astype(int).tolist()
         names = [(layer.units.start + j, side) for side in ("low", "high") for j in targets.tolist()]
         bounds = [[*name, row] for name, row in zip(names, slopes, strict=True)]
         chain.append({"rule": "lines", "cases": 1, "units": units, "bounds": bounds})
-        [case] = cases.children(problem, case, chain[-1])
+        [case] = children(problem, case, chain[-1])
     return chain, case
 
 
@@ -65,7 +64,7 @@ def _curves(problem: Problem, layer: FloatLayer, region: Regions) -> _Curves:
         ends = (part[0, layer.units][units] for part in region[:2])
         hull = smooth_hull(activation, next(ends), next(ends), problem.bits)
         z[:, units], a[:, units], curved[units] = image(hull.z, problem.bits), image(hull.a, problem.bits), True
-    units = np.flatnonzero(curved & problem.ranged[layer.units])
+    units = np.flatnonzero(curved & problem.has_bounds[layer.units])
     return _Curves(units, z[:, units], a[:, units], least[units].clip(-2, 2), most[units].clip(-2, 2), straight)
 
 

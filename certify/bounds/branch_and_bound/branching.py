@@ -15,9 +15,10 @@ import numpy as np
 from certify.model.network import FloatNetwork
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Array, Index
+from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
-from checker.kernel.rules.crown import Regions
-from checker.kernel.rules.zonotope import Gradients
+from checker.kernel.rules.case import Regions
+from checker.kernel.rules.zonotope import Zonotope
 
 NO_SPLIT = -1
 MAX_INPUTS = 32  # halving one of more inputs than this gains too little
@@ -38,21 +39,21 @@ class Progress(NamedTuple):
 class Brancher:
     def __init__(self, problem: Problem, root: Regions) -> None:
         self.problem, self.network = problem, FloatNetwork.of(problem)
-        widths = image((root.high - root.low)[0, problem.inputs], problem.bits)
-        mass = np.where(widths * problem.one > 2, widths * abs(self.network.layers[0].weight).sum(0), 0)
+        widths = image((root.upper - root.lower)[0, problem.inputs], problem.bits)
+        mass = np.where(widths * problem.one > 2, widths * self.network.layers[0].column_sums, 0)
         heaviest = np.argsort(-mass, kind="stable")[: min(MAX_INPUTS, np.count_nonzero(mass))]
         self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() else heaviest[:0]
-        self.crowd = max(8, np.count_nonzero(root.least.data < root.most.data) // 4)
+        self.crowd = max(8, np.count_nonzero(root.slope_lower.data < root.slope_upper.data) // 4)
         self.widths = widths[self.inputs]
 
-    def branching_score(self, regions: Regions, enclosed: Gradients) -> Array:
+    def branching_score(self, regions: Regions, enclosed: Zonotope) -> Array:
         """The slack that each unit causes in each region. The goal's rows count in proportion to their size."""
         bits, rows = self.problem.bits, len(enclosed.centre) // regions.total
-        noise = abs(image(enclosed.noise, bits)).sum(1)
+        noise = abs(image(enclosed.generators, bits)).sum(1)
         if rows > 1:
             sizes = abs(image(enclosed.centre, bits)).sum(1) + np.bincount(enclosed.owner, noise, len(enclosed.centre))
             shares = sizes.reshape(-1, rows) / (sizes.reshape(-1, rows).max(1, keepdims=True) + 1e-300)
-            noise *= shares.ravel()[enclosed.owner] ** (4 if self.problem.question.output_norm == "inf" else 1)
+            noise *= shares.ravel()[enclosed.owner] ** (4 if self.problem.question.output_norm is Norm.INF else 1)
         places = enclosed.owner // rows * self.problem.size + enclosed.source
         return np.bincount(places, noise, regions.total * self.problem.size).reshape(regions.total, -1)
 
@@ -78,8 +79,8 @@ class Brancher:
         Without the discount, a kink that depends on one input alone would have that input halved for ever.
         """
         problem = self.problem
-        widths = image((regions.high - regions.low)[:, self.inputs], problem.bits)
-        slopes = image(regions.least + regions.most, problem.bits + 1)
+        widths = image((regions.upper - regions.lower)[:, self.inputs], problem.bits)
+        slopes = image(regions.slope_lower + regions.slope_upper, problem.bits + 1)
         moves = np.tile(np.eye(problem.inputs.stop)[self.inputs], (regions.total, 1, 1))
         moved = self.network.jvp(self.network.by_layer(slopes[:, None]), moves)
         shares, discounted = np.zeros_like(widths), np.zeros_like(widths)

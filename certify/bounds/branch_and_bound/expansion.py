@@ -11,13 +11,14 @@ import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
 from certify.bounds.branch_and_bound.phases import PhaseOracle
+from certify.bounds.solver import children
 from certify.runtime import clock
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Array, Index, Integers
-from checker.kernel.problem import Goal, Problem
-from checker.kernel.rules import branching as cases
-from checker.kernel.rules import zonotope as linear
-from checker.kernel.rules.crown import Regions, root
+from checker.kernel.problem import Problem
+from checker.kernel.rules import branching, zonotope
+from checker.kernel.rules.case import Case, Goal, Regions
+from checker.kernel.rules.crown import root
 
 MAX_FLATS = 8  # in a row, below one split
 
@@ -56,7 +57,7 @@ def unpack(packed: Array) -> Regions:
 
 
 class Expander:
-    def __init__(self, problem: Problem, roots: list[cases.Case], generic: Array) -> None:
+    def __init__(self, problem: Problem, roots: list[Case], generic: Array) -> None:
         self.problem, self.goals = problem, [case.goal for case in roots]
         self.brancher, self.oracle = Brancher(problem, roots[0].region), PhaseOracle(problem, generic)
 
@@ -67,29 +68,29 @@ class Expander:
 
     def expand(self, root: int, leaves: Leaves, target: int) -> Growth:
         started = clock.now()
-        halves = cases.split(self.problem, unpack(leaves.packed), leaves.units)
+        halves = branching.split(self.problem, unpack(leaves.packed), leaves.units)
         seconds = clock.now() - started
         progress = Progress(np.repeat(leaves.slack, 2), np.repeat(leaves.stalled, 2))
         phased = np.repeat(leaves.phased.astype(bool) | self.problem.relu[leaves.units], 2)
         growth = self.assess(self.goals[root], halves, progress, phased, target)
         return growth._replace(check_seconds=growth.check_seconds + seconds)
 
-    def plant(self, case: cases.Case) -> Growth:
+    def plant(self, case: Case) -> Growth:
         """A tree's root, as a leaf."""
         return self.assess(*case, Progress.fresh(1), np.zeros(1, bool), 0)
 
     def assess(self, goal: Goal, regions: Regions, before: Progress, phased: Array, target: int) -> Growth:
         problem, started = self.problem, clock.now()
-        enclosed = linear.gradients(problem, goal, regions, symbols=True)
-        bounds = linear.bounds(problem, goal, regions, enclosed).tolist()
+        enclosed = zonotope.gradients(problem, goal, regions, symbols=True)
+        bounds = zonotope.bounds(problem, goal, regions, enclosed).tolist()
         seconds = (clock.now() - started) / 2  # half of a tree's nodes are leaves
         score = self.brancher.branching_score(regions, enclosed)
-        points = image((regions.low + regions.high)[:, problem.inputs], problem.bits + 1)
+        points = image((regions.lower + regions.upper)[:, problem.inputs], problem.bits + 1)
 
         nodes: dict[int, list[dict[str, Any]]] = {}
         for k in np.flatnonzero(phased).tolist():
             while bounds[k] > target and len(nodes.get(k, ())) < MAX_FLATS:
-                case, started = cases.Case(goal, regions.take([k])), clock.now()
+                case, started = Case(goal, regions.take([k])), clock.now()
                 node, point = self.oracle.decide(case.region)
                 if point is not None:
                     points[k] = point
@@ -99,10 +100,10 @@ class Expander:
                 if node["rule"] == "empty":
                     bounds[k] = 0
                 else:
-                    [(_, flat)] = cases.children(problem, case, node)
-                    alone = linear.gradients(problem, goal, flat, symbols=True)
+                    [(_, flat)] = children(problem, case, node)
+                    alone = zonotope.gradients(problem, goal, flat, symbols=True)
                     bounds[k], score[k] = (
-                        linear.bounds(problem, goal, flat, alone).item(0),
+                        zonotope.bounds(problem, goal, flat, alone).item(0),
                         self.brancher.branching_score(flat, alone)[0],
                     )
                     regions = Regions(*(part.replaced([k], new) for part, new in zip(regions, flat, strict=True)))
@@ -117,5 +118,5 @@ class Expander:
 
 
 def _rebuilt(given: tuple[Any, Any, Any], goals: list[Goal], generic: Array) -> Expander:
-    region = root(problem := Problem(*given))
-    return Expander(problem, [cases.Case(goal, region) for goal in goals], generic)
+    region = root(problem := Problem(*given)).region
+    return Expander(problem, [Case(goal, region) for goal in goals], generic)

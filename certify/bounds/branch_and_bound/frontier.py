@@ -14,10 +14,11 @@ import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT
 from certify.bounds.branch_and_bound.expansion import Growth, Leaves, pack
+from certify.bounds.solver import children
 from checker.kernel.exact.integers import Array
 from checker.kernel.problem import Problem
-from checker.kernel.rules import branching as cases
-from checker.kernel.rules.crown import Regions
+from checker.kernel.rules import branching
+from checker.kernel.rules.case import Case, Regions
 
 MAX_NODES = 2_000_000
 REGION_BYTES = 1 << 30
@@ -31,7 +32,7 @@ class Frontier:
     A node's `reach` is the least bound on its path: the proof may stop at any ancestor.
     """
 
-    def __init__(self, problem: Problem, roots: list[cases.Case], region_bytes: int = REGION_BYTES) -> None:
+    def __init__(self, problem: Problem, roots: list[Case], region_bytes: int = REGION_BYTES) -> None:
         self.problem, self.roots, self.region_bytes = problem, roots, region_bytes
         self.parent, self.child, self.unit, self.root = (array("i") for _ in range(4))
         self.reach: list[int] = []
@@ -113,12 +114,12 @@ class Frontier:
         known = {self.root[leaves[0]]: self.roots[self.root[leaves[0]]].region}
         while level := [k for k in known if k in below]:
             parents = Regions.join([known.pop(k) for k in level])
-            halves = cases.split(self.problem, parents, np.array([self.unit[k] for k in level]))
+            halves = branching.split(self.problem, parents, np.array([self.unit[k] for k in level]))
             for row, parent in enumerate(level):
                 for k in below[parent]:
-                    case = cases.Case(self.roots[self.root[k]].goal, halves.take([2 * row + k - self.child[parent]]))
+                    case = Case(self.roots[self.root[k]].goal, halves.take([2 * row + k - self.child[parent]]))
                     for node in self.nodes.get(k, ()):
-                        [case] = cases.children(self.problem, case, node)
+                        [case] = children(self.problem, case, node)
                     known[k] = case.region
         return Regions.join([known[k] for k in leaves])
 

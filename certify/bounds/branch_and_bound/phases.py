@@ -22,7 +22,7 @@ from checker.kernel.exact.integers import Array, Index, Mask
 from checker.kernel.exact.polynomials import rational
 from checker.kernel.problem import Problem
 from checker.kernel.rules import farkas
-from checker.kernel.rules.crown import Regions
+from checker.kernel.rules.case import Regions
 
 THIN = 1e-9
 
@@ -84,13 +84,13 @@ class PhaseOracle:
             return None
         layers = [layer for layer in self.network.layers if fixed[layer.units.start :].any()]
         is_open = usable & (least < most) & (np.arange(problem.size) < layers[-1].units.start)
-        low, high = np.where(problem.ranged, low, -np.inf), np.where(problem.ranged, high, np.inf)
+        low, high = np.where(problem.has_bounds, low, -np.inf), np.where(problem.has_bounds, high, np.inf)
         inputs, opened = problem.inputs.stop, np.flatnonzero(is_open)
         width = inputs + len(opened) + 1
 
         z, outputs = self.network.affine_forms(least, opened, len(layers)), np.eye(len(opened), width, inputs)
 
-        decided, capped = np.flatnonzero(fixed), problem.ranged[opened]
+        decided, capped = np.flatnonzero(fixed), problem.has_bounds[opened]
         chord = high[opened[capped]] / (high - low)[opened[capped]]
         units = np.r_[decided, opened, opened[capped]]
         weights = np.r_[2 * least[decided] - 1, -np.ones(len(opened)), chord]
@@ -125,7 +125,7 @@ class PhaseOracle:
                 multipliers = self._cancelling(region, multipliers, cancelled)
             written = {str(unit): str(value) for unit, value in multipliers.items()}
             with suppress(Rejected):
-                excess, pinned = farkas.excess(self.problem, region, written)
+                excess, pinned = farkas.excess(self.problem, region, multipliers)
                 if excess < 0:
                     return {"rule": "empty", "multipliers": written}
                 if excess == 0 and (flat := {str(unit): phases[unit] for unit in sorted(pinned & phases.keys())}):
@@ -134,7 +134,7 @@ class PhaseOracle:
 
     def _cancelling(self, region: Regions, multipliers: dict[int, Fraction], inputs: Index) -> dict[int, Fraction]:
         units = sorted(multipliers, key=lambda unit: abs(multipliers[unit]))
-        gradients = [self.network.exact_gradient(unit, region.least.data[0] != 0) for unit in units]
+        gradients = [self.network.exact_gradient(unit, region.slope_lower.data[0] != 0) for unit in units]
         entries = [rational(gradient[i]) for i in inputs for gradient in gradients]
         echelon, rank = fmpq_mat(len(inputs), len(units), entries).rref()
         result = dict(multipliers)

@@ -17,6 +17,7 @@ import numpy as np
 from certify.bounds.ellipsoid.chain import Chain, Move, Plan
 from certify.runtime import costs
 from checker.kernel.exact.integers import Array
+from checker.kernel.model.norms import Norm
 
 FLOOR = 1e-8  # of a typical squared length: keeps the multipliers of idle units finite
 
@@ -35,7 +36,7 @@ class Guide(NamedTuple):
 class Ascent:
     def __init__(self, chain: Chain, plan: Plan) -> None:
         self.chain, self.plan, self.random = chain, plan, np.random.default_rng(0)
-        self.each_row = chain.rows > 1 and chain.output_norm == "inf" and plan[-1] is not Move.SPARSE
+        self.each_row = chain.rows > 1 and chain.output_norm is Norm.INF and plan[-1] is not Move.SPARSE
         self.weights, self.slopes = [], []
         for link, move in zip(chain.links, plan, strict=True):
             self.weights.append(abs(link.weight) if move is Move.SPARSE else link.weight)
@@ -86,7 +87,7 @@ class Ascent:
 
     def _forward(self, covectors: list[Array]) -> list[Array]:
         """The tangents before each link and after the last, each layer's of norm 1."""
-        cube = self.chain.problem.question.norm == "inf"
+        cube = self.chain.problem.question.norm is Norm.INF
         tangents = [np.ones((len(covectors[0]), 1)) if cube else _unit(_lengths(covectors[0])[:, None])]
         for k, (weight, (middle, radius), g) in enumerate(zip(self.weights, self.slopes, covectors, strict=True)):
             w = tangents[-1]
@@ -100,7 +101,7 @@ class Ascent:
     def _backward(self, tangents: list[Array]) -> tuple[list[Array], list[Array], float]:
         """The covectors after each layer's slopes and before them, and the logarithm of the value."""
         last = tangents[-1]
-        if self.chain.output_norm == "1":
+        if self.chain.output_norm is Norm.ONE:
             h = last / (_lengths(last)[:, None] + 1e-100)
         else:  # rows that are bounded one by one have a coordinate each
             h = _unit(last * np.eye(*last.shape) if self.each_row else last)

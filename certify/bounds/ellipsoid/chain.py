@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.model.network import FloatNetwork, float_matrix
-from checker.elaborate.floats import entries_image, image
-from checker.kernel.exact.integers import Array, Index, Mask, Sparse
+from certify.model.network import FloatNetwork
+from certify.model.operators import FloatBlock, unrolled
+from checker.elaborate.floats import coefficients_image, image
+from checker.kernel.exact.integers import Array, Index, Mask
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.operators import IntegerOperator
 from checker.kernel.problem import MAX_BITS, Problem
-from checker.kernel.rules import ellipsoid as layers
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules import ellipsoid
+from checker.kernel.rules.case import Case
 
 
 class FloatLink(NamedTuple):
@@ -52,7 +55,7 @@ Plan = tuple[Move, ...]
 class Chain:
     def __init__(self, problem: Problem, case: Case) -> None:
         self.problem, self.bits, self.rows = problem, _weight_bits(problem), len(case.goal.rows)
-        self.output_norm = problem.question.output_norm if self.rows > 1 else "inf"
+        self.output_norm = problem.question.output_norm if self.rows > 1 else Norm.INF
         exponents = np.array(problem.arithmetic["units"])
         *hidden, last = FloatNetwork.of(problem).layers
         places = [problem.inputs, *(layer.units for layer in hidden)]
@@ -60,8 +63,8 @@ class Chain:
         sizes += [np.ones(last.width), np.ones(self.rows)]
         self.links: list[FloatLink] = []
         before = np.ones(problem.dimension, bool)
-        for link, natural in zip(layers.links(problem, case, self.bits), sizes, strict=True):
-            least, most = (image(slopes, problem.bits)[before] for slopes in (link.least, link.most))
+        for link, natural in zip(ellipsoid.links(problem, case, self.bits), sizes, strict=True):
+            least, most = (image(slopes, problem.bits)[before] for slopes in (link.slope_lower, link.slope_upper))
             weight, entries, monomial = _restricted(link.weight, link.live, before, self.bits)
             middle, radius, area = (most + least) / 2, abs(most - least) / 2, math.prod(link.weight.shape)
             self.links.append(FloatLink(middle, radius, weight, link.live, area, entries, monomial, natural[link.live]))
@@ -88,16 +91,15 @@ class Chain:
 @lru_cache(2)
 def _weight_bits(problem: Problem) -> int:
     """Enough binary places for the layer with the smallest weights."""
-    network, directions = FloatNetwork.of(problem), entries_image(problem.directions)
+    network, directions = FloatNetwork.of(problem), coefficients_image(problem.directions.blocks[0])
     largest = [abs(directions).max(initial=0), *(abs(layer.weight).max() for layer in network.layers)]
-    smallest, small = min(float(size) or 1.0 for size in [1.0, *largest]), network.entries + len(directions) < 20_000
+    smallest, small = min(float(size) or 1.0 for size in [1.0, *largest]), network.entries + problem.dimension < 20_000
     return min(MAX_BITS, (72 if small else 48) + 8 * int(-math.log2(smallest) / 6))
 
 
-def _restricted(weight: Sparse, to: Mask, source: Mask, bits: int) -> tuple[Array, int, bool]:
+def _restricted(weight: IntegerOperator, to: Mask, source: Mask, bits: int) -> tuple[Array, int, bool]:
     """The image of the rows `to` and the columns `source`, its number of entries, and whether it is monomial."""
-    kept = source[weight.columns] & (weight.values.data != 0)
-    rows, columns = (np.cumsum(to) - 1)[weight.rows[kept]], (np.cumsum(source) - 1)[weight.columns[kept]]
-    shape, values = (int(to.sum()), int(source.sum())), image(weight.values[kept], bits)
-    monomial = all(np.bincount(places).max(initial=0) <= 1 for places in (rows, columns))
-    return float_matrix(values, rows, columns, shape), len(values), monomial
+    matrix = unrolled(weight.shape, [FloatBlock(*part[:3], image(part.coefficients, bits)) for part in weight.parts])
+    matrix = matrix if to.all() and source.all() else matrix[to][:, source]
+    counts = [(matrix != 0).sum(axis) for axis in (0, 1)]
+    return matrix, int(counts[0].sum()), all(count.max(initial=0) <= 1 for count in counts)

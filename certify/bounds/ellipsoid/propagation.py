@@ -11,13 +11,14 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from checker.elaborate.layers import forward_solve
 
 from certify.bounds.ellipsoid.ascent import Guide
 from certify.bounds.ellipsoid.chain import Chain, FloatLink, Move, Plan
 from certify.bounds.solver import root_above
 from checker.elaborate.advisor import margin
-from checker.elaborate.layers import forward_solve
 from checker.kernel.exact.integers import Array, Mask
+from checker.kernel.model.norms import Norm
 
 FORM_BITS = 56  # of a form's largest entry
 WORD_FACTOR_BITS, FINE_FACTOR_BITS = 30, 44  # the first keeps the kernel's products within a machine word
@@ -40,7 +41,7 @@ class EllipsoidPropagation:
         self.live: Mask = np.ones(chain.problem.dimension, bool)
         self.natural = self.form = np.ones(chain.problem.dimension)
         self.scale = Fraction(1)
-        if chain.problem.question.norm == "inf":
+        if chain.problem.question.norm is Norm.INF:
             shape = guides[0].shape if guides else self.form
             self.form = np.ceil(shape / shape.min() * 2**16)
             self.scale = Fraction(float((1 / self.form + 4.0**-chain.bits).sum()))
@@ -50,10 +51,10 @@ class EllipsoidPropagation:
             if move is not Move.BLOCK and self.form.ndim == 2:
                 self._diagonalise(guides[k].shape if guides else self.natural**2)
             self._cross(k, link, move)
-        if self.form.ndim == 2 and chain.output_norm != "inf":
-            self._diagonalise(guides[-1].shape if guides and chain.output_norm == "1" else self.natural)
+        if self.form.ndim == 2 and chain.output_norm is not Norm.INF:
+            self._diagonalise(guides[-1].shape if guides and chain.output_norm is Norm.ONE else self.natural)
         diagonal = _diagonal(self.form)
-        square = Fraction(float(diagonal.sum() if chain.output_norm == "1" else diagonal.max()) * (1 + 1e-9))
+        square = Fraction(float(diagonal.sum() if chain.output_norm is Norm.ONE else diagonal.max()) * (1 + 1e-9))
         self.bound = root_above(self.scale * square, 2, 40)
 
     @property

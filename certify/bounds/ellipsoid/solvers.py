@@ -17,8 +17,9 @@ from certify.bounds.solver import Proof, Split, by_rows
 from certify.bounds.zonotope import Enclosure
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
+from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.case import Case
 
 AT_ONCE = 3.0  # seconds for the first proof and its check
 MAX_ROUNDS, PATIENCE = 24, 3
@@ -139,7 +140,11 @@ class Product:
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
         chain, best = Chain(problem, case), None
-        if not _euclidean(problem, chain) or problem.question.norm != "2" or problem.question.output_norm != "2":
+        if (
+            not _euclidean(problem, chain)
+            or problem.question.norm is not Norm.TWO
+            or problem.question.output_norm is not Norm.TWO
+        ):
             yield (best := next(INTERVAL.solve(problem, case, budget)))
         if _euclidean(problem, chain):
             plan = affordable(chain, budget.left(), blocks=False)

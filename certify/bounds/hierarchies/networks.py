@@ -12,10 +12,10 @@ import numpy as np
 
 from certify.bounds.hierarchies.rewriting import Rewriter, Rule
 from certify.bounds.hierarchies.tasks import Task, degree
-from checker.elaborate.float_leaf import atoms_of
+from checker.elaborate.float_leaf import atoms_of, named_product
 from checker.errors import Rejected
 from checker.kernel.exact.polynomials import Polynomial, polynomial
-from checker.kernel.rules.sos import cuts
+from checker.kernel.model.norms import Norm
 from checker.kernel.rules.sos import leaf as sos
 from checker.kernel.rules.sos.constraints import System
 from checker.kernel.rules.sos.forms import Substitution
@@ -29,10 +29,10 @@ def goal_of(system: System) -> sos.Objective:
 
 def slopes_task(system: System) -> Task:
     """The task in the directions and slopes alone, in which any combination of slopes may occur."""
-    signs = {f"s{j}": f"sign {j}" for j in np.flatnonzero(system.open)}
+    signs = {f"s{j}": f"sign {j}" for j in np.flatnonzero(system.unstable_relu)}
     rewriter, goal = Rewriter(system.constraint, partial(_rule, system), signs), goal_of(system).polynomial
     objective = rewriter.reduced(goal)
-    euclidean = system.problem.question.norm != "inf" and any(atom[0] == "t" for atom in atoms_of([objective]))
+    euclidean = system.problem.question.norm is not Norm.INF and any(atom[0] == "t" for atom in atoms_of([objective]))
     return Task(rewriter, goal, objective, {"ball": system.constraint("ball").polynomial} if euclidean else {})
 
 
@@ -40,14 +40,14 @@ def with_phases(task: Task, system: System, most: int) -> Task:
     """Add s·z >= 0 and (z - L)(U - z) >= 0, up to the degree `most`, wherever z is a polynomial."""
     rewriter, needed = task.rewriter, set(task.variables)
     inequalities: dict[str, Polynomial] = dict(task.inequalities)
-    for j in np.flatnonzero(system.open & system.problem.ranged)[::-1]:
+    for j in np.flatnonzero(system.unstable_relu & system.problem.has_bounds)[::-1]:
         z = rewriter.reduced(polynomial((1, f"z{j}"))) if f"s{j}" in needed else {}
         atoms = atoms_of([z])
         if not atoms or any(atom[0] == "a" for atom in atoms):  # the output of a smooth unit
             continue
         for names, reach in (f"phase {j}", degree(z) + 1), (f"low z{j} * high z{j}", 2 * degree(z)):
             if reach <= most:
-                inequalities[names] = rewriter.reduced(cuts.product(names, system.constraint).polynomial)
+                inequalities[names] = rewriter.reduced(named_product(names, system.constraint).polynomial)
                 needed |= atoms
     return Task(rewriter, task.goal, task.objective, inequalities)
 
@@ -59,7 +59,7 @@ def _rule(system: System, atom: str) -> Rule | None:
     if kind not in _KINDS:
         return None
     rank = (j + system.problem.size * (kind == "o")) * len(_KINDS) + _KINDS.index(kind)
-    if kind == "d" or (kind == "a" and system.open[j]):
+    if kind == "d" or (kind == "a" and system.unstable_relu[j]):
         return Rule(rank, f"gate {j}" if kind == "d" else f"value {j}")
     try:
         system.constraint(f"define {atom}")

@@ -26,10 +26,10 @@ from certify.bounds.hierarchies.tasks import Task, degree
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost, products_cost
 from checker.elaborate.affine_basis import coefficients
+from checker.elaborate.float_leaf import named_product
 from checker.elaborate.projection import dyadic
 from checker.kernel.exact.integers import Index
 from checker.kernel.exact.polynomials import Polynomial, add
-from checker.kernel.rules.sos import cuts
 
 MAX_PRODUCTS = 1 << 24
 
@@ -138,7 +138,7 @@ def _completed(task: Task, multipliers: defaultdict[str, fmpq]) -> dict[str, str
     """Cancel what is left: 1 ± m is the mean of those products of m's variables whose top term is ±m."""
     constraints = task.rewriter.constraints
     terms = (
-        {m: k * c for m, c in cuts.product(name, constraints).polynomial.items()}
+        {m: k * c for m, c in named_product(name, constraints).polynomial.items()}
         for name, k in multipliers.items()
         if k
     )

@@ -27,7 +27,7 @@ from certify.runtime.threads import blas_threads
 from checker.errors import InputError, Rejected
 from checker.kernel.exact.polynomials import rational
 from checker.kernel.problem import Problem
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.case import Case
 from checker.kernel.rules.sos.constraints import System
 
 OVERRUN = 3  # a relaxation is not begun if its estimate is this many times what time is left
@@ -114,7 +114,7 @@ class Hierarchy:
         yield vertices.joined(proofs)
 
     def plan(self, system: System) -> Plan:
-        with explained(f"{self.name} on {int(system.uncertain.sum()):,} uncertain units"):
+        with explained(f"{self.name} on {int(system.unstable.sum()):,} uncertain units"):
             task = networks.slopes_task(system)
         linear, top = self.name == "lipopt", degree(task.objective)
         why = f"the objective has degree {top}"

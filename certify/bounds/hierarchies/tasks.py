@@ -15,9 +15,8 @@ from flint import fmpq
 
 from certify.bounds.hierarchies.rewriting import Rewriter
 from certify.bounds.sdp.relaxation import written
-from checker.elaborate.float_leaf import atoms_of
+from checker.elaborate.float_leaf import atoms_of, named_product
 from checker.kernel.exact.polynomials import Polynomial, add, collect, multiply, read_monomial, read_polynomial
-from checker.kernel.rules.sos import cuts
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Task:
         """A product of constraints, in the free variables."""
         if names in self.constraints:
             return self.constraints[names]
-        return cuts.product(names, self.rewriter.constraints).polynomial
+        return named_product(names, self.rewriter.constraints).polynomial
 
     def lifted(self, cut: dict[str, Any]) -> tuple[fmpq, dict[str, Any]]:
         """(level, cut) with goal + cut = level in the checker's atoms, for an exact cut that does so in free ones.
@@ -58,7 +57,9 @@ class Task:
         parts += [(square["times"], _gram_form(square)) for square in cut.get("squares", [])]
         kept = {name: terms for name, terms in cut.get("equalities", {}).items() if name in self.equalities}
         parts += [(name, read_polynomial(terms)) for name, terms in kept.items()]
-        terms = (multiply(factor, cuts.product(names, self.rewriter.constraints).polynomial) for names, factor in parts)
+        terms = (
+            multiply(factor, named_product(names, self.rewriter.constraints).polynomial) for names, factor in parts
+        )
         rest, quotients = self.rewriter.divided(add([self.goal, add(terms)]))
         level = rest.pop((), fmpq(0))
         if rest:

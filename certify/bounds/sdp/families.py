@@ -33,7 +33,11 @@ class Families:
     def valued(self) -> list[int]:
         """The open ReLUs that bear on the objective, and whose pre-activation is known."""
         system = self.system
-        units = [j for j in self.gated + self.last if self.linked and system.open[j] and system.problem.ranged[j]]
+        units = [
+            j
+            for j in self.gated + self.last
+            if self.linked and system.unstable_relu[j] and system.problem.has_bounds[j]
+        ]
         return [j for j in units if self._exact(j)]
 
     @cached_property
@@ -108,7 +112,11 @@ class Families:
         """Tie s to d, for those of the units that have a d."""
         rows = []
         for j in sorted(set(units) & set(self.gated)):
-            rows += [*self._confined([f"s{j}"]), (f"gate {j}",), *[(f"gated {j}",)] * bool(self.system.open[j])]
+            rows += [
+                *self._confined([f"s{j}"]),
+                (f"gate {j}",),
+                *[(f"gated {j}",)] * bool(self.system.unstable_relu[j]),
+            ]
         return rows
 
     def _links(self) -> list[Row]:

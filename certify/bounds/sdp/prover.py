@@ -25,7 +25,7 @@ from checker.elaborate.leaves import PRICE, round_leaf
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Array
 from checker.kernel.problem import Problem
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.case import Case
 from checker.kernel.rules.sos.constraints import System
 
 CONVERGED = 1e-5

@@ -20,6 +20,7 @@ from certify.bounds.sdp.relaxation import Row
 from checker.elaborate.affine_basis import AffineBasis
 from checker.elaborate.float_leaf import FloatLeaf
 from checker.kernel.exact.integers import Array
+from checker.kernel.model.norms import Norm
 
 NEIGHBOURS = 64
 LEAST_VIOLATION = 2e-3
@@ -34,7 +35,7 @@ class Separator:
 
     def __init__(self, leaf: FloatLeaf, basis: AffineBasis) -> None:
         system, self.basis = leaf.system, basis
-        kinds = KINDS if system.problem.question.norm == "inf" else KINDS[1:]
+        kinds = KINDS if system.problem.question.norm is Norm.INF else KINDS[1:]
         self.atoms, lines = ["1"], [{"1": 1.0}]
         for atom in basis.atoms:
             if atom[0] in kinds and atom[1:].isdigit() and (atom[0] != "t" or atom in basis.variables):
@@ -44,7 +45,7 @@ class Separator:
                     lines.append({atom: 2 / (high + low), "1": (low - high) / (high + low)})
         self.above = [atom[1:] for atom in self.atoms if atom[0] == "a" and f"z{atom[1:]}" in basis.place]
         for j in self.above:
-            scale = 2 / -float(system.low[int(j)]) if system.low[int(j)] else 1.0
+            scale = 2 / -float(system.lower[int(j)]) if system.lower[int(j)] else 1.0
             lines.append({f"a{j}": scale, f"z{j}": -scale})
         rows, columns = zip(*((k, basis.place[atom]) for k, line in enumerate(lines) for atom in line), strict=True)
         values = [value for line in lines for value in line.values()]

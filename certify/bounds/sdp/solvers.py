@@ -15,7 +15,7 @@ from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost, Size
 from certify.runtime.memory import shortage
 from checker.kernel.problem import Problem
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.case import Case
 from checker.kernel.rules.sos.leaf import MAX_ORDER
 
 

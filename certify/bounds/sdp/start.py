@@ -14,13 +14,14 @@ from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.repair import least_level
 from checker.elaborate.slater import confining, slater_multipliers
 from checker.kernel.exact.integers import Array
+from checker.kernel.model.norms import Norm
 
 
 def typical_sizes(leaf: FloatLeaf, basis: AffineBasis) -> Array:
     """The size that each variable would have, if those in the layers before it were independent."""
     sizes = np.array([leaf.form(name).size or 1.0 for name in basis.variables])
     directions = sum(name[0] == "t" for name in basis.variables)
-    if directions and leaf.system.problem.question.norm != "inf":
+    if directions and leaf.system.problem.question.norm is not Norm.INF:
         sizes[:directions] = directions**-0.5
     forms = {atom: (panel, k) for panel in basis.panels for k, atom in enumerate(panel.atoms)}
     for k, name in enumerate(basis.variables[directions : basis.one], directions):

@@ -62,7 +62,7 @@ def _enclosable(start: Start) -> bool:
     curved = problem.relu.sum() + sum(
         len(js) for layer in FloatNetwork.of(problem).layers for js in layer.smooth.values()
     )
-    doubt = image(region.most - region.least, problem.bits).sum()
+    doubt = image(region.slope_upper - region.slope_lower, problem.bits).sum()
     return doubt <= curved / 8 or Enclosure("linear").cost(problem, start.case).seconds < 0.03
 
 
@@ -80,14 +80,14 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     problem, region = start.problem, start.case.region
     quick = start.seconds < CHEAP / 10 * incumbent.budget().left()
     splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
-    tree_first = splits and (region.least.data < region.most.data).sum() <= FEW_UNITS
+    tree_first = splits and (region.unstable).sum() <= FEW_UNITS
     if tree_first:
         yield _tree(start, incumbent)
 
     from certify.bounds.ellipsoid.solvers import Layerwise
 
     budget, tuned = incumbent.budget(), start
-    if problem.substitutes and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
+    if problem.uses_crown and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
         tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
     layers = Relaxing(incumbent, tuned, Layerwise())
     yield layers

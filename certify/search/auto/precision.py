@@ -9,9 +9,9 @@ from certify.search.incumbent import Incumbent
 from certify.witness.probes import DUAL, ORDER
 from checker.elaborate.floats import image
 from checker.kernel.exact.integers import Integers
-from checker.kernel.problem import Goal, Problem
-from checker.kernel.rules import zonotope as linear
-from checker.kernel.rules.crown import Regions
+from checker.kernel.problem import Problem
+from checker.kernel.rules import zonotope
+from checker.kernel.rules.case import Goal, Regions
 
 ROOMY_BITS = 24  # even the loose ranges at the top of a deep tree then fit machine words
 LADDER = (FINE_BITS, 150, 400)
@@ -49,7 +49,7 @@ def adequate(problem: Problem, incumbent: Incumbent) -> bool:
         [np.ones(problem.inputs.stop), *(s[0] for s in prober.network.forward(witnesses.elite.x[:1]).slopes)]
     )
     exact = Integers.of(np.rint(np.ldexp(slopes, 16)).astype(np.int64)[None]) << (problem.bits - 16)
-    goal = problem.goal if len(problem.goal.rows) <= 4 else Goal(problem.goal.rows[:4])
-    radius = linear.gradients(problem, goal, Regions(exact, exact, exact, exact), symbols=False).radius
+    goal = Goal.whole(problem) if len(Goal.whole(problem).rows) <= 4 else Goal(Goal.whole(problem).rows[:4])
+    radius = zonotope.gradients(problem, goal, Regions(exact, exact, exact, exact), symbols=False).radius
     order, size = ORDER[DUAL[problem.question.norm]], witnesses.estimate
     return bool(np.linalg.norm(image(radius, problem.bits), order, axis=1).max() <= tolerance * size)

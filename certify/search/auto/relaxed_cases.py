@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
-from certify.bounds.solver import Proof, Solver, SolverError, by_rows, joined
+from certify.bounds.solver import Proof, Solver, SolverError, by_rows, children, joined
 from certify.model.scaling import capped
 from certify.runtime import clock
 from certify.runtime.budget import Budget
@@ -21,9 +21,10 @@ from certify.search.start import Start
 from checker.elaborate.advisor import advise
 from checker.elaborate.floats import image
 from checker.errors import Rejected
-from checker.kernel.rules import branching as cases
-from checker.kernel.rules import zonotope as linear
-from checker.kernel.tree import leaf_bound
+from checker.kernel.model.norms import Norm
+from checker.kernel.proof import decode
+from checker.kernel.rules import zonotope
+from checker.kernel.rules.case import Case
 from checker.system import parallel
 
 MAX_NODES = 20_000
@@ -36,7 +37,7 @@ NEAR = 0.98
 class _Node:
     """`reach` is the least bound on the path to the node, and `head` the inner node that would split it."""
 
-    case: cases.Case
+    case: Case
     proofs: list[Proof]
     reach: Fraction
     head: dict[str, Any] | None
@@ -116,7 +117,7 @@ class RelaxedCases(Strategy):
         fresh = []
         for leaf in self.leaves[-count:]:
             if leaf.head is not None and leaf.reach > budget.enough:
-                leaf.children = [self._node(case, leaf) for case in cases.children(problem, leaf.case, leaf.head)]
+                leaf.children = [self._node(case, leaf) for case in children(problem, leaf.case, leaf.head)]
                 self.leaves.remove(leaf)
                 fresh += leaf.children
         self.leaves += fresh
@@ -142,20 +143,20 @@ class RelaxedCases(Strategy):
     def _time_check(self, node: _Node, proof: Proof) -> None:
         started, self._timed_at = clock.now(), self._count + 1
         with suppress(Rejected):
-            leaf_bound(self.start.problem, node.case, proof.nodes[0], advise)
+            decode(proof.nodes[0], self.start.problem).bound(self.start.problem, node.case, advise)
         self._stretch = (self._stretch + max(1.0, (clock.now() - started) / proof.check_seconds)) / 2
 
-    def _best(self, case: cases.Case, budget: Budget) -> Proof | None:
+    def _best(self, case: Case, budget: Budget) -> Proof | None:
         found: list[Proof] = []
         with suppress(SolverError):
             found.extend(self.solver.solve(self.start.problem, case, budget))
         best = min(found, key=lambda proof: proof.bound, default=None)
         return best and replace(best, moments=None, draft=best.draft if self.incumbent.settings.draft else None)
 
-    def _node(self, case: cases.Case, parent: _Node | None) -> _Node:
+    def _node(self, case: Case, parent: _Node | None) -> _Node:
         problem, started = self.start.problem, clock.now()
-        enclosed = linear.gradients(problem, *case, symbols=True)
-        bound = Fraction(linear.bounds(problem, *case, enclosed).item(0), problem.one)
+        enclosed = zonotope.gradients(problem, *case, symbols=True)
+        bound = Fraction(zonotope.bounds(problem, *case, enclosed).item(0), problem.one)
         proof = Proof(bound, [{"rule": "linear"}], 4 * (clock.now() - started))  # with its share of the ranges
         self._check_seconds += proof.check_seconds
         score = self.brancher.branching_score(case.region, enclosed)
@@ -163,18 +164,18 @@ class RelaxedCases(Strategy):
         head = self._head(case, int(units[0]), enclosed)
         return _Node(case, [proof], min(bound, parent.reach) if parent else bound, head, progress)
 
-    def _head(self, case: cases.Case, unit: int, enclosed: linear.Gradients) -> dict[str, Any] | None:
+    def _head(self, case: Case, unit: int, enclosed: zonotope.Zonotope) -> dict[str, Any] | None:
         problem, (goal, _) = self.start.problem, case
         norm = problem.question.norm
         if not goal.fixed:
             if rows := by_rows(problem, case, MAX_ROWS).head:
                 return rows
-            if NO_SPLIT < unit < problem.inputs.stop and not (self.directions and norm != "2"):
+            if NO_SPLIT < unit < problem.inputs.stop and not (self.directions and norm is not Norm.TWO):
                 return {"rule": "split", "unit": unit}
-            if self.directions and norm == "1" and 2 * problem.dimension <= MAX_VERTICES:
+            if self.directions and norm is Norm.ONE and 2 * problem.dimension <= MAX_VERTICES:
                 return {"rule": "vertices", "cases": 2 * problem.dimension}
-        if not self.directions or norm != "inf" or len(goal.fixed) == problem.dimension:
+        if not self.directions or norm is not Norm.INF or len(goal.fixed) == problem.dimension:
             return None
-        sizes = image(abs(enclosed.centre) + enclosed.summed(enclosed.noise), problem.bits).sum(0)
+        sizes = image(abs(enclosed.centre) + enclosed.summed(enclosed.generators), problem.bits).sum(0)
         sizes[list(goal.fixed)] = -1
         return {"rule": "direction", "index": int(np.argmax(sizes))}

@@ -20,6 +20,7 @@ from certify.runtime.costs import NODE_SECONDS
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import CHECK_MARGIN, Candidate, Incumbent
 from certify.search.start import Start
+from checker.kernel.model.norms import Norm
 from checker.system import parallel
 
 BATCH_SECONDS = 0.2
@@ -36,7 +37,7 @@ class Splitting(Strategy):
 
     def _plant(self, start: Start, warm_start: WarmStart | None) -> None:
         self.start, self.warm_start, problem, incumbent = start, warm_start, start.problem, self.incumbent
-        head, roots = by_rows(problem, start.case, 0, MAX_SIGNS if problem.question.norm == "2" else 0)
+        head, roots = by_rows(problem, start.case, 0, MAX_SIGNS if problem.question.norm is Norm.TWO else 0)
         self.head = [head] if head else []
         prober = incumbent.witnesses.prober
         generic = prober.origin / 2 + prober.sample(64).mean(0) / 2

@@ -22,8 +22,7 @@ from certify.search.prove import prove
 from certify.tasks.gate.outcome import Outcome
 from certify.tasks.gate.project import Requirement
 from certify.tasks.gate.store import Proved, Store
-from checker.errors import InputError
-from checker.errors import Rejected
+from checker.errors import InputError, Rejected
 from checker.system import document
 from checker.system.parallel import WorkerDied
 
@@ -74,7 +73,7 @@ class Gate:
                 waiting.append(_Job(requirement, proved.certificate if same else None))
             elif search and path != self.store.path(requirement):
                 path = self.store.save(requirement, proved)
-            yield Outcome(requirement, "", verdict, proved.about(requirement), path, True, clock.now() - started)
+            yield Outcome(requirement, "", verdict, proved.claim, path, True, clock.now() - started)
         if search:
             yield from self._searched(waiting)
 
@@ -129,7 +128,7 @@ class Gate:
             return Outcome(requirement, proved, seconds=seconds)
         path = self.store.save(requirement, proved)
         note = job.note and f"searched again here, since {job.note}"
-        return Outcome(requirement, note, proved.verdict(requirement), proved.about(requirement), path, False, seconds)
+        return Outcome(requirement, note, proved.verdict(requirement), proved.claim, path, False, seconds)
 
 
 def _search(job: _Job, executor: Executor, interrupt: Event, report: Callable[[str], None]) -> _Found:

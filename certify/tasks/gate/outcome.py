@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from certify.tasks.gate.project import Requirement
 from checker.claims import describe
 from checker.claims.thresholds import Verdict
-from checker.kernel.claim import Claim
+from checker.kernel.verify import Theorem
 from checker.system.files import Kind
 
 JUNIT = Kind.starting(
@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     requirement: Requirement
     note: str = "the run ended before this claim was decided"
     verdict: Verdict | None = None
-    claim: Claim | None = None
+    claim: Theorem | None = None
     certificate: Path | None = None
     reused: bool = False
     seconds: float = 0.0
@@ -36,14 +36,16 @@ class Outcome(NamedTuple):
     def line(self) -> str:
         if self.claim is None:
             return self.note
-        bounds = f"{describe.below(self.claim.lower)} <= L <= {describe.above(self.claim.upper)}"
+        bounds = "{lower} <= L <= {upper}".format_map(describe.summary(self.claim, self.requirement.question))
         how = "; ".join(filter(None, ["reused" if self.reused else f"{self.seconds:.1f} s", self.note]))
         return f"{bounds}, wanted at most {describe.exactly(self.requirement.at_most)} ({how})"
 
     def details(self) -> str:
         if self.claim is None or self.verdict is None:
             return self.note
-        words = describe.in_words(self.claim, self.requirement.network, self.requirement.model)
+        words = describe.in_words(
+            self.claim, self.requirement.network, self.requirement.model, self.requirement.question
+        )
         words += [("Threshold", str(self.verdict)), *self.verdict.points(), ("Certificate", str(self.certificate))]
         return describe.aligned(words)
 
@@ -51,7 +53,7 @@ class Outcome(NamedTuple):
         return {
             "name": self.requirement.name,
             "verdict": self.status,
-            **({} if self.claim is None else describe.summary(self.claim)),
+            **({} if self.claim is None else describe.summary(self.claim, self.requirement.question)),
             **({} if self.verdict is None else self.verdict.to_json()),
             "certificate": self.certificate and str(self.certificate),
             "reused": self.reused,

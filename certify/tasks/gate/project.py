@@ -18,15 +18,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from checker.claims import loading
 from certify.search.options import Search
-from checker.claims import formats
+from checker.claims import loading
 from checker.errors import InputError
-from checker.kernel.claim import Question
-from checker.kernel.claim import Reading
+from checker.kernel.claim import Question, Reading
 from checker.kernel.model.network import Network
-from checker.options import CLAIM_OPTIONS
-from checker.options import Options
+from checker.options import CLAIM_OPTIONS, Options
 from checker.readers import questions
 from checker.readers.domains import arrays
 from checker.system import files

@@ -9,57 +9,38 @@ from __future__ import annotations
 import hashlib
 import json
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from checker.claims import loading
 from certify.tasks.gate.project import Requirement, file_name
-from checker.claims import formats
-from checker.claims import saving
-from checker.claims import thresholds
-from checker.elaborate.advisor import advise
-from checker.errors import InputError
-from checker.errors import Rejected
-from checker.kernel.claim import Claim
-from checker.kernel.claim import Question
-from checker.kernel.verify import verify
+from checker.claims import lipschitz, loading, saving, thresholds
+from checker.errors import InputError, Rejected, rejecting
+from checker.kernel.claim import Claim, Question
+from checker.kernel.verify import Theorem
 from checker.readers import questions
-from checker.system import document
-from checker.system import files
-from checker.system import parallel
+from checker.system import document, files
 
 
 class Proved(NamedTuple):
     """A certificate that the checker has accepted on this machine, and its claim."""
 
     certificate: dict[str, Any]
-    claim: Claim
+    claim: Theorem
 
     @staticmethod
     def checked(certificate: Any, requirement: Requirement) -> Proved:
         """Raises Rejected, also if the certificate bounds something else."""
-        certificate, network = loading.loaded(certificate), requirement.network
+        certificate = loading.loaded(certificate)
         proved = Claim.from_json(certificate.get("claim")).question
-        try:
+        with rejecting():
+            network, question = loading.lowered_alike(requirement.network, requirement.question, proved)
             proved.validate(network)
-        except InputError as error:
-            raise Rejected(str(error)) from None
-        if parts := questions.differences(proved, requirement.question, network):
+        if parts := questions.differences(proved, question, network):
             raise Rejected(f"the certificate is about another claim (other {', '.join(parts)})")
-        return Proved(certificate, verify(network, certificate, advise, parallel.run))
+        return Proved(certificate, lipschitz.prove(network, certificate))
 
     def verdict(self, requirement: Requirement) -> thresholds.Verdict:
-        witness = self.certificate["witness"]
-        return thresholds.judge(self.claim, witness, requirement.network, requirement.question, requirement.at_most)
-
-    def about(self, requirement: Requirement) -> Claim:
-        """What follows for the requirement's own domain, which may be a part of the certificate's.
-
-        The upper bound carries over. The lower bound does only if the witness lies there, and so refutes L <= 0.
-        """
-        inside = self.verdict(requirement._replace(at_most=Fraction(0))).status == "refuted"
-        return Claim(requirement.question, self.claim.lower if inside else Fraction(0), self.claim.upper)
+        return thresholds.judge(self.claim, requirement.network, requirement.question, requirement.at_most)
 
 
 class Store:

@@ -13,14 +13,8 @@ from certify.search.prove import Certified, Settings, prove
 from certify.tasks.derived import Common, Derived, Job
 from certify.tasks.loop import plants
 from certify.tasks.loop.dynamics import Dynamics, fitted, rates
-from checker.claims.describe import above
-from checker.claims.describe import below
-from checker.claims.loop import FORMAT
-from checker.claims.loop import Loop
-from checker.claims.loop import System
-from checker.claims.loop import Vector
-from checker.claims.loop import box_of
-from checker.claims.loop import derive
+from checker.claims.describe import above, below
+from checker.claims.loop import FORMAT, Loop, System, Vector, box_of, derive
 from checker.claims.numbers import up
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
@@ -54,9 +48,7 @@ def loop(model: Any, plant: Any, **common: Unpack[Common]) -> Derived[Loop]:
         raise NotFound("the loop's numbers exceed the range of float64") from None
     chosen = tuple(key for key in ("center", "disturbance") if given.get(key) is None)
     disturbance = _tolerated(system, up(outcome.claim.upper), disturbance)
-    return job.result(
-        FORMAT, derive(system, outcome.claim.upper, system.room, disturbance), [outcome.certificate], chosen
-    )
+    return job.result(FORMAT, derive(system, outcome.claim, system.room, disturbance), [outcome.certificate], chosen)
 
 
 def _short(point: Array, widths: Array) -> Vector:

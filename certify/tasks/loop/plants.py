@@ -9,11 +9,9 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from checker.claims.loop import Table
-from checker.claims.loop import Vector
+from checker.claims.loop import Table, Vector
 from checker.errors import InputError
-from checker.readers.domains import arrays
-from checker.readers.domains import numbers
+from checker.readers.domains import arrays, numbers
 from checker.system.files import read_bytes
 
 KEYS = "A", "B", "box", "disturbance", "center"

@@ -21,21 +21,21 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "sensitivity-1": Kind(
+    "sensitivity-2": Kind(
         "Sensitivity",
         "If two points x and y of the domain differ only in one input or group g, output k changes by at most the "
         "table's constant times that difference, in real arithmetic. Both are measured in the units given below.",
         "|output k at x − output k at y| ≤ L(k, g) ‖x − y‖",
         "The upper bounds of the table.",
     ),
-    "radius-1": Kind(
+    "radius-2": Kind(
         "Robustness radii",
         "The certificate lists points p, each with a class and a radius r(p). If that is positive, every valid input "
         "within this distance of the point has the same class. Inputs that the domain fixes stay fixed.",
         "0 < r(p) and ‖x − p‖ ≤ r(p)  ⟹  class(x) = class(p)",
         "The share of the points that are certified up to each radius.",
     ),
-    "loop-1": Kind(
+    "loop-2": Kind(
         "Closed-loop contraction",
         "In real arithmetic and under the same w, one step of the loop brings any two states of the domain closer by "
         "the rate, in the norm below. A trajectory that starts in the invariant set stays there, as long as w stays "

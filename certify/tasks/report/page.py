@@ -6,7 +6,6 @@ import hashlib
 import os
 import platform
 import shlex
-from collections import Counter
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -14,21 +13,16 @@ from typing import Any, NamedTuple, cast
 
 import jinja2
 
-from checker.claims import loading
-from checker.claims.describe import Checked
+from certify.tasks.inspect import LayerSummary
 from certify.tasks.report import derived, statement
 from certify.tasks.report.shape import shape
-from checker.claims import describe
-from checker.claims import formats
-from checker.claims import saving
-from checker.claims.floating_point.execution import Execution
-from checker.claims.floating_point.execution import execution_error
+from checker.claims import describe, formats, loading, saving
+from checker.claims.describe import Checked
+from checker.claims.floating_point.execution import Execution, execution_error
+from checker.elaborate import DRAFT
 from checker.errors import InputError
-from checker.kernel.claim import Claim
-from checker.kernel.model.activations import IDENTITY
-from checker.kernel.model.activations import RELU
 from checker.kernel.model.network import Network
-from checker.kernel.verify import FORMAT
+from checker.kernel.verify import FORMAT, Theorem
 from checker.system import files
 from checker.system.files import Location
 
@@ -65,7 +59,7 @@ def write_report(certificate: Location, model: Location, page: Location, verifie
     files.require_writable(page, PAGE, (certificate, model))
     files.require_writable(beside, saving.CERTIFICATE, [model])
     loaded, served = loading.loaded(certificate), (FORMAT, *derived.KINDS)
-    if loaded.get("format") not in served and loaded.get("format") in (formats.DRAFT, *formats.FORMATS):
+    if loaded.get("format") not in served and loaded.get("format") in (DRAFT, *formats.FORMATS):
         raise InputError(f"a report needs a certificate in one of the formats {', '.join(served)}")
     sealed, checked = formats.sealed(loaded, model)
     if verified:
@@ -85,7 +79,7 @@ def _facts(sealed: dict[str, Any], checked: Checked) -> dict[str, Any]:
         "stated": dict.fromkeys(("noise", "valid", "points", "labels")) | sealed["claim"],
         "network": network,
         "layers": _layers(network),
-        "smooth": any(set(layer.activations) - {IDENTITY, RELU} for layer in network.layers),
+        "smooth": bool(network.smooth) or any(layer.irrational for layer in network.layers),
         "proofs": len(proofs),
         "shape": shape(proof["proof"] for proof in proofs),
         "date": datetime.now(UTC).date().isoformat(),
@@ -93,11 +87,11 @@ def _facts(sealed: dict[str, Any], checked: Checked) -> dict[str, Any]:
         "versions": {name: version(name) for name in ("lipcert", "numpy", "python-flint")},
         "claim": None,
     }
-    if not isinstance(claim, Claim):
+    if not isinstance(claim, Theorem):
         whole = claim.statement(limit=None)
         facts |= derived.facts(sealed, claim, whole.scope)
         return facts | _stated(whole.lines, whole.execution, whole.floating_point())
-    question, witness = claim.question, sealed["witness"]
+    question, witness = claim.question, claim.witness
     execution = execution_error(network, question)
     return facts | {
         **_stated(describe.statement(claim, network, limit=None), execution, execution.words()),
@@ -126,11 +120,8 @@ def _stated(lines: list[describe.Line], execution: Execution, floating_point: tu
 
 
 def _layers(network: Network) -> statement.Table:
-    rows = []
-    for k, layer in enumerate(network.layers[: statement.MAX_ROWS], 1):
-        kinds = Counter(activation.name for activation in layer.activations)
-        units = ", ".join(f"{count:,} {name}" for name, count in kinds.items())
-        rows.append((str(k), f"{layer.weight.shape[1]:,}", units, f"{len(layer.weight.rows):,}"))
+    layers = enumerate(map(LayerSummary.of, network.layers[: statement.MAX_ROWS]), 1)
+    rows = [(str(k), f"{layer.inputs:,}", layer.units, f"{layer.nonzeros:,}") for k, layer in layers]
     return statement.Table(("Layer", "Inputs", "Units", "Nonzero weights"), rows, len(network.layers) - len(rows))
 
 

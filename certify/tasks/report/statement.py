@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from checker.claims import describe
-from checker.kernel.claim import Claim
 from checker.kernel.claim import Question
 from checker.kernel.model.network import Network
-from checker.kernel.rules.witness import evaluate
+from checker.kernel.rules.witness import Witness
+from checker.kernel.verify import Theorem
 
 MAX_ROWS = 24
 MAX_CHARACTERS = 24
@@ -31,7 +31,7 @@ def shown(number: Fraction) -> str:
     return text if len(text) <= MAX_CHARACTERS else "≈ " + describe.below(number, 12)
 
 
-def sentence(claim: Claim, network: Network) -> str:
+def sentence(claim: Theorem, network: Network) -> str:
     question = claim.question
     where = "any two inputs" if question.domain.box is None else "any two inputs in the domain"
     where += "" if question.varying is None else " that differ only in the varying entries"
@@ -47,20 +47,20 @@ def sentence(claim: Claim, network: Network) -> str:
     return text + (f" No factor below {describe.below(claim.lower)} would do{biases}." if claim.lower else "")
 
 
-def gap(claim: Claim) -> str | None:
+def gap(claim: Theorem) -> str | None:
     if not claim.lower:
         return None
     ratio = claim.upper / claim.lower
     return f"{describe.above(100 * (ratio - 1), 2)}%" if ratio < 2 else f"a factor of {describe.above(ratio, 3)}"
 
 
-def witness(points: dict[str, Any], question: Question, network: Network) -> list[Table]:
+def witness(points: Witness, question: Question, network: Network) -> list[Table]:
     """The two points and, unless they come with biases of their own, what the model makes of them."""
-    x, y = ([Fraction(entry) for entry in points[key]] for key in "xy")
+    x, y, biases = points
     tables = [_compared("Input", describe.Wording(question.names).input, "x", "y", x, y)]
-    if "biases" not in points:
+    if biases is None:
         matrix, symbol = question.output_matrix(network.outputs), "f" if question.outputs is None else "C f"
-        first, second = (matrix.apply(evaluate(network, point)[0]) for point in (x, y))
+        first, second = (matrix.apply(network.at(point)[0]) for point in (x, y))
         heading = "Output" if question.outputs is None else "Row of C"
         tables.append(_compared(heading, str, f"{symbol}(x)", f"{symbol}(y)", first, second))
     return tables
