@@ -37,14 +37,12 @@ def solve_lp(
     places = starts.astype(np.int32), columns.astype(np.int32)
     highs.addRows(len(at_least), at_least, at_most, len(values), *places, values)
 
-    # HiGHS keeps the thread count of its first run, and refuses any other. So leave none behind, and if the
-    # calling program has left one, take that: 0 means any.
+    # HiGHS keeps the thread count of its first run, and refuses any other. If the calling program has
+    # set one, take that: 0 means any.
     highs.setOptionValue("threads", 1)
     if highs.run() == highspy.HighsStatus.kError and highs.getModelStatus() == highspy.HighsModelStatus.kNotset:
         highs.setOptionValue("threads", 0)
         highs.run()
-    else:
-        highs.resetGlobalScheduler(True)
 
     status, solution = highs.getModelStatus(), highs.getSolution()
     if status != highspy.HighsModelStatus.kOptimal:

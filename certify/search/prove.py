@@ -27,10 +27,10 @@ from checker.kernel.model.network import Network
 from checker.kernel.verify import FORMAT, verify
 from checker.system import parallel
 
-__all__ = ["Certified", "Settings", "prove"]
+__all__ = ["Certification", "Settings", "prove"]
 
 
-class Certified(NamedTuple):
+class Certification(NamedTuple):
     """`method` names what proved the upper bound."""
 
     claim: Claim
@@ -42,7 +42,7 @@ class Certified(NamedTuple):
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a probe that overflows is only a bad probe
-def prove(network: Network, question: Question, settings: Settings) -> Certified:
+def prove(network: Network, question: Question, settings: Settings) -> Certification:
     started = clock.now()
     question.validate(network)
     require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
@@ -95,7 +95,7 @@ def _resume(certificate: dict[str, Any], incumbent: Incumbent) -> None:
     )
 
 
-def _accepted(incumbent: Incumbent, solve_seconds: float) -> Certified:
+def _accepted(incumbent: Incumbent, solve_seconds: float) -> Certification:
     """The tightest candidate that the kernel accepts."""
     problem, witness, at_most = incumbent.witnesses.problem, incumbent.witnesses.witness, incumbent.settings.at_most
     incumbent.settings.report("checking the proof exactly")
@@ -118,5 +118,7 @@ def _accepted(incumbent: Incumbent, solve_seconds: float) -> Certified:
             continue
         draft = certificate | {"format": "draft-1", "proof": candidate.draft or certificate["proof"]}
         seconds = solve_seconds, clock.now() - started
-        return Certified(claim, certificate, draft if incumbent.settings.draft else None, *seconds, candidate.method)
+        return Certification(
+            claim, certificate, draft if incumbent.settings.draft else None, *seconds, candidate.method
+        )
     raise SolverError(f"the checker accepted no proof ({'; '.join(reasons)}); try --method auto with --solver native")

@@ -20,7 +20,7 @@ from certify.search.options import Search
 from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.sources import read_source
-from certify.tasks import bound as api
+from certify.tasks.bound import Result, bound
 from certify.tasks.plots import PICTURES, kind_of
 from certify.tasks.tables import HEADERS, TABLE
 from checker.claims import describe
@@ -40,7 +40,7 @@ class Row(NamedTuple):
     """Without a result, `note` says why. Sampling has no upper bound of its own."""
 
     method: str
-    result: api.Result | None
+    result: Result | None
     note: str = ""
 
     @property
@@ -140,7 +140,7 @@ def compare(
             continue
         try:
             _require_time(start, settings, seconds)
-            result = api.bound(
+            result = bound(
                 network,
                 method=settings.method,
                 solver=settings.solver,
@@ -184,7 +184,7 @@ def _require_time(start: Start, settings: Settings, seconds: float) -> None:
         require_room(settings.method, words, size.cost(settings.solver), seconds, len(cases))
 
 
-def _row(label: str, settings: Settings, result: api.Result, interrupt: Event, seconds: float) -> Row:
+def _row(label: str, settings: Settings, result: Result, interrupt: Event, seconds: float) -> Row:
     """When time runs out, `bound` falls back on interval arithmetic, which must not pass for this method."""
     if settings.method not in (result.method, "auto", "sample"):
         return Row(label, None, f"no proof before {'the interrupt' if interrupt.is_set() else 'the time limit'}")

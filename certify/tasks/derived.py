@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar
 
 from certify.runtime import clock
 from certify.search.options import Limits, Search
-from certify.search.prove import Certified, Settings, prove
+from certify.search.prove import Certification, Settings, prove
 from certify.sources import read_source
-from certify.tasks import bound as api
+from certify.tasks.bound import destination
 from checker.claims import describe, formats, saving
 from checker.claims.floating_point.execution import output_errors
 from checker.claims.loop import Loop
@@ -66,7 +66,7 @@ class Derived(Generic[C]):
     def store(self, path: Location | None = None) -> tuple[Path, formats.Checked | None]:
         """As `save`, but also return what the file proves if it keeps an earlier proof."""
         infix = self.certificate["format"].partition("-")[0] + "-"
-        target = api.destination(path, self.model, self.model_bytes, infix, self.certificate["claim"])
+        target = destination(path, self.model, self.model_bytes, infix, self.certificate["claim"])
         return target, saving.save(self.certificate, target, self.network, self.chosen)
 
     def plot(self, path: Location) -> None:
@@ -108,7 +108,7 @@ class Job:
         return Derived(claim, certificate, self.model, self.model_bytes, self.scope.network, chosen)
 
 
-def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -> list[Certified]:
+def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -> list[Certification]:
     """Each gets an equal share of the time that is left. Those that used it up then share what the others saved."""
     settings.report(f"proving {len(asked)} bounds")
     first = _in_turn(network, [(question, None) for question in asked], settings)
@@ -130,11 +130,11 @@ def prove_all(network: Network, asked: Sequence[Question], settings: Settings) -
 
 def _in_turn(
     network: Network, work: Sequence[tuple[Question, Any]], settings: Settings
-) -> list[tuple[Certified, bool]]:
+) -> list[tuple[Certification, bool]]:
     """Per (question, earlier certificate): the outcome, and whether more time might have helped."""
     cores = parallel.cores()
 
-    def task(k: int) -> tuple[Certified, bool]:
+    def task(k: int) -> tuple[Certification, bool]:
         now, (question, earlier) = clock.now(), work[k]
         share = (settings.deadline - now) / -(-(len(work) - k) // cores)
         outcome = prove(

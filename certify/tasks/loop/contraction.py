@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from certify.runtime import clock
-from certify.search.prove import Certified, Settings, prove
+from certify.search.prove import Certification, Settings, prove
 from certify.tasks.derived import Common, Derived, Job
 from certify.tasks.loop import plants
 from certify.tasks.loop.dynamics import Dynamics, fitted, rates
@@ -60,7 +60,7 @@ def _short(point: Array, widths: Array) -> Vector:
 
 def _contracting(
     system: System, dynamics: Dynamics, low: Array, high: Array, settings: Settings
-) -> tuple[System, Certified]:
+) -> tuple[System, Certification]:
     n, random = len(low), np.random.default_rng(0)
     count = min(
         SAMPLES, 4_000_000 // max(n * n, *(layer.width * len(system.b[0]) for layer in dynamics.network.layers))
@@ -75,7 +75,7 @@ def _contracting(
             "so no norm will do on this box; try a smaller one"
         )
 
-    best: tuple[System, Certified] | None = None
+    best: tuple[System, Certification] | None = None
     for _ in range(ROUNDS):
         settings.report("fitting a norm")
         weighting, sampled = _fit(weighting, jacobians, high - low, 1e-5, settings)

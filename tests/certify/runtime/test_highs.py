@@ -19,12 +19,12 @@ def callers_run(threads):
     return highs.run()
 
 
-def test_a_caller_may_use_highs_with_other_threads_before_and_after():
+def test_a_caller_may_have_used_highs_with_other_threads():
+    highspy.Highs.resetGlobalScheduler(True)
     try:
-        for _ in range(2):
-            assert least_sum(1.0).x == pytest.approx([0, 0.5])
-            assert least_sum(1.0, solver="ipm").x == pytest.approx([0, 0.5], abs=1e-6)
-            assert callers_run(3) == highspy.HighsStatus.kOk
+        assert callers_run(3) == highspy.HighsStatus.kOk
+        assert least_sum(1.0).x == pytest.approx([0, 0.5])
+        assert least_sum(1.0, solver="ipm").x == pytest.approx([0, 0.5], abs=1e-6)
     finally:
         highspy.Highs.resetGlobalScheduler(True)
 

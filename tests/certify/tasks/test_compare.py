@@ -6,6 +6,7 @@ import pytest
 
 import certify
 import checker
+from tests.certify.clocks import fake_clock  # noqa: F401
 from tests.examples import run_page
 from tests.networks import random_network
 
