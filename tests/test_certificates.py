@@ -32,4 +32,4 @@ def test_the_bundled_models_certificates_are_accepted(name):
 def test_the_papers_certificates_are_accepted(name, shared):
     claim = checker.check(ROOT / f"certificates/{name}.cert.json", shared / "networks/certdnn/SDP-NN.mat")
     assert Fraction(PAPER[name][0]) <= claim.lower <= claim.upper <= Fraction(PAPER[name][1])
-    assert {high - low for low, high in claim.question.box} == {Fraction(1, 5) if "0.1" in name else 20}
+    assert {high - low for low, high in claim.question.domain.box} == {Fraction(1, 5) if "0.1" in name else 20}

@@ -9,7 +9,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from checker.kernel.model.hulls import PIECES, smooth_hull
 
 from certify.bounds.solver import children
 from certify.model.network import FloatLayer, FloatNetwork
@@ -57,12 +56,12 @@ def alpha_crown(problem: Problem, case: Case, budget: Budget) -> tuple[list[dict
 
 def _curves(problem: Problem, layer: FloatLayer, region: Regions) -> _Curves:
     low, high, least, most = (image(part[0, layer.units], problem.bits) for part in region)
-    z = np.array([low, *[0 * low] * (PIECES - 1), high])
+    z = np.array([low, *[0 * low] * (problem.defaults.pieces - 1), high])
     a, curved = np.maximum(z, 0), layer.relu & (low <= 0) & (high >= 0)
     least, most, straight = np.where(curved, 0, least), np.where(curved, 1, most), least
     for activation, units in layer.smooth.items():
         ends = (part[0, layer.units][units] for part in region[:2])
-        hull = smooth_hull(activation, next(ends), next(ends), problem.bits)
+        hull = activation.relax(next(ends), next(ends), problem.bits, problem.defaults.pieces).hull
         z[:, units], a[:, units], curved[units] = image(hull.z, problem.bits), image(hull.a, problem.bits), True
     units = np.flatnonzero(curved & problem.has_bounds[layer.units])
     return _Curves(units, z[:, units], a[:, units], least[units].clip(-2, 2), most[units].clip(-2, 2), straight)

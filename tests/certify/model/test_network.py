@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from certify.model.network import FloatNetwork
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Smooth
 from tests.networks import random_network
 
 X, T, Y = (np.random.default_rng(k).normal(size=(5, width)) for k, width in enumerate((3, 3, 2)))
 
 
 def test_jvp_is_the_derivative_and_vjp_its_transpose():
-    network = FloatNetwork(random_network([3, 6, 4, 2], 0, Activation("tanh")))
+    network = FloatNetwork(random_network([3, 6, 4, 2], 0, Smooth("tanh")))
     slopes = network.forward(X).slopes
     *_, tangents = network.jvp(slopes, T)
     change = network.forward(X + 1e-6 * T).outputs - network.forward(X - 1e-6 * T).outputs

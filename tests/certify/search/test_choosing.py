@@ -4,6 +4,7 @@ from fractions import Fraction
 from threading import Event
 
 import pytest
+from checker.kernel.tree import Tree
 
 from certify.bounds.ellipsoid.solvers import Layerwise
 from certify.bounds.sdp.solvers import Shor
@@ -18,7 +19,6 @@ from certify.search.start import Start
 from certify.witness.search import WitnessSearch
 from checker.elaborate.advisor import advise
 from checker.errors import InputError
-from checker.kernel.tree import Tree
 from checker.system import parallel
 from tests.certify.search.helpers import proved
 from tests.networks import question_for, random_network

@@ -12,7 +12,7 @@ from certify.bounds.solver import SolverError
 from certify.search.incumbent import Candidate
 from checker.elaborate.advisor import advise
 from checker.errors import Rejected
-from checker.kernel.model.network import RELU, Activation
+from checker.kernel.model.activations import RELU, Smooth
 from checker.kernel.rules.witness import squared_slope
 from checker.kernel.verify import verify
 from tests.certify.search.helpers import proved
@@ -24,7 +24,8 @@ METHODS = st.sampled_from(["auto", "shor", "hr2", "lipsdp", "product", "sample"]
 def random_pairs(network, question, count):
     random = np.random.default_rng(0)
     box = [
-        (Fraction(-3), Fraction(3)) if low is None else (low, high) for low, high in question.intervals(network.inputs)
+        (Fraction(-3), Fraction(3)) if low is None else (low, high)
+        for low, high in question.domain.hull(network.inputs)
     ]
     for _ in range(count):
         x, far = ([low + (high - low) * Fraction(int(random.integers(9)), 8) for low, high in box] for _ in "xy")
@@ -33,7 +34,7 @@ def random_pairs(network, question, count):
             yield {"x": [str(v) for v in x], "y": [str(v) for v in y]}
 
 
-@given(st.sampled_from([RELU, Activation("tanh")]).flatmap(tiny_problems), METHODS)
+@given(st.sampled_from([RELU, Smooth("tanh")]).flatmap(tiny_problems), METHODS)
 def test_the_exact_slope_between_any_two_points_is_at_most_the_bound(problem, method):
     network, question = problem
     upper = proved(network, question, seconds=0.3, gap="0.2", method=method).claim.upper

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 from hypothesis import given, settings
 
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Smooth
 from tests.certify.search.helpers import proved, rules
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
 
@@ -46,7 +46,7 @@ def test_a_spike_that_sampling_misses_is_found_by_the_tree():
 @pytest.mark.parametrize("name", ["tanh", "sigmoid"])
 @pytest.mark.parametrize(("norm", "output_norm"), [("inf", "inf"), ("2", "2"), ("1", "1"), ("2", "1"), ("inf", "2")])
 def test_smooth_networks_close_in_every_norm(name, norm, output_norm):
-    network = random_network([2, 4, 3, 2], 1, Activation(name))
+    network = random_network([2, 4, 3, 2], 1, Smooth(name))
     claim = proved(network, question_for(network, (-1, 1), norm, output_norm), gap="0.01").claim
     assert_closed(claim, gap=Fraction(1, 100))
 

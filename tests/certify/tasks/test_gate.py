@@ -119,8 +119,8 @@ def test_decimals_are_exact_and_paths_start_at_the_file(model):
     )
     (a, b), folder, _ = read_project(Path("deep/claims.toml"))
     assert a.at_most == Fraction(1, 10) + Fraction(1, 10**20) and folder == Path("deep/certificates")
-    assert a.question.box[0] == (0, Fraction(1, 10)) and a.question.outputs == ({0: 1, 1: -1},)
-    assert b.question.box[0] == (Fraction(-1, 10), Fraction(3, 10)) and b.question.outputs == ({1: 1},)
+    assert a.question.domain.box[0] == (0, Fraction(1, 10)) and a.question.outputs == ({0: 1, 1: -1},)
+    assert b.question.domain.box[0] == (Fraction(-1, 10), Fraction(3, 10)) and b.question.outputs == ({1: 1},)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import certify
 import checker
-from checker.readers.domains.exact_points import Points, evaluate
-from checker.kernel.model.network import RELU, Activation
+from checker.kernel.model.activations import RELU, Smooth
 from checker.kernel.rules import witness
+from checker.readers.domains.exact_points import Points, evaluate
 from tests.checker.claims.forge import assert_rejected, changed, saved
 from tests.checker.readers.graphs import Model, session
 from tests.examples import run_page
@@ -157,7 +157,7 @@ def test_margins_are_reused_only_for_the_same_question(result, model, monkeypatc
             certify.radius(model, [0.3, 0.6], box=(0, 1), margins=earlier, **options)
 
 
-@given(st.sampled_from([RELU, Activation("tanh"), Activation("gelu")]).flatmap(tiny_networks), st.integers(0, 99))
+@given(st.sampled_from([RELU, Smooth("tanh"), Smooth("gelu")]).flatmap(tiny_networks), st.integers(0, 99))
 def test_batched_enclosures_hold_the_outputs(network, seed):
     numerators = np.random.default_rng(seed).integers(-3000, 3000, 3 * network.inputs).tolist()
     points = Points.of(numerators, network.inputs, lambda n: Fraction(n, 7))

@@ -2,6 +2,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from checker.kernel.tree import Tree
 
 from certify.bounds.branch_and_bound.dives import dive
 from certify.bounds.branch_and_bound.expansion import Expander
@@ -10,8 +11,7 @@ from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from certify.search.start import Start
-from checker.kernel.model.network import RELU, Activation
-from checker.kernel.tree import Tree
+from checker.kernel.model.activations import RELU, Smooth
 from checker.system import parallel
 from tests.networks import question_for, random_network
 
@@ -64,9 +64,9 @@ def test_walks_estimate_the_size_of_the_tree():
     assert 200 < estimate < 5000
 
 
-@pytest.mark.parametrize("activation", [RELU, Activation("tanh")])
+@pytest.mark.parametrize("activation", [RELU, Smooth("tanh")])
 def test_tuned_lines_narrow_the_ranges(activation):
     start = planted(activation)[0]
     before, after = start.case.region, start.with_alpha_crown(Budget()).case.region
-    widths = [(region.high - region.low).data[0, start.problem.stages[2].units] for region in (before, after)]
+    widths = [(region.upper - region.lower).data[0, start.problem.stages[2].units] for region in (before, after)]
     assert (widths[1] <= widths[0]).all() and widths[1].sum() < 0.99 * widths[0].sum()

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from checker.kernel.tree import leaf_bound
 from hypothesis import given
 
 from certify.bounds.ellipsoid.ascent import Ascent
@@ -15,10 +16,8 @@ from certify.runtime.budget import Budget
 from checker.elaborate import advisor
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Integers, Sparse
-from checker.kernel.model.network import Activation
-from checker.kernel.rules import branching as cases
-from checker.kernel.rules import ellipsoid as layers
-from checker.kernel.tree import leaf_bound
+from checker.kernel.model.activations import Smooth
+from checker.kernel.rules import branching, ellipsoid
 from tests.certify.bounds.ellipsoid.tools import convolutional, posed, proved
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
 
@@ -68,7 +67,7 @@ def test_weights_of_very_unequal_sizes_are_accepted(seed):
 def test_smooth_units_keep_the_slope_at_the_origin(name):
     random = np.random.default_rng(0)
     first, second = random.normal(size=(20, 5)), random.normal(size=(3, 20))
-    network = network_of((first, np.zeros(20)), (second, np.zeros(3)), activation=Activation(name))
+    network = network_of((first, np.zeros(20)), (second, np.zeros(3)), activation=Smooth(name))
     problem, case = posed(network, question_for(network, (-0.001, 0.001), "2"))
     *_, proof = Layerwise().solve(problem, case, Budget())
     attained = np.linalg.norm(second @ first, 2) * {"tanh": 1, "silu": 0.5}[name]
@@ -78,9 +77,9 @@ def test_smooth_units_keep_the_slope_at_the_origin(name):
 def test_a_case_of_a_tree_is_served():
     network = random_network([3, 8, 8, 1])
     problem, root = posed(network, question_for(network, (-1, 1), "2"))
-    unit = int(np.flatnonzero(root.region.least.data[0] < root.region.most.data[0])[0])
+    unit = int(np.flatnonzero(root.region.slope_lower.data[0] < root.region.slope_upper.data[0])[0])
     *_, whole = Layerwise().solve(problem, root, Budget())
-    for case in cases.children(problem, root, {"rule": "split", "unit": unit}):
+    for case in branching.children(problem, root, {"rule": "split", "unit": unit}):
         *_, proof = Layerwise().solve(problem, case, Budget())
         assert leaf_bound(problem, case, proof.nodes[0], advisor.advise) == proof.bound <= whole.bound * 1.001
 
@@ -97,7 +96,7 @@ def test_the_gram_matrix_of_a_sparse_matrix_is_exact():
     random = np.random.default_rng(0)
     weight = random.integers(-(2**50), 2**50, (30, 40)) * (random.random((30, 40)) < 0.1)
     middle = random.integers(0, 2**60, 40).astype(object)
-    found = layers._gram(Sparse.of(Integers.of(weight)), Integers.of(middle))
+    found = ellipsoid._gram(Sparse.of(Integers.of(weight)), Integers.of(middle))
     assert found.tolist() == ((weight.astype(object) * middle) @ weight.astype(object).T).tolist()
 
 

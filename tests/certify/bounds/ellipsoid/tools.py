@@ -1,10 +1,10 @@
 import numpy as np
+from checker.kernel.tree import Tree
 
 from certify.model.scaling import problem_for
 from checker.elaborate.advisor import advise
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.case import Case
 from checker.kernel.rules.crown import root
-from checker.kernel.tree import Tree
 from tests.networks import network_of
 
 

@@ -21,7 +21,7 @@ from certify.search.methods import HIERARCHIES
 from certify.search.start import Start
 from checker.elaborate.drafts import round_draft
 from checker.elaborate.sealing import seal
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Smooth
 from checker.kernel.rules.sos.constraints import System
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
 
@@ -52,7 +52,11 @@ def banded(size, band):
 @given(tiny_problems(), st.sampled_from(HIERARCHIES))
 def test_every_hierarchy_proves_a_bound_above_the_constant(problem, method):
     network, question = problem
-    options = {"box": question.box and list(question.box), "norm": question.norm, "output_norm": question.output_norm}
+    options = {
+        "box": question.domain.box and list(question.domain.box),
+        "norm": question.norm,
+        "output_norm": question.output_norm,
+    }
     assume(len(network.layers) == 2 or question.output_norm != "2" or network.outputs == 1)  # order 3 is slow
     assert upper(network, method, **options) >= true_constant(network, question) * (1 - 1e-9)
 
@@ -133,7 +137,7 @@ def test_three_hidden_layers_get_the_order_that_they_need(method, rounds):
 
 @pytest.mark.parametrize("method", HIERARCHIES)
 def test_smooth_units_are_bounded_by_their_slopes(method):
-    network = random_network([2, 2, 2, 1], 0, Activation("tanh"))
+    network = random_network([2, 2, 2, 1], 0, Smooth("tanh"))
     result = certify.bound(network, method=method, box=(-1, 1))
     assert result.method == method
     assert result.lower <= result.upper < upper(network, "product", box=(-1, 1))

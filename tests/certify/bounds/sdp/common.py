@@ -2,13 +2,14 @@
 
 from fractions import Fraction
 
+from checker.kernel.tree import leaf_bound
+
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from checker.elaborate.advisor import advise
 from checker.kernel.claim import Claim
-from checker.kernel.rules.branching import Case
+from checker.kernel.rules.case import Case
 from checker.kernel.rules.crown import root
-from checker.kernel.tree import leaf_bound
 from tests.networks import question_for, random_network
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 from certify.bounds.sdp.solvers import HR2, Sector, Shor, Tightening
 from certify.runtime.budget import Budget
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Smooth
 from checker.kernel.rules.branching import children
 from tests.certify.bounds.sdp.common import bound, checked, random_case, whole
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
@@ -45,7 +45,7 @@ def test_the_cases_of_a_node_cover_the_constant(norm, node):
 
 @pytest.mark.parametrize("box", [None, (-1, 1)])
 def test_smooth_units_are_bounded_by_their_slopes(box):
-    network = network_of(([[3, 4]], [0]), ([[2]], [0]), activation=Activation("tanh"))
+    network = network_of(([[3, 4]], [0]), ([[2]], [0]), activation=Smooth("tanh"))
     for solver in SOLVERS:
         assert 10 <= bound(solver, *whole(network, question_for(network, box, "2"))) <= 10.002
 
