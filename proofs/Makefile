@@ -20,10 +20,10 @@ build/axioms.txt: Assumptions.v axioms.txt $(SOURCES:.v=.vo)
 build/checker.ml: ocaml/Extract.v coq/Main.vo
 	coqc $(COQ) -noglob -w -extraction $<
 
-build/lipcheck-verified: ocaml/runtime.ml ocaml/main.ml build/checker.ml build/axioms.txt
+build/lipcheck-verified: $(wildcard ocaml/*.ml) build/checker.ml build/axioms.txt
 	cp ocaml/*.ml build
 	cd build && ocamlfind ocamlopt -inline 100 -w -a -package zarith,yojson,sha -linkpkg \
-	  runtime.ml checker.mli checker.ml main.ml -o lipcheck-verified.new && mv lipcheck-verified.new lipcheck-verified
+	  runtime.ml checker.mli checker.ml network.ml main.ml -o lipcheck-verified.new && mv lipcheck-verified.new lipcheck-verified
 
 # Slow: the verified checker on every piecewise-linear certificate in certificates/.
 certificates: all

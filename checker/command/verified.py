@@ -16,8 +16,8 @@ from typing import Any
 from checker.errors import InputError, Rejected, Unproved
 from checker.kernel import fields
 from checker.kernel.claim import Claim, Reading, Rows
-from checker.kernel.model.network import IDENTITY, RELU, Network
-from checker.kernel.tree import SEALABLE
+from checker.kernel.model.network import Network
+from checker.kernel.proof import RULES
 from checker.kernel.verify import FORMAT
 from checker.system import document, files
 
@@ -38,14 +38,17 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
     """The claim, if the verified checker accepts the certificate. One that lacks its factors is sealed first."""
     if network is None or certificate.get("format") != FORMAT:
         raise Unproved(f"the Coq theorem covers only certificates in the format {FORMAT}")
-    if smooth := {str(a) for layer in network.layers for a in set(layer.activations) - {IDENTITY, RELU}}:
+    if smooth := set(map(str, network.smooth)):
         raise Unproved(f"the Coq theorem covers only piecewise-linear networks, and this one has {min(smooth)}")
+    if any(layer.irrational for layer in network.layers):
+        raise Unproved("the Coq theorem covers only rational weights, and a BatchNormalization makes these irrational")
     program()
+    sealable = [name for name, rule in RULES.items() if "sealed" in rule.optional]
     nodes = (fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof"))
-    if any(node.get("rule") in SEALABLE and "sealed" not in node for node in nodes):
+    if any(node.get("rule") in sealable and "sealed" not in node for node in nodes):
         from checker.elaborate.sealing import seal
 
-        certificate, _ = seal(network, certificate)
+        certificate = seal(network, certificate)
     printed = run(certificate, network)
     claim = Claim.from_json(certificate["claim"])
     fields.require(printed == _spelled_out(claim, network), f"{NAME} proved another claim than the certificate states")

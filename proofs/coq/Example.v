@@ -16,15 +16,15 @@ Definition claimed (lo hi : Q) : claim :=
 Local Open Scope string_scope.
 
 Definition certificate (hi : string) : json := Mapping [
-  ("format", Text "lipschitz-1");
+  ("format", Text "lipschitz-2");
   ("claim", Mapping [
     ("upper", Text hi); ("lower", Text "3"); ("digest", Text ""); ("box", Sequence [Sequence [Text "-1"; Text "1"]]);
     ("norm", Text "inf"); ("output_norm", Text "inf"); ("outputs", Null); ("weighting", Null); ("varying", Null);
-    ("union", Sequence []); ("activation", Null); ("logits", Boolean false)]);
+    ("union", Sequence []); ("activation", Null); ("logits", Boolean false); ("lowering", Integer 2)]);
   ("witness", Mapping [("x", Sequence [Text "0"]); ("y", Sequence [Text "1/2"])]);
   ("arithmetic", Mapping [
     ("bits", Integer 16); ("ranges", Text "linear"); ("units", Sequence (repeat (Integer 0) 4));
-    ("directions", Integer 0); ("outputs", Integer 0)]);
+    ("defaults", Integer 1); ("directions", Integer 0); ("outputs", Integer 0)]);
   ("proof", Sequence [
     Mapping [("rule", Text "split"); ("unit", Integer 0); ("cases", Integer 2)];
     Mapping [("rule", Text "linear")]; Mapping [("rule", Text "interval")]])].

@@ -3,10 +3,18 @@
 From Lip Require Algebra.Sos Algebra.Layers.
 From Lip Require Export Claims.Witness Claims.Upper.
 
+(** The format lipschitz-1 may leave out two choices that lipschitz-2 must state. *)
+Definition states_choices (certificate : json) : bool :=
+  match field (field certificate "claim") "lowering", field (field certificate "arithmetic") "defaults" with
+  | Integer _, Integer _ => true
+  | _, _ => false
+  end.
+
 (** [digest] is only compared with the one in the claim. The theorem is about [net], whatever its digest. *)
 Definition check (digest : string) (net : network) (certificate : json) : result claim :=
   do format <- text (field certificate "format");
-  require String.eqb format "lipschitz-1" else "the format must be lipschitz-1";
+  require (format == "lipschitz-1") || (format == "lipschitz-2") && states_choices certificate
+    else "the format must be lipschitz-2, with a lowering and a set of defaults, or lipschitz-1";
   do _ <- record certificate ["format"; "claim"; "witness"; "arithmetic"; "proof"]%string [];
   do c <- read_claim digest net (field certificate "claim");
   do _ <- check_witness net c (field certificate "witness");

@@ -8,6 +8,18 @@ Definition nullable {A} (v : json) (default : A) (read : json -> result A) : res
 Definition list_of {A} (read : json -> result A) (v : json) : result (list A) := do items <- sequence v;
   each read items.
 
+(** A field that may be left out, and whose value does not matter here. *)
+Definition if_present {A} (v : json) (key : string) (read : json -> result A) : result unit :=
+  match optional_field v key with Some x => do _ <- read x; Ok tt | None => Ok tt end.
+
+Fixpoint distinct (l : list string) : bool :=
+  match l with [] => true | s :: rest => negb (existsb (String.eqb s) rest) && distinct rest end.
+
+Definition read_names (n : nat) (v : json) : result unit :=
+  do names <- list_of text v;
+  require (length names =? 0)%nat || (length names =? n)%nat && distinct names else "each input needs its own name";
+  Ok tt.
+
 Definition read_norm (v : json) : result norm_kind :=
   do s <- text v;
   if s == "inf" then Ok Linf else if s == "2" then Ok L2 else if s == "1" then Ok L1
@@ -36,11 +48,16 @@ Definition nonzero (r : row) : row := filter (fun p => negb (Qnum (snd p) =? 0)%
 Definition read_claim (digest : string) (net : network) (v : json) : result claim :=
   let (n, m) := (inputs net, length (last (layers net) [])) in
   do _ <- record v ["upper"; "lower"; "digest"; "box"; "norm"; "output_norm"; "outputs"; "weighting"; "varying";
-                    "union"; "activation"; "logits"]%string ["input_shape"; "normalized"; "names"]%string;
+                    "union"; "activation"; "logits"]%string
+                   ["lowering"; "input_shape"; "normalized"; "names"]%string;
   do named <- text (field v "digest");
   require named == digest else "the claim is about another model";
   do _ <- nullable (field v "activation") ""%string text;
   do _ <- boolean (field v "logits");
+  do _ <- if_present v "lowering" (integer 1 2);
+  do _ <- if_present v "input_shape" (list_of (list_of (integer 1 2147483648)));
+  do _ <- if_present v "normalized" boolean;
+  do _ <- if_present v "names" (read_names n);
   do lo <- number (field v "lower");
   do hi <- number (field v "upper");
   do whole <- nullable (field v "box") [] (read_box n);

@@ -56,7 +56,8 @@ Definition read_arithmetic (net : network) (v : json) : result arithmetic :=
   let n := S (length (layers net)) in
   let start := of_list O (stages (fun k s => s + sizes k)%nat n 0 O) in
   let read := integer (-4096) 4096 in
-  do _ <- record v ["bits"; "ranges"; "units"; "directions"; "outputs"]%string [];
+  do _ <- record v ["bits"; "ranges"; "units"; "directions"; "outputs"]%string ["defaults"]%string;
+  do _ <- if_present v "defaults" (integer 1 1);
   do b <- integer 16 4096 (field v "bits");
   do ranges <- text (field v "ranges");
   require (ranges == "linear") || (ranges == "interval") else "ranges are linear or interval";
@@ -69,8 +70,8 @@ Definition read_arithmetic (net : network) (v : json) : result arithmetic :=
 
 Lemma read_precision net v A : read_arithmetic net v = Ok A -> (16 <= precision A)%Z.
 Proof.
-  intros H. step H as _ _. step H as b ?%integer_ok. step H as ? _. step H as _. do 4 step H as ? _. injection H as <-.
-  easy.
+  intros H. do 2 step H as _ _. step H as b ?%integer_ok. step H as ? _. step H as _. do 4 step H as ? _.
+  injection H as <-. easy.
 Qed.
 
 Section Rescale.
