@@ -73,7 +73,8 @@ def by_rows(problem: Problem, case: Case, outputs: float = math.inf, signs: int 
     Under the 1 norm there is one for each choice of the outputs' signs, and at most `signs`.
     """
     rows = len(case.goal.rows)
-    count, most = {"inf": (rows, outputs), "1": (1 << rows - 1, signs), "2": (1, 0)}[problem.question.output_norm]
+    counts = {Norm.INF: (rows, outputs), Norm.ONE: (1 << rows - 1, signs), Norm.TWO: (1, 0)}
+    count, most = counts[problem.question.output_norm]
     return split(problem, case, {"rule": "rows", "cases": count} if 1 < count <= most else None)
 
 

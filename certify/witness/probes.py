@@ -13,8 +13,8 @@ from checker.kernel.exact.integers import Array
 from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
 
-DUAL = {"inf": "1", "2": "2", "1": "inf"}
-ORDER = {"inf": np.inf, "2": 2, "1": 1}
+DUAL = {Norm.INF: Norm.ONE, Norm.TWO: Norm.TWO, Norm.ONE: Norm.INF}
+ORDER = {Norm.INF: np.inf, Norm.TWO: 2, Norm.ONE: 1}
 
 
 class Probes(NamedTuple):
@@ -37,14 +37,14 @@ class Probes(NamedTuple):
         return Probes(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def align(vectors: Array, norm: str) -> Array:
+def align(vectors: Array, norm: Norm) -> Array:
     """For each row g, the v with ||v|| = 1 that makes g·v largest."""
     if norm is Norm.INF:
         return np.where(vectors < 0, -1.0, 1.0)
     if norm is Norm.TWO:
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.where(lengths > 0, vectors / np.where(lengths > 0, lengths, 1), vectors.shape[1] ** -0.5)
-    return (np.arange(vectors.shape[1]) == abs(vectors).argmax(1)[:, None]) * align(vectors, "inf")
+    return (np.arange(vectors.shape[1]) == abs(vectors).argmax(1)[:, None]) * align(vectors, Norm.INF)
 
 
 class Prober:

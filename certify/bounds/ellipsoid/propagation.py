@@ -11,12 +11,11 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from checker.elaborate.layers import forward_solve
 
 from certify.bounds.ellipsoid.ascent import Guide
 from certify.bounds.ellipsoid.chain import Chain, FloatLink, Move, Plan
 from certify.bounds.solver import root_above
-from checker.elaborate.advisor import margin
+from checker.elaborate.advisor import forward_solve, margin
 from checker.kernel.exact.integers import Array, Mask
 from checker.kernel.model.norms import Norm
 

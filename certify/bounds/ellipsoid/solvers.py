@@ -155,7 +155,7 @@ class Product:
 
 def _euclidean(problem: Problem, chain: Chain) -> bool:
     """Whether spectral norms are of use."""
-    return "2" in (problem.question.norm, chain.output_norm) and not chain.broken
+    return Norm.TWO in (problem.question.norm, chain.output_norm) and not chain.broken
 
 
 def _log(number: Fraction) -> float:
