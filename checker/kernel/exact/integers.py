@@ -296,7 +296,7 @@ def product(
     such integers, so BLAS rounds nothing, in whatever order it adds.
     """
     bound = (gain or terms * weights.bound) * vectors.bound
-    if bound >= WORD:
+    if max(bound, weights.bound, vectors.bound) >= WORD:
         bound = (gain or terms * weights.measure().bound) * vectors.measure().bound
     work *= len(vectors)
     by_blas = bound and len(vectors) >= 8 and work >= 1 << 20
@@ -306,7 +306,7 @@ def product(
     if bound and work < min(256 * pairs, 1 << 18):
         return Integers([apply(words.as_objects(weights.planes), words.as_objects(vectors.planes))], bound)
 
-    left = _limbs(weights, widths[0])
+    left = _limbs(weights, widths[0]) if bound else [(np.zeros(weights.shape, np.int64), 0)]
     shape = len(vectors), apply(left[0][0], np.zeros((0, vectors.shape[1]), np.int64)).shape[1]
     floats = [limb.astype(np.float64) for limb, _ in left] if by_blas else []
     checks = _checks(len(vectors))
@@ -318,7 +318,8 @@ def product(
                 continue
             image, combination = right.astype(np.float64), matmul(checks, right)
             for (limb, more), weight in zip(left, floats, strict=True):
-                result = apply(weight, image).astype(np.int64)
+                with np.errstate(invalid="raise"):  # a NaN would become -2^63, and two of those cancel in the check
+                    result = apply(weight, image).astype(np.int64)
                 # One random combination of the rows is redone modulo 2^64 without BLAS, so a faulty BLAS is noticed.
                 if not np.array_equal(matmul(checks, result), apply(limb, combination)):
                     raise ArithmeticError("this machine's BLAS computed a wrong product")
