@@ -87,9 +87,9 @@ class Operator:
     def __post_init__(self) -> None:
         covered = []
         for block in self.blocks:
-            sites = np.broadcast_shapes(*(site.shape for site in block.pattern.sites), block.mantissas.shape)
+            alike = block.pattern.layout == block.mantissas.shape == block.exponents.shape
             sizes = len(block.rows), len(block.columns)
-            if sizes != block.pattern.shape or sizes[0] != len(block.scales) or sites != block.exponents.shape:
+            if sizes != block.pattern.shape or sizes[0] != len(block.scales) or not alike:
                 raise ValueError("the parts of a block differ in size")
             counts = [np.bincount(places, minlength=size) for places, size in zip(block[:2], self.shape, strict=True)]
             if tuple(map(len, counts)) != self.shape or any(count.max(initial=0) > 1 for count in counts):

@@ -21,6 +21,7 @@ SLAB = 1 << 21  # entries of a temporary array
 
 class Pattern(ABC):
     shape: tuple[int, int]
+    layout: tuple[int, ...]  # the shape of the coefficients
     sites: tuple[Index, Index]  # for each coefficient, the row and the column of one entry that it fills
     terms: int  # no row and no column has more entries
     size: int  # no more entries than this in all
@@ -51,7 +52,7 @@ class Dense(Pattern):
 
     def __init__(self, height: int, width: int) -> None:
         self.shape, self.terms, self.size = (height, width), max(height, width), height * width
-        self.sites = np.arange(height)[:, None], np.arange(width)[None]
+        self.layout, self.sites = self.shape, (np.arange(height)[:, None], np.arange(width)[None])
 
     def entries(self, rows: Index) -> tuple[Index, Index, Index]:
         k, columns = np.divmod(np.arange(len(rows) * self.shape[1]), max(1, self.shape[1]))
@@ -69,7 +70,8 @@ class Dense(Pattern):
 
 class Diagonal(Pattern):
     def __init__(self, order: int) -> None:
-        self.shape, self.terms, self.size, self.sites = (order, order), 1, order, (np.arange(order),) * 2
+        self.shape, self.terms, self.size = (order, order), 1, order
+        self.layout, self.sites = (order,), (np.arange(order),) * 2
 
     def entries(self, rows: Index) -> tuple[Index, Index, Index]:
         return np.arange(len(rows)), rows, rows
@@ -92,7 +94,7 @@ class Sparse(Pattern):
             raise ValueError("a matrix has an entry outside its shape")
         if (np.diff(rows * shape[1] + columns) <= 0).any():
             raise ValueError("a matrix has entries that are repeated or out of order")
-        self.shape, self.sites, self.size = shape, (rows, columns), len(rows)
+        self.shape, self.layout, self.sites, self.size = shape, rows.shape, (rows, columns), len(rows)
         self.terms = max(int(np.bincount(places).max(initial=0)) for places in self.sites)
 
     def entries(self, rows: Index) -> tuple[Index, Index, Index]:
@@ -158,6 +160,7 @@ class Convolution(Pattern):
         channels = filters // (self.filters // self.groups) * width + np.arange(width)[:, None]
         vars(self).update(
             shape=(self.samples * self.filters * after, self.samples * self.channels * before),
+            layout=(self.filters, width, sizes[2]),
             sites=(filters * after, channels * before),
             terms=max(self.channels, self.filters) // self.groups * sizes[2],
             size=self.samples * self.filters * width * sizes[2] * sizes[1],
