@@ -21,8 +21,8 @@ from checker.kernel.rules.case import Case, Goal, Regions
 from checker.kernel.rules.crown import root
 from checker.kernel.rules.zonotope import ZonotopeLeaf
 
-# (task, count) -> task(0), ..., task(count - 1), in any order and on any number of processes
-Runner: TypeAlias = Callable[[Callable[[int], Fraction], int], Iterable[Fraction]]
+# (task, count) -> task(0), ..., task(count - 1), in any order and on any number of processes. It is trusted.
+Runner: TypeAlias = Callable[[Callable[[int], Any], int], Iterable[Any]]
 
 SHARES = 16
 
@@ -54,9 +54,9 @@ def largest_bound(proof: Proof, advisor: Advisor | None, runner: Runner) -> Frac
         frontier = expanded
     subtrees = [batch.take([k]) for batch in frontier for k in range(len(batch.nodes))]
     count = min(SHARES, len(subtrees))
-    results = list(runner(lambda share: walk(proof, subtrees[share::count], advisor), count))
-    fields.require(len(results) == count, "a part of the proof was not checked")
-    return max(found + results)
+    results = list(runner(lambda share: (share, walk(proof, subtrees[share::count], advisor)), count))
+    fields.require({share for share, _ in results} == set(range(count)), "a part of the proof was not checked")
+    return max(found + [bound for _, bound in results])
 
 
 def walk(proof: Proof, stack: list[Batch], advisor: Advisor | None) -> Fraction:
