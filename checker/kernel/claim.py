@@ -31,6 +31,7 @@ Rows: TypeAlias = tuple[dict[int, Fraction], ...]  # a matrix, as one {column: v
 LOWERING = 2  # the way in which the readers now turn a file into layers
 MAX_ROWS = 8192
 MAX_INVERSE = 1 << 22  # the order of a weighting that is not diagonal, times the bits of an entry of its inverse
+MAX_INVERSE_BITS = 1 << 14
 OPTIONAL = ("input_shape", "normalized", "names")  # the fields that a claim leaves out where they have their default
 
 
@@ -111,11 +112,11 @@ class Question:
         """W as a matrix of integers, and a denominator for each row."""
         if len(self.free_inputs(inputs)) < inputs:
             raise InputError("with fixed or masked inputs, the weighting must be diagonal and have no zero on it")
-        rows, bits = [], 0
+        rows, bits, zero = [], 0, Fraction(0)
         for row in self.weighting or ():
-            rows.append(Rationals.of([row.get(j, Fraction(0)) for j in range(inputs)]))
+            rows.append(Rationals.of([row.get(j, zero) for j in range(inputs)]))
             bits += max(1, rows[-1].numerators.bound.bit_length())  # about those of a minor, by Hadamard's inequality
-            if inputs * bits > MAX_INVERSE:
+            if inputs * bits > MAX_INVERSE or bits > MAX_INVERSE_BITS:
                 raise InputError("the weighting's exact inverse would pass the limit on its size: write fewer digits")
         return fmpz_mat([row.numerators.tolist() for row in rows]), [row.denominator for row in rows]
 

@@ -26,7 +26,8 @@ from checker.kernel.model.network import Layer, Network
 from checker.kernel.model.operators import IntegerOperator, Operator
 
 MAX_BITS = 4096
-MAX_LONG_WORK = 1 << 44  # above 256 bits: the products in one pass through the network, times bits^2
+MAX_LONG_WORK = 1 << 40  # for weights of over 256 bits: the products in one pass of CROWN, times those bits squared
+MAX_ROW_WORK = 1 << 28  # for more rows of C than outputs: rows squared, times bits
 
 
 class Defaults(NamedTuple):
@@ -89,8 +90,6 @@ class Problem:
     def __init__(self, network: Network, question: Question, arithmetic: Any) -> None:
         keys = "bits", "defaults", "ranges", "units", "directions", "outputs"
         self.network, self.question, self.arithmetic = network, question, fields.record(arithmetic, "arithmetic", keys)
-        self.bits = self.precision(arithmetic["bits"], "the number of bits", 16)
-        self.one = 1 << self.bits
         self.defaults = DEFAULTS[fields.integer(arithmetic["defaults"], "the set of defaults", 1, len(DEFAULTS))]
         self.uses_crown = fields.text(arithmetic["ranges"], "ranges", ("linear", "interval")) == "linear"
 
@@ -133,13 +132,22 @@ class Problem:
             fields.require(unscaled, "a smooth unit cannot be rescaled")  # only ReLU and the identity commute with that
         self.relu = np.concatenate([np.zeros(network.inputs, bool), *(stage.relu for stage in self.stages)])
         self.has_bounds = np.concatenate([self.bounded, *(stage.has_bounds for stage in self.stages)])
+        blocks = [block for stage in self.stages for block in stage.weight.blocks]
+        self._growth = max(int(block.exponents.max(where=block.mantissas.nonzero, initial=0)) for block in blocks)
+        self.bits = self.precision(arithmetic["bits"], "the number of bits", 16)
+        self.one = 1 << self.bits
+        self.length = self.bits + 2 * int(abs(exponents).max())  # of a bound or an exact weight, as far as it is chosen
         self.rounded = lru_cache(4)(self._rounded)
 
     def precision(self, value: Any, what: str, least: int) -> int:
         """A number of binary places, as a certificate states it."""
         bits = fields.integer(value, what, least, MAX_BITS)
-        cheap = bits <= 256 or bits**2 * sum(layer.weight.size for layer in self.network.layers) <= MAX_LONG_WORK
-        fields.require(cheap, f"{bits} bits are past the limit on work for a network of this size")
+        length, rows = bits + self._growth, self.stages[-1].width  # the exponents can lengthen the rounded weights
+        products = (self.size - self.inputs.stop) * sum(stage.weight.size for stage in self.stages)
+        cheap = length <= 256 or length**2 * products <= MAX_LONG_WORK
+        fields.require(cheap, f"weights of {length} bits are past the limit on work for a network of this size")
+        cheap = rows <= self.network.outputs or rows**2 * length <= MAX_ROW_WORK
+        fields.require(cheap, f"an output matrix of {rows} rows is past the limit on work at {length} bits")
         return bits
 
     def _rounded(self, bits: int) -> list[Rounded]:

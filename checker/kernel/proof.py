@@ -68,7 +68,7 @@ class Proof:
                 fields.require(len(waiting) < len(listed) - k, "the proof lacks a case")
         fields.require(not waiting, "the proof lacks a case")
         cuts = (cut for node in self.nodes if isinstance(node, SumOfSquares) for cut in node.cuts)
-        require_affordable(cuts, cache(partial(largest_constraint, problem)))
+        require_affordable(cuts, cache(partial(largest_constraint, problem)), problem.length)
 
     def step(self, k: int, case: Case, advisor: Advisor | None) -> Fraction | list[tuple[int, Case]]:
         """Apply node k's rule: a leaf's bound, or each child with the case that it must prove."""

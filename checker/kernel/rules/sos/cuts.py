@@ -116,11 +116,12 @@ class Cut(NamedTuple):
             yield multiply(factor, constraint.polynomial)
 
 
-def require_affordable(cuts: Iterable[Cut], size: Callable[[str], int]) -> None:
+def require_affordable(cuts: Iterable[Cut], size: Callable[[str], int], bits: int = 0) -> None:
     """Reject cuts whose expansion takes work out of all proportion to their length, before any is expanded.
 
     No constraint has more than size(name) terms. A product of m constraints of s terms each, if they are the same s
     monomials, has at most C(s + m - 1, m). Each number and name that is written pays for a few long constraints.
+    A term costs more if the constraints' coefficients have many `bits`.
     """
     work, allowed = 0, FREE_WORK
     for cut in cuts:
@@ -130,7 +131,7 @@ def require_affordable(cuts: Iterable[Cut], size: Callable[[str], int]) -> None:
             others = Counter(name for name in names if not name.startswith(("low ", "high ")))
             terms = math.prod(m + 1 for m in sides.values())
             terms *= math.prod(math.comb(size(name) + m - 1, m) for name, m in others.items())
-            work += numbers * terms * len(names)
+            work += numbers * terms * len(names) * (1 + len(names) * bits // 4096)
             allowed += (numbers + len(names)) * 8 * (64 + max(map(size, others), default=0))
     fields.require(work <= allowed, "expanding the cuts would pass the limit on work for a certificate of this length")
 
