@@ -4,7 +4,6 @@ from fractions import Fraction
 from threading import Event
 
 import pytest
-from checker.kernel.tree import Tree
 
 from certify.bounds.ellipsoid.solvers import Layerwise
 from certify.bounds.sdp.solvers import Shor
@@ -17,9 +16,8 @@ from certify.search.incumbent import Incumbent
 from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.witness.search import WitnessSearch
-from checker.elaborate.advisor import advise
 from checker.errors import InputError
-from checker.system import parallel
+from tests.certify.kernel import tree_bound
 from tests.certify.search.helpers import proved
 from tests.networks import question_for, random_network
 
@@ -84,4 +82,4 @@ def test_cases_with_semidefinite_leaves_beat_the_whole_domain(solver, directions
         tree.step(0.01)
     proof = incumbent.best.nodes()
     assert proof[0]["rule"] == rule
-    assert Tree(start.problem, proof, advise).bound(parallel.run) == incumbent.upper < upper
+    assert tree_bound(start.problem, proof) == incumbent.upper < upper

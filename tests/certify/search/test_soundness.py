@@ -13,7 +13,7 @@ from certify.search.incumbent import Candidate
 from checker.elaborate.advisor import advise
 from checker.errors import Rejected
 from checker.kernel.model.activations import RELU, Smooth
-from checker.kernel.rules.witness import squared_slope
+from checker.kernel.rules.witness import Witness
 from checker.kernel.verify import verify
 from tests.certify.search.helpers import proved
 from tests.networks import question_for, random_network, tiny_problems, true_constant
@@ -31,14 +31,14 @@ def random_pairs(network, question, count):
         x, far = ([low + (high - low) * Fraction(int(random.integers(9)), 8) for low, high in box] for _ in "xy")
         y = [a + (b - a) / 8 ** int(random.integers(3)) for a, b in zip(x, far, strict=True)]
         if x != y:
-            yield {"x": [str(v) for v in x], "y": [str(v) for v in y]}
+            yield Witness(tuple(x), tuple(y))
 
 
 @given(st.sampled_from([RELU, Smooth("tanh")]).flatmap(tiny_problems), METHODS)
 def test_the_exact_slope_between_any_two_points_is_at_most_the_bound(problem, method):
     network, question = problem
     upper = proved(network, question, seconds=0.3, gap="0.2", method=method).claim.upper
-    assert all(squared_slope(network, question, pair) <= upper**2 for pair in random_pairs(network, question, 20))
+    assert all(pair.squared_slope(network, question) <= upper**2 for pair in random_pairs(network, question, 20))
 
 
 @given(tiny_problems(), METHODS)
@@ -106,7 +106,7 @@ def test_no_bound_is_returned_if_the_checker_accepts_none(monkeypatch):
     def reject(*_):
         raise Rejected("no")
 
-    monkeypatch.setattr("certify.search.prove.verify", reject)
+    monkeypatch.setattr("checker.claims.lipschitz.verify", reject)
     network = random_network([2, 4, 1])
     with pytest.raises(SolverError, match="accepted no proof"):
         proved(network, question_for(network))

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 
 from checker.kernel.model.activations import Smooth
+from checker.kernel.model.domains import Domain
 from tests.certify.search.helpers import proved, rules
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
 
@@ -74,8 +75,8 @@ def test_a_half_infinite_box_closes():
 
 def test_the_witness_of_a_union_lies_in_the_union():
     network = network_of(([[1], [1], [1]], [3, 0.5, -0.5]), ([[1, 4, -4]], [0]))
-    hull, left, right = (question_for(network, box).box for box in [(-2, 2), (-2, -1), (1, 2)])
-    claim = proved(network, replace(question_for(network), box=hull, union=(left, right))).claim
+    hull, left, right = (question_for(network, box).domain.box for box in [(-2, 2), (-2, -1), (1, 2)])
+    claim = proved(network, replace(question_for(network), domain=Domain(hull, (left, right)))).claim
     assert 1 <= claim.lower < Fraction(301, 100) and 5 <= claim.upper < Fraction(501, 100)
 
 

@@ -15,8 +15,7 @@ import certify
 from certify.tasks.report.page import write_report
 from certify.tasks.report.shape import RULES, shape
 from checker.claims.floating_point.execution import CONDITIONS
-from checker.kernel import tree
-from checker.kernel.rules import branching
+from checker.kernel import proof
 from checker.kernel.verify import verify
 from checker.readers import read_model
 from tests.commands import save_onnx
@@ -147,4 +146,4 @@ def test_the_shape_counts_leaves_by_depth_and_explains_every_rule():
     found = shape([[split, split, leaf, leaf, leaf], [leaf]])
     assert (found.nodes, found.leaves, found.depth) == (6, 4, 2)
     assert found.bars == [(0, 0, 1), (1, 1, 1), (2, 2, 2)]
-    assert RULES.keys() == branching.FIELDS.keys() | tree.LEAF_FIELDS.keys()
+    assert RULES.keys() == proof.RULES.keys()

@@ -10,7 +10,6 @@ import checker
 from certify.tasks.plots import plot, simulated
 from certify.tasks.tables import write_table
 from checker.claims.loop import with_state
-from checker.kernel.rules.witness import evaluate
 from tests.checker.claims.forge import PENDULUM, assert_rejected, changed, saved
 from tests.checker.readers.graphs import session
 from tests.examples import run_page
@@ -81,7 +80,7 @@ def test_the_pendulum_under_onnxruntime_stays_inside_against_a_greedy_disturbanc
 @given(tiny_networks())
 def test_the_augmented_network_returns_the_state_and_the_control(network):
     x = [Fraction(k - 1, 3) for k in range(network.inputs)]
-    assert evaluate(with_state(network), x)[0] == x + evaluate(network, x)[0]
+    assert with_state(network).at(x)[0] == x + network.at(x)[0]
 
 
 @pytest.mark.parametrize(

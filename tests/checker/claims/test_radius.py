@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import certify
 import checker
+from checker.claims.radius import _scores
 from checker.kernel.model.activations import RELU, Smooth
-from checker.kernel.rules import witness
-from checker.readers.domains.exact_points import Points, evaluate
+from checker.readers.domains.exact_points import Points
 from tests.checker.claims.forge import assert_rejected, changed, saved
 from tests.checker.readers.graphs import Model, session
 from tests.examples import run_page
@@ -161,8 +161,8 @@ def test_margins_are_reused_only_for_the_same_question(result, model, monkeypatc
 def test_batched_enclosures_hold_the_outputs(network, seed):
     numerators = np.random.default_rng(seed).integers(-3000, 3000, 3 * network.inputs).tolist()
     points = Points.of(numerators, network.inputs, lambda n: Fraction(n, 7))
-    for p, enclosures in enumerate(evaluate(network, points)):
-        for (low, high), value, doubt in zip(enclosures, *witness.evaluate(network, points[p]), strict=True):
+    for p, enclosures in enumerate(_scores(network, points)):
+        for (low, high), value, doubt in zip(enclosures, *network.at(points[p]), strict=True):
             assert low <= value - doubt and value + doubt <= high < low + Fraction(1, 10**12)
 
 

@@ -52,9 +52,9 @@ def test_a_false_bound_is_rejected_and_never_shown(certificate, lipcheck):
         lambda text: text[: len(text) // 2],
         lambda text: "",
         lambda text: "[]",
-        lambda text: '{"format":"lipschitz-1",' + text[1:],
-        lambda text: text.replace('"lipschitz-1"', '["lipschitz-1"]'),
-        lambda text: text.replace('"lipschitz-1"', '"lipschitz-2"'),
+        lambda text: '{"format":"lipschitz-2",' + text[1:],
+        lambda text: text.replace('"lipschitz-2"', '["lipschitz-2"]'),
+        lambda text: text.replace('"lipschitz-2"', '"lipschitz-3"'),
         lambda text: text.replace('"claim"', '"clam"'),
         lambda text: text.replace('"logits":false', '"logits":NaN'),
         lambda text: text.replace('"logits":false', '"logits":true'),
@@ -149,7 +149,7 @@ def test_a_sealed_certificate_is_checked_with_no_advice(wide, lipcert, lipcheck,
     found = lipcert("bound wide.onnx --method shor -o c.json --json").json
     assert lipcheck("c.json wide.onnx --seal -o sealed.json").code == 0
     assert sum("sealed" in node for node in json.loads(Path("sealed.json").read_text())["proof"]) == 3
-    monkeypatch.setattr("checker.elaborate.advisor.advise", None)
+    monkeypatch.setattr("checker.claims.lipschitz.advise", None)
     assert lipcheck("sealed.json wide.onnx --json").json["claim"] == found["claim"]
     assert lipcheck("c.json wide.onnx").code == 1
 

@@ -7,7 +7,6 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from checker.kernel.rules.witness import evaluate
 from checker.readers.models.onnx import read_onnx
 
 
@@ -64,7 +63,7 @@ def flat(arrays):
 
 
 def exactly(network, point):
-    return evaluate(network, [Fraction(x) for x in point])[0]
+    return network.at([Fraction(x) for x in point])[0]
 
 
 def outputs_at(network, point):

@@ -2,7 +2,6 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from checker.kernel.tree import Tree
 
 from certify.bounds.branch_and_bound.dives import dive
 from certify.bounds.branch_and_bound.expansion import Expander
@@ -12,7 +11,7 @@ from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from certify.search.start import Start
 from checker.kernel.model.activations import RELU, Smooth
-from checker.system import parallel
+from tests.certify.kernel import tree_bound
 from tests.networks import question_for, random_network
 
 
@@ -37,7 +36,7 @@ def grown(nodes, warm_start=None, **limits):
 def test_the_kernel_finds_exactly_the_bound_that_the_search_expects():
     frontier = grown(400)
     problem = frontier.problem
-    checked = Tree(problem, frontier.proof(frontier.upper), None).bound(parallel.run)
+    checked = tree_bound(problem, frontier.proof(frontier.upper), None)
     assert checked == Fraction(frontier.upper, problem.one) * problem.unit
 
 

@@ -5,7 +5,6 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from checker.kernel.tree import leaf_bound
 from hypothesis import given
 
 from certify.bounds.ellipsoid.ascent import Ascent
@@ -15,10 +14,13 @@ from certify.bounds.ellipsoid.solvers import Layerwise, Product
 from certify.runtime.budget import Budget
 from checker.elaborate import advisor
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Integers, Sparse
+from checker.kernel.exact.integers import Integers
+from checker.kernel.exact.psd import Factor
 from checker.kernel.model.activations import Smooth
-from checker.kernel.rules import branching, ellipsoid
+from checker.kernel.model.operators import IntegerOperator, Part
+from checker.kernel.model.patterns import Sparse
 from tests.certify.bounds.ellipsoid.tools import convolutional, posed, proved
+from tests.certify.kernel import children, leaf_bound
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
 
 
@@ -45,8 +47,8 @@ def test_layers_too_wide_for_a_block_fall_back_soundly(norms, limit):
         ascent.sweep()
     closed, tuned = EllipsoidPropagation(chain, plan), EllipsoidPropagation(chain, plan, ascent.guides(), 0.01)
     assert plan != chain.plan(99)
-    assert leaf_bound(problem, case, closed.leaf, advisor.advise) == closed.bound
-    assert leaf_bound(problem, case, tuned.leaf, advisor.advise) == tuned.bound
+    assert leaf_bound(problem, case, closed.leaf) == closed.bound
+    assert leaf_bound(problem, case, tuned.leaf) == tuned.bound
     assert true_constant(network, question) <= tuned.bound * problem.unit <= closed.bound * problem.unit * 1.01
 
 
@@ -77,11 +79,11 @@ def test_smooth_units_keep_the_slope_at_the_origin(name):
 def test_a_case_of_a_tree_is_served():
     network = random_network([3, 8, 8, 1])
     problem, root = posed(network, question_for(network, (-1, 1), "2"))
-    unit = int(np.flatnonzero(root.region.slope_lower.data[0] < root.region.slope_upper.data[0])[0])
+    unit = int(np.flatnonzero(root.region.unstable[0])[0])
     *_, whole = Layerwise().solve(problem, root, Budget())
-    for case in branching.children(problem, root, {"rule": "split", "unit": unit}):
+    for case in children(problem, root, {"rule": "split", "unit": unit}):
         *_, proof = Layerwise().solve(problem, case, Budget())
-        assert leaf_bound(problem, case, proof.nodes[0], advisor.advise) == proof.bound <= whole.bound * 1.001
+        assert leaf_bound(problem, case, proof.nodes[0]) == proof.bound <= whole.bound * 1.001
 
 
 def test_a_network_that_ignores_its_input_gets_zero():
@@ -96,7 +98,9 @@ def test_the_gram_matrix_of_a_sparse_matrix_is_exact():
     random = np.random.default_rng(0)
     weight = random.integers(-(2**50), 2**50, (30, 40)) * (random.random((30, 40)) < 0.1)
     middle = random.integers(0, 2**60, 40).astype(object)
-    found = ellipsoid._gram(Sparse.of(Integers.of(weight)), Integers.of(middle))
+    sites, every = np.nonzero(weight), (np.arange(30), np.arange(40))
+    operator = IntegerOperator((30, 40), [Part(*every, Sparse((30, 40), *sites), Integers.of(weight[sites]))])
+    found = operator.forward(operator.take(every[0]) * Integers.of(middle))
     assert found.tolist() == ((weight.astype(object) * middle) @ weight.astype(object).T).tolist()
 
 
@@ -113,9 +117,7 @@ def optimal():
 def test_the_bound_of_an_optimal_leaf_cannot_be_lowered(optimal):
     problem, case, leaf = optimal
     with pytest.raises(Rejected, match="exceeds the leaf's bound"):
-        leaf_bound(
-            problem, case, leaf | {"bound": str(Fraction(leaf["bound"]) * Fraction(9999, 10000))}, advisor.advise
-        )
+        leaf_bound(problem, case, leaf | {"bound": str(Fraction(leaf["bound"]) * Fraction(9999, 10000))})
 
 
 def test_too_small_a_multiplier_is_rejected(optimal):
@@ -123,23 +125,23 @@ def test_too_small_a_multiplier_is_rejected(optimal):
     forged = copy.deepcopy(leaf)
     forged["steps"][2]["numbers"][-1] //= 100
     with pytest.raises(Rejected, match="too small for its form"):
-        leaf_bound(problem, case, forged, advisor.advise)
+        leaf_bound(problem, case, forged)
 
 
 def test_too_small_a_proposed_form_is_rejected(optimal):
     """The advisor gives the honest block's factor, so only the kernel can notice."""
     factors = []
 
-    def recording(leaf, kind, *arguments):
-        answer = advisor.advise(leaf, kind, *arguments)
-        factors.extend([answer] * (kind == "factor"))
+    def recording(request):
+        answer = advisor.advise(request)
+        factors.extend([answer] * isinstance(request, Factor))
         return answer
 
-    def forging(leaf, kind, *arguments):
-        if kind == "factor":
+    def forging(request):
+        if isinstance(request, Factor):
             return factors.pop(0)
-        half = advisor.advise(leaf, kind, *arguments)
-        return half - (half >> 10) if len(arguments[2]) else half
+        half = advisor.advise(request)
+        return half - (half >> 10) if len(request.inner) else half
 
     leaf_bound(*optimal, recording)
     with pytest.raises(Rejected, match="a layer's block is not shown positive semidefinite"):

@@ -12,6 +12,7 @@ from certify.bounds.sdp.solvers import Sector
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from checker.elaborate.floats import dense_image
+from checker.kernel.exact.palettes import Palette
 from checker.kernel.model.activations import IDENTITY, RELU
 from checker.kernel.model.network import Layer, Network
 from checker.readers import read_model
@@ -72,7 +73,7 @@ def test_several_rows_end_as_tight_as_the_steepest_alone():
 def test_a_skip_connection_is_not_bounded_apart_from_its_branch():
     """x - relu(x) has the constant 1, and the sum of the two paths is 2."""
     both, last = network_of(([[1], [1]], [0, 0]), ([[1, -1]], [0])).layers
-    network = Network((Layer(both.weight, both.bias, (IDENTITY, RELU)), last))
+    network = Network((Layer(both.weight, both.bias, Palette.of([IDENTITY, RELU])), last))
     assert 1 <= bounds(Layerwise(), network, norm="2")[-1] <= 1.0002
 
 

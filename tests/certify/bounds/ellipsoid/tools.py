@@ -1,21 +1,19 @@
 import numpy as np
-from checker.kernel.tree import Tree
 
 from certify.model.scaling import problem_for
-from checker.elaborate.advisor import advise
-from checker.kernel.rules.case import Case
 from checker.kernel.rules.crown import root
+from tests.certify.kernel import tree_bound
 from tests.networks import network_of
 
 
 def posed(network, question):
     problem = problem_for(network, question)
-    return problem, Case(problem.goal, root(problem))
+    return problem, root(problem)
 
 
 def proved(problem, proof):
     """What the kernel makes of the proof, in the model's units."""
-    bound = Tree(problem, proof.nodes, advise).bound(lambda task, count: map(task, range(count)))
+    bound = tree_bound(problem, proof.nodes)
     assert bound == proof.bound * problem.unit
     return bound
 

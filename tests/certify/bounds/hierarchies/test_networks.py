@@ -23,6 +23,7 @@ from checker.elaborate.drafts import round_draft
 from checker.elaborate.sealing import seal
 from checker.kernel.model.activations import Smooth
 from checker.kernel.rules.sos.constraints import System
+from checker.kernel.verify import verify
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
 
 BOX = (-2, 2)
@@ -162,7 +163,7 @@ def test_the_conic_solvers_agree_within_a_thousandth(solver):
 def test_a_proof_can_be_sealed_and_its_draft_rounded(method):
     network = random_network([3, 3, 1], 0)
     result = certify.bound(network, method=method, draft=True)
-    assert seal(network, result.certificate)[1] == result.claim
+    assert verify(network, seal(network, result.certificate)) == result.claim
     assert checker.check(round_draft(network, result.draft), network).upper <= result.upper * Fraction(1001, 1000)
 
 

@@ -2,20 +2,18 @@
 
 from fractions import Fraction
 
-from checker.kernel.tree import leaf_bound
-
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
-from checker.elaborate.advisor import advise
+from checker.elaborate import DRAFT
 from checker.kernel.claim import Claim
-from checker.kernel.rules.case import Case
 from checker.kernel.rules.crown import root
+from tests.certify.kernel import leaf_bound
 from tests.networks import question_for, random_network
 
 
 def whole(network, question):
     problem = problem_for(network, question)
-    return problem, Case(problem.goal, root(problem))
+    return problem, root(problem)
 
 
 def random_case(widths, box=(-1, 1), norm="inf", output_norm=None, **more):
@@ -26,7 +24,7 @@ def random_case(widths, box=(-1, 1), norm="inf", output_norm=None, **more):
 def checked(proof, problem, case):
     """The bound that the kernel finds, in the units of the claim."""
     (leaf,) = proof.nodes
-    assert leaf_bound(problem, case, leaf, advise) == proof.bound
+    assert leaf_bound(problem, case, leaf) == proof.bound
     return float(proof.bound * problem.unit)
 
 
@@ -40,4 +38,4 @@ def bound(solver, problem, case, **budget):
 
 def draft_of(problem, nodes):
     claim = Claim(problem.question, Fraction(0), Fraction(0)).to_json()
-    return {"format": "draft-1", "claim": claim, "witness": None, "arithmetic": problem.arithmetic, "proof": nodes}
+    return {"format": DRAFT, "claim": claim, "witness": None, "arithmetic": problem.arithmetic, "proof": nodes}

@@ -15,12 +15,12 @@ from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.projection import DraftCut
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Integers
-from checker.kernel.exact.psd import Advice, require_psd
-from checker.kernel.rules.branching import children
-from checker.kernel.rules.sos import cuts
+from checker.kernel.exact.psd import Hints, Seal, require_psd
 from checker.kernel.rules.sos.constraints import System
+from checker.kernel.rules.sos.cuts import Cut
 from checker.kernel.verify import verify
 from tests.certify.bounds.sdp.common import draft_of, random_case, whole
+from tests.certify.kernel import children
 from tests.networks import network_of, question_for
 
 PROBLEM, CASE = random_case([4, 5, 4, 1], (-0.5, 0.5))
@@ -56,10 +56,10 @@ def test_exactness_costs_at_most_a_hundredth_of_a_percent(case):
 
 @pytest.mark.parametrize("noise", [0, 1e-6, 1e-3])
 def test_the_projection_satisfies_the_identity_exactly(leaf, noise):
-    image, advice = FloatLeaf(System(PROBLEM, *CASE)), Advice({"factor_bits": 0}, None)
+    image, hints = FloatLeaf(System(PROBLEM, *CASE)), Hints(Seal(0, None), None)
     for cut in shaken(leaf["cuts"][1:], noise, np.random.default_rng(0)):
         projected = DraftCut(cut, image.product).projected(26)
-        assert cuts.expand(projected.cut, image.system.constraint, advice) == projected.polynomial
+        assert Cut.decode(projected.cut).expanded(image.system.constraint, hints) == projected.polynomial
         assert max(map(len, projected.polynomial)) == 2
 
 
@@ -132,7 +132,7 @@ def test_a_matrix_with_the_stated_margin_gets_a_factor_at_any_number_of_bits(bit
     vectors = np.random.default_rng(0).integers(-1000, 1000, (20, 5)).astype(object)
     singular = (vectors @ vectors.T) << 300
     extra = [int(Fraction(margin(20, bits)) * entry) for entry in singular.diagonal()]
-    advice = Advice({"factor_bits": bits}, advise)
-    require_psd(Integers.of(singular + np.diag(np.array(extra, object))), advice, "it")
+    hints = Hints(Seal(bits, None), advise)
+    require_psd([[Integers.of(singular + np.diag(np.array(extra, object)))]], hints, "it")
     with pytest.raises(Rejected):
-        require_psd(Integers.of(singular - np.diag(np.array(extra, object))), advice, "it")
+        require_psd([[Integers.of(singular - np.diag(np.array(extra, object)))]], hints, "it")

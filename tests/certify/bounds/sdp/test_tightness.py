@@ -56,7 +56,7 @@ def test_one_neuron_is_exact(norm, constant):
     assert constant <= bound(Shor(), *whole(network, question_for(network, None, norm))) <= constant * 1.0001
 
 
-def test_without_an_uncertain_unit_the_bound_is_the_operator_norm():
+def test_without_an_unstable_unit_the_bound_is_the_operator_norm():
     network = network_of(([[1, 2], [-3, 4]], [0, 1]))
     norm = np.linalg.norm([[1, 2], [-3, 4]], 2)
     for solver in (Sector(), HR2(), Tightening()):
