@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from certify.tasks.inspect import compare
+from certify.model.agreement import compare
 from checker.claims import loading
 from checker.errors import InputError
 from checker.kernel.claim import Reading

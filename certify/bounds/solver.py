@@ -27,7 +27,7 @@ def reason(error: BaseException) -> str:
 
 
 @dataclass(frozen=True)
-class Proof:
+class Subproof:
     """A subtree of a certificate, in preorder, and the bound that it proves for the rescaled problem.
 
     It is rounded, and expected to pass, but counts only once the kernel has accepted it.
@@ -48,25 +48,25 @@ class Solver(Protocol):
 
     def cost(self, problem: Problem, case: Case) -> Cost: ...
 
-    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         """Proofs, none looser than the last, until convergence, `budget.enough` or the deadline."""
 
 
-class Split(NamedTuple):
+class Branching(NamedTuple):
     """An inner node of a proof and its cases. With no node, the one case is the one that was not split."""
 
     head: dict[str, Any] | None
     cases: list[Case]
 
-    def joined(self, proofs: list[Proof]) -> Proof:
+    def joined(self, proofs: list[Subproof]) -> Subproof:
         return joined(self.head, proofs) if self.head else proofs[0]
 
 
-def split(problem: Problem, case: Case, head: dict[str, Any] | None) -> Split:
-    return Split(head, children(problem, case, head) if head else [case])
+def split(problem: Problem, case: Case, head: dict[str, Any] | None) -> Branching:
+    return Branching(head, children(problem, case, head) if head else [case])
 
 
-def by_rows(problem: Problem, case: Case, outputs: float = math.inf, signs: int = 0) -> Split:
+def by_rows(problem: Problem, case: Case, outputs: float = math.inf, signs: int = 0) -> Branching:
     """Split a goal of several rows into goals of one, unless that makes too many cases.
 
     Under the inf norm there is a case for each output, and at most `outputs` of them.
@@ -78,19 +78,19 @@ def by_rows(problem: Problem, case: Case, outputs: float = math.inf, signs: int 
     return split(problem, case, {"rule": "rows", "cases": count} if 1 < count <= most else None)
 
 
-def by_vertices(problem: Problem, case: Case) -> Split:
+def by_vertices(problem: Problem, case: Case) -> Branching:
     """Under the 1 norm on the inputs, a case for each vertex of the ball of directions."""
     applies = problem.question.norm is Norm.ONE and problem.dimension and not case.goal.fixed
     return split(problem, case, {"rule": "vertices", "cases": 2 * problem.dimension} if applies else None)
 
 
-def joined(head: dict[str, Any], cases: list[Proof]) -> Proof:
+def joined(head: dict[str, Any], cases: list[Subproof]) -> Subproof:
     """The proof whose root is the inner node `head`. It keeps the moments of its loosest case."""
     worst, head = max(cases, key=lambda proof: proof.bound), head | {"cases": len(cases)}
     nodes = [head, *(node for proof in cases for node in proof.nodes)]
     drafted = any(proof.draft for proof in cases)
     draft = [head, *(node for proof in cases for node in proof.draft or proof.nodes)] if drafted else None
-    return Proof(worst.bound, nodes, sum(proof.check_seconds for proof in cases), draft, worst.moments)
+    return Subproof(worst.bound, nodes, sum(proof.check_seconds for proof in cases), draft, worst.moments)
 
 
 def root_above(number: Fraction, power: int, bits: int) -> Fraction:

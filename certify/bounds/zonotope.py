@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.bounds.solver import Proof
+from certify.bounds.solver import Subproof
 from certify.model.network import FloatNetwork
 from certify.model.scaling import FAST_BITS
 from certify.runtime import clock
@@ -29,8 +29,8 @@ class Enclosure:
         rows = len(case.goal.rows) * (2 + np.cumsum(generators[::-1])[::-1])
         return zonotope_cost(network.sizes, rows, problem.bits > FAST_BITS)
 
-    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         started = clock.now()
         enclosed = zonotope.gradients(problem, *case, symbols=self.name == "linear")
         bound = Fraction(zonotope.bounds(problem, *case, enclosed).item(0), problem.one)
-        yield Proof(bound, [{"rule": self.name}], clock.now() - started)
+        yield Subproof(bound, [{"rule": self.name}], clock.now() - started)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from certify.bounds.solver import Proof, Solver, SolverError, by_rows, split
+from certify.bounds.solver import Solver, SolverError, Subproof, by_rows, split
 from certify.runtime.threads import blas_threads
 from certify.search.incumbent import Candidate, Incumbent
 from certify.search.methods import solver_for
@@ -37,7 +37,7 @@ def run_named(first: Start, incumbent: Incumbent) -> Candidate | None:
     return start.candidate(proof, settings.method)
 
 
-def _solved(solver: Solver, start: Start, incumbent: Incumbent) -> Proof | None:
+def _solved(solver: Solver, start: Start, incumbent: Incumbent) -> Subproof | None:
     """None if time ran out first. Under the inf norm on outputs, the rows are solved in turn."""
     problem = start.problem
     rows = split(problem, start.case, None) if incumbent.settings.method == "product" else by_rows(problem, start.case)
@@ -48,7 +48,7 @@ def _solved(solver: Solver, start: Start, incumbent: Incumbent) -> Proof | None:
         budget = incumbent.budget(start.seconds + cost.check_seconds * len(cases))
         enough = 0.0 if incumbent.settings.at_most is None else budget.enough
         budget = replace(budget.within(budget.left() / (len(cases) - k)), enough=enough)
-        found: list[Proof] = []
+        found: list[Subproof] = []
         try:
             found.extend(solver.solve(problem, case, budget))
         except SolverError:

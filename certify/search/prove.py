@@ -18,7 +18,7 @@ from certify.search.methods import require_options
 from certify.search.named import run_named
 from certify.search.settings import Settings
 from certify.search.start import Start
-from certify.witness.exact import NO_WITNESS, Witness, measured
+from certify.witness.exact import NO_WITNESS, LowerBound, measured
 from certify.witness.search import WitnessSearch
 from checker.claims import lipschitz
 from checker.elaborate import DRAFT
@@ -69,7 +69,7 @@ def prove(network: Network, question: Question, settings: Settings) -> Certifica
     return _accepted(incumbent, clock.now() - started)
 
 
-def _given_witness(network: Network, question: Question, settings: Settings) -> Witness:
+def _given_witness(network: Network, question: Question, settings: Settings) -> LowerBound:
     if settings.witness is None:
         return NO_WITNESS
     try:
@@ -89,7 +89,7 @@ def _resume(certificate: dict[str, Any], incumbent: Incumbent) -> None:
     if claim.question != problem.question:
         raise InputError("--resume needs a certificate of the same claim: the domain, norms or outputs differ")
     seconds = clock.now() - started
-    incumbent.witnesses.adopt(Witness(claim.lower, certificate["witness"]))
+    incumbent.witnesses.adopt(LowerBound(claim.lower, certificate["witness"]))
     incumbent.offer(
         Candidate(claim.upper, "the earlier proof", seconds, certificate["arithmetic"], lambda: certificate["proof"])
     )

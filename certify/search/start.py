@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certify.bounds.branch_and_bound.alpha_crown import alpha_crown
-from certify.bounds.solver import Proof
+from certify.bounds.solver import Subproof
 from certify.model.network import FloatNetwork
 from certify.model.scaling import FAST_BITS, FINE_BITS, with_arithmetic
 from certify.runtime import clock
@@ -32,7 +32,7 @@ class Start(NamedTuple):
         case = root(problem)
         return Start(problem, case, clock.now() - started)
 
-    def candidate(self, proof: Proof, method: str) -> Candidate:
+    def candidate(self, proof: Subproof, method: str) -> Candidate:
         nodes, draft = [*self.hints, *proof.nodes], proof.draft and [*self.hints, *proof.draft]
         upper, arithmetic = max(proof.bound, Fraction(0)) * self.problem.unit, self.problem.arithmetic
         return Candidate(upper, method, proof.check_seconds + self.seconds, arithmetic, lambda: nodes, draft)
@@ -52,7 +52,7 @@ class Start(NamedTuple):
         return self
 
     def setup_seconds(self, bits: int) -> float:
-        """At most what a start with linear ranges would cost, given the units that are uncertain in this one."""
+        """At most what a start with linear ranges would cost, given the units that are unstable in this one."""
         network, region = FloatNetwork.of(self.problem), self.case.region
-        counts = network.counts((region.unstable[0]) & self.problem.has_bounds)
+        counts = network.counts(region.unstable[0] & self.problem.has_bounds)
         return crown_seconds(network.sizes, 2 * (counts.sum() - np.cumsum(counts)), bits > FAST_BITS)

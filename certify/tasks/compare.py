@@ -35,7 +35,7 @@ COLUMNS = HEADERS["compare"]
 _SEMIDEFINITE = {"lipsdp": "sector", "shor": "shor", "hr2": "hr2"}
 
 
-class Row(NamedTuple):
+class MethodRow(NamedTuple):
     """Without a result, `note` says why. Sampling has no upper bound of its own."""
 
     method: str
@@ -59,7 +59,7 @@ class Comparison:
     """`words` describe the claim."""
 
     words: list[tuple[str, str]]
-    rows: list[Row]
+    rows: list[MethodRow]
 
     def __str__(self) -> str:
         lines = [["Method", "Upper bound", "Lower bound", "Solve (s)", "Check (s)"]]
@@ -135,7 +135,7 @@ def compare(
     start, rows = Start.of(problem_for(network, question, ranges="interval")), []
     for label, settings in chosen.items():
         if interrupt.is_set():
-            rows.append(Row(label, None, "not run: interrupted"))
+            rows.append(MethodRow(label, None, "not run: interrupted"))
             continue
         try:
             _require_time(start, settings, seconds)
@@ -152,7 +152,7 @@ def compare(
             )
             rows.append(_row(label, settings, replace(result, model=name, model_bytes=model_bytes), interrupt, seconds))
         except (InputError, SolverError) as reason:
-            rows.append(Row(label, None, str(reason)))
+            rows.append(MethodRow(label, None, str(reason)))
     return Comparison(words, rows)
 
 
@@ -183,13 +183,13 @@ def _require_time(start: Start, settings: Settings, seconds: float) -> None:
         require_room(settings.method, words, size.cost(settings.solver), seconds, len(cases))
 
 
-def _row(label: str, settings: Settings, result: Result, interrupt: Event, seconds: float) -> Row:
+def _row(label: str, settings: Settings, result: Result, interrupt: Event, seconds: float) -> MethodRow:
     """When time runs out, `bound` falls back on interval arithmetic, which must not pass for this method."""
     if settings.method not in (result.method, "auto", "sample"):
-        return Row(label, None, f"no proof before {'the interrupt' if interrupt.is_set() else 'the time limit'}")
+        return MethodRow(label, None, f"no proof before {'the interrupt' if interrupt.is_set() else 'the time limit'}")
     late = settings.method != "auto" and result.solve_seconds + result.check_seconds > seconds / 2
     note = "it may not have converged within the time limit" * late
-    return Row(label, result, "interrupted" if interrupt.is_set() else note)
+    return MethodRow(label, result, "interrupted" if interrupt.is_set() else note)
 
 
 def _float(number: Fraction) -> float:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from certify.model.agreement import Agreement, compare
 from certify.model.network import FloatNetwork
 from certify.model.scaling import problem_for
 from checker.kernel.claim import Question, Reading
@@ -22,8 +22,6 @@ from checker.kernel.model.network import Layer, Network
 from checker.kernel.rules import crown
 from checker.readers import read_model
 from checker.readers.reading import reading_of
-
-POINTS = 16
 
 
 @dataclass(frozen=True)
@@ -49,16 +47,6 @@ class LayerSummary:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """The largest difference from another implementation on random points, and the largest output."""
-
-    points: int
-    difference: float
-    magnitude: float
-    agrees: bool
-
-
-@dataclass(frozen=True)
 class Inspection:
     """`note` says why there is no comparison with onnxruntime."""
 
@@ -67,7 +55,7 @@ class Inspection:
     outputs: int
     has_biases: bool
     layers: list[LayerSummary]
-    comparison: Comparison | None
+    comparison: Agreement | None
     note: str
 
 
@@ -103,27 +91,7 @@ def _stable(network: Network, box: Box | None) -> list[int | None]:
     return FloatNetwork.of(problem).counts(settled)[:-1].tolist()
 
 
-def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box: Box | None = None) -> Comparison:
-    """`run` maps a flat input to a flat output, in an arithmetic of the precision `epsilon`."""
-    ends = []
-    for low, high in box or [(-1, 1)] * network.inputs:
-        start = float(low if low is not None else -1 if high is None else high - 2)
-        ends.append((start, start + 2 if high is None else float(high)))
-    lows, highs = np.array(ends).T
-    points = np.random.default_rng(0).uniform(lows, highs, (POINTS, network.inputs))
-    ours = FloatNetwork(network).forward(points)
-    theirs = np.array([run(point) for point in points])
-    difference = float(abs(ours.outputs - theirs).max()) if theirs.shape == ours.outputs.shape else math.inf
-    magnitude = float(abs(ours.outputs).max())
-
-    # Rounding errors scale with the values on the way, which may be far larger than the outputs.
-    # Constants such as ONNX's attributes are float32 even in a float64 model.
-    epsilon = max(epsilon, float(np.finfo(np.float32).eps))
-    tolerance = math.sqrt(epsilon) * magnitude + 4 * epsilon * max(float(abs(z).max()) for z in ours.z)
-    return Comparison(POINTS, difference, magnitude, difference <= tolerance)
-
-
-def _against_runtime(network: Network, path: Path, box: Box | None, reading: Reading) -> tuple[Comparison | None, str]:
+def _against_runtime(network: Network, path: Path, box: Box | None, reading: Reading) -> tuple[Agreement | None, str]:
     try:
         import onnxruntime
     except ImportError:

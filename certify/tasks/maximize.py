@@ -22,7 +22,7 @@ from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.methods import MAX_ORDER, SOLVERS
 from checker.claims import describe
-from checker.claims.polynomial import FORMAT, Maximum, Statement, evaluated, in_words, verify
+from checker.claims.polynomial import FORMAT, Maximum, PolynomialProblem, evaluated, in_words, verify
 from checker.claims.saving import save
 from checker.elaborate.advisor import advise
 from checker.elaborate.float_leaf import atoms_of
@@ -125,7 +125,7 @@ def _order(given: Any, what: str) -> int | None:
     return given
 
 
-def _stated(polynomial: Any, inequalities: Any, equalities: Any, box: Any) -> Statement:
+def _stated(polynomial: Any, inequalities: Any, equalities: Any, box: Any) -> PolynomialProblem:
     def relations(given: Any, equality: bool) -> list[Polynomial]:
         several = isinstance(given, Iterable) and not isinstance(given, str)
         texts = () if given is None else given if several else [given]
@@ -149,7 +149,7 @@ def _stated(polynomial: Any, inequalities: Any, equalities: Any, box: Any) -> St
             lack = "an empty" if low > high else "no finite"
             raise InputError(f"{name} has {lack} interval: give one by box=, or by an inequality like 0 <= {name} <= 1")
     finite = {name: (Fraction(low), Fraction(high)) for name, (low, high) in ends.items()}
-    return Statement(finite, objective, tuple(g for g in signed if g not in sides), tuple(zero))
+    return PolynomialProblem(finite, objective, tuple(g for g in signed if g not in sides), tuple(zero))
 
 
 def _interval(given: Any, name: str) -> tuple[numbers.Extended, numbers.Extended]:
@@ -161,7 +161,7 @@ def _interval(given: Any, name: str) -> tuple[numbers.Extended, numbers.Extended
     return numbers.extended(ends[0], f"the interval of {name}"), numbers.extended(ends[1], f"the interval of {name}")
 
 
-def _task(statement: Statement) -> Task:
+def _task(statement: PolynomialProblem) -> Task:
     rewriter = Rewriter(statement.constraint, lambda v: Rule(int(v[1:]), f"define {v}") if v[0] == "v" else None, {})
 
     def reduced(kind: str, count: int) -> dict[str, Polynomial]:
@@ -173,7 +173,7 @@ def _task(statement: Statement) -> Task:
     return Task(rewriter, goal, rewriter.reduced(goal), *constraints)
 
 
-def _certificate(statement: Statement, task: Task, found: Found, budget: Budget) -> dict[str, Any]:
+def _certificate(statement: PolynomialProblem, task: Task, found: Found, budget: Budget) -> dict[str, Any]:
     upper = _short(Fraction(int(found.level.p), int(found.level.q)), ROUND_CEILING)
     point = best_point(statement, task, found.means or {}, upper, budget)
     lower = None if point is None else str(_short(evaluated(statement.objective, point), ROUND_FLOOR))

@@ -13,6 +13,7 @@ from checker.claims.radius import FORMAT, Classifier, Pair, Radii, derive
 from checker.claims.scope import proved, require_answers
 from checker.errors import InputError, Rejected
 from checker.kernel import fields
+from checker.kernel.model.norms import Norm
 from checker.kernel.verify import Theorem
 from checker.readers import questions
 from checker.readers.domains import numbers
@@ -78,6 +79,6 @@ def _reserve(classifier: Classifier, deadline: float) -> float:
     """The time to keep for bounding each point's rounding errors, and for saving."""
     scope, points, started = classifier.scope, classifier.points, clock.now()
     if scope.precision is not None:
-        Neighbourhoods(scope.network, scope.box, "inf").errors(points[0], Fraction(0))
+        Neighbourhoods(scope.network, scope.box, Norm.INF).errors(points[0], Fraction(0))
     needed = 1.2 * (clock.now() - started) * len(points) / parallel.cores() + 1e-6 * points.places.size
     return min(needed, (deadline - started) / 2)

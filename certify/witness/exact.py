@@ -14,22 +14,22 @@ from checker.kernel.exact.integers import Array
 from checker.kernel.model.domains import Box
 from checker.kernel.model.network import Network
 from checker.kernel.problem import Problem
-from checker.kernel.rules.witness import Witness as Points
+from checker.kernel.rules.witness import Witness
 
 
-class Witness(NamedTuple):
+class LowerBound(NamedTuple):
     lower: Fraction
     points: dict[str, Any] | None  # as a certificate holds them
 
 
-NO_WITNESS = Witness(Fraction(0), None)
+NO_WITNESS = LowerBound(Fraction(0), None)
 
 
-def measured(network: Network, question: Question, points: dict[str, Any]) -> Witness:
+def measured(network: Network, question: Question, points: dict[str, Any]) -> LowerBound:
     """Raises Rejected if the points are no witness for the question."""
-    square = Points.decode(points, network).squared_slope(network, question)
+    square = Witness.decode(points, network).squared_slope(network, question)
     numerator, denominator = math.isqrt(square.numerator * square.denominator << 128), square.denominator << 64
-    return Witness(Fraction(Context(prec=12, rounding=ROUND_FLOOR).divide(numerator, denominator)), points)
+    return LowerBound(Fraction(Context(prec=12, rounding=ROUND_FLOOR).divide(numerator, denominator)), points)
 
 
 def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[Array] | None = None) -> dict[str, Any]:

@@ -24,9 +24,9 @@ class Pattern(NamedTuple):
     t: Array
 
 
-def climb(prober: Prober, least: Array, most: Array, t: Array, slopes: Array, rounds: int = 30) -> Pattern:
+def climb(prober: Prober, slope_lower: Array, slope_upper: Array, t: Array, slopes: Array, rounds: int = 30) -> Pattern:
     """From each row of `t` and of `slopes` (over all units), improve one layer's slopes at a time."""
-    chosen, lowest, highest = map(prober.network.by_layer, (slopes, least, most))
+    chosen, lowest, highest = map(prober.network.by_layer, (slopes, slope_lower, slope_upper))
     y, value = prober.covectors([*prober.jvp(chosen, t)][-1]), np.full(len(t), -1.0)
     for _ in range(rounds):
         gradients, stakes = prober.vjp(chosen, y)[1], []

@@ -14,7 +14,7 @@ from certify.runtime.costs import WITNESS_SECONDS
 from certify.witness import patterns
 from certify.witness.ascent import ascend
 from certify.witness.evolution import evolve
-from certify.witness.exact import NO_WITNESS, Witness, measured, pair
+from certify.witness.exact import NO_WITNESS, LowerBound, measured, pair
 from certify.witness.probes import ORDER, Prober, Probes, align
 from checker.elaborate.floats import image
 from checker.errors import Rejected
@@ -30,7 +30,7 @@ SHORTEST = 48
 class WitnessSearch:
     """`elite` holds the best floating-point probes, and `settle` turns them into the exact `witness`."""
 
-    def __init__(self, problem: Problem, region: Regions, witness: Witness = NO_WITNESS) -> None:
+    def __init__(self, problem: Problem, region: Regions, witness: LowerBound = NO_WITNESS) -> None:
         self.problem, self.witness, self.prober = problem, witness, Prober(problem)
         self.narrow(problem, region)
         self.batch = int(np.clip(2e7 // self.prober.work, 4, 256))
@@ -53,7 +53,7 @@ class WitnessSearch:
             image(region.slope_upper[0], problem.bits),
         )
 
-    def adopt(self, witness: Witness) -> None:
+    def adopt(self, witness: LowerBound) -> None:
         self.witness = max(self.witness, witness, key=lambda witness: witness.lower)
 
     def sample(self, count: int, budget: Budget) -> None:

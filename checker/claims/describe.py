@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from checker.kernel.claim import Claim, Question, Rows
 from checker.kernel.model.domains import Box, Interval
 from checker.kernel.model.network import Network
+from checker.kernel.model.norms import Norm
 from checker.kernel.verify import Theorem
 
 DIGITS = 7
@@ -19,7 +20,7 @@ SHOWN = 12  # on a terminal, longer lists are cut short
 T = TypeVar("T")
 Line: TypeAlias = tuple[str, str | list[list[str]]]  # a label, and a text or the rows of a table
 
-NORM_NAMES = {"inf": "inf (largest entry)", "2": "2 (Euclidean)", "1": "1 (sum of entries' sizes)"}
+NORM_NAMES = {Norm.INF: "inf (largest entry)", Norm.TWO: "2 (Euclidean)", Norm.ONE: "1 (sum of entries' sizes)"}
 
 
 class Checked(NamedTuple):

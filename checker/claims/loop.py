@@ -32,7 +32,7 @@ FORMAT = "loop-2"
 MAX_STATES = 100
 
 Vector = tuple[Fraction, ...]
-Table = tuple[Vector, ...]
+Matrix = tuple[Vector, ...]
 
 
 def with_state(network: Network) -> Network:
@@ -61,13 +61,13 @@ def box_of(scope: Scope) -> tuple[Vector, Vector]:
 
 
 @dataclass(frozen=True)
-class System:
+class ClosedLoop:
     """The loop, seen in the norm ||W (x - center)||, with W the `weighting`."""
 
     scope: Scope
-    a: Table
-    b: Table
-    weighting: Table
+    a: Matrix
+    b: Matrix
+    weighting: Matrix
     center: Vector
 
     @cached_property
@@ -129,7 +129,7 @@ class Loop:
     """If abs(w) <= disturbance in every step, the ellipsoid of this `radius` is invariant. From a start in it,
     limsup abs(x - center) <= ultimate, and limsup max abs(x - center) <= gain * sup max abs(w) + offset."""
 
-    system: System
+    system: ClosedLoop
     radius: Fraction
     disturbance: Vector
     rate: Fraction
@@ -181,7 +181,7 @@ class Loop:
         return Statement(scope, lines, scope.execution(), allowance)
 
 
-def derive(system: System, step: Theorem, radius: Fraction, disturbance: Vector) -> Loop:
+def derive(system: ClosedLoop, step: Theorem, radius: Fraction, disturbance: Vector) -> Loop:
     """From the answer to system.question."""
     require_answers([step], [system.question])
     rate = up(step.upper)
@@ -203,7 +203,7 @@ def check(certificate: dict[str, Any], model: Any) -> Checked:
     radius, rate, gain, offset = (fields.number(claim[key], f"the {key}") for key in scalars)
     center, disturbance, ultimate = (fields.numbers(claim[key], f"the {key}", n) for key in vectors)
     a, b, weighting = (table(claim[key], key, n, width) for key, width in (("A", n), ("B", m), ("weighting", n)))
-    system = System(scope, a, b, weighting, center)
+    system = ClosedLoop(scope, a, b, weighting, center)
     with rejecting():
         question = system.question
 

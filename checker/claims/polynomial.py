@@ -42,7 +42,7 @@ FORMAT = "polynomial-1"
 
 
 @dataclass(frozen=True)
-class Statement:
+class PolynomialProblem:
     """Maximise `objective` over the points of `box` at which each inequality is >= 0 and each equality is 0."""
 
     box: dict[str, tuple[Fraction, Fraction]]
@@ -51,7 +51,7 @@ class Statement:
     equalities: tuple[Polynomial, ...] = ()
 
     @staticmethod
-    def from_json(value: Any) -> Statement:
+    def from_json(value: Any) -> PolynomialProblem:
         value = fields.record(value, "the problem", ("box", "objective", "inequalities", "equalities"))
         box = {}
         for name, ends in fields.mapping(value["box"], "the box").items():
@@ -66,7 +66,7 @@ class Statement:
         )
         for part in objective, *inequalities, *equalities:
             fields.require(all(name in box for monomial in part for name in monomial), "a variable has no interval")
-        return Statement(box, objective, inequalities, equalities)
+        return PolynomialProblem(box, objective, inequalities, equalities)
 
     def to_json(self) -> dict[str, Any]:
         def written(part: Polynomial) -> dict[str, str]:
@@ -114,7 +114,7 @@ class Statement:
 class Maximum(NamedTuple):
     """The objective is at most `upper` at every feasible point. Unless `lower` is None, it reaches that at one."""
 
-    statement: Statement
+    statement: PolynomialProblem
     lower: Fraction | None
     upper: Fraction
 
@@ -128,7 +128,7 @@ def verify(certificate: Any, advisor: Advisor | None = None) -> Maximum:
     certificate = fields.record(certificate, "the certificate", ("format", "claim", "witness", "proof"))
     fields.text(certificate["format"], "the format", (FORMAT,))
     claim = fields.record(certificate["claim"], "the claim", ("problem", "lower", "upper"))
-    statement, upper = Statement.from_json(claim["problem"]), fields.number(claim["upper"], "the upper bound")
+    statement, upper = PolynomialProblem.from_json(claim["problem"]), fields.number(claim["upper"], "the upper bound")
 
     proof = fields.record(certificate["proof"], "the proof", ("cut", "factor_bits"), ("sealed",))
     hints, decoded = Hints(Seal.decode(proof), advisor), cuts.Cut.decode(proof["cut"])

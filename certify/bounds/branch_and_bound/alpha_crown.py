@@ -24,13 +24,13 @@ MAX_HINTS = 400_000
 
 
 class _Curves(NamedTuple):
-    """A layer's curved units, with the corners of their hulls. The other units have the slope `straight`."""
+    """A layer's units that need a relaxation, with the corners of their hulls. The others have the slope `straight`."""
 
     units: Index
     z: Array
     a: Array
-    least: Array
-    most: Array
+    slope_lower: Array
+    slope_upper: Array
     straight: Array
 
 
@@ -39,7 +39,7 @@ def alpha_crown(problem: Problem, case: Case, budget: Budget) -> tuple[list[dict
     layers, chain, hints = FloatNetwork.of(problem).layers, [], 0
     for depth, layer in enumerate(layers):
         region = case.region
-        targets = np.flatnonzero((region.unstable[0])[layer.units] & problem.has_bounds[layer.units])
+        targets = np.flatnonzero(region.unstable[0, layer.units] & problem.has_bounds[layer.units])
         curves = [_curves(problem, earlier, region) for earlier in layers[:depth]] if len(targets) else []
         units = [int(s.units.start + j) for s, c in zip(layers, curves, strict=False) for j in c.units]
         hints += 2 * len(targets) * len(units)
@@ -55,16 +55,20 @@ def alpha_crown(problem: Problem, case: Case, budget: Budget) -> tuple[list[dict
 
 
 def _curves(problem: Problem, layer: FloatLayer, region: Regions) -> _Curves:
-    low, high, least, most = (image(part[0, layer.units], problem.bits) for part in region)
+    low, high, slope_lower, slope_upper = (image(part[0, layer.units], problem.bits) for part in region)
     z = np.array([low, *[0 * low] * (problem.defaults.pieces - 1), high])
-    a, curved = np.maximum(z, 0), layer.relu & (low <= 0) & (high >= 0)
-    least, most, straight = np.where(curved, 0, least), np.where(curved, 1, most), least
+    a, needs_relaxation = np.maximum(z, 0), layer.relu & (low <= 0) & (high >= 0)
+    straight = slope_lower
+    slope_lower, slope_upper = np.where(needs_relaxation, 0, slope_lower), np.where(needs_relaxation, 1, slope_upper)
     for activation, units in layer.smooth.items():
         ends = (part[0, layer.units][units] for part in region[:2])
         hull = activation.relax(next(ends), next(ends), problem.bits, problem.defaults.pieces).hull
-        z[:, units], a[:, units], curved[units] = image(hull.z, problem.bits), image(hull.a, problem.bits), True
-    units = np.flatnonzero(curved & problem.has_bounds[layer.units])
-    return _Curves(units, z[:, units], a[:, units], least[units].clip(-2, 2), most[units].clip(-2, 2), straight)
+        z[:, units], a[:, units] = image(hull.z, problem.bits), image(hull.a, problem.bits)
+        needs_relaxation[units] = True
+    units = np.flatnonzero(needs_relaxation & problem.has_bounds[layer.units])
+    return _Curves(
+        units, z[:, units], a[:, units], slope_lower[units].clip(-2, 2), slope_upper[units].clip(-2, 2), straight
+    )
 
 
 def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, Array], targets: Index) -> Array:
@@ -74,7 +78,7 @@ def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, 
     chords = [(c.a[-1] - c.a[0]) / np.maximum(c.z[-1] - c.z[0], 1e-300) for c in curves]
     tuned = [np.tile(chord, (len(start), 1)) for chord in chords]
     momentum = [0 * slopes for slopes in tuned]
-    best, least = np.hstack(tuned), np.full(len(start), np.inf)
+    best, lowest = np.hstack(tuned), np.full(len(start), np.inf)
     for step in range(STEPS):
         coefficients, bound, trail = start, np.zeros(len(start)), list[tuple[Array, Array, Index]]()
         for layer, curve, chord, slopes in reversed(list(zip(layers, curves, chords, tuned, strict=False))):
@@ -88,8 +92,8 @@ def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, 
             trail.insert(0, (weight, used, gaps.argmax(0)))
         outputs = np.where(coefficients > 0, box[1], box[0])
         bound += (coefficients * outputs).sum(1)
-        better = bound < least
-        best[better], least[better] = np.hstack([used for _, used, _ in trail])[better], bound[better]
+        better = bound < lowest
+        best[better], lowest[better] = np.hstack([used for _, used, _ in trail])[better], bound[better]
 
         for k, (curve, (weight, used, corner)) in enumerate(zip(curves, trail, strict=True)):
             z, columns = layers[k].linear(outputs) + layers[k].bias, np.arange(len(curve.units))
@@ -97,6 +101,6 @@ def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, 
             outputs = z * curve.straight
             outputs[:, curve.units] = curve.a[corner, columns] + used * away
             momentum[k] = 0.5 * momentum[k] + np.sign(weight) * away / np.maximum(curve.z[-1] - curve.z[0], 1e-300)
-            stride = 0.8**step * (curve.most - curve.least) * np.clip(momentum[k], -0.5, 0.5)
-            tuned[k] = np.clip(tuned[k] - stride, curve.least, curve.most)
+            stride = 0.8**step * (curve.slope_upper - curve.slope_lower) * np.clip(momentum[k], -0.5, 0.5)
+            tuned[k] = np.clip(tuned[k] - stride, curve.slope_lower, curve.slope_upper)
     return best

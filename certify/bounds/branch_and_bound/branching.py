@@ -1,6 +1,6 @@
 """Where to split a region.
 
-A unit's branching score is the part of the zonotope's slack that its uncertain slope causes. Each unit passes its
+A unit's branching score is the part of the zonotope's slack that its unstable slope causes. Each unit passes its
 score on to the inputs, in proportion to how far each moves its pre-activation, and the input with the most is halved.
 A ReLU's phase is split instead where halving cannot help: kinks that run together, or too many inputs.
 docs/search.md compares this rule with others.
@@ -43,7 +43,7 @@ class Brancher:
         mass = np.where(widths * problem.one > 2, widths * self.network.layers[0].column_sums, 0)
         heaviest = np.argsort(-mass, kind="stable")[: min(MAX_INPUTS, np.count_nonzero(mass))]
         self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() else heaviest[:0]
-        self.crowd = max(8, np.count_nonzero(root.slope_lower.data < root.slope_upper.data) // 4)
+        self.crowd = max(8, np.count_nonzero(root.unstable) // 4)
         self.widths = widths[self.inputs]
 
     def branching_score(self, regions: Regions, enclosed: Zonotope) -> Array:
@@ -59,8 +59,8 @@ class Brancher:
 
     def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
         slack, each = score.sum(1), np.arange(regions.total)
-        uncertain = np.count_nonzero(score, axis=1)
-        gained = (slack < 0.8 * before.slack) | (uncertain > self.crowd)  # at the top of a tree, nothing gains yet
+        unstable = np.count_nonzero(score, axis=1)
+        gained = (slack < 0.8 * before.slack) | (unstable > self.crowd)  # at the top of a tree, nothing gains yet
         progress = Progress(np.where(gained, slack, before.slack), np.where(gained, 0, before.stalled + 1))
 
         kinks = score * self.problem.relu
@@ -69,7 +69,7 @@ class Brancher:
             return phase, progress
         shares, discounted = self._shares(regions, score)
         best = discounted.argmax(1)
-        few = (uncertain <= 2) | (progress.stalled > 2 * len(self.inputs))
+        few = (unstable <= 2) | (progress.stalled > 2 * len(self.inputs))
         prefer_phase = (phase != NO_SPLIT) & (few | (shares[each, best] < PHASE_WEIGHT * kinks.max(1)))
         return np.where(prefer_phase | (discounted[each, best] <= 0), phase, self.inputs[best]), progress
 

@@ -35,7 +35,7 @@ class Decision(NamedTuple):
 
 
 class _Program(NamedTuple):
-    """rows @ (v, 1) >= 0, where v is the inputs and the open ReLUs' outputs. Row r uses `weights[r]` times the
+    """rows @ (v, 1) >= 0, where v is the inputs and the unstable ReLUs' outputs. Row r uses `weights[r]` times the
     pre-activation of `units[r]`, and it is a fixed phase if `fixed[r]`."""
 
     rows: Array
@@ -77,36 +77,36 @@ class PhaseOracle:
 
     def _program(self, region: Regions) -> _Program | None:
         problem = self.problem
-        low, high, least, most = (image(part[0], problem.bits) for part in region)
+        low, high, slope_lower, slope_upper = (image(part[0], problem.bits) for part in region)
         usable = problem.relu & ~self.past_smooth
-        fixed = usable & (least == most) & ((low == 0) | (high == 0))
+        fixed = usable & ~region.unstable[0] & ((low == 0) | (high == 0))
         if not fixed.any():
             return None
         layers = [layer for layer in self.network.layers if fixed[layer.units.start :].any()]
-        is_open = usable & (least < most) & (np.arange(problem.size) < layers[-1].units.start)
+        is_unstable = usable & region.unstable[0] & (np.arange(problem.size) < layers[-1].units.start)
         low, high = np.where(problem.has_bounds, low, -np.inf), np.where(problem.has_bounds, high, np.inf)
-        inputs, opened = problem.inputs.stop, np.flatnonzero(is_open)
-        width = inputs + len(opened) + 1
+        inputs, unstable = problem.inputs.stop, np.flatnonzero(is_unstable)
+        width = inputs + len(unstable) + 1
 
-        z, outputs = self.network.affine_forms(least, opened, len(layers)), np.eye(len(opened), width, inputs)
+        z, outputs = self.network.affine_forms(slope_lower, unstable, len(layers)), np.eye(len(unstable), width, inputs)
 
-        decided, capped = np.flatnonzero(fixed), problem.has_bounds[opened]
-        chord = high[opened[capped]] / (high - low)[opened[capped]]
-        units = np.r_[decided, opened, opened[capped]]
-        weights = np.r_[2 * least[decided] - 1, -np.ones(len(opened)), chord]
+        decided, capped = np.flatnonzero(fixed), problem.has_bounds[unstable]
+        chord = high[unstable[capped]] / (high - low)[unstable[capped]]
+        units = np.r_[decided, unstable, unstable[capped]]
+        weights = np.r_[2 * slope_lower[decided] - 1, -np.ones(len(unstable)), chord]
         rows = z[units] * weights[:, None] + np.r_[np.zeros((len(decided), width)), outputs, -outputs[capped]]
-        rows[len(decided) + len(opened) :, -1] -= chord * low[opened[capped]]
+        rows[len(decided) + len(unstable) :, -1] -= chord * low[unstable[capped]]
         ends = np.maximum(low[:inputs], self.box[0]), np.minimum(high[:inputs], self.box[1])
-        bounds = np.r_[ends[0], np.zeros(len(opened))], np.r_[np.maximum(*ends), np.full(len(opened), np.inf)]
+        bounds = np.r_[ends[0], np.zeros(len(unstable))], np.r_[np.maximum(*ends), np.full(len(unstable), np.inf)]
         return _Program(rows, units, weights, np.arange(len(units)) < len(decided), *bounds)
 
     def _generic_phases(self, region: Regions) -> Array:
         """The sign at the generic point of each pre-activation, continued from the region as an affine form."""
-        least, most = (image(part[0], self.problem.bits) for part in region[2:])
+        slope_lower, slope_upper = (image(part[0], self.problem.bits) for part in region[2:])
 
         def continued(layer: FloatLayer, z: Array) -> tuple[Array, Array]:
-            slope = least[layer.units]
-            return np.where(slope == most[layer.units], slope * z, np.maximum(z, 0)), slope
+            slope = slope_lower[layer.units]
+            return np.where(slope == slope_upper[layer.units], slope * z, np.maximum(z, 0)), slope
 
         z = np.hstack([0 * self.generic[None], *self.network.forward(self.generic[None], continued).z])[0]
         return np.sign(z) * (abs(z) > 1e-12)
@@ -134,7 +134,7 @@ class PhaseOracle:
 
     def _cancelling(self, region: Regions, multipliers: dict[int, Fraction], inputs: Index) -> dict[int, Fraction]:
         units = sorted(multipliers, key=lambda unit: abs(multipliers[unit]))
-        gradients = [self.network.exact_gradient(unit, region.slope_lower.data[0] != 0) for unit in units]
+        gradients = [self.network.exact_gradient(unit, region.slope_lower[0].nonzero) for unit in units]
         entries = [rational(gradient[i]) for i in inputs for gradient in gradients]
         echelon, rank = fmpq_mat(len(inputs), len(units), entries).rref()
         result = dict(multipliers)

@@ -37,14 +37,14 @@ class FloatLink(NamedTuple):
         return abs(self.middle) + self.radius
 
     @property
-    def uncertain(self) -> Index:
+    def unstable(self) -> Index:
         return np.flatnonzero(self.radius > 0)
 
 
 class Move(Enum):
     """How a link is crossed."""
 
-    BLOCK = "dense form to dense form, with a multiplier for each uncertain slope"
+    BLOCK = "dense form to dense form, with a multiplier for each unstable slope"
     GRAM = "diagonal form to dense form"
     SPARSE = "diagonal form to diagonal form"
 
@@ -64,9 +64,15 @@ class Chain:
         self.links: list[FloatLink] = []
         before = np.ones(problem.dimension, bool)
         for link, natural in zip(ellipsoid.links(problem, case, self.bits), sizes, strict=True):
-            least, most = (image(slopes, problem.bits)[before] for slopes in (link.slope_lower, link.slope_upper))
+            slope_lower, slope_upper = (
+                image(slopes, problem.bits)[before] for slopes in (link.slope_lower, link.slope_upper)
+            )
             weight, entries, monomial = _restricted(link.weight, link.live, before, self.bits)
-            middle, radius, area = (most + least) / 2, abs(most - least) / 2, math.prod(link.weight.shape)
+            middle, radius, area = (
+                (slope_upper + slope_lower) / 2,
+                abs(slope_upper - slope_lower) / 2,
+                math.prod(link.weight.shape),
+            )
             self.links.append(FloatLink(middle, radius, weight, link.live, area, entries, monomial, natural[link.live]))
             before = link.live
 
@@ -80,7 +86,7 @@ class Chain:
         moves, dense = [], False
         for link in self.links:
             order = len(link.live)
-            if dense and blocks and order + len(link.uncertain) <= limit:
+            if dense and blocks and order + len(link.unstable) <= limit:
                 moves.append(Move.BLOCK)
             else:
                 dense = order <= limit and not link.monomial

@@ -37,8 +37,8 @@ def cost_of(chain: Chain, plan: Plan) -> Cost:
 
 
 def _block_cost(link: FloatLink, move: Move, following: Move) -> Cost:
-    (height, width), uncertain = link.weight.shape, len(link.uncertain) if move is Move.BLOCK else 0
-    cost = costs.block_cost(height, width, uncertain, (len(link.live) + uncertain) ** 2, following is not Move.BLOCK)
+    (height, width), unstable = link.weight.shape, len(link.unstable) if move is Move.BLOCK else 0
+    cost = costs.block_cost(height, width, unstable, (len(link.live) + unstable) ** 2, following is not Move.BLOCK)
     if move is Move.GRAM:
         corner = costs.gram_seconds(height, width, link.entries)
     else:  # only the units whose least slope is not 0 count

@@ -80,7 +80,7 @@ class EllipsoidPropagation:
             half = link.weight * np.sqrt(worst)
             after, numbers, spare = _dense(half @ half.T), [], self._margin(order)
         else:
-            multipliers, spare = self._multipliers(k, link), self._margin(order + len(link.uncertain))
+            multipliers, spare = self._multipliers(k, link), self._margin(order + len(link.unstable))
             after, numbers = self._block(link, multipliers, spare), _integers(multipliers)
 
         charge = math.ldexp(1.01 * link.area * float(worst.sum()), bits // 2 - 2 * bits)
@@ -97,7 +97,7 @@ class EllipsoidPropagation:
         self.steps.append({"kind": kind, "numbers": numbers, "shift": places + exponent})
 
     def _multipliers(self, k: int, link: FloatLink) -> Array:
-        at = link.uncertain
+        at = link.unstable
         if not len(at):
             return np.zeros(0)
         if self.guides:
@@ -112,11 +112,11 @@ class EllipsoidPropagation:
 
     def _block(self, link: FloatLink, multipliers: Array, spare: float) -> Array:
         """The Schur complement of the kernel's block."""
-        at, least, weight = link.uncertain, link.middle - link.radius, link.weight
+        at, slope_lower, weight = link.unstable, link.middle - link.radius, link.weight
         cross = _dense(weight[:, at] * (2 * multipliers * link.radius[at]))
         after = np.zeros((weight.shape[0],) * 2)
-        if len(steady := np.flatnonzero(least)):
-            part = weight[:, steady] * least[steady]
+        if len(steady := np.flatnonzero(slope_lower)):
+            part = weight[:, steady] * slope_lower[steady]
             carried = part @ self.form[steady]
             after, cross = part @ carried[:, steady].T, cross + carried[:, at]
         if len(at):

@@ -13,7 +13,7 @@ from certify.bounds.ellipsoid.ascent import Ascent
 from certify.bounds.ellipsoid.chain import Chain, Plan
 from certify.bounds.ellipsoid.costs import affordable, cost_of
 from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
-from certify.bounds.solver import Proof, Split, by_rows
+from certify.bounds.solver import Branching, Subproof, by_rows
 from certify.bounds.zonotope import Enclosure
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
@@ -41,7 +41,7 @@ class Layerwise:
         chain = Chain(problem, case)
         return INTERVAL.cost(problem, case) if chain.broken else cost_of(chain, affordable(chain, AT_ONCE))
 
-    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         for best in self._together(problem, case, budget):
             yield best
         rows = by_rows(problem, case, MAX_ROW_CASES, MAX_ROW_CASES)
@@ -51,7 +51,7 @@ class Layerwise:
         if best.bound > budget.enough and 2 * checks < min(budget.left(), MAX_ROW_SECONDS):
             yield from self._row_by_row(problem, rows, budget.within(budget.left() - checks), best)
 
-    def _together(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+    def _together(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         """At least one proof, however little time is left."""
         chain = Chain(problem, case)
         if chain.broken:
@@ -61,7 +61,7 @@ class Layerwise:
         for plan, propagation in self._propagations(chain, budget):
             if propagation.bound < best:
                 best = propagation.bound
-                yield Proof(best, [propagation.leaf], cost_of(chain, plan).check_seconds)
+                yield Subproof(best, [propagation.leaf], cost_of(chain, plan).check_seconds)
             if best <= budget.enough:
                 return
 
@@ -109,9 +109,9 @@ class Layerwise:
                 ascent.widen()
             gap, sweeps, slack = min(gap, reached), min(2 * sweeps, 2000), min(slack, 1)
 
-    def _row_by_row(self, problem: Problem, rows: Split, budget: Budget, together: Proof) -> Iterator[Proof]:
+    def _row_by_row(self, problem: Problem, rows: Branching, budget: Budget, together: Subproof) -> Iterator[Subproof]:
         """Bound each row on its own, but only until it is below the loosest row so far."""
-        proofs: list[Proof] = []
+        proofs: list[Subproof] = []
         for child in rows.cases:
             share = budget.within(2 * budget.left() / (len(rows.cases) - len(proofs) + 1))
             enough = max([budget.enough, *(float(proof.bound) for proof in proofs)])
@@ -138,7 +138,7 @@ class Product:
             return INTERVAL.cost(problem, case)
         return cost_of(chain, affordable(chain, AT_ONCE, blocks=False))
 
-    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         chain, best = Chain(problem, case), None
         if (
             not _euclidean(problem, chain)
@@ -150,7 +150,7 @@ class Product:
             plan = affordable(chain, budget.left(), blocks=False)
             propagation = EllipsoidPropagation(chain, plan)
             if best is None or propagation.bound < best.bound:
-                yield Proof(propagation.bound, [propagation.leaf], cost_of(chain, plan).check_seconds)
+                yield Subproof(propagation.bound, [propagation.leaf], cost_of(chain, plan).check_seconds)
 
 
 def _euclidean(problem: Problem, chain: Chain) -> bool:

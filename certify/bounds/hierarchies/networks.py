@@ -1,7 +1,7 @@
 """A case of a network's Lipschitz problem as a task, in the directions t, slopes s, inputs x and output signs y.
 
 Tangents and values are multiplied out, so the objective has one degree for t and one for each layer with an
-uncertain slope, as in the paper. The only equalities left are s² = 1, by which bases are easily reduced.
+unstable slope, as in the paper. The only equalities left are s² = 1, by which bases are easily reduced.
 """
 
 from __future__ import annotations

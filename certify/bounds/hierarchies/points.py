@@ -17,7 +17,7 @@ from scipy import optimize
 from certify.bounds.hierarchies.squares import magnitude
 from certify.bounds.hierarchies.tasks import Task, degree
 from certify.runtime.budget import Budget
-from checker.claims.polynomial import Statement, evaluated
+from checker.claims.polynomial import PolynomialProblem, evaluated
 from checker.elaborate.echelon import Echelon
 from checker.elaborate.float_leaf import atoms_of
 from checker.kernel.exact.integers import Array
@@ -50,7 +50,7 @@ class _Function:
 
 
 def best_point(
-    statement: Statement, task: Task, means: dict[str, float], upper: Fraction, budget: Budget
+    statement: PolynomialProblem, task: Task, means: dict[str, float], upper: Fraction, budget: Budget
 ) -> Point | None:
     """The search starts at the relaxation's means, and ends once it meets the upper bound."""
     variables, random = task.variables, np.random.default_rng(0)
@@ -85,7 +85,7 @@ def _climbed(task: Task, start: Array, room: float) -> Array:
     return np.clip(u, -1, 1) if np.isfinite(u).all() else start
 
 
-def _rationals(statement: Statement, u: dict[str, float]) -> Iterator[Point]:
+def _rationals(statement: PolynomialProblem, u: dict[str, float]) -> Iterator[Point]:
     span = Echelon[int]()
     for k, h in enumerate(statement.equalities):
         if degree(h) == 1:
@@ -100,7 +100,7 @@ def _rationals(statement: Statement, u: dict[str, float]) -> Iterator[Point]:
         yield _on_equalities(statement, {name: evaluated(form, point) for name, form in linear.items()})
 
 
-def _on_equalities(statement: Statement, point: Point) -> Point:
+def _on_equalities(statement: PolynomialProblem, point: Point) -> Point:
     """Solve each in turn, for a variable that occurs in none that holds already."""
     settled: set[str] = set()
     for h in sorted(statement.equalities, key=degree):

@@ -19,7 +19,7 @@ from certify.bounds.hierarchies import networks, products, sparsity, squares
 from certify.bounds.hierarchies.rewriting import TooLarge
 from certify.bounds.hierarchies.tasks import Task, degree, with_slack
 from certify.bounds.sdp import conic
-from certify.bounds.solver import Proof, SolverError, by_vertices, reason, root_above
+from certify.bounds.solver import SolverError, Subproof, by_vertices, reason, root_above
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
 from certify.runtime.memory import shortage
@@ -97,7 +97,7 @@ class Hierarchy:
         require_room(plan.title, plan.size, plan.cost)
         return Cost(count * plan.cost.seconds, count * plan.cost.check_seconds, plan.cost.megabytes)
 
-    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         vertices = by_vertices(problem, case)
         parts, proofs = vertices.cases, []
         for k, part in enumerate(parts):
@@ -114,7 +114,7 @@ class Hierarchy:
         yield vertices.joined(proofs)
 
     def plan(self, system: System) -> Plan:
-        with explained(f"{self.name} on {int(system.unstable.sum()):,} uncertain units"):
+        with explained(f"{self.name} on {int(system.unstable.sum()):,} unstable units"):
             task = networks.slopes_task(system)
         linear, top = self.name == "lipopt", degree(task.objective)
         why = f"the objective has degree {top}"
@@ -135,13 +135,13 @@ class Hierarchy:
             )
 
 
-def _proof(system: System, found: squares.Found, check_seconds: float) -> Proof:
+def _proof(system: System, found: squares.Found, check_seconds: float) -> Subproof:
     power = networks.goal_of(system).power
     bound = root_above(Fraction(max(int(found.level.p), 0), int(found.level.q)), power, 32)
     cut = with_slack(found.cut, rational(bound**power) - found.level)
     numbers = {"bits": system.problem.bits + 1, "factor_bits": found.factor_bits, "bilinear": False}
     leaf = {"rule": "sos", "bound": str(bound), **numbers, "cuts": [cut]}
-    return Proof(bound, [leaf], check_seconds, [leaf | {"bound": float(bound), "cuts": [_floating(cut)]}])
+    return Subproof(bound, [leaf], check_seconds, [leaf | {"bound": float(bound), "cuts": [_floating(cut)]}])
 
 
 def _floating(cut: dict[str, Any]) -> dict[str, Any]:

@@ -14,20 +14,20 @@ from checker.kernel.rules.case import Case
 def size_of(problem: Problem, case: Case, family: str) -> Size:
     """For a family of `Families`. It is an upper estimate: variables with no effect are counted too."""
     goal, region = case
-    uncertain = region.unstable[0]
+    unstable = region.unstable[0]
     layers = FloatNetwork.of(problem).layers
-    starts = [layer.units.start for layer in layers if uncertain[layer.units].any()]
+    starts = [layer.units.start for layer in layers if unstable[layer.units].any()]
     single = len(goal.rows) == 1
-    is_gated = uncertain & (np.arange(problem.size) < (starts[-1] if single and starts else problem.size))
-    units, gated = int(uncertain.sum()), int(is_gated.sum())
+    is_gated = unstable & (np.arange(problem.size) < (starts[-1] if single and starts else problem.size))
+    units, gated = int(unstable.sum()), int(is_gated.sum())
     signs = len(goal.rows) * (not single and problem.question.output_norm is Norm.ONE)
     directions = problem.dimension - len(goal.fixed)
     order = 1 + directions + units + signs
     rows = order - (directions - 1 if problem.question.norm is not Norm.INF and directions else 0)
     entries = (problem.size + problem.dimension) * (1 + directions) + sum(
-        layer.width * int(uncertain[: layer.units.stop].sum()) for layer in layers
+        layer.width * int(unstable[: layer.units.stop].sum()) for layer in layers
     )
-    known = uncertain & problem.relu & problem.has_bounds
+    known = unstable & problem.relu & problem.has_bounds
     valued, inner, inputs = int(known.sum()), int((known & is_gated).sum()), int(problem.bounded.sum())
     if family == "sector" or not (single or goal.fixed):
         return Size(order, rows, 0, entries)

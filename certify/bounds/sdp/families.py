@@ -1,6 +1,6 @@
 """The relaxations of a network's Lipschitz problem, as choices among the kernel's constraints.
 
-With one row the objective is bilinear, so the last uncertain layer has the variables s and the earlier ones d.
+With one row the objective is bilinear, so the last unstable layer has the variables s and the earlier ones d.
 Values (x, a, z) bear on the tangents only through s. With several rows and no fixed direction, negating all
 tangents is a symmetry that makes each such link vanish, so values are left out.
 """
@@ -17,7 +17,7 @@ from checker.elaborate.affine_basis import AffineBasis, times
 from checker.elaborate.float_leaf import FloatLeaf, atoms_of
 from checker.elaborate.slater import confining
 
-MAX_DOUBT = 1e-7  # past a curved smooth unit, a value's form is only a rough enclosure, and of no use
+MAX_DOUBT = 1e-7  # past an unstable smooth unit, a value's form is only a rough enclosure, and of no use
 
 
 class Families:
@@ -31,7 +31,7 @@ class Families:
 
     @cached_property
     def valued(self) -> list[int]:
-        """The open ReLUs that bear on the objective, and whose pre-activation is known."""
+        """The unstable ReLUs that bear on the objective, and whose pre-activation is known."""
         system = self.system
         units = [
             j
@@ -68,7 +68,7 @@ class Families:
         return Relaxation(self.shor().rows, [*inputs, *map(_unit_clique, self.valued)])
 
     def signed(self) -> Relaxation:
-        """The sector relaxation with a variable s for every uncertain unit, for cuts to work on."""
+        """The sector relaxation with a variable s for every unstable unit, for cuts to work on."""
         return Relaxation([*self.sector().rows, *self._signs(self.gated if self.linked else [])])
 
     def products(self) -> Relaxation:

@@ -15,7 +15,7 @@ from certify.bounds.sdp.families import Families
 from certify.bounds.sdp.program import Program, Solution
 from certify.bounds.sdp.relaxation import Relaxation
 from certify.bounds.sdp.start import balanced_multipliers, start
-from certify.bounds.solver import Proof, SolverError, reason
+from certify.bounds.solver import SolverError, Subproof, reason
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Size
 from certify.runtime.threads import blas_threads
@@ -79,13 +79,13 @@ class Prover:
         point = start(program, self.slater_multipliers(program))
         return interior.solve(program, point, budget, tolerance, self.size(program).iteration_seconds()).solution
 
-    def proof(self, program: Program, solution: Solution) -> Proof:
+    def proof(self, program: Program, solution: Solution) -> Subproof:
         bound = max(program.level(solution.y, solution.grams), 0.0) ** (1 / self.power)
         draft = {"rule": "sos", "bound": bound, "bilinear": self.families.bilinear, "cuts": program.cuts(solution)}
         leaf = round_leaf(self.leaf, draft)
         vectors = solution.moments if solution.factored else gram_factor(solution.moments)
         moments = dict(zip(program.basis.atoms, program.basis.lift(vectors), strict=True))
-        return Proof(Fraction(leaf["bound"]), [leaf], self.size(program).check_seconds(), [draft], moments)
+        return Subproof(Fraction(leaf["bound"]), [leaf], self.size(program).check_seconds(), [draft], moments)
 
 
 def gram_factor(moments: Array) -> Array:

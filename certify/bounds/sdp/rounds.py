@@ -17,7 +17,7 @@ from certify.bounds.sdp.program import Program, Solution
 from certify.bounds.sdp.prover import Prover, numerics
 from certify.bounds.sdp.relaxation import Relaxation
 from certify.bounds.sdp.search import CutSearch
-from certify.bounds.solver import Proof, SolverError
+from certify.bounds.solver import SolverError, Subproof
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 
@@ -39,7 +39,7 @@ class Rounds:
         self.level = math.inf  # of the best proof
         self.worked = self.finishing = 0.0  # seconds, in all and for making the last multipliers feasible
 
-    def proofs(self) -> Iterator[Proof]:
+    def proofs(self) -> Iterator[Subproof]:
         began = clock.now()
         with numerics(self.size):
             best = self._first()
@@ -60,7 +60,7 @@ class Rounds:
             idle = 0 if self.level < before * (1 - LEAST_GAIN) else PATIENCE if exhausted else idle + 1
             count = min(count + 1 + count // 2, 16)
 
-    def _first(self) -> Proof:
+    def _first(self) -> Subproof:
         if self.prover.backend == "native" and self.size.interior_seconds() > QUICK:
             with suppress(ArithmeticError, ValueError):
                 self.search = search = CutSearch(self.prover, self.base, None)
@@ -71,7 +71,7 @@ class Rounds:
         self.level = float(self.solution.y[0])
         return self.prover.proof(self.base, self.solution)
 
-    def _batch(self, count: int, idle: int) -> tuple[Proof | None, bool]:
+    def _batch(self, count: int, idle: int) -> tuple[Subproof | None, bool]:
         """Run `count` rounds of cuts. Returns a proof if the level fell, and whether no cut is left to add."""
         search = self.search = self.search or CutSearch(self.prover, self.base, self.solution)
         search.penalty *= 1.5**idle
@@ -112,7 +112,7 @@ class Rounds:
             return [(self.base, 1.0)]
         return [(confining, 1.0), (self.base, 0.05)]
 
-    def _proof(self, program: Program, solution: Solution) -> Proof | None:
+    def _proof(self, program: Program, solution: Solution) -> Subproof | None:
         if not solution.y[0] < self.level:
             return None
         self.level = float(solution.y[0])

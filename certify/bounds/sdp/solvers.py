@@ -10,7 +10,7 @@ from certify.bounds.sdp import conic
 from certify.bounds.sdp.costs import size_of
 from certify.bounds.sdp.prover import INSTEAD, Prover, numerics
 from certify.bounds.sdp.rounds import QUICK, Rounds
-from certify.bounds.solver import Proof, SolverError
+from certify.bounds.solver import SolverError, Subproof
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost, Size
 from certify.runtime.memory import shortage
@@ -30,7 +30,7 @@ class _Method:
     def cost(self, problem: Problem, case: Case) -> Cost:
         return size_of(problem, case, self.family).cost(self.backend)
 
-    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         size = self._fitting(problem, case)
         with numerics(size):
             prover = Prover(problem, case, self.backend, size.entries)
@@ -78,7 +78,7 @@ class Tightening(_Method):
             seconds=cost.seconds - size.interior_seconds() + 5 * (size.round_seconds() + size.rounding_seconds())
         )
 
-    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Proof]:
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         size = self._fitting(problem, case)
         with numerics(size):
             rounds = Rounds(Prover(problem, case, self.backend, size.entries), budget)

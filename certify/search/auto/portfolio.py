@@ -21,7 +21,7 @@ from checker.elaborate.floats import image
 
 CHEAP = 0.1  # the part of the time left that a step may take without having been measured
 AT_ONCE = 1.5  # seconds for the closed form and its check
-FEW_UNITS = 40  # with so few uncertain ones, a tree often closes the gap before SciPy has loaded
+FEW_UNITS = 40  # with so few unstable ones, a tree often closes the gap before SciPy has loaded
 
 
 def first_answers(first: Start, incumbent: Incumbent) -> Start:
@@ -59,11 +59,11 @@ def closed_form(start: Start, incumbent: Incumbent) -> None:
 def _enclosable(start: Start) -> bool:
     """Whether an enclosure can be tight, because most slopes are nearly known, or else costs next to nothing."""
     problem, region = start.problem, start.case.region
-    curved = problem.relu.sum() + sum(
+    nonlinear = problem.relu.sum() + sum(
         len(js) for layer in FloatNetwork.of(problem).layers for js in layer.smooth.values()
     )
     doubt = image(region.slope_upper - region.slope_lower, problem.bits).sum()
-    return doubt <= curved / 8 or Enclosure("linear").cost(problem, start.case).seconds < 0.03
+    return doubt <= nonlinear / 8 or Enclosure("linear").cost(problem, start.case).seconds < 0.03
 
 
 def _enclose(rule: str, start: Start, incumbent: Incumbent) -> None:

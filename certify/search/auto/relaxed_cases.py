@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
-from certify.bounds.solver import Proof, Solver, SolverError, by_rows, children, joined
+from certify.bounds.solver import Solver, SolverError, Subproof, by_rows, children, joined
 from certify.model.scaling import capped
 from certify.runtime import clock
 from certify.runtime.budget import Budget
@@ -38,13 +38,13 @@ class _Node:
     """`reach` is the least bound on the path to the node, and `head` the inner node that would split it."""
 
     case: Case
-    proofs: list[Proof]
+    proofs: list[Subproof]
     reach: Fraction
     head: dict[str, Any] | None
     progress: Progress
     children: list[_Node] = field(default_factory=list)
 
-    def proof(self, upper: Fraction) -> Proof:
+    def proof(self, upper: Fraction) -> Subproof:
         """Of the proofs of `upper` at this node, the one that is quickest to check."""
         own = [proof for proof in self.proofs if proof.bound <= upper]
         if own or self.head is None:
@@ -124,7 +124,7 @@ class RelaxedCases(Strategy):
         loose = [node for node in fresh if node.reach > budget.enough]
         budget = replace(budget, report=lambda _: None)
 
-        def solve(k: int) -> Proof | None:
+        def solve(k: int) -> Subproof | None:
             return self._best(loose[k].case, budget.within(max(2 * self._leaf_seconds(), 3.0)))
 
         started = clock.now()
@@ -140,14 +140,14 @@ class RelaxedCases(Strategy):
         self._solve_seconds += (clock.now() - started) * self._sharing
         self.incumbent.settings.report(f"splitting into semidefinite cases: {len(self.leaves):,} so far")
 
-    def _time_check(self, node: _Node, proof: Proof) -> None:
+    def _time_check(self, node: _Node, proof: Subproof) -> None:
         started, self._timed_at = clock.now(), self._count + 1
         with suppress(Rejected):
             decode(proof.nodes[0], self.start.problem).bound(self.start.problem, node.case, advise)
         self._stretch = (self._stretch + max(1.0, (clock.now() - started) / proof.check_seconds)) / 2
 
-    def _best(self, case: Case, budget: Budget) -> Proof | None:
-        found: list[Proof] = []
+    def _best(self, case: Case, budget: Budget) -> Subproof | None:
+        found: list[Subproof] = []
         with suppress(SolverError):
             found.extend(self.solver.solve(self.start.problem, case, budget))
         best = min(found, key=lambda proof: proof.bound, default=None)
@@ -157,7 +157,7 @@ class RelaxedCases(Strategy):
         problem, started = self.start.problem, clock.now()
         enclosed = zonotope.gradients(problem, *case, symbols=True)
         bound = Fraction(zonotope.bounds(problem, *case, enclosed).item(0), problem.one)
-        proof = Proof(bound, [{"rule": "linear"}], 4 * (clock.now() - started))  # with its share of the ranges
+        proof = Subproof(bound, [{"rule": "linear"}], 4 * (clock.now() - started))  # with its share of the ranges
         self._check_seconds += proof.check_seconds
         score = self.brancher.branching_score(case.region, enclosed)
         units, progress = self.brancher.choose(case.region, score, parent.progress if parent else Progress.fresh(1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from certify.bounds.solver import Proof, Solver, SolverError, by_rows, split
+from certify.bounds.solver import Solver, SolverError, Subproof, by_rows, split
 from certify.model.scaling import capped, rescaled
 from certify.runtime import clock
 from certify.runtime.memory import fits
@@ -32,8 +32,8 @@ class Relaxing(Strategy):
             self.done = True
             return
         self.cost, self._step_seconds = cost, cost.seconds * len(self.cases)
-        self.proofs: dict[int, Proof] = {}
-        self._running: dict[int, Iterator[Proof]] = {}
+        self.proofs: dict[int, Subproof] = {}
+        self._running: dict[int, Iterator[Subproof]] = {}
 
     def _check_seconds(self) -> float:
         each = [

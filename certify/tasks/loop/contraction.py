@@ -14,7 +14,7 @@ from certify.tasks.derived import Common, Derived, Job
 from certify.tasks.loop import plants
 from certify.tasks.loop.dynamics import Dynamics, fitted, rates
 from checker.claims.describe import above, below
-from checker.claims.loop import FORMAT, Loop, System, Vector, box_of, derive
+from checker.claims.loop import FORMAT, ClosedLoop, Loop, Vector, box_of, derive
 from checker.claims.numbers import up
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
@@ -43,7 +43,7 @@ def loop(model: Any, plant: Any, **common: Unpack[Common]) -> Derived[Loop]:
     try:
         with np.errstate(over="raise", invalid="raise"):
             center = plants.vector(given, "center", n) or _short(dynamics.rest(low, high), high - low)
-            system, outcome = _contracting(System(scope, a, b, (), center), dynamics, low, high, job.settings)
+            system, outcome = _contracting(ClosedLoop(scope, a, b, (), center), dynamics, low, high, job.settings)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise NotFound("the loop's numbers exceed the range of float64") from None
     chosen = tuple(key for key in ("center", "disturbance") if given.get(key) is None)
@@ -57,8 +57,8 @@ def _short(point: Array, widths: Array) -> Vector:
 
 
 def _contracting(
-    system: System, dynamics: Dynamics, low: Array, high: Array, settings: Settings
-) -> tuple[System, Certification]:
+    system: ClosedLoop, dynamics: Dynamics, low: Array, high: Array, settings: Settings
+) -> tuple[ClosedLoop, Certification]:
     n, random = len(low), np.random.default_rng(0)
     count = min(
         SAMPLES, 4_000_000 // max(n * n, *(layer.width * len(system.b[0]) for layer in dynamics.network.layers))
@@ -73,7 +73,7 @@ def _contracting(
             "so no norm will do on this box; try a smaller one"
         )
 
-    best: tuple[System, Certification] | None = None
+    best: tuple[ClosedLoop, Certification] | None = None
     for _ in range(ROUNDS):
         settings.report("fitting a norm")
         weighting, sampled = _fit(weighting, jacobians, high - low, 1e-5, settings)
@@ -122,7 +122,7 @@ def _fit(
     return weighting, float(rates(weighting, jacobians).max())
 
 
-def _tolerated(system: System, rate: Fraction, wanted: Vector | None) -> Vector:
+def _tolerated(system: ClosedLoop, rate: Fraction, wanted: Vector | None) -> Vector:
     """The disturbance that was asked for, or else the largest that is the same for all states."""
     spare = (1 - rate) * system.room - system.drift
     contracts = f"the loop contracts at the rate {above(rate, 4)}, but"

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from certify.model.network import FloatNetwork
-from checker.claims.loop import Table
+from checker.claims.loop import Matrix
 from checker.kernel.exact.integers import Array
 from checker.kernel.model.network import Network
 
 
 class Dynamics:
-    def __init__(self, network: Network, a: Table, b: Table) -> None:
+    def __init__(self, network: Network, a: Matrix, b: Matrix) -> None:
         self.network = FloatNetwork(network)
         self.a, self.b = np.array(a, float), np.array(b, float)
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from checker.claims.loop import Table, Vector
+from checker.claims.loop import Matrix, Vector
 from checker.errors import InputError
 from checker.readers.domains import arrays, numbers
 from checker.system.files import read_bytes
@@ -40,7 +40,7 @@ def read_plant(source: Any) -> dict[str, Any]:
     return plant
 
 
-def matrix(plant: dict[str, Any], key: str, height: int, width: int) -> Table:
+def matrix(plant: dict[str, Any], key: str, height: int, width: int) -> Matrix:
     """A single column may be written as a flat list."""
     what = f"the plant's {key}"
     array = arrays.read(plant[key], what)

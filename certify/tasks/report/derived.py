@@ -7,13 +7,13 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from certify.tasks.report.statement import MAX_ROWS, Table
+from certify.tasks.report.statement import MAX_ROWS, PageTable
 from checker.claims import describe
 from checker.claims.scope import Scope
 from checker.kernel.claim import Claim
 
 
-class Kind(NamedTuple):
+class Explanation(NamedTuple):
     title: str
     sentence: str
     symbols: str
@@ -21,21 +21,21 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "sensitivity-2": Kind(
+    "sensitivity-2": Explanation(
         "Sensitivity",
         "If two points x and y of the domain differ only in one input or group g, output k changes by at most the "
         "table's constant times that difference, in real arithmetic. Both are measured in the units given below.",
         "|output k at x − output k at y| ≤ L(k, g) ‖x − y‖",
         "The upper bounds of the table.",
     ),
-    "radius-2": Kind(
+    "radius-2": Explanation(
         "Robustness radii",
         "The certificate lists points p, each with a class and a radius r(p). If that is positive, every valid input "
         "within this distance of the point has the same class. Inputs that the domain fixes stay fixed.",
         "0 < r(p) and ‖x − p‖ ≤ r(p)  ⟹  class(x) = class(p)",
         "The share of the points that are certified up to each radius.",
     ),
-    "loop-2": Kind(
+    "loop-2": Explanation(
         "Closed-loop contraction",
         "In real arithmetic and under the same w, one step of the loop brings any two states of the domain closer by "
         "the rate, in the norm below. A trajectory that starts in the invariant set stays there, as long as w stays "
@@ -54,7 +54,7 @@ def facts(certificate: dict[str, Any], claim: Any, scope: Scope) -> dict[str, An
         encoded = base64.b64encode(picture.read_bytes()).decode()
     proofs = certificate["proofs"]
     rows = [_row(k, proof, scope) for k, proof in enumerate(proofs[:MAX_ROWS])]
-    parts = Table(
+    parts = PageTable(
         ("Proof", "Box", "Outputs", "Varying inputs", "Lower", "Upper", "Nodes"), rows, len(proofs) - len(rows)
     )
     return {"kind": KINDS[certificate["format"]], "picture": encoded, "parts": parts}

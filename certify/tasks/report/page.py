@@ -119,10 +119,10 @@ def _stated(lines: list[describe.Line], execution: Execution, floating_point: tu
     }
 
 
-def _layers(network: Network) -> statement.Table:
+def _layers(network: Network) -> statement.PageTable:
     layers = enumerate(map(LayerSummary.of, network.layers[: statement.MAX_ROWS]), 1)
     rows = [(str(k), f"{layer.inputs:,}", layer.units, f"{layer.nonzeros:,}") for k, layer in layers]
-    return statement.Table(("Layer", "Inputs", "Units", "Nonzero weights"), rows, len(network.layers) - len(rows))
+    return statement.PageTable(("Layer", "Inputs", "Units", "Nonzero weights"), rows, len(network.layers) - len(rows))
 
 
 def _shell_word(name: str) -> str:

@@ -16,7 +16,7 @@ RULES = {
     "lines": "Tighter ranges for some units, from chosen bounding lines.",
     "flat": "Kinks that meet only on a thin set, where their phases do not matter.",
     "interval": "Leaf: the Jacobian is enclosed in intervals.",
-    "linear": "Leaf: the Jacobian is enclosed with a noise symbol for each uncertain unit.",
+    "linear": "Leaf: the Jacobian is enclosed with a noise symbol for each unstable unit.",
     "empty": "Leaf: multipliers show that no input has these phases.",
     "sos": "Leaf: a sum-of-squares identity, with a positive semidefinite Gram matrix.",
     "layers": "Leaf: a quadratic form that bounds the tangents, passed from layer to layer.",

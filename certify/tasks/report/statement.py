@@ -9,16 +9,21 @@ from typing import NamedTuple
 from checker.claims import describe
 from checker.kernel.claim import Question
 from checker.kernel.model.network import Network
+from checker.kernel.model.norms import Norm
 from checker.kernel.rules.witness import Witness
 from checker.kernel.verify import Theorem
 
 MAX_ROWS = 24
 MAX_CHARACTERS = 24
 
-MEASURES = {"inf": "by its largest entry", "2": "by its Euclidean length", "1": "by the sum of its entries' sizes"}
+MEASURES = {
+    Norm.INF: "by its largest entry",
+    Norm.TWO: "by its Euclidean length",
+    Norm.ONE: "by the sum of its entries' sizes",
+}
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     """`hidden` counts the rows that are left out."""
 
     headings: Sequence[str]
@@ -54,7 +59,7 @@ def gap(claim: Theorem) -> str | None:
     return f"{describe.above(100 * (ratio - 1), 2)}%" if ratio < 2 else f"a factor of {describe.above(ratio, 3)}"
 
 
-def witness(points: Witness, question: Question, network: Network) -> list[Table]:
+def witness(points: Witness, question: Question, network: Network) -> list[PageTable]:
     """The two points and, unless they come with biases of their own, what the model makes of them."""
     x, y, biases = points
     tables = [_compared("Input", describe.Wording(question.names).input, "x", "y", x, y)]
@@ -73,8 +78,8 @@ def _compared(
     right: str,
     first: Sequence[Fraction],
     second: Sequence[Fraction],
-) -> Table:
+) -> PageTable:
     """If not all entries fit, those that differ the most."""
     chosen = sorted(sorted(range(len(first)), key=lambda i: -abs(first[i] - second[i]))[: MAX_ROWS // 2])
     rows = [(label(i), shown(first[i]), shown(second[i]), shown(first[i] - second[i])) for i in chosen]
-    return Table((heading, left, right, f"{left} − {right}"), rows, len(first) - len(rows))
+    return PageTable((heading, left, right, f"{left} − {right}"), rows, len(first) - len(rows))

@@ -7,8 +7,9 @@ import pytest
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import certify
+from certify.model.agreement import compare
 from certify.sources import model_file
-from certify.tasks.inspect import compare, inspect
+from certify.tasks.inspect import inspect
 from checker.errors import InputError
 from checker.readers import read_model
 from checker.readers.models import npz

@@ -1,0 +1,46 @@
+"""Whether a network, as it was read, computes what another implementation of the model does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from certify.model.network import FloatNetwork
+from checker.kernel.exact.integers import Array
+from checker.kernel.model.domains import Box
+from checker.kernel.model.network import Network
+
+POINTS = 16
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The largest difference from another implementation on random points, and the largest output."""
+
+    points: int
+    difference: float
+    magnitude: float
+    agrees: bool
+
+
+def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box: Box | None = None) -> Agreement:
+    """`run` maps a flat input to a flat output, in an arithmetic of the precision `epsilon`."""
+    ends = []
+    for low, high in box or [(-1, 1)] * network.inputs:
+        start = float(low if low is not None else -1 if high is None else high - 2)
+        ends.append((start, start + 2 if high is None else float(high)))
+    lows, highs = np.array(ends).T
+    points = np.random.default_rng(0).uniform(lows, highs, (POINTS, network.inputs))
+    ours = FloatNetwork(network).forward(points)
+    theirs = np.array([run(point) for point in points])
+    difference = float(abs(ours.outputs - theirs).max()) if theirs.shape == ours.outputs.shape else math.inf
+    magnitude = float(abs(ours.outputs).max())
+
+    # Rounding errors scale with the values on the way, which may be far larger than the outputs.
+    # Constants such as ONNX's attributes are float32 even in a float64 model.
+    epsilon = max(epsilon, float(np.finfo(np.float32).eps))
+    tolerance = math.sqrt(epsilon) * magnitude + 4 * epsilon * max(float(abs(z).max()) for z in ours.z)
+    return Agreement(POINTS, difference, magnitude, difference <= tolerance)
