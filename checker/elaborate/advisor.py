@@ -50,11 +50,11 @@ def _float_factor(balanced: Integers, bits: int) -> Array | None:
     matrix, kept = image(balanced, 2 * bits), min(bits, FLOAT_BITS)
     matrix[np.diag_indices_from(matrix)] -= _shift(len(matrix)) * 2.0**-kept
     try:
-        factor = np.linalg.cholesky(matrix)
+        factor = np.linalg.cholesky(matrix.T)  # the same matrix, in the order that LAPACK wants
     except np.linalg.LinAlgError:
         return None
     scale = min(bits, 60)
-    whole = np.rint(np.ldexp(factor, scale, out=factor), out=factor).astype(np.int64)
+    whole = np.rint(np.multiply(factor, 2.0**scale, out=factor), out=factor).astype(np.int64)
     return whole.astype(object) << (bits - scale) if bits > scale else whole
 
 
@@ -80,10 +80,11 @@ def _form(corner: Integers, cross: Integers, inner: Integers, shift: int, bits: 
     with np.errstate(all="ignore"):
         form = image(corner, shift)
         if (used := inner.nonzero.any(0)).any():
-            pivots = image(inner, 0)[np.ix_(used, used)]
+            used = slice(None) if used.all() else used
+            pivots = image(inner, 0)[used][:, used]
             pivots[np.diag_indices_from(pivots)] *= 1 - spare
             try:
-                solved = forward_solve(np.linalg.cholesky(pivots), image(cross, shift // 2)[:, used].T)
+                solved = forward_solve(np.linalg.cholesky(pivots.T), image(cross, shift // 2)[:, used].T)
             except np.linalg.LinAlgError:
                 raise Rejected("the multipliers of a dense step are too small for its form") from None
             form += solved.T @ solved / (1 + shift % 2)

@@ -3,17 +3,17 @@
 from fractions import Fraction
 
 import numpy as np
+from checker.kernel.exact.matrix import Matrix
+from checker.kernel.tree import Tree
 from hypothesis import strategies as st
 
 from checker.errors import Rejected
 from checker.kernel.claim import NORMS, Claim
-from checker.kernel.exact.matrix import Matrix
 from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
 from checker.kernel.problem import Problem
 from checker.kernel.rules import branching as cases
 from checker.kernel.rules import farkas
 from checker.kernel.rules.crown import root
-from checker.kernel.tree import Tree
 from tests.checker.kernel.forge import certificate
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import pytest
+from checker.kernel.tree import Tree, leaf_bound
 from flint import fmpq_mat
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -24,7 +25,6 @@ from checker.kernel.rules import branching as cases
 from checker.kernel.rules.crown import root
 from checker.kernel.rules.sos import leaf as sos
 from checker.kernel.rules.sos.constraints import System
-from checker.kernel.tree import Tree, leaf_bound
 from tests.checker.kernel import forge
 from tests.networks import random_network
 from tests.proofs.both import agree, claiming, objection

@@ -19,6 +19,8 @@ from checker.kernel.problem import MAX_BITS, Problem
 from checker.kernel.rules import ellipsoid
 from checker.kernel.rules.case import Case
 
+LARGE = 1 << 21  # weights, from which the check's time goes with the lengths of its numbers
+
 
 class FloatLink(NamedTuple):
     """Slopes within `radius` of `middle`, and then `weight`, from live units to live units."""
@@ -99,8 +101,11 @@ def _weight_bits(problem: Problem) -> int:
     """Enough binary places for the layer with the smallest weights."""
     network, directions = FloatNetwork.of(problem), coefficients_image(problem.directions.blocks[0])
     largest = [abs(directions).max(initial=0), *(abs(layer.weight).max() for layer in network.layers)]
-    smallest, small = min(float(size) or 1.0 for size in [1.0, *largest]), network.entries + problem.dimension < 20_000
-    return min(MAX_BITS, (72 if small else 48) + 8 * int(-math.log2(smallest) / 6))
+    smallest = min(float(size) or 1.0 for size in [1.0, *largest])
+    bits = 72 if network.entries + problem.dimension < 20_000 else 48
+    if network.entries > LARGE:  # the kernel's charge for rounding is about height * width^2 / 2^(1.5 bits) of a form
+        bits = math.ceil((18 + max(math.log2(layer.width * layer.inputs**2) for layer in network.layers)) / 1.5)
+    return min(MAX_BITS, bits + 8 * int(-math.log2(smallest) / 6))
 
 
 def _restricted(weight: IntegerOperator, to: Mask, source: Mask, bits: int) -> tuple[Array, int, bool]:

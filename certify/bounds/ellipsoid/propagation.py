@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from certify.bounds.ellipsoid.ascent import Guide
-from certify.bounds.ellipsoid.chain import Chain, FloatLink, Move, Plan
+from certify.bounds.ellipsoid.chain import LARGE, Chain, FloatLink, Move, Plan
 from certify.bounds.solver import root_above
+from certify.model.network import FloatNetwork
 from checker.elaborate.advisor import forward_solve, margin
 from checker.kernel.exact.integers import Array, Mask
 from checker.kernel.model.norms import Norm
 
 FORM_BITS = 56  # of a form's largest entry
+DIAGONAL_BITS = 22  # the same for a diagonal form in a large network
 WORD_FACTOR_BITS, FINE_FACTOR_BITS = 30, 44  # the first keeps the kernel's products within a machine word
 
 
@@ -86,7 +88,8 @@ class EllipsoidPropagation:
         charge = math.ldexp(1.01 * link.area * float(worst.sum()), bits // 2 - 2 * bits)
         diagonal = (_diagonal(after) + charge) * (1 + spare)
         places = 2 * (bits + self.chain.problem.bits)
-        exponent = max(-places + 2, math.frexp(float(diagonal.max()))[1] - FORM_BITS)
+        short = move is Move.SPARSE and FloatNetwork.of(self.chain.problem).entries > LARGE
+        exponent = max(-places + 2, math.frexp(float(diagonal.max()))[1] - (DIAGONAL_BITS if short else FORM_BITS))
         diagonal = np.ldexp(diagonal, -exponent) + (2 if move is Move.SPARSE else 2 * order + 6)
         self.form = diagonal if move is Move.SPARSE else np.ldexp(after, -exponent)
         if move is not Move.SPARSE:

@@ -16,7 +16,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,7 @@ Operand: TypeAlias = "Integers | int"
 
 WORD = 1 << 63
 SMALL, LONG = 512, 1024  # below this many entries, or above this many bits, wide numbers are Python's integers
+BLAS_WORK = 1 << 20  # products, from which BLAS repays the cutting into limbs
 MAX_STORED_BITS = 1 << 36
 
 
@@ -95,18 +96,14 @@ class Integers:
     def tolist(self) -> Any:
         return self.data.tolist()
 
-    def limbs(self, width: int, count: int) -> list[Array]:
-        """The digits in base 2^width, as int64. The last has the sign and all that is left, which must fit."""
-        if self.planes[0].dtype != object:
-            return (
-                self.planes
-                if (width, count) == (words.BITS, len(self.planes))
-                else words.cut(self.planes, width, count)
-            )
-        shifted = [self.data >> (width * k) for k in range(count)]
-        return [
-            digit.astype(np.int64) for digit in (*(part & ((1 << width) - 1) for part in shifted[:-1]), shifted[-1])
-        ]
+    def limbs(self, width: int, count: int, start: int = 0) -> list[Array]:
+        """The digits of floor(self / 2^start) in base 2^width, as int64. The last has the sign and all that is left."""
+        if self.planes[0].dtype == object:
+            *lower, top = (self.data >> (start + width * k) for k in range(count))
+            return [digit.astype(np.int64) for digit in (*(part & ((1 << width) - 1) for part in lower), top)]
+        if (width, count, start) == (words.BITS, len(self.planes), 0):
+            return self.planes
+        return words.cut(self.planes, width, count, start)
 
     # Rearranging
 
@@ -126,6 +123,8 @@ class Integers:
 
     @staticmethod
     def join(parts: Sequence[Integers], axis: int = 0) -> Integers:
+        if len(parts) == 1:
+            return parts[0]
         bound = max(part.bound for part in parts)
         return Integers([np.concatenate(planes, axis) for planes in _aligned(bound, *parts)], bound)
 
@@ -257,14 +256,18 @@ class Integers:
         if len(self.planes) == 1 and (bound < WORD or _as_objects(bound, self)):
             return Integers([add(self.data if bound < WORD else words.as_objects(self.planes))], bound)
         width = words.BITS - terms.bit_length()
-        sums = [(add(limb), offset) for limb, offset in _limbs(self, width)]
+        sums = [(add(limb), offset) for limb, offset in _limbs(self, width, _span(self))]
         return Integers(words.total(sums, _count(bound), sums[0][0].shape), bound)
 
     def __matmul__(self, other: Integers) -> Integers:
         """The product of two matrices."""
         if self.shape[1] != len(other):
             raise ValueError(f"shapes {self.shape} and {other.shape} do not match")
-        return product(lambda matrix, rows: matmul(rows, matrix), other, self, len(other), math.prod(other.shape))
+        work = math.prod(other.shape)
+        gain = abs(other).sum(0).measure().bound if work * len(self) >= BLAS_WORK and other.bound < WORD else 0
+        return product(
+            lambda matrix, rows: matmul(rows, matrix), other, self, Sizes(other.shape[1], len(other), work, gain)
+        )
 
 
 def sum_by(rows: Array, groups: Index, count: int) -> Array:
@@ -283,73 +286,102 @@ def matmul(a: Array, b: Array) -> Array:
     return np.einsum("...ik,...kj->...ij", a, b) if a.dtype == b.dtype == np.int64 else a @ b
 
 
-def product(
-    apply: Callable[[Array, Array], Array], weights: Integers, vectors: Integers, terms: int, work: int, gain: int = 0
-) -> Integers:
+class Sizes(NamedTuple):
+    """Of a linear map: each of its `width` results sums at most `terms` products, and all take about `work` products.
+
+    If `gain` is not 0, the magnitudes of one sum's weights add up to no more.
+    """
+
+    width: int
+    terms: int
+    work: int
+    gain: int = 0
+
+
+def product(apply: Callable[[Any, Array], Array], weights: Integers, vectors: Integers, sizes: Sizes) -> Integers:
     """The exact result of a linear map with integer `weights`, on each row of `vectors`.
 
-    `apply(weights, vectors)` computes it on NumPy's arrays. Each entry of its result is a sum of at most `terms`
-    products of a weight and an entry of that row, and a row costs about `work` products. If `gain` is not 0, the
-    magnitudes of one sum's weights add up to no more.
+    `apply(weights, vectors)` computes it on NumPy's arrays.
 
     Both factors are cut into limbs so short that no partial sum of their products exceeds 2^53. float64 holds all
     such integers, so BLAS rounds nothing, in whatever order it adds.
     """
+    width, terms, work, gain = sizes
     bound = (gain or terms * weights.bound) * vectors.bound
     if max(bound, weights.bound, vectors.bound) >= WORD:
         bound = (gain or terms * weights.measure().bound) * vectors.measure().bound
-    work *= len(vectors)
-    by_blas = bound and len(vectors) >= 8 and work >= 1 << 20
-    if max(bound, weights.bound, vectors.bound) < WORD and bound and not by_blas:
+    if not bound or not len(vectors):
+        return Integers.zeros(len(vectors), width)
+    by_blas = len(vectors) >= 8 and work * len(vectors) >= BLAS_WORK
+    if bound < WORD and not by_blas:
         return Integers([apply(weights.data, vectors.data)], bound)
-    *widths, pairs = _widths(weights.bound.bit_length(), vectors.bound.bit_length(), 53 - terms.bit_length())
-    if bound and work < min(256 * pairs, 1 << 18):
+    _require_room(bound, len(vectors) * width)
+    spans = _span(weights), _span(vectors)
+    first, second, pairs = _widths(
+        len(spans[0]), len(spans[1]), 53 - terms.bit_length(), 53 - gain.bit_length() if gain else 0
+    )
+    if work * len(vectors) < min(256 * pairs, 1 << 18):
         return Integers([apply(words.as_objects(weights.planes), words.as_objects(vectors.planes))], bound)
+    left = [(limb, limb.astype(np.float64) if by_blas else None, at) for limb, at in _limbs(weights, first, spans[0])]
 
-    left = _limbs(weights, widths[0]) if bound else [(np.zeros(weights.shape, np.int64), 0)]
-    shape = len(vectors), apply(left[0][0], np.zeros((0, vectors.shape[1]), np.int64)).shape[1]
-    floats = [limb.astype(np.float64) for limb, _ in left] if by_blas else []
-    checks = _checks(len(vectors))
-
-    def products() -> Iterator[tuple[Array, int]]:
-        for right, offset in _limbs(vectors, widths[1]) if bound else ():
+    def products(rows: Integers) -> Iterator[tuple[Array, int]]:
+        for right, offset in _limbs(rows, second, spans[1]):
             if not by_blas:
-                yield from ((apply(limb, right), offset + more) for limb, more in left)
+                yield from ((apply(limb, right), offset + at) for limb, _, at in left)
                 continue
-            image, combination = right.astype(np.float64), matmul(checks, right)
-            for (limb, more), weight in zip(left, floats, strict=True):
+            image = right.astype(np.float64)
+            checks = np.random.default_rng().integers(WORD - 1, size=(1, len(rows))) | 1
+            for limb, floats, at in left:
                 with np.errstate(invalid="raise"):  # a NaN would become -2^63, and two of those cancel in the check
-                    result = apply(weight, image).astype(np.int64)
+                    result = apply(floats, image).astype(np.int64)
                 # One random combination of the rows is redone modulo 2^64 without BLAS, so a faulty BLAS is noticed.
-                if not np.array_equal(matmul(checks, result), apply(limb, combination)):
+                if not np.array_equal(matmul(checks, result), apply(limb, matmul(checks, right))):
                     raise ArithmeticError("this machine's BLAS computed a wrong product")
-                yield result, offset + more
+                yield result, offset + at
 
-    _require_room(bound, math.prod(shape))
-    return Integers(words.total(products(), _count(bound), shape), bound).measure()
+    def tile(at: slice) -> Integers:
+        rows = vectors[at]
+        return Integers(words.total(products(rows), _count(bound), (len(rows), width)), bound)
+
+    return tiled(len(vectors), tile, max(512, (1 << 18) // max(width, vectors.shape[1]))).measure()
 
 
-def _checks(count: int) -> Array:
-    return np.random.default_rng().integers(WORD - 1, size=(1, count)) | 1
+def tiled(count: int, compute: Callable[[slice], Integers], step: int) -> Integers:
+    """A matrix with `count` rows, computed `step` rows at a time, which keeps the temporary arrays small."""
+    return Integers.join([compute(slice(first, first + step)) for first in range(0, max(1, count), step)])
+
+
+def _span(x: Integers) -> range:
+    """The binary places that matter: every entry is a multiple of 2^start, and below 2^stop in magnitude."""
+    start, stop = 0, x.bound.bit_length()
+    for plane in x.planes:
+        if bits := int(np.bitwise_or.reduce(plane, axis=None, initial=0)):
+            return range(min(start + (bits & -bits).bit_length(), stop) - 1, stop)
+        start += words.BITS
+    return range(max(stop, 1) - 1, max(stop, 1))
 
 
 @lru_cache(1 << 12)
-def _widths(first: int, second: int, budget: int) -> tuple[int, int, int]:
-    """Widths of limbs that add up to `budget`, for numbers of these lengths; and how many pairs of limbs result."""
-    choices = ((w, budget - w, -(-first // w) * -(-second // (budget - w))) for w in range(1, budget))
-    return min(choices, key=lambda choice: choice[2])
+def _widths(first: int, second: int, budget: int, beside_whole: int = 0) -> tuple[int, int, int]:
+    """Widths of limbs for numbers of these lengths, and how few pairs of limbs they make.
+
+    The widths add up to `budget`. Or the first number stays whole, and the second's width is `beside_whole`.
+    """
+    choices = [(w, budget - w) for w in range(1, budget)] + [(first, beside_whole)] * (beside_whole > 0)
+    return min(((a, b, -(-first // a) * -(-second // b)) for a, b in choices), key=lambda choice: choice[2])
 
 
-def _limbs(x: Integers, width: int) -> list[tuple[Array, int]]:
-    """(limb, offset), with x the sum of limb * 2^offset, and abs(limb) <= 2^width. Most zero limbs are left out."""
-    *lower, top = x.limbs(width, max(1, -(-x.bound.bit_length() // width)))
-    return [*((limb, width * k) for k, limb in enumerate(lower) if limb.any()), (top, width * len(lower))]
+def _limbs(x: Integers, width: int, span: range) -> list[tuple[Array, int]]:
+    """(limb, offset), with x the sum of limb * 2^offset, and abs(limb) <= 2^width."""
+    offsets = span[::width]
+    return list(zip(x.limbs(width, len(offsets), span.start), offsets, strict=True))
 
 
 def _multiply(a: Integers, b: Integers, bound: int) -> Integers:
-    first, second, _ = _widths(a.bound.bit_length(), b.bound.bit_length(), words.BITS)
-    right = _limbs(b, second)
-    terms = ((x * y, i + j) for x, i in _limbs(a, first) for y, j in right)
+    spans = _span(a), _span(b)
+    first, second, _ = _widths(len(spans[0]), len(spans[1]), words.BITS)
+    right = _limbs(b, second, spans[1])
+    terms = ((x * y, i + j) for x, i in _limbs(a, first, spans[0]) for y, j in right)
     return Integers(words.total(terms, _count(bound), np.broadcast_shapes(a.shape, b.shape)), bound)
 
 

@@ -5,7 +5,7 @@ A small matrix is eliminated. A large one needs a hint: an approximate Cholesky 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -95,7 +95,8 @@ def require_psd(blocks: Sequence[Sequence[Integers]], hints: Hints, what: str) -
     order = sum(len(row[0]) for row in blocks)
     if order <= ELIMINATED or not hints.bits:
         fields.require(order**2 * 16 <= MAX_ELIMINATED, f"{what} is too large for elimination")
-        matrix = Integers.of(_symmetric(blocks, what).data)
+        matrix = Integers.of(_joined(blocks).data)
+        fields.require(_symmetric(matrix), f"{what} is not symmetric")
         fields.require(order**2 * matrix.bound.bit_length() <= MAX_ELIMINATED, f"{what} is too large for elimination")
         fields.require(eliminates(matrix), f"{what} is not positive semidefinite")
         return
@@ -103,25 +104,32 @@ def require_psd(blocks: Sequence[Sequence[Integers]], hints: Hints, what: str) -
     fields.require(all((diagonal > 0).all() for diagonal in diagonals), f"{what} is not positive semidefinite")
     # floor(S Q S), for the diagonal S of powers of two that brings the diagonal just below 4^bits.
     shifts = [np.array([hints.bits - (n.bit_length() + 1) // 2 for n in d.tolist()], np.int32) for d in diagonals]
-    pairs = zip(blocks, shifts, strict=True)
-    balanced = _symmetric([[_scaled(b, i, j) for b, j in zip(row, shifts, strict=True)] for row, i in pairs], what)
+    step = 1 + (1 << 16) // order  # rows whose temporary arrays stay in the cache
+    bands = (
+        [
+            block[k : k + step].scaled(rows[k : k + step, None] + columns)
+            for block, columns in zip(row, shifts, strict=True)
+        ]
+        for row, rows in zip(blocks, shifts, strict=True)
+        for k in range(0, len(rows), step)
+    )
+    balanced = _joined(bands)
+    fields.require(_symmetric(balanced), f"{what} is not symmetric")
     factor = hints.triangle(order, Factor(balanced, hints.bits))
     fields.require(dominates(balanced, factor), f"{what} is not shown positive semidefinite by its factor")
 
 
-def tiled(count: int, compute: Callable[[slice], Integers], step: int = TILE) -> Integers:
-    """A matrix with `count` rows, computed a few rows at a time, which keeps the temporary arrays small."""
-    return Integers.join([compute(slice(first, first + step)) for first in range(0, max(1, count), step)])
+def _joined(blocks: Iterable[Sequence[Integers]]) -> Integers:
+    return Integers.join([Integers.join(row, 1) for row in blocks])
 
 
-def _scaled(block: Integers, rows: Array, columns: Array) -> Integers:
-    return tiled(len(block), lambda at: block[at].scaled(rows[at, None] + columns), 64)
-
-
-def _symmetric(blocks: Sequence[Sequence[Integers]], what: str) -> Integers:
-    matrix = Integers.join([Integers.join(row, 1) for row in blocks])
-    fields.require(all(np.array_equal(plane, plane.T) for plane in matrix.planes), f"{what} is not symmetric")
-    return matrix
+def _symmetric(matrix: Integers) -> bool:
+    bands = (
+        (plane[k : k + 64, : k + 64], plane[: k + 64, k : k + 64])
+        for plane in matrix.planes
+        for k in range(0, len(plane), 64)
+    )
+    return all(np.array_equal(left, above.T) for left, above in bands)
 
 
 def eliminates(matrix: Integers) -> bool:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.errors import InputError, Rejected
-from checker.kernel.exact.integers import Array, Index, Integers, Mask, product
+from checker.kernel.exact.integers import Array, Index, Integers, Mask, Sizes, product
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals, Real, Surd, approximation, common_denominator
 from checker.kernel.model.patterns import Dense, Pattern, Sparse
@@ -256,7 +256,9 @@ class IntegerOperator:
         for part, spans, gains in zip(self.parts, self._spans, self._gains, strict=True):
             pattern, given, at = part.pattern, x if spans[1 - to] else x[:, part[1 - to]], np.s_[:, part[to]]
             apply = pattern.backward if to else pattern.forward
-            image = product(apply, part.coefficients, given, pattern.terms, pattern.size, gains[to])
+            image = product(
+                apply, part.coefficients, given, Sizes(pattern.shape[to], pattern.terms, pattern.size, gains[to])
+            )
             image = image if spans[to] else Integers.zeros(len(x), self.shape[to]).replaced(at, image)
             total = image if total is None else total + image
         return Integers.zeros(len(x), self.shape[to]) if total is None else total

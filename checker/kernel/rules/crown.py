@@ -79,6 +79,8 @@ def root(problem: Problem) -> Case:
 
 def refine(problem: Problem, regions: Regions, lines: Lines | None = None, fresh: bool = False) -> Regions:
     """Narrow the bounds, layer by layer. If `fresh`, only the inputs' bounds hold so far."""
+    if not problem.has_bounds.any():
+        return regions
     done = [regions.take(np.s_[:, problem.inputs])]
     passed = [_activate(problem, {}, done[0])[1]]
     for stage, affine in zip(problem.stages, problem.rounded(problem.bits)[:-1], strict=True):

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.kernel import fields
-from checker.kernel.exact.integers import Integers, Mask
-from checker.kernel.exact.psd import Advisor, Form, Hints, Seal, require_psd, tiled
+from checker.kernel.exact.integers import Integers, Mask, tiled
+from checker.kernel.exact.psd import Advisor, Form, Hints, Seal, require_psd
 from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import IntegerOperator, Part
 from checker.kernel.model.patterns import Dense
@@ -43,7 +43,8 @@ class Link(NamedTuple):
         return steepest * steepest
 
     def forward(self, vectors: Integers) -> Integers:
-        return self.weight.forward(vectors) * self.live
+        images = self.weight.forward(vectors)
+        return images if self.live.all() else images * self.live
 
     def rows(self, at: slice) -> Integers:
         return self.weight.take(np.arange(len(self.live))[at]) * self.live[at, None]
@@ -57,7 +58,11 @@ def links(problem: Problem, case: Case, bits: int) -> list[Link]:
     weights = [directions, *stages, IntegerOperator((height, width), [goal])]
     layers = [problem.inputs, *(stage.units for stage in problem.stages)]
     first, last = (Integers.zeros(count) + problem.one for count in (problem.dimension, height))
-    slopes = [(first, first), *((region.slope_lower[0, at], region.slope_upper[0, at]) for at in layers), (last, last)]
+    slopes = [
+        (first, first),
+        *((region.slope_lower[0, at].measure(), region.slope_upper[0, at]) for at in layers),
+        (last, last),
+    ]
     steps = zip(slopes[:-1], weights, slopes[1:], strict=True)
     return [Link(*before, weight, lower.nonzero | upper.nonzero) for before, weight, (lower, upper) in steps]
 
@@ -163,20 +168,21 @@ def _dense_step(link: Link, form: Integers, charge: Integers, step: Step, hints:
     unstable = np.flatnonzero((gap > 0) & dense)
     multipliers = step.given(len(unstable))
     fields.require(order + len(unstable) <= MAX_ORDER, f"a layer's block has order above {MAX_ORDER}")
+    few = max(8, (1 << 16) // max(link.weight.shape))  # rows whose temporary arrays stay in the cache
     if dense:
         carried = link.forward(form * link.slope_lower).T  # W diag(slope_lower) G
-        corner = tiled(order, lambda at: link.forward(carried[at] * link.slope_lower))
+        corner = link.forward(carried * link.slope_lower)
         pull = multipliers * gap[unstable]
-        cross = tiled(order, lambda at: carried[at][:, unstable] + link.rows(at)[:, unstable] * pull)
+        cross = tiled(order, lambda at: carried[at][:, unstable] + link.rows(at)[:, unstable] * pull, few)
         inner = _plus_diagonal(-form[np.ix_(unstable, unstable)], multipliers * 2)
     else:  # hᵀGh grows with each |h_j|, so the steepest slopes are the worst
         middle = link.steepest_squared * form
-        corner = tiled(order, lambda at: link.forward(link.rows(at) * middle))
+        corner = tiled(order, lambda at: link.forward(link.rows(at) * middle), 64 * few)
         cross, inner = Integers.zeros(order, 0), Integers.zeros(0, 0)
     corner = _plus_diagonal(corner, charge)
     half = hints.triangle(order, Form(corner, cross, inner, step.shift, hints.bits))
     after = half + half.T
-    corner = tiled(order, lambda at: (after[at] << step.shift) - corner[at], 64)
+    corner = tiled(order, lambda at: (after[at] << step.shift) - corner[at], few)
     require_psd([[inner, cross.T], [cross, corner]], hints, "a layer's block")  # in -d and g
     return after
 

@@ -6,10 +6,10 @@ from random import Random
 
 import numpy as np
 import pytest
+from checker.kernel.model.hulls import smooth_hull
 
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Integers
-from checker.kernel.model.hulls import smooth_hull
 from checker.kernel.problem import Goal, Problem
 from checker.kernel.rules import farkas
 from checker.kernel.rules import zonotope as linear

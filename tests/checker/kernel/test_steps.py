@@ -7,9 +7,9 @@ from random import Random
 
 import numpy as np
 import pytest
+from checker.kernel.model.hulls import smooth_hull
 
 from checker.kernel.exact.integers import Integers, Sparse
-from checker.kernel.model.hulls import smooth_hull
 from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
 from checker.kernel.problem import Goal, Problem, Rounded
 from checker.kernel.rules import ellipsoid as layers
