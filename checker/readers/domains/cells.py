@@ -65,7 +65,7 @@ def split(text: str, name: str) -> tuple[list[Row], dict[int, str], str]:
 
     def score(delimiter: str) -> tuple[int, int]:
         found = [cell for line in sample for cell in cells_of(line, delimiter)]
-        return sum(is_number(cell.replace(",", ".")) for cell in found), -len(found)
+        return sum(is_number(re.sub("(?<=[0-9]),(?=[0-9])", ".", cell)) for cell in found), -len(found)
 
     delimiter = max("\t;, ", key=score)
     if delimiter == " ":

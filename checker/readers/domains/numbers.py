@@ -92,6 +92,6 @@ def _parse(text: str, what: str) -> Extended:
     if abs(int(match[1] or 0)) > MAX_EXPONENT:
         raise InputError(f"{what}: the exponent of {reprlib.repr(text)} is beyond the limit of ±{MAX_EXPONENT}")
     try:
-        return Fraction(plain)
+        return Fraction(plain if "/" in plain else Decimal(plain))  # as exact, and faster
     except ZeroDivisionError:
         raise InputError(f"{what}: {reprlib.repr(text)} divides by zero") from None

@@ -80,6 +80,7 @@ def test_columns_of_an_array_are_named_by_place():
 def test_labels_are_not_matched_by_position_against_their_index(read):
     points = ",a,b\n7,0.5,-0.5\n3,-0.25,2\n"
     assert read(points, ",0\n7,2\n3,1\n").labels == read(points, "y\n2.0\n1.0\n").labels == (2, 1)
+    assert read(points, "y,\n2,\n1,\n").labels == (2, 1)
     for labels, cause in (",y\n3,1\n7,2\n", "sort both files alike"), ("0\n2\n1\n", "pandas"):
         with pytest.raises(InputError, match=cause):
             read(points, labels)
