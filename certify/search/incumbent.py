@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 from certify.bounds.solver import Solver
 from certify.model.scaling import capped, rescaled
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.settings import Settings
 from certify.witness.search import WitnessSearch
 
 CHECK_MARGIN = 1.15  # estimates of the check's time are stretched by this factor
+POLISH_SECONDS = 0.3
 
 
 class Candidate(NamedTuple):
@@ -38,6 +40,11 @@ class Incumbent:
         self.witnesses, self.settings = witnesses, settings
         self.candidates: list[Candidate] = []  # tightest first
         self.slowdown = 1.0  # wall time over processor time: a busy machine stretches every estimate
+        self._polished = clock.now() + POLISH_SECONDS * settings.polish
+
+    @property
+    def gap(self) -> Fraction:
+        return self.settings.gap / 10 if clock.now() < self._polished else self.settings.gap
 
     @property
     def best(self) -> Candidate:
@@ -59,14 +66,14 @@ class Incumbent:
         """An upper bound that would end the search if the best probe holds up, in the rescaled problem's units."""
         if self.settings.at_most is not None:
             return rescaled(self.witnesses.problem, self.settings.at_most)
-        return self.witnesses.estimate * capped(1 + self.settings.gap) * (1 - 2e-6)
+        return self.witnesses.estimate * capped(1 + self.gap) * (1 - 2e-6)
 
     def decided(self) -> bool:
         """Whether the threshold is proved or refuted, or else the gap closed. Floats only say when to look."""
         at_most, witnesses = self.settings.at_most, self.witnesses
         if at_most is not None:
             return self.upper <= at_most or (witnesses.estimate > self.target() and witnesses.settle() > at_most)
-        wanted = self.upper / (1 + self.settings.gap)
+        wanted = self.upper / (1 + self.gap)
         return witnesses.estimate >= rescaled(witnesses.problem, wanted) * (1 - 1e-9) and witnesses.settle() >= wanted
 
     def reserve(self, check_seconds: float) -> float:

@@ -22,7 +22,9 @@ DEFAULT_SECONDS = 60  # for the method auto; a named method has no limit
 
 class Limits(TypedDict, total=False):
     time_limit: Annotated[Any, Option("S", "for the whole command, check included (default: 60; a named method: none)")]
-    gap: Annotated[Any, Option("G", "auto stops once upper <= (1 + G) lower (default: 0.01)")]
+    gap: Annotated[
+        Any, Option("G", "auto stops once upper <= (1 + G) lower (default: 0.01, or 0.001 if that is quick)")
+    ]
 
 
 class SearchOptions(Limits, total=False):

@@ -20,6 +20,7 @@ class Settings:
     solver: str = "native"
     deadline: float = math.inf
     gap: Fraction = Fraction(1, 100)
+    polish: bool = False  # aim at a tenth of `gap` for the first moments, in which small claims close anyway
     at_most: Fraction | None = None
     witness: tuple[Sequence[Fraction], Sequence[Fraction]] | None = None
     resume: dict[str, Any] | None = None

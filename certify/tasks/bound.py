@@ -123,6 +123,7 @@ def bound(
         witness=None if witness is None else questions.witness(witness, network.inputs),
         resume=resume,
         draft=draft,
+        polish=given.get("gap") is None,
         executor=executor or Processes(),
         interrupt=interrupt or Event(),
         report=report,
