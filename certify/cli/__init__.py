@@ -42,7 +42,12 @@ def _run(argv: Sequence[str], started: float) -> int:
     if not argv:
         parser.print_help()
         return 2
-    arguments = parser.parse_args(argv)
+    try:
+        arguments = parser.parse_args(argv)
+    except InputError as error:
+        if argv[0] == "run":
+            run.misspelled(argv[1:], str(error))
+        raise
 
     from certify.bounds.solver import SolverError
 

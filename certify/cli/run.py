@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from certify.cli import terminal
+from checker.command.arguments import Parser
+from checker.errors import InputError
 
 if TYPE_CHECKING:
     from certify.tasks.gate.outcome import Outcome
@@ -31,24 +35,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """However the run ends, the JUnit file never shows an earlier run's passes."""
-    from certify.tasks.gate.outcome import JUNIT, unfinished
-    from certify.tasks.gate.project import certificates_folder
-    from checker.errors import InputError
-    from checker.system.files import occupied, write
-
-    xml = arguments.junit or certificates_folder(arguments.claims) / "junit.xml"
-
-    def withdraw(reason: str) -> None:
-        with suppress(InputError):  # the run itself says why that file cannot be written
-            if occupied(xml):
-                write(unfinished(arguments.claims.name, reason), xml, JUNIT)
-
-    withdraw("the run ended before its claims were read")
+    _withdraw(arguments.claims, arguments.junit, "the run ended before its claims were read")
     try:
         return _decide(arguments)
     except InputError as error:
-        withdraw(str(error))
+        _withdraw(arguments.claims, arguments.junit, str(error))
         raise
+
+
+def misspelled(words: Sequence[str], reason: str) -> None:
+    """Withdraw the earlier passes after a command line that cannot be parsed, as far as it says where they are."""
+    lenient = Parser(add_help=False)
+    lenient.add_argument("--junit", type=Path, nargs="?")
+    known, rest = lenient.parse_known_args(words)
+    _withdraw(Path(next(filter(os.path.isfile, rest), "claims")), known.junit, reason)
+
+
+def _withdraw(claims: Path, junit: Path | None, reason: str) -> None:
+    from certify.tasks.gate.outcome import JUNIT, unfinished
+    from certify.tasks.gate.project import certificates_folder
+    from checker.system.files import occupied, write
+
+    xml = junit or certificates_folder(claims) / "junit.xml"
+    with suppress(InputError):  # the run itself says why that file cannot be written
+        if occupied(xml):
+            write(unfinished(claims.name, reason), xml, JUNIT)
 
 
 def _decide(arguments: argparse.Namespace) -> int:
@@ -57,7 +68,6 @@ def _decide(arguments: argparse.Namespace) -> int:
     from certify.tasks.gate.outcome import JUNIT, Outcome, junit
     from certify.tasks.gate.project import read_project
     from certify.tasks.gate.store import Store, make_folder
-    from checker.errors import InputError
     from checker.readers.domains.numbers import whole
     from checker.system.files import Kind, occupied, require_writable, write
 

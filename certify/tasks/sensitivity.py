@@ -75,22 +75,13 @@ def _named(given: Any, noun: str, defaults: Sequence[str]) -> list[tuple[str, tu
 
 
 def _sized(given: Any, what: str, names: Sequence[str], noun: str) -> tuple[Fraction, ...]:
-    """A number for each of the `names`, by position. A table's labels must not say otherwise."""
-    count, places = len(names), {_bare(name): k for k, name in enumerate(names)}
-    if (table := arrays.table_in(given)) and len(places) == count:
-        headings = [table.header[j] for j in table.data_columns()] if table.header and len(table.body) == 1 else []
-        for k, label in enumerate(headings or table.column(0)):
-            if places.get(_bare(label), k) != k:
-                raise InputError(f"{what}: {label!r} is out of order in {given}; sort it as {reprlib.repr(names)}")
+    """A number for each of the `names`, by position."""
+    arrays.require_order(given, what, names)
+    count = len(names)
     entries = [numbers.finite(entry, what) for entry in arrays.read(given, what).flat]
     if len(entries) not in (1, count):
         raise InputError(f"{what} has {len(entries)} numbers, but there are {count} {noun}")
     return tuple(entries * (count // len(entries)))
-
-
-def _bare(name: str) -> str:
-    """Without its [unit] and its case."""
-    return name.partition("[")[0].strip().casefold()
 
 
 def _noise(given: Any, groups: Sequence[Group], chosen: bool) -> tuple[Fraction, ...]:
@@ -103,7 +94,7 @@ def _noise(given: Any, groups: Sequence[Group], chosen: bool) -> tuple[Fraction,
     sizes: dict[Group, Fraction] = {}
     for name, value in pairs:
         exact = [group for group in groups if group.name == name]
-        found = exact or [g for g in groups if name.casefold() == _bare(g.name)]
+        found = exact or [g for g in groups if name.casefold() == arrays.bare(g.name)]
         found = found or [g for g in groups if [name] == [f"x{i}" for i in g.inputs]]
         if len(found) != 1 or found[0] in sizes:
             known = reprlib.repr([group.name for group in groups])

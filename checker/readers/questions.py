@@ -31,6 +31,8 @@ def ask(network: Network, **options: Unpack[Options]) -> Question:
     box, union, names = boxes.domain(get("box"), get("center"), get("radius"), get("clip"), inputs, get("columns"))
     _require_within_clipping(network, box)
     norm = _norm(get("norm"), "inf")
+    if get("scale") is not None:
+        arrays.require_order(get("scale"), "--scale", names)
     varying = None if get("vary") is None else arrays.indices(get("vary"), "--vary", inputs, "input")
     question = Question(
         digest=network.digest,

@@ -114,8 +114,8 @@ def test_a_failure_names_the_weighting_and_the_conditions_of_the_error(model, er
 
 
 def test_the_inequality_is_decided_at_its_very_edge(model):
-    proved = proved_for(model, norm=2, output=0)
-    proved = proved._replace(claim=type(proved.claim)(proved.claim.question, Fraction(0), Fraction(5)))
+    found = certify.bound(model, norm=2, output=0).certificate
+    proved = certified(found | {"claim": found["claim"] | {"upper": "5"}, "proof": [{"rule": "interval"}]}, model)
 
     def off_by(error):
         return lambda x: exact(x) + (error if x[0] else -error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import reprlib
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -59,6 +60,24 @@ def read(source: Any, what: str, columns: Any = None, any_height: bool = False) 
     if any(isinstance(entry, list | tuple) for entry in array.flat):
         raise InputError(f"{what}: the rows differ in length")
     return np.array([numbers.extended(entry, what) for entry in array.flat], object).reshape(array.shape)
+
+
+def require_order(source: Any, what: str, names: Sequence[str], labels: Sequence[str] = ()) -> None:
+    """A table's numbers go with the `names` by position, so its labels must not say otherwise.
+
+    Unless they are given, those are the headings of a single row, or else the first column.
+    """
+    places = {bare(name): k for k, name in enumerate(names)}
+    if names and len(places) == len(names) and (table := table_in(source)):
+        headings = [table.header[j] for j in table.data_columns()] if table.header and len(table.body) == 1 else []
+        for k, label in enumerate(labels or headings or table.column(0)):
+            if places.get(bare(label), k) != k:
+                raise InputError(f"{what}: {label!r} is out of order in {source}; sort it as {reprlib.repr(names)}")
+
+
+def bare(name: str) -> str:
+    """Without its [unit] and its case."""
+    return name.partition("[")[0].strip().casefold()
 
 
 def _typed(text: str, what: str) -> list[list[str]]:

@@ -55,7 +55,9 @@ def domain(box: Any, center: Any, radius: Any, clip: Any, inputs: int, columns: 
     else:
         return Domain()
     if clip is not None:
-        parts = _clipped(parts, _read(clip, "--clip", inputs)[0])
+        limits, labels = _read(clip, "--clip", inputs)
+        arrays.require_order(clip, "--clip", names, labels)
+        parts = _clipped(parts, limits)
     hull = tuple((min(low for low, _ in ends), max(high for _, high in ends)) for ends in zip(*parts, strict=True))
     union = () if hull in parts else tuple(map(_open, sorted(set(parts))))
     return Domain(None if not union and set(hull) == {(-math.inf, math.inf)} else _open(hull), union, names)

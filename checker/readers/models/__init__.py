@@ -13,14 +13,12 @@ from checker.readers.models.decoder import decode
 from checker.readers.models.limits import at_most, require
 
 SUFFIXES = ".onnx", ".nnet", ".mat", ".npz", ".h5", ".hdf5", ".keras"
-_TORCH = """a PyTorch file is a pickle, and loading one can run any code. Load it yourself, and export it:
-    model.eval()
-    torch.onnx.export(model, (example_input,), "model.onnx", dynamo=True, optimize=False)"""
-_PICKLE = """loading a pickle can run any code. Load it yourself, and export it. For a scikit-learn MLP:
-    from certify.sources import model_file
-    model_file(model, ".")  # writes model-<digest>.npz
-For a torch.nn.Module in eval mode:
-    torch.onnx.export(model, (example_input,), "model.onnx", dynamo=True, optimize=False)"""
+_TO_ONNX = 'torch.onnx.export(model.eval(), (example_input,), "model.onnx", dynamo=True, optimize=False)'
+_TORCH = f"a PyTorch file is a pickle, and loading one can run any code. Load it yourself, and export it: {_TO_ONNX}"
+_PICKLE = (
+    "loading a pickle can run any code. Load it yourself, and export it: a scikit-learn MLP with "
+    f'certify.sources.model_file(model, "."), or a torch.nn.Module with {_TO_ONNX}'
+)
 _EXPORT = dict.fromkeys((".pt", ".pth", ".ckpt"), _TORCH) | dict.fromkeys((".pkl", ".pickle", ".joblib"), _PICKLE)
 
 # What NumPy and the standard library raise when a file's parts do not fit together.

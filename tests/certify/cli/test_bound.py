@@ -2,13 +2,13 @@
 
 import json
 import os
-from dataclasses import replace
 from fractions import Fraction as F
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import checker
 from certify.search.prove import prove
 from tests.commands import save_onnx
 
@@ -87,8 +87,8 @@ def test_the_default_name_depends_on_the_claim_and_not_on_its_spelling(lipcert):
 def test_only_an_earlier_certificate_that_is_tighter_and_true_is_kept(earlier, saved, lipcert, lipcheck, monkeypatch):
     def prove_nine(*arguments):
         outcome = prove(*arguments)
-        claim = replace(outcome.claim, upper=F(9))
-        return outcome._replace(claim=claim, certificate=outcome.certificate | {"claim": claim.to_json()})
+        looser = outcome.certificate | {"claim": outcome.certificate["claim"] | {"upper": "9"}}
+        return outcome._replace(claim=checker.check(looser, "net.onnx"), certificate=looser)
 
     monkeypatch.setattr("certify.tasks.bound.prove", prove_nine)
     Path("w.csv").write_text("1,2\n1,2\n")
@@ -155,3 +155,27 @@ def test_the_demo_replaces_no_file_of_the_user(lipcert):
     Path("pendulum.onnx").write_text("mine")
     assert lipcert("demo --keep .").code == 2
     assert Path("pendulum.onnx").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("option", "text"),
+    [
+        ("--scale", "{0},1\n{1},2\n"),
+        ("--scale", "{0},{1}\n1,2\n"),
+        ("--clip", "name,lo,hi\n{0},0,1\n{1},0,2\n"),
+        ("--clip", "lo,hi,name\n0,1,{0}\n0,2,{1}\n"),
+    ],
+)
+def test_labels_that_contradict_the_names_of_the_box_are_refused(option, text, lipcert):
+    Path("box.csv").write_text("name,lo,hi\nAngle [rad],-1,1\nspeed,-1,1\n")
+    Path("right.csv").write_text(text.format("angle", "speed"))
+    Path("wrong.csv").write_text(text.format("speed", "angle"))
+    done = lipcert(f"bound net.onnx --box box.csv {option} wrong.csv -o c.json")
+    assert done.code == 2 and f"{option}: 'speed' is out of order" in done.err and not Path("c.json").exists()
+    assert lipcert(f"bound net.onnx --box box.csv {option} right.csv").code == 0
+
+
+@pytest.mark.parametrize("name", ["model.pt", "model.pkl"])
+def test_the_advice_for_a_pickle_is_one_readable_line(name, lipcert):
+    message = lipcert(f"bound {name}").err
+    assert "torch.onnx.export(" in message and message.count("\n") == 1 and "\\n" not in message

@@ -233,7 +233,10 @@ def test_a_reused_certificate_s_lower_bound_counts_only_if_its_witness_lies_in_t
     ("head", "options", "xml"),
     [("", "", "certificates/junit.xml"), ('Certificates = "c"\r\n', "", "c/junit.xml"), ("", "--junit j", "j")],
 )
-@pytest.mark.parametrize(("tail", "more"), [("box = 0:1", ""), ('model = "gone.onnx"', ""), ("", " --jobs x")])
+@pytest.mark.parametrize(
+    ("tail", "more"),
+    [("box = 0:1", ""), ('model = "gone.onnx"', ""), ("", " --jobs x"), ("", " --jobs"), ("", " --no-serach")],
+)
 def test_a_run_that_exits_2_withdraws_the_earlier_passes(gate, head, options, xml, tail, more):
     assert gate(head + ONE, options).code == 0 and junit(xml) == {"a": "system-out"}
     assert gate(head + ONE + tail, options + more).code == 2 and junit(xml) == {"lipcert run": "error"}

@@ -81,7 +81,7 @@ def test_a_case_of_a_tree_is_served():
     problem, root = posed(network, question_for(network, (-1, 1), "2"))
     unit = int(np.flatnonzero(root.region.unstable[0])[0])
     *_, whole = Layerwise().solve(problem, root, Budget())
-    for case in children(problem, root, {"rule": "split", "unit": unit}):
+    for case in children(problem, root, {"rule": "split", "cases": 2, "unit": unit}):
         *_, proof = Layerwise().solve(problem, case, Budget())
         assert leaf_bound(problem, case, proof.nodes[0]) == proof.bound <= whole.bound * 1.001
 
