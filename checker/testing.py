@@ -141,7 +141,7 @@ def assert_obeys(
     `error` replaces the certified E, and is needed where there is none.
     """
     __tracebackhide__ = True
-    claim, network, question = proved.claim, proved.network, proved.claim.question
+    claim, network, question = Theorem.required(proved.claim), proved.network, proved.claim.question
     allowed = proved.execution.error if error is None else numbers.non_negative(error, "error")
     if allowed is None:
         raise InputError(f"no rounding error is certified, since {proved.execution.reason}; state one with error=")

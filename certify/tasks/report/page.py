@@ -87,11 +87,11 @@ def _facts(sealed: dict[str, Any], checked: Checked) -> dict[str, Any]:
         "versions": {name: version(name) for name in ("lipcert", "numpy", "python-flint")},
         "claim": None,
     }
-    if not isinstance(claim, Theorem):
+    if sealed["format"] != FORMAT:
         whole = claim.statement(limit=None)
         facts |= derived.facts(sealed, claim, whole.scope)
         return facts | _stated(whole.lines, whole.execution, whole.floating_point())
-    question, witness = claim.question, claim.witness
+    question, witness = Theorem.required(claim).question, claim.witness
     execution = execution_error(network, question)
     return facts | {
         **_stated(describe.statement(claim, network, limit=None), execution, execution.words()),
