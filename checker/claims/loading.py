@@ -41,10 +41,9 @@ def network_for(certificate: dict[str, Any], model: Any) -> Network:
         raise
 
 
-def lowered_alike(network: Network, question: Question, other: Question) -> tuple[Network, Question]:
-    """The same function and question, in the lowering that `other` relies on. Only then can digests be compared."""
-    network = read_model(network, lowering=other.reading.lowering)
-    reading = question.reading._replace(lowering=other.reading.lowering)
+def in_lowering(network: Network, question: Question, lowering: int) -> tuple[Network, Question]:
+    """The same function and question, in that lowering. Digests can be compared only within one."""
+    network, reading = read_model(network, lowering=lowering), question.reading._replace(lowering=lowering)
     return network, replace(question, digest=network.digest, reading=reading)
 
 

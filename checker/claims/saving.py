@@ -13,7 +13,7 @@ from typing import Any
 from checker import elaborate
 from checker.claims import formats, loading
 from checker.claims.describe import Checked
-from checker.errors import InputError, Rejected
+from checker.errors import InputError, Rejected, rejecting
 from checker.kernel import fields
 from checker.system import document, files
 
@@ -45,13 +45,14 @@ def save(certificate: dict[str, Any], path: files.Location, model: Any, chosen: 
         earlier = _earlier(path)
         if (lead := advantage(earlier, certificate, chosen)) is not None:
             best, other = (earlier, certificate) if lead > 0 else (certificate, earlier)
-            if other.get("witness") and (not best.get("witness") or _lower(other) > _lower(best)):
-                best = best | {"claim": best["claim"] | {"lower": other["claim"]["lower"]}, "witness": other["witness"]}
-            if best is not certificate:
-                checked = formats.examine(best, model)
-                if best is not earlier:
-                    document.save(best, path, CERTIFICATE)
-                return checked
+            with suppress(Rejected):  # a witness that does not carry over must not cost the tighter proof
+                if other.get("witness") and (not best.get("witness") or _lower(other) > _lower(best)):
+                    claim = best["claim"] | {"lower": other["claim"]["lower"]}
+                    checked = _examined(both := best | {"claim": claim, "witness": other["witness"]}, model)
+                    document.save(both, path, CERTIFICATE)
+                    return checked
+            if best is earlier:
+                return _examined(earlier, model)
     document.save(certificate, path, CERTIFICATE)
     return None
 
@@ -60,7 +61,7 @@ def save_exactly(certificate: dict[str, Any], path: files.Location, model: Any) 
     """For a command that must write this very certificate: it fails if the file holds a tighter one."""
     with suppress(Rejected):
         if (advantage(earlier := _earlier(path), certificate) or 0) > 0:
-            formats.examine(earlier, model)
+            _examined(earlier, model)
             raise InputError(f"cannot write {path}: it proves a tighter bound; delete it or choose another name")
     document.save(certificate, path, CERTIFICATE)
 
@@ -78,6 +79,11 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
     if names[0] != names[1] or asked[0] != asked[1] or len(ours) != len(theirs):
         return None
     return sign * sum((a < b) - (a > b) for a, b in zip(ours, theirs, strict=True))
+
+
+def _examined(certificate: dict[str, Any], model: Any) -> Checked:
+    with rejecting():  # the model may be past the limits of the earlier certificate's lowering
+        return formats.examine(certificate, model)
 
 
 def _earlier(path: files.Location) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Verdict(NamedTuple):
 
 def judge(claim: Theorem, network: Network, stated: Question, threshold: Fraction) -> Verdict:
     """`stated` is the question that the user means, about `network`."""
-    network, stated = loading.lowered_alike(network, stated, Theorem.required(claim).question)
+    network, stated = loading.in_lowering(network, stated, Theorem.required(claim).question.reading.lowering)
     if parts := questions.differences(claim.question, stated, network):
         return Verdict("undecided", threshold, f"the certificate is about another claim (other {', '.join(parts)})")
     if claim.upper <= threshold:

@@ -69,8 +69,9 @@ class Gate:
             proved, path = stored
             verdict = proved.verdict(requirement)
             if verdict.status == "undecided":
-                same = proved.claim.question == requirement.question
-                waiting.append(_Job(requirement, proved.certificate if same else None))
+                alike = requirement.in_lowering(proved.claim.question.reading.lowering)
+                same = proved.claim.question == alike.question
+                waiting.append(_Job(alike, proved.certificate) if same else _Job(requirement, None))
             elif search and path != self.store.path(requirement):
                 path = self.store.save(requirement, proved)
             yield Outcome(requirement, "", verdict, proved.claim, path, True, clock.now() - started)

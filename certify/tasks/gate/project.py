@@ -54,6 +54,10 @@ class Requirement(NamedTuple):
     at_most: Fraction
     search: Search
 
+    def in_lowering(self, lowering: int) -> Requirement:
+        network, question = loading.in_lowering(self.network, self.question, lowering)
+        return self._replace(network=network, question=question)
+
 
 class Project(NamedTuple):
     """`files` are those that it was read from."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 from certify.tasks.gate.project import Requirement, file_name
 from checker.claims import lipschitz, loading, saving, thresholds
 from checker.errors import InputError, Rejected, rejecting
-from checker.kernel.claim import Claim, Question
+from checker.kernel.claim import LOWERING, Claim, Question
 from checker.kernel.verify import Theorem
 from checker.readers import questions
 from checker.system import document, files
@@ -33,11 +34,11 @@ class Proved(NamedTuple):
         certificate = loading.loaded(certificate)
         proved = Claim.from_json(certificate.get("claim")).question
         with rejecting():
-            network, question = loading.lowered_alike(requirement.network, requirement.question, proved)
-            proved.validate(network)
-        if parts := questions.differences(proved, question, network):
+            requirement = requirement.in_lowering(proved.reading.lowering)
+            proved.validate(requirement.network)
+        if parts := questions.differences(proved, requirement.question, requirement.network):
             raise Rejected(f"the certificate is about another claim (other {', '.join(parts)})")
-        return Proved(certificate, lipschitz.prove(network, certificate))
+        return Proved(certificate, lipschitz.prove(requirement.network, certificate))
 
     def verdict(self, requirement: Requirement) -> thresholds.Verdict:
         return thresholds.judge(self.claim, requirement.network, requirement.question, requirement.at_most)
@@ -53,10 +54,17 @@ class Store:
     def _earlier(self, requirement: Requirement, label: str) -> Path:
         return self.folder / "earlier" / file_name(f"{requirement.name}-{label}.cert.json")
 
+    def _places(self, requirement: Requirement) -> Iterator[Path]:
+        """A label covers the digest, so each lowering has its own."""
+        yield self.path(requirement)
+        for lowering in range(LOWERING, 0, -1) if (self.folder / "earlier").is_dir() else ():
+            with suppress(InputError):  # the model is past the limits of that lowering
+                yield self._earlier(requirement, _label(requirement.in_lowering(lowering).question))
+
     def find(self, requirement: Requirement) -> tuple[Proved, Path] | str:
         """A stored certificate that still checks, a deciding one if possible; or else why there is none."""
         reason, undecided = "no certificate is stored", None
-        for path in self.path(requirement), self._earlier(requirement, _label(requirement.question)):
+        for path in self._places(requirement):
             if not path.exists():
                 continue
             try:
@@ -99,4 +107,6 @@ def make_folder(folder: Path) -> None:
 
 
 def _label(question: Question) -> str:
-    return hashlib.sha256(json.dumps(question.to_json(), sort_keys=True).encode()).hexdigest()[:12]
+    """Without the lowering, which the digest implies, it is also the label that release 0.1.0 gave."""
+    asked = {key: value for key, value in question.to_json().items() if key != "lowering"}
+    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]
