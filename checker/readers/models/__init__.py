@@ -11,6 +11,8 @@ from checker.kernel.model.network import Network
 from checker.readers.models import dense, limits, npz
 from checker.readers.models.decoder import decode
 from checker.readers.models.limits import at_most, require
+from checker.readers.models.lowering import lowered
+from checker.readers.models.trace import Trace, TracedNetwork
 
 SUFFIXES = ".onnx", ".nnet", ".mat", ".npz", ".h5", ".hdf5", ".keras"
 _TO_ONNX = 'torch.onnx.export(model.eval(), (example_input,), "model.onnx", dynamo=True, optimize=False)'
@@ -36,17 +38,19 @@ def read_model(
     """`activation` is that of the hidden layers, for files that store none. `logits` drops a trailing softmax.
 
     `input_shape` has a shape per input tensor of an ONNX file. `normalized` reads a .nnet file's bare network.
+    A network that was read earlier is lowered again, if another `lowering` is asked for.
     """
     reading = Reading(None if activation is None else activation.strip().lower(), logits, input_shape, normalized)
     if isinstance(source, Network):
         require(
             reading == Reading(), "--activation, --logits, --input-shape and --normalized do not apply to a Network"
         )
-        return source
+        again = isinstance(source, TracedNetwork) and source.lowering != lowering
+        return _lowered(source.trace, lowering) if again else source  # type: ignore[attr-defined]
     require(isinstance(source, str | os.PathLike), f"a model is a file's path, not a {type(source).__name__}")
     path = Path(source)
     try:
-        return _read(path, reading)
+        return _lowered(_read(path, reading), lowering)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror or error}") from None
     except MemoryError:
@@ -56,7 +60,16 @@ def read_model(
         raise InputError(f"cannot read the model {path}: {cause}") from None
 
 
-def _read(path: Path, reading: Reading) -> Network:
+def _lowered(trace: Trace, lowering: int) -> Network:
+    require(lowering in (1, LOWERING), f"there is no lowering {lowering}")
+    if lowering == LOWERING:
+        return lowered(trace)
+    from checker.released.lowering import replayed
+
+    return replayed(trace)
+
+
+def _read(path: Path, reading: Reading) -> Trace:
     activation, logits, input_shape, normalized, _ = reading
     suffix = path.suffix.lower()
     require(suffix not in _EXPORT, _EXPORT.get(suffix, ""))

@@ -10,17 +10,16 @@ import numpy as np
 
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Network
 from checker.readers.models import functions, limits
-from checker.readers.models.floats import finite
-from checker.readers.models.graph import Graph, exact
+from checker.readers.models.arrays import exact, finite
 from checker.readers.models.limits import at_most, require
+from checker.readers.models.trace import Trace
 
 NO_SOFTMAX = "--logits does not apply: the model does not end in a softmax"
 OWN_ACTIVATIONS = "--activation does not apply: the file names its own activations"
 
 
-def read_nnet(text: str, normalized: bool = False) -> Network:
+def read_nnet(text: str, normalized: bool = False) -> Trace:
     """y = N((clip(x, low, high) - mean) / range) * range_out + mean_out, or N(x) alone if x and y are `normalized`."""
     lines = (line for line in text.splitlines() if line.strip(", \t") and not line.lstrip().startswith("//"))
     depth, inputs, outputs, _ = _sizes(lines, 4, "the header")
@@ -33,21 +32,21 @@ def read_nnet(text: str, normalized: bool = False) -> Network:
     require(spread.all(), "a range is 0")
     require((low <= high).all(), "an input's minimum is above its maximum")
 
-    graph = Graph()
-    x = graph.input([inputs])
+    trace = Trace()
+    x = trace.input([inputs])
     if not normalized:
         # Normalising before the clip gives the same function, and lets the first layer absorb what is left.
-        graph.trace.clipping = tuple(zip(exact(low), exact(high), strict=True))
-        x = graph.affine(x, 1 / abs(spread[:-1]), -mean[:-1] / abs(spread[:-1]))
-        x = functions.clip(graph, x, *((exact(end) - mean[:-1]) / abs(spread[:-1]) for end in (low, high)))
-        x = graph.affine(x, spread[:-1] / abs(spread[:-1]))
+        trace.clipping = tuple(zip(exact(low), exact(high), strict=True))
+        x = trace.affine(x, 1 / abs(spread[:-1]), -mean[:-1] / abs(spread[:-1]))
+        x = functions.clip(trace, x, *((exact(end) - mean[:-1]) / abs(spread[:-1]) for end in (low, high)))
+        x = trace.affine(x, spread[:-1] / abs(spread[:-1]))
     weights, biases = [], []
     for k, (before, width) in enumerate(pairwise(sizes)):
         weights.append(np.array([_numbers(lines, before, f"a row of weights of layer {k}") for _ in range(width)]))
         biases.append(np.array([_numbers(lines, 1, f"a bias of layer {k}") for _ in range(width)]))
     require(next(lines, None) is None, "more numbers follow than the layer sizes account for")
-    x = _layers(graph, x, weights, biases, ["relu"] * (depth - 1) + ["linear"])
-    return graph.network([x if normalized else graph.affine(x, spread[-1], mean[-1])])
+    x = _layers(trace, x, weights, biases, ["relu"] * (depth - 1) + ["linear"])
+    return trace.finish([x if normalized else trace.affine(x, spread[-1], mean[-1])])
 
 
 def _numbers(lines: Iterator[str], size: int, what: str) -> Array:
@@ -68,7 +67,7 @@ def _sizes(lines: Iterator[str], size: int, what: str) -> list[int]:
     return [int(number) for number in numbers]
 
 
-def read_mat(arrays: dict[str, Array], activation: str | None, logits: bool) -> Network:
+def read_mat(arrays: dict[str, Array], activation: str | None, logits: bool) -> Trace:
     dialects = [key for key in ("A", "W", "weights") if _cells(arrays, key)]
     require(len(dialects) == 1, "it must hold exactly one of: A, b and c; the cells W and b; the cells weights")
     if dialects == ["A"]:
@@ -80,7 +79,7 @@ def read_mat(arrays: dict[str, Array], activation: str | None, logits: bool) -> 
     return _chain(_cells(arrays, dialects[0]), biases, names, activation, logits)
 
 
-def read_npz(arrays: dict[str, Array], activation: str | None, logits: bool) -> Network:
+def read_npz(arrays: dict[str, Array], activation: str | None, logits: bool) -> Trace:
     weights, biases = series(arrays, "W"), series(arrays, "b")
     known = {"activations", *(f"W{k}" for k in range(len(weights))), *(f"b{k}" for k in range(len(biases)))}
     layout = "the layout is W0, b0, W1, b1, ... and activations"
@@ -101,9 +100,7 @@ def _names(cells: Sequence[Array]) -> list[str]:
     return [name.strip().lower() for cell in cells for name in cell.astype(str).ravel().tolist()]
 
 
-def _chain(
-    weights: list[Array], biases: list[Array], names: list[str], activation: str | None, logits: bool
-) -> Network:
+def _chain(weights: list[Array], biases: list[Array], names: list[str], activation: str | None, logits: bool) -> Trace:
     depth = len(weights)
     at_most(depth, limits.LAYERS, "layers")
     require(not names or activation is None, OWN_ACTIVATIONS)
@@ -119,18 +116,19 @@ def _chain(
         names[-1] = "linear"
     require(biases or "softmax" not in "".join(names), "a softmax needs the biases, which the file does not store")
     require(all(weight.ndim == 2 and weight.size for weight in weights), "each layer's weights must be a matrix")
-    graph = Graph()
-    graph.trace.precisions.update(weight.dtype.name for weight in weights if weight.dtype.kind == "f")
+    trace = Trace()
+    trace.precisions.update(weight.dtype.name for weight in weights if weight.dtype.kind == "f")
     stored = biases or [np.zeros(len(weight)) for weight in weights]
-    return graph.network([_layers(graph, graph.input(weights[0].shape[1:]), weights, stored, names)], bool(biases))
+    trace.has_biases = bool(biases)
+    return trace.finish([_layers(trace, trace.input(weights[0].shape[1:]), weights, stored, names)])
 
 
-def _layers(graph: Graph, x: Array, weights: list[Array], biases: list[Array], names: list[str]) -> Array:
+def _layers(trace: Trace, x: Array, weights: list[Array], biases: list[Array], names: list[str]) -> Array:
     for k, (weight, bias, name) in enumerate(zip(weights, biases, names, strict=True)):
         fits = weight.shape == (bias.size, x.size)
         require(fits, f"layer {k} has {x.size} inputs and {bias.size} biases, but weights of the shape {weight.shape}")
-        product = functions.matmul(graph, real(weight), x)
-        x = functions.named(graph, graph.affine(product, shift=real(_vector(bias, f"the bias of layer {k}"))), name)
+        product = functions.matmul(trace, real(weight), x)
+        x = functions.named(trace, trace.affine(product, shift=real(_vector(bias, f"the bias of layer {k}"))), name)
     return x
 
 
@@ -140,8 +138,8 @@ def _vector(array: Array, what: str) -> Array:
 
 
 def real(array: Array) -> Array:
-    """As float64, with no value changed."""
+    """As floats, with no value changed."""
     require(array.dtype.kind in "fiub" and array.itemsize <= 8, f"weights of the type {array.dtype} are not supported")
-    floats = finite(array)
+    floats = finite(array if array.dtype.kind == "f" else array.astype(np.float64))
     require(array.dtype.kind == "f" or (abs(floats) < 2**53).all(), "an integer weight exceeds 2^53")
     return floats

@@ -1,10 +1,9 @@
-"""The functions that models use, written with affine maps, ReLU and the kernel's smooth activations."""
+"""The functions that models use, as steps of a trace."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ import numpy as np
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
 from checker.kernel.model.activations import IDENTITY, RELU, Activation, Smooth
+from checker.kernel.model.patterns import Axis, Convolution, Dense, Sparse
 from checker.readers.models import limits
-from checker.readers.models.graph import ONE, VARIABLE, Graph, broadcast, exact, is_variable, units_of
+from checker.readers.models.arrays import ONE, broadcast, exact, is_variable
 from checker.readers.models.limits import at_most, require
-from checker.readers.models.trace import Extreme, Folded, Leaky
+from checker.readers.models.trace import Add, Clamp, Extreme, Leaky, Normalize, Trace
 
 SOFTPLUS, SIGMOID = Smooth("softplus"), Smooth("sigmoid")
 NAMED: dict[str, Activation] = {
@@ -31,37 +31,42 @@ NAMED: dict[str, Activation] = {
 }
 
 
-def named(graph: Graph, x: Array, name: str) -> Array:
+def named(trace: Trace, x: Array, name: str) -> Array:
     """The activation of this name, over the last axis."""
     if name in ("softmax", "log_softmax"):
-        return softmax(graph, x, name == "log_softmax")
+        return softmax(trace, x, name == "log_softmax")
     if name not in NAMED:
         raise InputError(f"the activation {name[:40]!r} is not supported; these are: {', '.join(NAMED)}, softmax")
-    return x if NAMED[name] == IDENTITY else graph.activate(x, NAMED[name])
+    return x if NAMED[name] == IDENTITY else trace.activate(x, NAMED[name])
 
 
-def matmul(graph: Graph, a: Array, b: Array) -> Array:
+def matmul(trace: Trace, a: Array, b: Array) -> Array:
     """NumPy's a @ b. One factor must be constant."""
     require(not (is_variable(a) and is_variable(b)), "both factors depend on the model's input")
     require(a.ndim and b.ndim, "a factor is a scalar")
     if b.ndim == 1:
-        return matmul(graph, a, b[:, None])[..., 0]
+        return matmul(trace, a, b[:, None])[..., 0]
     if a.ndim == 1:
-        return matmul(graph, a[None], b)[..., 0, :]
+        return matmul(trace, a[None], b)[..., 0, :]
     require(a.shape[-1] == b.shape[-2], f"matrices of the shapes {a.shape} and {b.shape} cannot be multiplied")
     if _fitness(a) > _fitness(b):
-        return matmul(graph, b.swapaxes(-1, -2), a.swapaxes(-1, -2)).swapaxes(-1, -2)
+        return matmul(trace, b.swapaxes(-1, -2), a.swapaxes(-1, -2)).swapaxes(-1, -2)
     batch, (count, inner), width = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2:], b.shape[-1]
-    at_most(math.prod(batch) * count * max(inner, 1) * max(width, 1), limits.ENTRIES, "weights")
+    rows = math.prod(batch) * count
+    at_most(rows * max(inner, width, 1), limits.ENTRIES, "values in one computed tensor")
     if a.dtype == b.dtype == object:  # computed constants may be too long to serve as weights
-        at_most(math.prod(batch) * count * inner * width, limits.UNITS // 8, "products of computed constants")
+        at_most(rows * inner * width, limits.FRACTIONS // 8, "products of computed constants")
         return exact(a @ b)
-    weights = np.broadcast_to(b.swapaxes(-1, -2)[..., None, :, :], (*batch, count, width, inner)).reshape(-1, inner)
-    rows, k = np.nonzero(weights)
-    x = np.broadcast_to(graph.variable(a), (*batch, count, inner))
-    return graph.linear(x, len(weights), rows, rows // width * inner + k, weights[rows, k]).reshape(
-        *batch, count, width
-    )
+    x, weights = np.broadcast_to(trace.variable(a), (*batch, count, inner)), b.swapaxes(-1, -2)
+    if rows == 1 or not rows * inner * width:
+        return trace.linear(x, Dense(rows * width, inner), weights.reshape(-1, inner) if inner else b).reshape(
+            *batch, count, width
+        )
+    groups = 1 if b.size == inner * width else rows  # the rows share one matrix, or else each gets a copy of its own
+    at_most(groups * inner * width, limits.ENTRIES, "weights")
+    weights = weights if groups == 1 else np.broadcast_to(weights[..., None, :, :], (*batch, count, width, inner))
+    pattern = Convolution((Axis(1, 1, 1),), groups * inner, groups * width, groups, rows // groups)
+    return trace.linear(x, pattern, weights.reshape(-1, inner, 1)).reshape(*batch, count, width)
 
 
 def _fitness(factor: Array) -> tuple[bool, bool, int]:
@@ -69,50 +74,43 @@ def _fitness(factor: Array) -> tuple[bool, bool, int]:
     return not is_variable(factor), factor.dtype != object, factor.size
 
 
-def total(graph: Graph, x: Array) -> Array:
+def total(trace: Trace, x: Array) -> Array:
     """The sum over the last axis."""
     places = np.arange(x.size)
-    return graph.linear(x, math.prod(x.shape[:-1]), places // x.shape[-1], places, np.ones(x.size)).reshape(
-        x.shape[:-1]
-    )
+    pattern = Sparse((math.prod(x.shape[:-1]), x.size), places // max(x.shape[-1], 1), places)
+    return trace.linear(x, pattern, np.ones(x.size)).reshape(x.shape[:-1])
 
 
-def add(graph: Graph, a: Array, b: Array, sign: int = 1) -> Array:
+def add(trace: Trace, a: Array, b: Array, sign: int = 1) -> Array:
     """a + sign * b."""
     if not is_variable(b):
-        return graph.affine(a, shift=exact(b) * sign)
+        return trace.affine(a, shift=exact(b) * sign)
     if not is_variable(a):
-        return graph.affine(b, sign, a)
-    pairs = np.stack(broadcast(a, b), -1)
-    places, size = np.arange(pairs.size), pairs.size // 2
-    return graph.linear(pairs, size, places // 2, places, np.tile([1.0, sign], size)).reshape(pairs.shape[:-1])
+        return trace.affine(b, sign, a)
+    pairs = np.stack(broadcast(trace.numbers(a), trace.numbers(b)))
+    return trace.record(Add(pairs, sign), pairs.shape[1:])
 
 
-def leaky(graph: Graph, x: Array, slope: Any) -> Array:
-    """slope * x + (1 - slope) * relu(x), which holds for any slope."""
-    with graph.trace.lowering():
-        result = add(graph, graph.affine(x, slope), graph.affine(graph.activate(x, RELU), 1 - exact(slope)))
-    source, slopes = broadcast(graph.variable(x), exact(slope))
-    graph.trace.add(Leaky(units_of(result), units_of(source), slopes.ravel()))
-    return result
+def leaky(trace: Trace, x: Array, slope: Any) -> Array:
+    """x where it is positive, and slope * x elsewhere. The slopes must broadcast to the shape of x."""
+    np.broadcast_to(slope, x.shape)
+    return trace.record(Leaky(trace.numbers(x), exact(slope)), x.shape)
 
 
-def maximum(graph: Graph, a: Array, b: Array, sign: int = 1) -> Array:
-    """b + relu(a - b), or for the sign -1 the minimum, b - relu(b - a)."""
-    if not is_variable(a):  # a constant needs no unit to carry it
-        a, b = b, a
-    with graph.trace.lowering():
-        gap = add(graph, a, b, -1) if sign > 0 else add(graph, b, a, -1)
-        result = add(graph, b, graph.activate(gap, RELU), sign)
-    first, second = map(units_of, broadcast(graph.variable(a), graph.variable(b)))
-    graph.trace.add(Extreme(units_of(result), first, second, sign))
-    return result
+def maximum(trace: Trace, a: Array, b: Array, sign: int = 1) -> Array:
+    """For the sign -1, the minimum."""
+    a, b = (a, b) if is_variable(a) else (b, a)
+    if not is_variable(b):
+        sources = broadcast(trace.numbers(a), b)[0]
+        return trace.record(Clamp(sources, exact(b), sign), sources.shape)
+    pairs = np.stack(broadcast(trace.numbers(a), trace.numbers(b)))
+    return trace.record(Extreme(pairs, sign), pairs.shape[1:])
 
 
-def clip(graph: Graph, x: Array, low: Array | None, high: Array | None) -> Array:
+def clip(trace: Trace, x: Array, low: Array | None, high: Array | None) -> Array:
     """min(max(x, low), high): two ReLUs in sequence, so that the slope is seen to lie in [0, 1]."""
-    x = x if low is None else maximum(graph, x, low)
-    return x if high is None else maximum(graph, x, high, -1)
+    x = x if low is None else maximum(trace, x, low)
+    return x if high is None else maximum(trace, x, high, -1)
 
 
 def tournament(x: Array, combine: Callable[[Array, Array], Array]) -> Array:
@@ -122,11 +120,11 @@ def tournament(x: Array, combine: Callable[[Array, Array], Array]) -> Array:
     return x[..., 0]
 
 
-def softmax(graph: Graph, x: Array, logarithm: bool = False) -> Array:
+def softmax(trace: Trace, x: Array, logarithm: bool = False) -> Array:
     """Over the last axis: sigmoid(x_i - log sum exp of the others), whose logarithm is -softplus(-that gap)."""
 
     def join(a: Array, b: Array) -> Array:
-        return add(graph, b, graph.activate(add(graph, a, b, -1), SOFTPLUS))
+        return add(trace, b, trace.activate(add(trace, a, b, -1), SOFTPLUS))
 
     def sums(z: Array) -> tuple[Array, Array | None]:
         """The log sum exp of all entries, and for each entry that of the others."""
@@ -137,27 +135,19 @@ def softmax(graph: Graph, x: Array, logarithm: bool = False) -> Array:
         return join(left, right), np.concatenate([far if near is None else join(near, far) for near, far in halves], -1)
 
     require(0 < x.shape[-1] <= 4096, "a softmax must have between 1 and 4,096 classes")
-    others = sums(graph.variable(x))[1]
+    others = sums(trace.variable(x))[1]
     if others is None:
-        return graph.affine(x, 0, int(not logarithm))
+        return trace.affine(x, 0, int(not logarithm))
     if logarithm:
-        return graph.affine(graph.activate(add(graph, others, x, -1), SOFTPLUS), -1)
-    return graph.activate(add(graph, x, others, -1), SIGMOID)
+        return trace.affine(trace.activate(add(trace, others, x, -1), SOFTPLUS), -1)
+    return trace.activate(add(trace, x, others, -1), SIGMOID)
 
 
-def normalize(graph: Graph, x: Array, gain: Array, shift: Array, mean: Array, variance: Array, epsilon: float) -> Array:
+def normalize(trace: Trace, x: Array, gain: Array, shift: Array, mean: Array, variance: Array, epsilon: float) -> Array:
     """gain * (x - mean) / sqrt(variance + epsilon) + shift, with the channels on the last axis."""
     require(all(p.shape == x.shape[-1:] for p in (gain, shift, mean, variance)), "it needs one parameter per channel")
-    x, result = graph.affine(x, gain, -exact(gain) * exact(mean)), np.empty(x.shape, VARIABLE)
-    for channel, square in enumerate(exact(variance) + exact(epsilon)):
-        require(square > 0, "a variance is not positive")
-        z, root = x[..., channel], Fraction(math.isqrt(square.numerator), math.isqrt(square.denominator))
-        rational = root * root == square
-        result[..., channel] = (
-            graph.affine(z, 1 / root) if rational else graph.activate(z, Smooth("over_sqrt", (square,)))
-        )
-    result, squares = graph.affine(result, shift=shift), exact(variance) + exact(epsilon)
+    square = exact(variance) + exact(epsilon)
+    require((square > 0).all(), "a variance is not positive")
     if min(epsilon, variance.min()) < 0:
-        graph.trace.omit("a normalisation has a negative variance or epsilon")
-    graph.trace.add(Folded(units_of(result), 16, (exact(gain), exact(mean), squares, 1 / squares)))
-    return result
+        trace.omit("a normalisation has a negative variance or epsilon")
+    return trace.record(Normalize(trace.numbers(x), exact(gain), exact(mean), square, exact(shift)), x.shape)

@@ -13,11 +13,11 @@ import numpy as np
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
 from checker.kernel.model.activations import Smooth
-from checker.kernel.model.network import Network
 from checker.readers.models import functions, limits
+from checker.readers.models.arrays import exact
 from checker.readers.models.dense import NO_SOFTMAX, real, series
-from checker.readers.models.graph import Graph, exact
 from checker.readers.models.limits import at_most, require
+from checker.readers.models.trace import Trace
 
 _PLAIN = "Activation", "Flatten", "Reshape", "Softmax", "LeakyReLU", "ELU", "ReLU"
 _IDLE = "InputLayer", "Dropout", "GaussianNoise", "GaussianDropout", "AlphaDropout", "ActivityRegularization"
@@ -33,7 +33,7 @@ _ROLES = {"W": "kernel", "b": "bias", "std": "variance"}  # Keras 1 has other na
 _ROLE = re.compile(r"(?:^|[/_])(kernel|W|bias|b|gamma|beta|mean|variance|std)(?:_\d+)?(?::\d+)?$")
 
 
-def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Network:
+def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Trace:
     """A .keras archive files the weights `by_class` (dense, dense_1, ...), and a .h5 file by the layers' names."""
     model = json.loads(arrays["config"].tobytes())
     layers = _chain(model)
@@ -53,8 +53,8 @@ def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Networ
     if not shape and layers[0]["class_name"] == "Dense" and weights[0]:
         shape = [None, len(weights[0][0])]
     require(shape and all(isinstance(size, int) for size in shape[1:]), "it does not state its input's shape")
-    graph = Graph()
-    x = graph.input(shape[1:])
+    trace = Trace()
+    x = trace.input(shape[1:])
     for layer, group, own in zip(layers, groups, weights, strict=True):
         kind, config = layer["class_name"], layer["config"]
         try:
@@ -64,11 +64,11 @@ def read_keras(arrays: dict[str, Array], by_class: bool, logits: bool) -> Networ
             policy = config.get("dtype") or config.get("input_dtype") or "float32"
             policy = policy["config"].get("name") if isinstance(policy, dict) else policy
             require(re.fullmatch(r"(mixed_)?b?float(16|32|64)", str(policy)), "quantised layers are not supported")
-            graph.trace.precisions.add(str(policy))
-            x = _layer(graph, x, kind, config, own)
+            trace.precisions.add(str(policy))
+            x = _layer(trace, x, kind, config, own)
         except ValueError as error:
             raise InputError(f"layer {str(config.get('name'))[:80]!r} ({kind[:40]}): {error}") from None
-    return graph.network([x])
+    return trace.finish([x])
 
 
 def _require_understood(layer: dict[str, Any]) -> None:
@@ -146,7 +146,7 @@ def _links(part: Any) -> Iterator[Any]:
         yield from _links(item)
 
 
-def _layer(graph: Graph, x: Array, kind: str, config: dict[str, Any], weights: list[Array]) -> Array:
+def _layer(trace: Trace, x: Array, kind: str, config: dict[str, Any], weights: list[Array]) -> Array:
     def expect(count: int) -> None:
         require(len(weights) == count, f"it has {len(weights)} arrays of weights, not {count}")
 
@@ -161,33 +161,33 @@ def _layer(graph: Graph, x: Array, kind: str, config: dict[str, Any], weights: l
         require(
             [w.shape for w in weights] == [(*x.shape[-1:], width), (width,)][: len(weights)], "its shapes do not match"
         )
-        x = graph.affine(functions.matmul(graph, x, weights[0]), shift=weights[1] if weights[1:] else 0)
+        x = trace.affine(functions.matmul(trace, x, weights[0]), shift=weights[1] if weights[1:] else 0)
     elif kind == "BatchNormalization":
         require(not config.get("renorm") and not config.get("mode"), "this mode is not supported")
         scaled, centred = bool(config.get("scale", True)), bool(config.get("center", True))
         expect(2 + scaled + centred)
         gain, shift = weights[0] if scaled else np.ones(x.shape[-1]), weights[-3] if centred else np.zeros(x.shape[-1])
-        return functions.normalize(graph, x, gain, shift, weights[-2], weights[-1], float(config["epsilon"]))
+        return functions.normalize(trace, x, gain, shift, weights[-2], weights[-1], float(config["epsilon"]))
     else:
         expect(0)
     match kind:
         case "Dense" | "Activation":
             require(isinstance(config["activation"], str), "custom activations are not supported")
             if config["activation"] == "relu6":
-                return functions.clip(graph, x, exact(0), exact(6))
+                return functions.clip(trace, x, exact(0), exact(6))
             if config["activation"] == "leaky_relu":
-                return functions.leaky(graph, x, 0.2)
-            return functions.named(graph, x, config["activation"])
+                return functions.leaky(trace, x, 0.2)
+            return functions.named(trace, x, config["activation"])
         case "Flatten" | "Reshape":
             return x.reshape(config["target_shape"] if kind == "Reshape" else -1)
         case "Softmax":
-            return functions.softmax(graph, x)
+            return functions.softmax(trace, x)
         case "LeakyReLU":
-            return functions.leaky(graph, x, number("negative_slope", "alpha"))
+            return functions.leaky(trace, x, number("negative_slope", "alpha"))
         case "ELU":
-            return graph.activate(x, Smooth("elu", (number("alpha").item(),)))
+            return trace.activate(x, Smooth("elu", (number("alpha").item(),)))
         case "ReLU":
             require(not config.get("threshold"), "a threshold is not supported")
-            x = functions.leaky(graph, x, float(config.get("negative_slope", 0)))
-            return functions.clip(graph, x, None, None if config.get("max_value") is None else number("max_value"))
+            x = functions.leaky(trace, x, float(config.get("negative_slope", 0)))
+            return functions.clip(trace, x, None, None if config.get("max_value") is None else number("max_value"))
     return x

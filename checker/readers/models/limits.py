@@ -1,13 +1,17 @@
-"""How large a model may be. Each limit is checked before the memory is spent."""
+"""How large a model may be. Each limit is checked from shapes, before the memory is spent. ResNet-50 fits them all."""
 
 from checker.errors import InputError
 
 FILE_BYTES = 1 << 29
-ENTRIES = 1 << 24  # of one tensor, and of all weight matrices together
-UNITS = 1 << 21  # intermediate values included
+ENTRIES = 1 << 25  # of one tensor, and of the weights as they are stored
+PRODUCTS = 1 << 34  # with weights, in one pass through the model
+VALUES = 1 << 26  # that the file's operations compute
+UNITS = 1 << 25
+FRACTIONS = 1 << 21  # of a tensor of constants that takes part in exact arithmetic
 LAYERS = 2000
 NODES = 20_000
 BITS = 8192  # of an exact number that the model computes from its constants
+ROOTS = 256  # in such a number
 
 
 def at_most(count: int, limit: int, what: str) -> None:

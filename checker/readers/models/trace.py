@@ -1,123 +1,192 @@
-"""The file's own operations, in its own order.
+"""The file's own operations, as the front ends record them.
 
-A `Network` is the same function of real numbers as the file, but rounds differently: the reader folds scales and
-biases, and spells maxima and leaky ReLUs with ReLUs. So the bound on rounding errors follows this trace instead.
-Values are named by the graph's unit numbers.
+Each step computes a run of new variables from earlier ones, its `sources`, and from constants, which are Fractions
+that broadcast against the sources. A lowering turns the trace into a `Network`. That is the same function of real
+numbers, but rounds differently, so the bound on rounding errors follows the trace.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from checker.kernel.exact.integers import Array, Index
+import numpy as np
+
+from checker.kernel.claim import LOWERING
+from checker.kernel.exact.integers import Array, Index, Integers
+from checker.kernel.exact.palettes import Palette
 from checker.kernel.model.activations import Activation
 from checker.kernel.model.domains import Box
 from checker.kernel.model.network import Network
-from checker.readers.models.matrix import Matrix
+from checker.kernel.model.operators import Operator, decomposed
+from checker.kernel.model.patterns import Pattern
+from checker.readers.models import limits
+from checker.readers.models.arrays import VARIABLE, broadcast, distinct, exact, factored, finite, is_variable
+from checker.readers.models.limits import at_most, require
+
+
+class Input(NamedTuple):
+    pass
 
 
 class Constant(NamedTuple):
-    units: Index
     values: Array
 
 
 class Affine(NamedTuple):
-    units: Index
     sources: Index
     scale: Array
     shift: Array
 
 
-class Linear(NamedTuple):
-    units: Index
+class Add(NamedTuple):
+    """sources[0] + sign * sources[1]."""
+
     sources: Index
-    matrix: Matrix
+    sign: int
+
+
+class Linear(NamedTuple):
+    """The product with the matrix that has these `weights` as its pattern's coefficients."""
+
+    sources: Index
+    pattern: Pattern
+    weights: Array
+
+    def operator(self) -> Operator:
+        if self.weights.dtype.kind == "f":
+            return Operator.whole(self.pattern, *decomposed(self.weights))
+        rows = [factored(exact(row).ravel()) for row in self.weights]
+        require(None not in rows, "computed weights need more than 63 bits each; export them as stored constants")
+        scales, *parts = zip(*filter(None, rows), strict=True)
+        mantissas, exponents = (np.reshape(part, self.weights.shape) for part in parts)
+        places = distinct(self.pattern.leaders(0))[1]
+        return Operator.whole(self.pattern, Integers.of(mantissas), exponents, Palette(scales, places))
+
+
+class Normalize(NamedTuple):
+    """gain * (sources - mean) / sqrt(square) + shift."""
+
+    sources: Index
+    gain: Array
+    mean: Array
+    square: Array
+    shift: Array
 
 
 class Activate(NamedTuple):
-    units: Index
     sources: Index
     activation: Activation
 
 
 class Leaky(NamedTuple):
-    units: Index
     sources: Index
     slope: Array
 
 
 class Extreme(NamedTuple):
-    """The maximum, or for the sign -1 the minimum."""
+    """The maximum of sources[0] and sources[1], or for the sign -1 the minimum."""
 
-    units: Index
     sources: Index
-    others: Index
+    sign: int
+
+
+class Clamp(NamedTuple):
+    """The maximum of the sources and a constant, or for the sign -1 the minimum."""
+
+    sources: Index
+    end: Array
     sign: int
 
 
 class Folded(NamedTuple):
-    """The reader has multiplied out constants, of at most these `sizes`, that cost a runtime so many `roundings`."""
+    """The sources, for which the reader has multiplied out these `factors`, at a runtime's cost of `roundings`."""
 
-    units: Index
-    roundings: int
-    sizes: tuple[Array, ...]
-
-
-class Padded(NamedTuple):
-    """A convolution has weights, up to this `size`, that meet only padding, and so are not in its matrix."""
-
-    units: Index
     sources: Index
-    size: Fraction
+    roundings: int
+    factors: tuple[Array, ...]
 
 
-Step: TypeAlias = Constant | Affine | Linear | Activate | Leaky | Extreme | Folded | Padded
+Step: TypeAlias = Input | Constant | Affine | Add | Linear | Normalize | Activate | Leaky | Extreme | Clamp | Folded
 
 
-@dataclass
 class Trace:
-    """`precisions` are the types in which the file computes. If there is a `gap`, the steps leave something out.
+    """Step k computes the variables from starts[k] to starts[k + 1]."""
 
-    `layers` gives each unit of the Network its number here, or -1 if it has no activation. `clipping` is the range to
-    which a .nnet file clips its inputs.
-    """
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.starts, self._weights, self._products = [0], 0, 0
+        self.inputs = self.outputs = np.zeros(0, np.intp)
+        self.has_biases = True
+        self.precisions: set[str] = set()  # the types in which the file computes
+        self.gap = ""  # a rounding of the file's that the steps leave out
+        self.clipping: Box | None = None  # the range to which a .nnet file clips its inputs
 
-    steps: list[Step] = field(default_factory=list)
-    inputs: list[int] = field(default_factory=list)
-    outputs: list[int] = field(default_factory=list)
-    layers: list[Index] = field(default_factory=list)
-    precisions: set[str] = field(default_factory=set)
-    gap: str = ""
-    clipping: Box | None = None
-    _lowering: int = 0
-
-    def add(self, step: Step) -> None:
-        if not self._lowering and len(step.units):
+    def record(self, step: Step, shape: Sequence[int]) -> Array:
+        """The step's result."""
+        start, end = self.starts[-1], self.starts[-1] + math.prod(shape)
+        at_most(end - start, limits.ENTRIES, "values in one computed tensor")
+        at_most(end, limits.VALUES, "computed values")
+        if end > start:
             self.steps.append(step)
+            self.starts.append(end)
+        return np.arange(start, end, dtype=np.int32).view(VARIABLE).reshape(shape)
+
+    def input(self, shape: Sequence[int]) -> Array:
+        """The model's next inputs."""
+        require(min(shape, default=1) > 0, f"the input has the shape {list(shape)}, which holds no value")
+        tensor = self.record(Input(), shape)
+        self.inputs = np.append(self.inputs, self.numbers(tensor))
+        return tensor
+
+    def finish(self, outputs: Sequence[Array]) -> Trace:
+        at_most(sum(tensor.size for tensor in outputs), limits.ENTRIES, "outputs")
+        self.outputs = np.concatenate([self.numbers(tensor).ravel() for tensor in outputs])
+        require(len(self.outputs) and len(self.inputs), "the model has no inputs or no outputs")
+        return self
 
     def omit(self, reason: str) -> None:
         self.gap = self.gap or reason
 
-    @contextmanager
-    def lowering(self) -> Iterator[None]:
-        """What happens in here is the reader's way to spell one operation, which the caller adds afterwards."""
-        self._lowering += 1
-        yield
-        self._lowering -= 1
+    def variable(self, tensor: Array) -> Array:
+        """A constant becomes variables that depend on nothing."""
+        return tensor if is_variable(tensor) else self.record(Constant(exact(tensor)), tensor.shape)
+
+    def numbers(self, tensor: Array) -> Index:
+        return self.variable(tensor)["number"]
+
+    def affine(self, x: Array, scale: Any = 1, shift: Any = 0) -> Array:
+        """scale * x + shift, with broadcasting."""
+        scale, shift = exact(scale), exact(shift)
+        x = broadcast(self.variable(x), scale, shift)[0]
+        return self.record(Affine(self.numbers(x), scale, shift), x.shape) if (scale != 1).any() or shift.any() else x
+
+    def activate(self, x: Array, activation: Activation) -> Array:
+        sources = self.numbers(x).ravel()
+        first, places = distinct(sources)
+        return self.record(Activate(sources[first], activation), first.shape)[places].reshape(x.shape)
+
+    def linear(self, x: Array, pattern: Pattern, weights: Array) -> Array:
+        """The vector M @ x.ravel()."""
+        require(not is_variable(weights), "its weights depend on the model's input")
+        self._weights, self._products = self._weights + weights.size, self._products + pattern.size
+        at_most(self._weights, limits.ENTRIES, "weights")
+        at_most(self._products, limits.PRODUCTS, "products with weights in one pass")
+        if not pattern.size:
+            return self.variable(np.broadcast_to(0, pattern.shape[:1]))
+        weights = finite(weights) if weights.dtype.kind == "f" else weights
+        return self.record(Linear(self.numbers(x).ravel(), pattern, weights), pattern.shape[:1])
 
 
 @dataclass(frozen=True, eq=False)
 class TracedNetwork(Network):
-    """The digest does not cover the trace."""
+    """A network that was read from a file. The digest covers none of the fields below.
+
+    `origins` has, for each unit of each layer, the variable of an `Activate` step that the unit computes, or -1.
+    """
 
     trace: Trace = field(default_factory=Trace, repr=False)
-    matrices: tuple[Matrix, ...] = field(default=(), repr=False)
-
-    def canonical(self) -> Iterator[bytes]:
-        yield f"lipcert-network-1 {len(self.layers)} {int(self.has_biases)}\n".encode()
-        for layer, matrix in zip(self.layers, self.matrices, strict=True):
-            yield from matrix.canonical(layer)
+    origins: tuple[Index, ...] = field(default=(), repr=False)
+    lowering: int = LOWERING

@@ -1,4 +1,4 @@
-"""Read an ONNX graph by running it, node by node, on tensors of units."""
+"""Read an ONNX graph by running it, node by node, on tensors of variables."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ import numpy as np
 
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Network
 from checker.readers.models import MALFORMED, limits
+from checker.readers.models.arrays import is_variable
 from checker.readers.models.dense import NO_SOFTMAX
-from checker.readers.models.graph import Graph, is_variable
 from checker.readers.models.limits import at_most, require
+from checker.readers.models.lowering import folded
 from checker.readers.models.onnx import arithmetic, batch, gates, shapes, tensors, windows  # noqa: F401 (they register their operators)
 from checker.readers.models.onnx.node import OPERATORS, OPSETS, Node, integers
+from checker.readers.models.trace import Trace
 
 _DOMAINS = "", "ai.onnx"
 _COST = 32  # of a Fraction, or of an array's header, in stored values
@@ -25,7 +26,7 @@ _COST = 32  # of a Fraction, or of an array's header, in stored values
 
 def read_onnx(
     data: bytes, folder: Path, logits: bool = False, input_shape: Sequence[Sequence[int]] | None = None
-) -> Network:
+) -> Trace:
     model = tensors.parse(data)
     require(model.HasField("graph"), "it is not an ONNX model: it holds no graph")
     versions = {entry.version for entry in model.opset_import if entry.domain in _DOMAINS}
@@ -42,9 +43,9 @@ def read_onnx(
     for tensor in body.initializer:
         state.define(tensor.name, tensors.stored(tensor, folder))
     for name, shape, dtype, batched in graph_inputs(body, input_shape):
-        state.define(name, state.graph.input(shape), dtype)
+        state.define(name, state.trace.input(shape), dtype)
         state.marks[name] = -len(shape) if batched else None
-        state.graph.trace.precisions.add(dtype.name)
+        state.trace.precisions.add(dtype.name)
     one_batch = sum(mark is not None for mark in state.marks.values()) == 1
     dropped = _trailing_softmaxes(body) if logits else set()
     for k, proto in enumerate(body.node):
@@ -61,14 +62,14 @@ def read_onnx(
                 f"the input's first axis has an unknown length and is no batch, since {mark} may not treat its rows "
                 "independently; give the whole shape with --input-shape"
             )
-    return state.graph.network(_readable([state.look_up(output.name) for output in body.output]))
+    return state.trace.finish(_readable([state.look_up(output.name) for output in body.output]))
 
 
 class _State:
     """The values so far, by name. Tensor k of a sequence has the name (sequence, k), and the sequence has none."""
 
     def __init__(self, opset: int, folder: Path) -> None:
-        self.opset, self.folder, self.graph, self.size = opset, folder, Graph(), 0
+        self.opset, self.folder, self.trace, self.size = opset, folder, Trace(), 0
         self.values: dict[Any, Any] = {}
         self.types: dict[Any, Any] = {}  # as the file has them; only casts need these
         self.steps: dict[str, gates.Step] = {}
@@ -80,7 +81,7 @@ class _State:
         computed = gates.varies(tensor) or tensor.dtype == object
         self.values[name], self.types[name] = tensor, dtype if computed else tensor.dtype
         self.size += tensor.size * (_COST if not gates.varies(tensor) and computed else 1) + _COST
-        at_most(self.size, 4 * limits.ENTRIES, "values in all its tensors")
+        at_most(self.size, 2 * limits.VALUES, "values in all its tensors")
 
     def look_up(self, name: Any) -> Any:
         cause = "the graph is cyclic or unsorted, or uses an output that is not supported"
@@ -96,7 +97,7 @@ class _State:
             (index,) = integers(*_readable([self.look_up(names[1])]))
             names, kind = [(names[0], index)], "Identity"
         operands = [self.look_up(name) if name else None for name in names]
-        parts = proto, kind, operands, [self.types.get(name) for name in names], self.opset, self.graph, self.folder
+        parts = proto, kind, operands, [self.types.get(name) for name in names], self.opset, self.trace, self.folder
         node = Node(*parts)
         if dropped:
             node.get("axis", "i", None)
@@ -104,7 +105,7 @@ class _State:
             self.steps[outputs[0]] = step
         if step and _curved(node):
             unread = [x.label for x in operands if isinstance(x, gates.Unread)]
-            found = gates.recognise(self.graph, step, self.steps, self.values)
+            found = gates.recognise(self.trace, step, self.steps, self.values)
             results: list[Any] = [
                 gates.Unread([*unread, label][0], max(x.ndim for x in node.operands)) if found is None else found
             ]
@@ -155,17 +156,17 @@ def _run(node: Node) -> list[Array]:
     )
     results = [np.asarray(tensor) for tensor in (result if isinstance(result, list) else [result])]
     if any(map(is_variable, results)):  # a runtime may compute in the type of any operand
-        precisions = node.graph.trace.precisions
+        precisions = node.trace.precisions
         widest = max((np.dtype(name).itemsize for name in precisions), default=0)
         precisions.update(x.dtype.name for x in given if x.dtype.kind == "f" and x.itemsize < widest)
     if any(map(is_variable, given)):
         return results
-    results = [node.graph.constant(tensor) if is_variable(tensor) else tensor for tensor in results]
+    results = [folded(node.trace, tensor) if is_variable(tensor) else tensor for tensor in results]
     if given and given[0].dtype.kind in "iu":  # integer arithmetic truncates toward zero
         whole = np.frompyfunc(int, 1, 1)
         return [np.array(whole(t), given[0].dtype) if t.dtype == object else t for t in results]
     if any(t.dtype == object for t in results):
-        node.graph.trace.omit(f"the file computes constants of its own (with {node.operator}), and rounds them")
+        node.trace.omit(f"the file computes constants of its own (with {node.operator}), and rounds them")
     return results
 
 

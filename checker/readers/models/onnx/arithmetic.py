@@ -11,8 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from checker.kernel.exact.integers import Array
 from checker.kernel.model.activations import Smooth
-from checker.readers.models import functions
-from checker.readers.models.graph import broadcast, exact, is_variable, units_of
+from checker.readers.models import functions, limits
+from checker.readers.models.arrays import broadcast, exact, is_variable
 from checker.readers.models.limits import require
 from checker.readers.models.onnx.node import Node, operator
 from checker.readers.models.trace import Folded
@@ -35,22 +35,22 @@ def elementwise(node: Node) -> Array:
         require(b.all(), "it divides by zero")
         b = np.asarray(1 / exact(b))
     if not is_variable(a) and not is_variable(b):
-        a, b = broadcast(exact(a), exact(b))
+        a, b = broadcast(exact(a), exact(b), limit=limits.FRACTIONS)
         return exact(a + b if node.operator == "Add" else a - b if node.operator == "Sub" else a * b)
     if node.operator in ("Add", "Sub"):
-        return functions.add(node.graph, a, b, 1 if node.operator == "Add" else -1)
+        return functions.add(node.trace, a, b, 1 if node.operator == "Add" else -1)
     require(not (is_variable(a) and is_variable(b)), "both factors depend on the model's input")
-    return node.graph.affine(a, b) if is_variable(a) else node.graph.affine(b, a)
+    return node.trace.affine(a, b) if is_variable(a) else node.trace.affine(b, a)
 
 
 @operator("Neg")
 def negate(node: Node) -> Array:
-    return node.graph.affine(node.inputs(1)[0], -1)
+    return node.trace.affine(node.inputs(1)[0], -1)
 
 
 @operator("MatMul")
 def matmul(node: Node) -> Array:
-    return functions.matmul(node.graph, *node.inputs(2))
+    return functions.matmul(node.trace, *node.inputs(2))
 
 
 @operator("Gemm")
@@ -61,15 +61,16 @@ def gemm(node: Node) -> Array:
     if node.opset < 29 and a.ndim > 2 and a.size == a.shape[-1] and not flip_a:  # as MATLAB writes a row
         a = a.reshape(1, -1)
     require(b.ndim == 2 and (a.ndim == 2 or node.opset >= 29), "its factors must be matrices")
-    product = functions.matmul(node.graph, a.mT if flip_a and a.ndim > 1 else a, b.T if flip_b else b)
-    product, beta = node.graph.affine(product, node.get("alpha", "f", 1.0)), node.get("beta", "f", 1.0)
+    product = functions.matmul(node.trace, a.mT if flip_a and a.ndim > 1 else a, b.T if flip_b else b)
+    product, beta = node.trace.affine(product, node.get("alpha", "f", 1.0)), node.get("beta", "f", 1.0)
     if c is None:
         return product
-    term = node.graph.affine(c, beta) if is_variable(c) else np.asarray(exact(c) * exact(beta))
-    result = functions.add(node.graph, product, np.broadcast_to(term, product.shape))
-    if beta != 1 and not is_variable(c):
-        node.graph.trace.add(Folded(units_of(result), 2, (exact(c), exact(beta))))
-    return result
+    term = node.trace.affine(c, beta) if is_variable(c) else np.asarray(exact(c) * exact(beta))
+    np.broadcast_to(term, product.shape)  # the product must not be stretched
+    result = functions.add(node.trace, product, term)
+    if beta == 1 or is_variable(c):
+        return result
+    return node.trace.record(Folded(node.trace.numbers(result), 2, (exact(c), exact(beta))), result.shape)
 
 
 @operator("ReduceSum", "ReduceMean")
@@ -81,9 +82,9 @@ def reduce(node: Node) -> Array:
     axes = normalize_axis_tuple(listed or range(x.ndim), x.ndim)
     count = math.prod(x.shape[axis] for axis in axes)
     moved = np.moveaxis(x, axes, range(-len(axes), 0))
-    result = functions.total(node.graph, moved.reshape(*moved.shape[: x.ndim - len(axes)], count))
+    result = functions.total(node.trace, moved.reshape(*moved.shape[: x.ndim - len(axes)], count))
     if node.operator == "ReduceMean":
-        result = node.graph.affine(result, 1 / exact(count))
+        result = node.trace.affine(result, 1 / exact(count))
     return np.expand_dims(result, axes) if keep else result
 
 
@@ -96,45 +97,45 @@ def batch_normalization(node: Node) -> Array:
     require(node.flag("spatial", 1, before=9), "spatial=0 is not supported")
     epsilon = node.get("epsilon", "f", _float32(1e-5))
     return np.moveaxis(
-        functions.normalize(node.graph, np.moveaxis(x, 1, -1), gain, shift, mean, variance, epsilon), -1, 1
+        functions.normalize(node.trace, np.moveaxis(x, 1, -1), gain, shift, mean, variance, epsilon), -1, 1
     )
 
 
 @operator("Relu", "Tanh", "Sigmoid", "Softplus")
 def plain(node: Node) -> Array:
-    return functions.named(node.graph, node.inputs(1)[0], node.operator.lower())
+    return functions.named(node.trace, node.inputs(1)[0], node.operator.lower())
 
 
 @operator("Elu")
 def elu(node: Node) -> Array:
-    return node.graph.activate(node.inputs(1)[0], Smooth("elu", (exact(node.get("alpha", "f", 1.0)).item(),)))
+    return node.trace.activate(node.inputs(1)[0], Smooth("elu", (exact(node.get("alpha", "f", 1.0)).item(),)))
 
 
 @operator("Gelu", since=20)
 def gelu(node: Node) -> Array:
     form = node.get("approximate", "s", "none")
     require(form in ("none", "tanh"), f"approximate={form!r} is not supported")
-    return node.graph.activate(node.inputs(1)[0], Smooth("gelu" if form == "none" else "gelu_tanh"))
+    return node.trace.activate(node.inputs(1)[0], Smooth("gelu" if form == "none" else "gelu_tanh"))
 
 
 @operator("Swish", since=24)
 def swish(node: Node) -> Array:
     rate = exact(node.get("alpha", "f", 1.0)).item()
     require(rate > 0, "alpha must be positive")
-    return node.graph.activate(node.inputs(1)[0], Smooth("silu", () if rate == 1 else (rate, 0 * rate)))
+    return node.trace.activate(node.inputs(1)[0], Smooth("silu", () if rate == 1 else (rate, 0 * rate)))
 
 
 @operator("LeakyRelu", "Abs")
 def leaky(node: Node) -> Array:
     slope = -1 if node.operator == "Abs" else node.get("alpha", "f", _float32(0.01))
-    return functions.leaky(node.graph, node.inputs(1)[0], slope)
+    return functions.leaky(node.trace, node.inputs(1)[0], slope)
 
 
 @operator("PRelu")
 def prelu(node: Node) -> Array:
     x, slope = node.inputs(2)
     require(node.opset >= 7 or slope.size == 1 or slope.shape == x.shape, "opset 6 does not say how slopes are shared")
-    return functions.leaky(node.graph, x, np.broadcast_to(slope, x.shape))
+    return functions.leaky(node.trace, x, slope)
 
 
 @operator("Clip")
@@ -142,7 +143,7 @@ def clip(node: Node) -> Array:
     x, *ends = node.inputs(1, 2 * (node.opset >= 11))
     ends = ends or [node.get(name, "f", None) for name in ("min", "max")]
     low, high = (None if end is None else np.asarray(end).reshape(()) for end in ends)
-    return functions.clip(node.graph, x, _real_end(low, -1, node.dtype), _real_end(high, 1, node.dtype))
+    return functions.clip(node.trace, x, _real_end(low, -1, node.dtype), _real_end(high, 1, node.dtype))
 
 
 def _real_end(end: Any, sign: int, dtype: Any) -> Any:
@@ -153,7 +154,7 @@ def _real_end(end: Any, sign: int, dtype: Any) -> Any:
 
 @operator("Min", "Max")
 def extreme(node: Node) -> Array:
-    combine = partial(functions.maximum, node.graph, sign=1 if node.operator == "Max" else -1)
+    combine = partial(functions.maximum, node.trace, sign=1 if node.operator == "Max" else -1)
     tensors = node.all_inputs()
     while len(tensors) > 1:
         tensors = [*tensors[2:], combine(*tensors[:2])]
@@ -165,5 +166,5 @@ def softmax(node: Node) -> Array:
     (x,), logarithm = node.inputs(1), node.operator == "LogSoftmax"
     axis = normalize_axis_index(node.get("axis", "i", 1 if node.opset < 13 else -1), x.ndim)
     if node.opset < 13:  # over all axes from `axis` on
-        return functions.softmax(node.graph, x.reshape(*x.shape[:axis], -1), logarithm).reshape(x.shape)
-    return np.moveaxis(functions.softmax(node.graph, np.moveaxis(x, axis, -1), logarithm), -1, axis)
+        return functions.softmax(node.trace, x.reshape(*x.shape[:axis], -1), logarithm).reshape(x.shape)
+    return np.moveaxis(functions.softmax(node.trace, np.moveaxis(x, axis, -1), logarithm), -1, axis)

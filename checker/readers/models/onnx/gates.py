@@ -15,8 +15,9 @@ from flint import fmpq, fmpq_poly
 
 from checker.kernel.exact.integers import Array
 from checker.kernel.model.activations import Activation, Smooth
-from checker.readers.models.graph import Graph, exact, is_variable
+from checker.readers.models.arrays import exact, is_variable
 from checker.readers.models.onnx.node import Node
+from checker.readers.models.trace import Trace
 
 GATES = "Erf", "Tanh", "Sigmoid"
 ARITY = dict.fromkeys(GATES, 1) | dict.fromkeys(("Add", "Sub", "Mul", "Div", "Pow"), 2)
@@ -24,7 +25,7 @@ STEPS = 32  # the most that are unfolded; the tanh form needs 10
 
 
 class Unread(NamedTuple):
-    """A value that no units can express. It is harmless as long as it ends up in a known activation."""
+    """A value that no steps can express. It is harmless as long as it ends up in a known activation."""
 
     label: str
     ndim: int
@@ -59,12 +60,12 @@ def varies(value: Any) -> bool:
     return isinstance(value, Unread) or (value is not None and is_variable(value))
 
 
-def recognise(graph: Graph, step: Step, steps: dict[str, Step], values: dict[str, Any]) -> Array | None:
+def recognise(trace: Trace, step: Step, steps: dict[str, Step], values: dict[str, Any]) -> Array | None:
     """The step's result, if it is a multiple of GELU or SiLU of an earlier tensor."""
     for name in _factors(step, steps, 3):
         form = None if isinstance(values[name], Unread) else _unfold(step, name, steps, iter(range(STEPS)))
         if form is not None and (found := _activation(form)) is not None:
-            return graph.affine(graph.activate(values[name], found[0]), found[1])
+            return trace.affine(trace.activate(values[name], found[0]), found[1])
     return None
 
 

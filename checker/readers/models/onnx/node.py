@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from checker.kernel.exact.integers import Array
-from checker.readers.models.graph import Graph, is_variable
+from checker.readers.models.arrays import is_variable
 from checker.readers.models.limits import require
 from checker.readers.models.onnx.tensors import stored
+from checker.readers.models.trace import Trace
 
 OPSETS = range(6, 30)
 _FIELDS = {"f": 1, "i": 2, "s": 3, "t": 4, "floats": 6, "ints": 7}  # AttributeProto's fields and their types
@@ -17,11 +18,11 @@ _FIELDS = {"f": 1, "i": 2, "s": 3, "t": 4, "floats": 6, "ints": 7}  # AttributeP
 
 class Node:
     def __init__(
-        self, proto: Any, operator: str, operands: list[Any], types: list[Any], opset: int, graph: Graph, folder: Path
+        self, proto: Any, operator: str, operands: list[Any], types: list[Any], opset: int, trace: Trace, folder: Path
     ) -> None:
         self.operator, self.types = operator, types
         self.dtype = types[0] if types else None  # of the result
-        self.operands, self.opset, self.graph, self.folder = operands, opset, graph, folder
+        self.operands, self.opset, self.trace, self.folder = operands, opset, trace, folder
         self.outputs = len(proto.output)
         self.unread = {attribute.name: attribute for attribute in proto.attribute}
         require(len(self.unread) == len(proto.attribute), "an attribute is repeated")

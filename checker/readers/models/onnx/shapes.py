@@ -1,4 +1,4 @@
-"""Operators that only make constants or move values: NumPy's operation, on constants and units alike."""
+"""Operators that only make constants or move values: NumPy's operation, on constants and variables alike."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from checker.errors import InputError
 from checker.kernel.exact.integers import Array
 from checker.readers.models import limits
-from checker.readers.models.graph import broadcast, exact, is_variable
+from checker.readers.models.arrays import broadcast, exact, is_variable
 from checker.readers.models.limits import at_most, require
 from checker.readers.models.onnx.node import Node, integers, operator
 from checker.readers.models.onnx.tensors import TYPES, type_name
@@ -25,7 +25,7 @@ def _room(*shape: int) -> None:
 def _alike(node: Node, tensors: Sequence[Array]) -> Sequence[Array]:
     """The tensors in one representation, so that joining them converts nothing."""
     if any(map(is_variable, tensors)):
-        return [node.graph.variable(tensor) for tensor in tensors]
+        return [node.trace.variable(tensor) for tensor in tensors]
     return tensors if len({tensor.dtype for tensor in tensors}) == 1 else [exact(tensor) for tensor in tensors]
 
 
@@ -80,7 +80,7 @@ def cast(node: Node) -> Array:
         node.dtype = np.dtype(TYPES[code])
     if x.dtype.kind in "VO":
         require(node.dtype.kind == "f", f"a cast of computed values to {node.dtype} is not supported")
-        node.graph.trace.precisions.add(node.dtype.name)
+        node.trace.precisions.add(node.dtype.name)
         return x  # the model computes in real numbers
     result = x.astype(node.dtype)
     require(result.dtype.kind in "fb" or (result == np.trunc(x)).all(), "a constant does not fit its new type")

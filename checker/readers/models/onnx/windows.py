@@ -1,19 +1,19 @@
-"""Convolutions and pooling. Each slides a window over a grid, so one table of indices serves them all."""
+"""Convolutions and pooling. Each slides a window over a grid."""
 
 from __future__ import annotations
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from checker.kernel.exact.integers import Array, Index
+from checker.kernel.model import patterns
 from checker.readers.models import functions, limits
-from checker.readers.models.graph import exact, is_variable, units_of
+from checker.readers.models.arrays import exact, is_variable
 from checker.readers.models.limits import at_most, require
 from checker.readers.models.onnx.node import Node, operator
-from checker.readers.models.trace import Padded
 
 PADDING, BEYOND = -1, -2  # in place of an index: in the padding, or past it, where only ceil_mode reaches
 NEGATIVE_PADS = "auto_pad would need negative pads, on which runtimes disagree; give pads"
@@ -48,7 +48,7 @@ def _axes(node: Node, x: Array, kernel: list[int], dilations_since: int = 0) -> 
     require(
         min(kernel + strides + dilations) > 0 and min(pads) >= 0, "a kernel, stride, dilation or pad is negative or 0"
     )
-    at_most(max(kernel + strides + dilations + pads), limits.UNITS, "steps in a kernel, stride, dilation or pad")
+    at_most(max(kernel + strides + dilations + pads), limits.ENTRIES, "steps in a kernel, stride, dilation or pad")
     return list(map(Axis, x.shape[2:], kernel, strides, dilations, pads[:rank], pads[rank:])), mode
 
 
@@ -82,6 +82,14 @@ def _windows(axes: list[Axis]) -> Index:
     return table
 
 
+def _pattern(axes: list[Axis], channels: int, filters: int, *rest: Any) -> patterns.Convolution:
+    taps = math.prod(axis.kernel for axis in axes)
+    for size in math.prod(axis.length for axis in axes), math.prod(axis.windows for axis in axes):
+        at_most(taps * size, limits.ENTRIES, "pairs of a position and a place in a kernel")
+    sizes = (patterns.Axis(a.length, a.windows, a.kernel, a.stride, a.dilation, a.before) for a in axes)
+    return patterns.Convolution(tuple(sizes), channels, filters, *rest)
+
+
 def _transposed(node: Node, axes: list[Axis], mode: str) -> list[Axis]:
     """The axes of the convolution whose transpose the node is."""
     extras, result = node.get("output_padding", "ints", [0] * len(axes)), []
@@ -107,29 +115,17 @@ def convolution(node: Node) -> Array:
     filters, channels = len(weight), weight.shape[1] * groups
     fits = groups > 0 and filters % groups == 0 and x.shape[1] == (channels if forward else filters)
     require(fits, "its channels and groups do not match")
-
-    # The convolution's matrix, for the nonzero weights alone.
-    table, weight = _windows(axes), weight.reshape(filters, weight.shape[1], -1)
-    f, c, k = np.nonzero(weight)
-    at_most(len(x) * len(f) * len(table), limits.ENTRIES, "weights")
-    sample, entry, window = np.nonzero(np.broadcast_to(table.T[k] >= 0, (len(x), len(f), len(table))))
-    channel = f // (filters // groups) * weight.shape[1] + c
-    lengths, counts = [axis.length for axis in axes], [axis.windows for axis in axes]
-    shape = (len(x), filters, *counts) if forward else (len(x), channels, *lengths)
-    at_most(math.prod(shape), limits.UNITS, "units")
-    rows = (sample * filters + f[entry]) * len(table) + window
-    columns = (sample * channels + channel[entry]) * math.prod(lengths) + table[window, k[entry]]
-    if not forward:
-        rows, columns = columns, rows
-    x = node.graph.variable(x)
-    result = node.graph.linear(x, math.prod(shape), rows, columns, weight[f, c, k][entry]).reshape(shape)
-    if (unmet := weight[:, :, (table < 0).all(0)]).any():  # `exact` refuses NaN and infinity
-        node.graph.trace.add(Padded(units_of(result), units_of(x), exact(abs(unmet).max()).item()))
-    return result if bias is None else functions.add(node.graph, result, bias.reshape(shape[1], *[1] * len(axes)))
+    weight = weight.reshape(filters, weight.shape[1], -1)
+    if not forward:  # its weights are stored by input channel
+        weight = weight.reshape(groups, filters // groups, *weight.shape[1:]).swapaxes(1, 2)
+        filters, channels, weight = channels, filters, weight.reshape(channels, filters // groups, -1)
+    shape = len(x), filters, *(axis.windows if forward else axis.length for axis in axes)
+    result = node.trace.linear(x, _pattern(axes, channels, filters, groups, len(x), not forward), weight).reshape(shape)
+    return result if bias is None else functions.add(node.trace, result, bias.reshape(shape[1], *[1] * len(axes)))
 
 
-def _pool(node: Node, dilations_since: int) -> tuple[Array, Index, tuple[int, ...]]:
-    """The input with one row per sample and channel, the windows, and the output's shape."""
+def _pool(node: Node, dilations_since: int) -> tuple[Array, list[Axis], Index, tuple[int, ...]]:
+    """The input with one row per sample and channel, its axes, the windows, and the output's shape."""
     (x,), ceil = node.inputs(1), node.flag("ceil_mode", since=10)
     axes, mode = _axes(node, x, node.get("kernel_shape", "ints"), dilations_since)
     plain = mode == "NOTSET" or (not ceil and all(axis.dilation == 1 for axis in axes))
@@ -140,37 +136,40 @@ def _pool(node: Node, dilations_since: int) -> tuple[Array, Index, tuple[int, ..
     table, shape = _windows(axes), (*x.shape[:2], *(axis.windows for axis in axes))
     at_most(math.prod(x.shape[:2]) * table.size, limits.ENTRIES, "weights")
     require((table >= 0).any(1).all(), "a window lies wholly in the padding")
-    return node.graph.variable(x).reshape(math.prod(x.shape[:2]), -1), table, shape
+    return node.trace.variable(x).reshape(math.prod(x.shape[:2]), -1), axes, table, shape
 
 
 @operator("AveragePool")
 def average_pool(node: Node) -> Array:
-    x, table, shape = _pool(node, 19)
-    counted = table >= (PADDING if node.flag("count_include_pad", since=7) else 0)
-    plane, window, k = np.nonzero(np.broadcast_to(table >= 0, (len(x), *table.shape)))
-    places = plane * len(table) + window, plane * x.shape[1] + table[window, k]
-    sums = node.graph.linear(x, math.prod(shape), *places, np.ones(len(k))).reshape(len(x), -1)
-    return node.graph.affine(sums, 1 / exact(counted.sum(1))).reshape(shape)
+    x, axes, table, shape = _pool(node, 19)
+    counts = (table >= (PADDING if node.flag("count_include_pad", since=7) else 0)).sum(1)
+    pattern: patterns.Pattern = _pattern(axes, len(x), len(x), len(x))
+    ones: Array = np.ones((len(x), 1, table.shape[1]))
+    if np.ptp(counts):  # a convolution can have only one scale per channel
+        pattern = patterns.Sparse(pattern.shape, *pattern.entries(np.arange(pattern.shape[0]))[:2])
+        ones = np.ones(pattern.size)
+    sums = node.trace.linear(x, pattern, ones).reshape(len(x), -1)
+    return node.trace.affine(sums, 1 / exact(counts if np.ptp(counts) else counts[0])).reshape(shape)
 
 
 @operator("MaxPool")
 def max_pool(node: Node) -> Array:
     node.flag("storage_order", since=8)  # concerns only the second output, which stays undefined
-    x, table, shape = _pool(node, 10)
+    x, _, table, shape = _pool(node, 10)
     result, sizes = np.empty((len(x), len(table)), x.dtype), (table >= 0).sum(1)
     for size in np.unique(sizes):  # padding never wins, so windows at the border are smaller
         windows = table[sizes == size]
         members = x[:, windows[windows >= 0].reshape(-1, size)]
-        result[:, sizes == size] = functions.tournament(members, partial(functions.maximum, node.graph))
+        result[:, sizes == size] = functions.tournament(members, partial(functions.maximum, node.trace))
     return result.reshape(shape)
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool")
 def global_pool(node: Node) -> Array:
-    (x,), graph = node.inputs(1), node.graph
-    planes = graph.variable(x).reshape(*x.shape[:2], -1)
+    (x,), trace = node.inputs(1), node.trace
+    planes = trace.variable(x).reshape(*x.shape[:2], -1)
     if node.operator == "GlobalMaxPool":
-        result = functions.tournament(planes, partial(functions.maximum, graph))
+        result = functions.tournament(planes, partial(functions.maximum, trace))
     else:
-        result = graph.affine(functions.total(graph, planes), 1 / exact(planes.shape[-1]))
+        result = trace.affine(functions.total(trace, planes), 1 / exact(planes.shape[-1]))
     return result.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
