@@ -82,7 +82,7 @@ def _step(graph: Graph, step: Any, x: Index) -> Index:
 def _add(graph: Graph, a: Index, b: Index, sign: int) -> Index:
     places = np.arange(2 * a.size)
     matrix = _unrolled(Sparse((a.size, len(places)), places // 2, places), np.tile([1.0, sign], a.size))
-    return graph.linear(np.stack([a, b], -1).ravel(), matrix)
+    return graph.linear(np.stack([a, b], -1).ravel(), matrix).reshape(a.shape)
 
 
 def _unrolled(pattern: Pattern, weights: Array) -> Matrix:

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.claims.describe import above as shown
-from checker.claims.floating_point.propagation import Ball, Known, NoBound, Propagation
-from checker.claims.floating_point.upward import BITS, above
+from checker.claims.floating_point.propagation import Ball, Known, NoBound, Propagation, enclosed
+from checker.claims.floating_point.weights import BITS
 from checker.kernel.claim import Question
-from checker.kernel.exact.integers import Array
-from checker.kernel.exact.rationals import root_above
+from checker.kernel.exact.integers import Integers
+from checker.kernel.exact.rationals import ceil, root_above
 from checker.kernel.model.domains import Box, Domain
 from checker.kernel.model.network import Network
 from checker.kernel.model.norms import Norm
@@ -76,7 +76,7 @@ def execution_error(network: Network, question: Question) -> Execution:
 def output_errors(network: Network, box: Box | None) -> Errors:
     try:
         propagation = _propagation(network)
-        return Errors(propagation.precision, propagation.errors(*_ends(box), _known(network, box)))
+        return Errors(propagation.precision, propagation.errors(_ends(box), _known(network, box)))
     except NoBound as reason:
         return Errors(None, (), str(reason))
 
@@ -84,16 +84,16 @@ def output_errors(network: Network, box: Box | None) -> Errors:
 class Neighbourhoods:
     """Smaller errors, for balls in a box on which `output_errors` has found a bound."""
 
-    def __init__(self, network: Network, box: Box | None, norm: str) -> None:
+    def __init__(self, network: Network, box: Box | None, norm: Norm) -> None:
         self.propagation, self.ends, self.norm = _propagation(network), _ends(box), norm
         self.known, self.fallback = _known(network, box), output_errors(network, box).outputs
 
     def errors(self, center: Sequence[Fraction], radius: Fraction) -> tuple[Fraction, ...]:
         """They hold at the points of the box within `radius` of `center`."""
-        ball = Ball(above(center), above(-x for x in center), above([radius])[0])
-        up, down = (np.minimum(end, x + ball.radius) for end, x in zip(self.ends, (ball.up, ball.down), strict=True))
+        ball = Ball(enclosed(center), ceil(radius, BITS))
+        ends = self.ends.minimum(ball.ends + ball.radius)
         try:
-            return self.propagation.errors(up, down, self.known, None if self.norm is Norm.INF else ball)
+            return self.propagation.errors(ends, self.known, None if self.norm is Norm.INF else ball)
         except NoBound:
             return self.fallback
 
@@ -111,19 +111,18 @@ def _known(network: Network, box: Box | None) -> Known:
     units = sum(layer.width for layer in network.layers)
     cost = units * (100 * len(network.layers) + sum(int(layer.weight.nonzeros().sum()) for layer in network.layers))
     if not isinstance(network, TracedNetwork) or len(network.layers) < 3 or cost > CHEAP or not network.has_biases:
-        return {}
+        return Known(np.zeros(0, np.intp), Integers.zeros(2, 0))
     unscaled = {"units": [0] * (network.inputs + units), "directions": 0, "outputs": 0}
     question = Question(network.digest, Domain(box), outputs=({},))
     region = root(
         Problem(network, question, {"bits": RANGE_BITS, "defaults": 1, "ranges": "linear", **unscaled})
     ).region
-    up, down = ((end[0, network.inputs : -1] << (BITS - RANGE_BITS)).tolist() for end in (region.upper, -region.lower))
-    numbers = np.concatenate(network.trace.layers).tolist()
-    return {unit: (high, negated) for unit, high, negated in zip(numbers, up, down, strict=True) if unit >= 0}
+    ends = Integers.join([region.upper, -region.lower])[:, network.inputs : -1]
+    return Known(np.concatenate(network.origins), ends << BITS - RANGE_BITS)
 
 
-def _ends(box: Box | None) -> tuple[Array, Array]:
+def _ends(box: Box | None) -> Integers:
     ends = [(high, -low) for low, high in box or () if low is not None and high is not None]
     if box is None or len(ends) < len(box):
         raise NoBound("the domain is unbounded")
-    return above(high for high, _ in ends), above(negated for _, negated in ends)
+    return Integers.of([[ceil(end, BITS) for end in pair] for pair in ends]).T

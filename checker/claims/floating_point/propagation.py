@@ -3,192 +3,263 @@
 Between two nonlinear operations, a value is a sum of products of constants and at most one computed value. However a
 runtime orders, groups or fuses that sum, it rounds each product a bounded number of times. So a value carries the
 parts of its error bound, and they are added up only where a nonlinear operation or an output needs it.
-All numbers are upper bounds, as in upward.py. proofs/derived.md has the argument.
+All numbers are upper bounds, and an integer n stands for n / 2^BITS. proofs/derived.md has the argument.
 """
 
 from __future__ import annotations
 
+import math
 from fractions import Fraction
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.claims.floating_point.upward import BITS, Weights, above, magnitude, maxima, times
-from checker.kernel.exact.integers import Array
+from checker.claims.floating_point.weights import BITS, Weights
+from checker.kernel.exact.integers import Array, Index, Integers, Mask
+from checker.kernel.exact.rationals import ceil, floor
 from checker.kernel.model.activations import RELU
-from checker.readers.models.trace import Activate, Affine, Constant, Folded, Leaky, Linear, Padded, Step, Trace
+from checker.kernel.model.patterns import Sparse
+from checker.readers.models import trace as steps
+from checker.readers.models.arrays import distinct
+from checker.readers.models.trace import Trace
 
 # Significant bits p and largest exponent e. Rounding is off by a factor 2^-p at most, and underflow by 2^(1 - e).
 PRECISIONS = {"float16": (11, 15), "float32": (24, 127), "float64": (53, 1023)}
+MAX_PRODUCTS, MAX_VALUES = 1 << 26, 1 << 22
+UP, DOWN, CARRIED, SIZE = range(4)
 
-# The real value is in [-down, up]. The errors of the computed values that it is a sum of add up to `carried`.
-# The products' sizes add up to `size`, and to 2^growth if each factor counts as 1 at least.
-VALUE = np.dtype([*((name, "O") for name in ("up", "down", "carried", "size")), ("roundings", int), ("growth", int)])
 
-Known = dict[int, tuple[int, int]]  # (up, down) of the argument of some activations, by their units
+class Values(NamedTuple):
+    """`bounds` has four rows. The real value is in [-DOWN, UP]. The errors of the computed values that it is a sum of
+    add up to CARRIED. The products' sizes add up to SIZE, and to 2^growth if each factor counts as 1 at least.
+    """
+
+    bounds: Integers
+    roundings: Array
+    growth: Array
+
+
+class Known(NamedTuple):
+    """The arguments of the ReLUs that compute these variables lie in [-ends[1], ends[0]]."""
+
+    variables: Index
+    ends: Integers
+
+
+class Ball(NamedTuple):
+    """The inputs also lie within the Euclidean `radius` of a centre in [-ends[1], ends[0]]."""
+
+    ends: Integers
+    radius: int
 
 
 class NoBound(Exception):
     """The message says why no error bound can be proved."""
 
 
-class Ball(NamedTuple):
-    """The inputs also lie within the Euclidean `radius` of a centre in [-down, up]."""
-
-    up: Array
-    down: Array
-    radius: int
-
-
 class Propagation:
     def __init__(self, trace: Trace) -> None:
-        for step in trace.steps:
-            if isinstance(step, Activate) and step.activation.name not in ("relu", "over_sqrt"):
-                raise NoBound("libraries state no accuracy for smooth functions such as tanh or softmax")
+        if any(isinstance(step, steps.Activate) and step.activation != RELU for step in trace.steps):
+            raise NoBound("libraries state no accuracy for smooth functions such as tanh or softmax")
         if trace.gap or not trace.precisions:
             raise NoBound(trace.gap or "the file names no precision")
         if len(trace.precisions) > 1 or not trace.precisions <= PRECISIONS.keys():
             raise NoBound(f"the file computes in {' and '.join(sorted(trace.precisions))}")
-        (self.precision,), self.trace = trace.precisions, trace
+        linear = [step for step in trace.steps if isinstance(step, steps.Linear)]
+        products = sum(np.count_nonzero(weights) * pattern.size // weights.size for _, pattern, weights in linear)
+        if products > MAX_PRODUCTS or trace.starts[-1] > MAX_VALUES:
+            raise NoBound(f"the model has more than {MAX_PRODUCTS:,} products or {MAX_VALUES:,} values in one pass")
+        if any(step.weights.dtype.kind != "f" and abs(step.weights.astype(float)).max() >= 2**53 for step in linear):
+            raise NoBound("an integer weight exceeds 2^53")
+        (self.precision,), self.trace, self.starts = trace.precisions, trace, np.array(trace.starts)
         self.digits, self.range = PRECISIONS[self.precision]
-        self.weights = {id(step): Weights(step.matrix) for step in trace.steps if isinstance(step, Linear)}
-        self.size = 1 + max([*trace.inputs, *trace.outputs, *(step.units.max() for step in trace.steps)])
+        self.steps = [_as_product(step) if isinstance(step, steps.Add) else step for step in trace.steps]
+        self.weights = {
+            k: Weights(step.pattern, step.weights.astype(float))
+            for k, step in enumerate(self.steps)
+            if isinstance(step, steps.Linear)
+        }
 
-    def errors(self, up: Array, down: Array, known: Known, ball: Ball | None = None) -> tuple[Fraction, ...]:
-        """Per output, for the inputs in [-down, up]."""
-        if any(isinstance(step, Padded) for step in self.trace.steps):
-            self._errors(self.trace.steps, up, down, known, ball)  # such weights can overflow, but add no error
-        return self._errors([step for step in self.trace.steps if not isinstance(step, Padded)], up, down, known, ball)
+    def errors(self, ends: Integers, known: Known, ball: Ball | None = None) -> tuple[Fraction, ...]:
+        """Per output, for the inputs in [-ends[1], ends[0]]."""
+        if any(weights.padded is not None for weights in self.weights.values()):
+            self._errors(ends, known, ball, padding=True)  # such weights can overflow, but add no error
+        return self._errors(ends, known, ball, padding=False)
 
-    def _errors(
-        self, steps: list[Step], up: Array, down: Array, known: Known, ball: Ball | None
-    ) -> tuple[Fraction, ...]:
-        values = np.empty(self.size, VALUE)  # of None, so that a unit which the trace has left out cannot pass for 0
-        inputs, rounding = self.trace.inputs, self._error(_given(up, down))
-        values[inputs] = self._checked(_computed(up, down, rounding))
-        for step in steps:
-            result = self._step(step, values, known)
-            if ball is not None and isinstance(step, Linear) and step.sources.tolist() == inputs:
-                _narrow(result, self.weights[id(step)], ball, rounding)
-            values[step.units] = self._checked(result)
-        return tuple(Fraction(error, 1 << BITS) for error in self._error(values[self.trace.outputs]))
+    def _errors(self, ends: Integers, known: Known, ball: Ball | None, padding: bool) -> tuple[Fraction, ...]:
+        results: list[Values] = []
+        rounding = self._error(_given(ends))
+        for k, step in enumerate(self.steps):
+            start, end = self.starts[k : k + 2]
+            if isinstance(step, steps.Input):
+                at = np.searchsorted(self.trace.inputs, np.arange(start, end))
+                result = _computed(ends[:, at], rounding[at])
+            elif isinstance(step, steps.Constant):
+                result = _given(enclosed(step.values))
+            elif isinstance(step, steps.Linear):
+                result = _linear(self._gathered(results, step.sources), self.weights[k], padding)
+                if ball is not None and np.array_equal(step.sources, self.trace.inputs):
+                    result = _narrowed(result, self.weights[k], ball, rounding)
+            elif isinstance(step, steps.Activate):
+                v, at = self._gathered(results, step.sources), (start <= known.variables) & (known.variables < end)
+                places = np.s_[:, known.variables[at] - start]
+                cut = v.bounds[:2].replaced(places, v.bounds[:2][places].minimum(known.ends[:, at]))
+                result = _maximum(cut, self._error(v), Integers.zeros(2, 1), Integers.zeros(1))
+            else:
+                result = self._step(step, self._gathered(results, step.sources.ravel()))
+            results.append(self._checked(result))
+        errors = self._error(self._gathered(results, self.trace.outputs))
+        return tuple(Fraction(error, 1 << BITS) for error in errors.tolist())
 
-    def _checked(self, v: Array) -> Array:
-        if v["growth"].max() > self.range - 2:
+    def _gathered(self, results: list[Values], variables: Index) -> Values:
+        owners = np.searchsorted(self.starts, variables, "right") - 1
+        first, places = distinct(owners)
+        bounds, roundings, growth = zip(*(results[k] for k in owners[first]), strict=True)
+        sizes = np.array([len(part) for part in growth])
+        at = variables - self.starts[owners] + (np.cumsum(sizes) - sizes)[places]
+        return Values(Integers.join(bounds, 1)[:, at], np.concatenate(roundings)[at], np.concatenate(growth)[at])
+
+    def _checked(self, v: Values) -> Values:
+        if v.growth.max() > self.range - 2:
             raise NoBound(f"an overflow of {self.precision} cannot be ruled out on this domain")
-        if v["roundings"].max() > 1 << (self.digits - 2):
+        if v.roundings.max() > 1 << (self.digits - 2):
             raise NoBound(f"the sums are too long for {self.precision}")
         return v
 
-    def _error(self, v: Array) -> Array:
-        count = self._checked(v)["roundings"].astype(object)
-        relative = -(-v["size"] * count // ((1 << self.digits) - count))
-        underflow = 8 * (count + 1) << np.maximum(BITS + v["growth"] + 1 - self.range, 0).astype(object)
-        return v["carried"] + relative + underflow
+    def _error(self, v: Values) -> Integers:
+        first, places = distinct(self._checked(v).roundings)
+        factors = Integers.of([_relative(count, self.digits) for count in v.roundings[first].tolist()])[places]
+        underflow = Integers.of(8 * (v.roundings + 1)).scaled(np.maximum(BITS + v.growth + 1 - self.range, 0))
+        return v.bounds[CARRIED] + (v.bounds[SIZE] * factors).ceil(2 * self.digits) + underflow
 
-    def _step(self, step: Step, values: Array, known: Known) -> Array:
-        if isinstance(step, Constant):
-            return _given(above(step.values), above(-step.values))
-        if isinstance(step, Folded):
-            v = values[step.units]
-            v["roundings"] += step.roundings
-            v["growth"] += sum(magnitude(above(map(abs, sizes.flat))).max() for sizes in step.sizes)
-            return v
-        v = values[step.sources]
+    def _step(self, step: Any, v: Values) -> Values:
+        shape = step.sources.shape
         match step:
-            case Padded(units, _, size):
-                result = values[units]
-                result["growth"] = np.maximum(result["growth"], v["growth"].max() + magnitude(above([size])))
-                return result
-            case Linear():
-                return _linear(v, self.weights[id(step)])
-            case Affine(_, _, scale, shift):
-                v = _scaled(v, above(scale), above(-scale)) if (scale != 1).any() else v
-                return _shifted(v, shift) if shift.any() else v
-            case Activate(_, _, activation) if activation != RELU:
-                least, most = activation.slopes
-                return _scaled(v, above([most]), above([-least]))
-            case Activate():
-                ends = np.stack([v["up"], v["down"]], 1)
-                for k, unit in enumerate(step.units.tolist() if known else ()):
-                    ends[k] = tuple(map(min, ends[k], known.get(unit, ends[k])))
-                return _maximum(ends[:, 0], ends[:, 1], self._error(v), 0, 0, 0)
-            case Leaky(_, _, slope):
-                return self._leaky(v, above(slope), above(-slope))
-        w = values[step.others]
-        up, down = ("up", "down")[:: step.sign]  # min(a, b) = -max(-a, -b)
-        result = _maximum(v[up], v[down], self._error(v), w[up], w[down], self._error(w))
-        return _computed(result[up], result[down], result["carried"])
+            case steps.Affine(_, scale, shift):
+                return _affine(v, scale, shift, shape)
+            case steps.Folded(_, roundings, factors):
+                return _folded(v, roundings, factors)
+            case steps.Normalize(_, gain, mean, square, shift):
+                v = self._checked(_affine(v, gain, -gain * mean, shape))
+                roots = [
+                    (math.isqrt(ceil(1 / s, 2 * BITS) - 1) + 1, -math.isqrt(floor(1 / s, 2 * BITS))) for s in square
+                ]
+                channels = _places(square.shape, shape)
+                v = _scaled(v, Integers.of(roots).T[:, channels], (square != 1)[channels])
+                return _folded(_affine(v, Fraction(1), shift, shape), 16, (gain, mean, square, 1 / square))
+            case steps.Leaky(_, slope):
+                return self._leaky(v, enclosed(slope, shape))
+            case steps.Clamp(_, end, sign):
+                w = _given(enclosed(end, shape))
+                operands = v.bounds[:2], self._error(v), w.bounds[:2], self._error(w)
+            case steps.Extreme(_, sign):
+                error, half = self._error(v), len(v.growth) // 2
+                operands = v.bounds[:2, :half], error[:half], v.bounds[:2, half:], error[half:]
+        a, a_error, b, b_error = operands
+        bounds = _maximum(a[::sign], a_error, b[::sign], b_error).bounds  # min(a, b) = -max(-a, -b)
+        return _computed(bounds[:2][::sign], bounds[CARRIED])
 
-    def _leaky(self, v: Array, most: Array, negated: Array) -> Array:
+    def _leaky(self, v: Values, slopes: Integers) -> Values:
         """max(x, 0) + slope * min(x, 0), where one of the two terms is an exact 0."""
-        error = self._error(v)
-        up, down = np.maximum(v["up"], 0), np.minimum(v["down"], 0)
-        part = _scaled(_computed(v["up"] - up, v["down"] - down, error), most, negated)
-        carried = np.maximum(error, part["carried"]) + self._error(part) - part["carried"]
-        return _computed(up + part["up"], down + part["down"], carried)
+        error, positive = self._error(v), _rows(v.bounds[UP].maximum(0), v.bounds[DOWN].minimum(0))
+        part = _scaled(_computed(v.bounds[:2] - positive, error), slopes)
+        carried = error.maximum(part.bounds[CARRIED]) + self._error(part) - part.bounds[CARRIED]
+        return _computed(positive + part.bounds[:2], carried)
 
 
-def _values(*parts: Any) -> Array:
-    values = np.empty(len(parts[0]), VALUE)
-    for name, part in zip(VALUE.names or (), parts, strict=True):
-        values[name] = part
-    return values
+def enclosed(numbers: Any, shape: tuple[int, ...] | None = None) -> Integers:
+    """Two rows, of upper bounds on the Fractions and on their negatives, after broadcasting them to the shape."""
+    ends = Integers.of([[ceil(n, BITS) for n in np.ravel(numbers)], [-floor(n, BITS) for n in np.ravel(numbers)]])
+    return ends if shape is None else ends[:, _places(np.shape(numbers), shape)]
 
 
-def _computed(up: Array, down: Array, error: Array) -> Array:
+def _places(small: tuple[int, ...], shape: tuple[int, ...]) -> Index:
+    return np.broadcast_to(np.arange(math.prod(small)).reshape(small), shape).ravel()
+
+
+def _rows(*rows: Integers) -> Integers:
+    return Integers.join([row[None] for row in rows])
+
+
+def _times(a: Integers, b: Integers | int) -> Integers:
+    return (a * b).ceil(BITS).measure()
+
+
+def _magnitude(sizes: Integers) -> Array:
+    """Exponents g >= 0 with size < 2^g."""
+    whole = (sizes >> BITS).measure()
+    limbs = enumerate(whole.limbs(52, whole.bound.bit_length() // 52 + 1))  # float64 holds each exactly
+    return np.max([(np.frexp(limb)[1] + 52 * k) * (limb > 0) for k, limb in limbs], 0).astype(np.int64)
+
+
+@cache
+def _relative(count: int, digits: int) -> int:
+    """N u / (1 - (N - 1) u), which bounds (1 + u)^N - 1, in multiples of u^2."""
+    return ceil(Fraction(count, (1 << digits) - count + 1), 2 * digits)
+
+
+def _computed(ends: Integers, error: Integers) -> Values:
     """A value that the runtime holds as a number."""
-    size = np.maximum(up, down) + error
-    return _values(up, down, error, size, 0, magnitude(size))
+    size = ends.max(0) + error
+    return Values(Integers.join([ends, _rows(error, size)]), np.zeros(len(size), np.int64), _magnitude(size))
 
 
-def _given(up: Array, down: Array) -> Array:
+def _given(ends: Integers) -> Values:
     """An input or a constant, which is yet to be rounded to the precision."""
-    size = np.maximum(up, down)
-    return _values(up, down, 0, size, 1, magnitude(size))
+    held = _computed(ends, Integers.zeros(ends.shape[1]))
+    return held._replace(roundings=held.roundings + 1)
 
 
-def _maximum(up: Array, down: Array, error: Array, other_up: Any, other_down: Any, other_error: Any) -> Array:
+def _maximum(a: Integers, a_error: Integers, b: Integers, b_error: Integers) -> Values:
     """An operand's error counts only as far as that operand can exceed the other."""
-    first = np.minimum(error, np.maximum(up + error + other_down, 0))
-    second = np.minimum(other_error, np.maximum(other_up + other_error + down, 0))
-    return _computed(np.maximum(up, other_up), np.minimum(down, other_down), np.maximum(first, second))
+    first = a_error.minimum((a[UP] + a_error + b[DOWN]).maximum(0))
+    second = b_error.minimum((b[UP] + b_error + a[DOWN]).maximum(0))
+    return _computed(_rows(a[UP].maximum(b[UP]), a[DOWN].minimum(b[DOWN])), first.maximum(second))
 
 
-def _scaled(v: Array, most: Array, negated: Array) -> Array:
-    """Times a constant in [-negated, most]. It may be a divisor's reciprocal, which takes a rounding more."""
-    factors, size = (most, -negated), np.maximum(most, negated)
-    up, down = (
-        np.maximum.reduce([times(factor, sign * end) for factor in factors for end in (v["up"], -v["down"])])
-        for sign in (1, -1)
-    )
-    sizes = times(size, v["carried"]), times(size, v["size"])
-    return _values(up, down, *sizes, v["roundings"] + 3, v["growth"] + magnitude(size))
+def _affine(v: Values, scale: Any, shift: Array, shape: tuple[int, ...]) -> Values:
+    if np.any(scale != 1):
+        v = _scaled(v, enclosed(scale, shape))
+    if not np.any(shift):
+        return v
+    term = _given(enclosed(shift, shape))
+    return Values(v.bounds + term.bounds, v.roundings + 2, np.maximum(v.growth, term.growth) + 1)
 
 
-def _shifted(v: Array, shift: Array) -> Array:
-    up, down = above(shift), above(-shift)
-    size = np.maximum(up, down)
-    growth = np.maximum(v["growth"], magnitude(size)) + 1
-    return _values(v["up"] + up, v["down"] + down, v["carried"], v["size"] + size, v["roundings"] + 2, growth)
+def _scaled(v: Values, factor: Integers, rounds: Mask = True) -> Values:
+    """Times a constant in [-factor[1], factor[0]]. It may be a divisor's reciprocal, which takes a rounding more."""
+    products = factor[:, None] * v.bounds[None, :2]
+    corners = Integers.join([products[0] * Integers.of([[1], [-1]]), products[1] * Integers.of([[-1], [1]])])
+    ends, size = _rows(corners.max(0), (-corners).max(0)).ceil(BITS).measure(), factor.max(0)
+    bounds = Integers.join([ends, _times(v.bounds[2:], size)])
+    return Values(bounds, v.roundings + 3 * rounds, v.growth + _magnitude(size) * rounds)
 
 
-def _linear(v: Array, weights: Weights) -> Array:
-    terms, roundings = weights.counts, weights.counts + 1
-    if v["roundings"].any():
-        # A shift that comes first may be folded into the bias, and so pass through two sums. Two sums that are added
-        # may share an accumulator.
-        earlier = v["roundings"][weights.columns]
-        most, negated = (maxima(sign * earlier, weights.rows, weights.height, -1 << 60) for sign in (1, -1))
-        roundings += np.where(most > 0, most + terms, 0) - np.where(terms == 2, negated, 0)
-    growth = v["growth"].max() + weights.growth + np.searchsorted(1 << np.arange(62), terms)
-    sizes = weights.absolute(v["carried"]), weights.absolute(v["size"])
-    return _values(*weights.ends(v["up"], v["down"]), *sizes, roundings, growth)
+def _folded(v: Values, roundings: int, factors: tuple[Array, ...]) -> Values:
+    growth = sum(_magnitude(enclosed(factor).max(0)).max() for factor in factors)
+    return Values(v.bounds, v.roundings + roundings, v.growth + growth)
 
 
-def _narrow(v: Array, weights: Weights, ball: Ball, rounding: Array) -> None:
+def _as_product(step: steps.Add) -> steps.Linear:
+    pairs, places = step.sources.reshape(2, -1).T, np.arange(step.sources.size)
+    pattern = Sparse((len(pairs), pairs.size), places // 2, places)
+    return steps.Linear(pairs.ravel(), pattern, np.tile([1.0, step.sign], len(pairs)))
+
+
+def _linear(v: Values, weights: Weights, padding: bool) -> Values:
+    # A shift that comes first may be folded into the bias, and so pass through two sums. Two sums that are added
+    # may share an accumulator.
+    terms, most = weights.terms, weights.maxima(v.roundings)
+    roundings = terms + 1 + np.where(most > 0, most + terms, 0) - np.where(terms == 2, weights.maxima(-v.roundings), 0)
+    growth = weights.growth + np.searchsorted(1 << np.arange(62), terms)
+    if padding and weights.padded is not None:
+        growth = np.maximum(growth, weights.padded)
+    return Values(weights.bounds(v.bounds), roundings, v.growth.max() + growth)
+
+
+def _narrowed(v: Values, weights: Weights, ball: Ball, rounding: Integers) -> Values:
     """For a product with the inputs themselves, by the Cauchy-Schwarz inequality."""
-    spread = times(weights.row_norms, np.array(ball.radius, object))
-    central = *weights.ends(ball.up, ball.down), weights.absolute(np.maximum(ball.up, ball.down) + rounding)
-    for name, bound in zip(("up", "down", "size"), central, strict=True):
-        v[name] = np.minimum(v[name], bound + spread)
+    central = weights.bounds(Integers.join([ball.ends, _rows(ball.ends.max(0) + rounding)]))
+    rows, spread = [UP, DOWN, SIZE], _times(weights.row_norms, ball.radius)
+    return v._replace(bounds=v.bounds.replaced(rows, v.bounds[rows].minimum(central + spread)))

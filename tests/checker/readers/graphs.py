@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from checker.readers.models.lowering import lowered
 from checker.readers.models.onnx import read_onnx
 
 
@@ -45,7 +46,7 @@ class Model:
         return path
 
     def network(self, *outputs, logits=False):
-        return read_onnx(self.proto(*outputs).SerializeToString(), Path(), logits)
+        return lowered(read_onnx(self.proto(*outputs).SerializeToString(), Path(), logits))
 
     def run(self, feed, *outputs):
         return session(self.proto(*outputs).SerializeToString()).run(None, feed)

@@ -9,7 +9,7 @@
 4. leaky(z) = a z + (1 - a) relu(z). With r = relu(a - b), max(a, b) = b + r and min(a, b) = a - r, and steps that
    read the same steps share the r of a pair.
 5. A unit sits in the first layer that can hold it, and identity units carry it on. It is dropped if no output depends
-   on it, but the units of a convolution stay together.
+   on it, but in a convolution it stays, as an identity unit.
 6. A matrix of at most SMALL entries, or a dense one with mostly zeros, counts as the list of its nonzero entries.
    A layer without a convolution is one block, if its numbers allow.
 """

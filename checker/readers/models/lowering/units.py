@@ -106,7 +106,8 @@ class Units:
 
     def layers(self, outputs: Values) -> Iterator[tuple[Layer, Index]]:
         """From the last layer to the first, each with its units' origins."""
-        needed, units, weights = self.plain(outputs)[0], 0, 0
+        needed = read = self.plain(outputs)[0]
+        units = weights = 0
         last = int(self.atoms["depth"][needed].max())
         last += last == 0 or len(self._completed(needed, last)) > len(needed)
         for depth in range(last, 0, -1):
@@ -120,6 +121,8 @@ class Units:
                 biases[at], kinds[at] = group.biases[rows], len(activations)
                 origins[at] = -1 if group.origin < 0 else group.origin + rows
                 activations.append(group.activation)  # type: ignore[arg-type]
+            idle = ~np.isin(needed, read)
+            kinds[idle], origins[idle] = 0, -1
             units, weights = units + len(needed), weights + sum(piece.mantissas.size for piece in pieces)
             at_most(units, limits.UNITS, "units")
             at_most(weights, 2 * limits.ENTRIES, "weights in its layers")
