@@ -70,10 +70,10 @@ def _step(graph: Graph, step: Any, x: Index) -> Index:
         case steps.Normalize(_, gain, mean, squares, shift):
             x = graph.affine(x, gain, -gain * mean).copy()
             for channel, square in enumerate(squares):
-                z, scale = x[..., channel], over_sqrt(square)
-                smooth = isinstance(scale, Surd)
+                z, factor = x[..., channel], over_sqrt(square)
+                smooth = isinstance(factor, Surd)
                 x[..., channel] = (
-                    graph.activate(z, Smooth("over_sqrt", (square,))) if smooth else graph.affine(z, scale)
+                    graph.activate(z, Smooth("over_sqrt", (square,))) if smooth else graph.affine(z, factor)
                 )
             return graph.affine(x, shift=shift)
     return x
@@ -87,7 +87,7 @@ def _add(graph: Graph, a: Index, b: Index, sign: int) -> Index:
 
 def _unrolled(pattern: Pattern, weights: Array) -> Matrix:
     at_most(pattern.shape[0], UNITS, "units")
-    at_most(np.count_nonzero(weights) * (pattern.size // weights.size), ENTRIES, "weights")
+    at_most(int(np.count_nonzero(weights)) * (pattern.size // weights.size), ENTRIES, "weights")
     weights, parts, height = weights.ravel(), [], pattern.shape[0]
     for some in np.array_split(np.arange(height), 1 + pattern.size // ENTRIES):
         k, columns, at = pattern.entries(some)

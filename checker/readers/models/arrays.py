@@ -67,7 +67,7 @@ def distinct(keys: Index) -> tuple[Index, Index]:
 
 
 def factored(numbers: Sequence[Fraction] | Array) -> tuple[Fraction, Array, Array] | None:
-    """The numbers as common * integers * 2^exponents, or None if an integer, which is odd or 0, would not fit a word."""
+    """The numbers as common * integers * 2^exponents, with odd integers or 0. None if one would not fit a word."""
     exponents = [
         (n.numerator & -n.numerator).bit_length() - (n.denominator & -n.denominator).bit_length() if n else 0
         for n in numbers

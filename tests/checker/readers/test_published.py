@@ -23,8 +23,6 @@ REFUSED = {
     "quadrotor2d_state.onnx": r"'/Sin' \(Sin\)",
     "mnist_cntk_2018.onnx": "opset 1,",
     "controller_single_pendulum.nnet": "layer sizes",
-    "conv_16x32.onnx": "too large",
-    "tiny_yolo.onnx": "too large",
     "ppo_pendulum_as_exported.onnx": r"\(Exp\)",
     "ppo_walker.onnx": r"\(Sqrt\)",
     "acopf.onnx": r"\(Cos\)",

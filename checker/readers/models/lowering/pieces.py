@@ -85,7 +85,7 @@ class Piece(NamedTuple):
 
     def at(self, chosen: Any) -> Piece:
         """Some entries of a list."""
-        return Piece(*(array[chosen] for array in self[:5]))  # type: ignore[arg-type]
+        return Piece(*(array[chosen] for array in self[:5]))
 
     def listed(self) -> Piece:
         if self.pattern is None:

@@ -112,7 +112,8 @@ class Units:
         last += last == 0 or len(self._completed(needed, last)) > len(needed)
         for depth in range(last, 0, -1):
             here = self.atoms["depth"][needed] == depth
-            carried, ones = np.flatnonzero(~here), np.ones(len(needed), np.int32)
+            carried = np.flatnonzero(~here)
+            ones: Array = np.ones(len(needed), np.int32)
             pieces = [selection(carried, needed[carried], ones[carried])] if len(carried) else []
             biases, kinds, origins, activations = 0 * ones, np.zeros(len(needed), np.intp), -ones, [IDENTITY]
             for group, at in self._by_group(needed, here):
