@@ -14,7 +14,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,10 +30,12 @@ Index: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = Any  # a Boolean array; NumPy's own types cannot tell one from a scalar after `any(axis)`
 Operand: TypeAlias = "Integers | int"
 
-WORD = 1 << 63
+WORD, INT64 = 1 << 63, np.dtype(np.int64)
 SMALL, LONG = 512, 1024  # below this many entries, or above this many bits, wide numbers are Python's integers
-BLAS_WORK = 1 << 20  # products, from which BLAS repays the cutting into limbs
+BLAS_WORK = 1 << 17  # products, from which BLAS repays the cutting into limbs
 MAX_STORED_BITS = 1 << 36
+
+_CHECKS = np.frombuffer(os.urandom(1 << 16), np.int64)[None] | 1  # the coefficients of a checksum
 
 
 class Integers:
@@ -45,7 +48,7 @@ class Integers:
     __array_ufunc__ = None  # NumPy must not take over `array * integers`: it would skip the bound
 
     def __init__(self, planes: list[Array], bound: int, measured: bool = False) -> None:
-        if bound < WORD and (len(planes) > 1 or planes[0].dtype != np.int64):
+        if bound < WORD and (len(planes) > 1 or planes[0].dtype is not INT64):
             planes = [words.window(planes, 0).astype(np.int64, copy=False)]
         self.planes, self.bound, self._measured = planes, bound, measured
 
@@ -112,7 +115,8 @@ class Integers:
         return Integers([move(plane) for plane in self.planes], self.bound)
 
     def __getitem__(self, index: Any) -> Integers:
-        return Integers([plane[index] for plane in self.planes], self.bound)
+        planes = self.planes
+        return Integers([planes[0][index]] if len(planes) == 1 else [plane[index] for plane in planes], self.bound)
 
     @property
     def T(self) -> Integers:
@@ -218,6 +222,8 @@ class Integers:
 
     def ceil(self, bits: int) -> Integers:
         """Divide by 2^bits and round up."""
+        if len(self.planes) == 1:
+            return Integers([-(-self.planes[0] >> bits)], (self.bound >> bits) + 1)
         return -(-self >> bits)
 
     def scaled(self, exponents: Array) -> Integers:
@@ -244,11 +250,12 @@ class Integers:
 
     def sum(self, axis: int) -> Integers:
         """Of an array with two or more dimensions."""
-        return self._summed(lambda plane: plane.sum(axis), self.shape[axis])
+        return self._summed(lambda plane: np.add.reduce(plane, axis), self.shape[axis])
 
     def sum_by(self, groups: Index, count: int) -> Integers:
         """Row g of the result is the sum of the rows i with groups[i] == g. `groups` is sorted."""
-        return self._summed(lambda plane: sum_by(plane, groups, count), int(np.bincount(groups).max(initial=0)))
+        sizes = np.bincount(groups, minlength=count)
+        return self._summed(lambda plane: sum_by(plane, sizes), int(sizes.max(initial=0)))
 
     def _summed(self, add: Callable[[Array], Array], terms: int) -> Integers:
         """`add` sums at most `terms` entries into each of its results."""
@@ -264,16 +271,16 @@ class Integers:
         if self.shape[1] != len(other):
             raise ValueError(f"shapes {self.shape} and {other.shape} do not match")
         work = math.prod(other.shape)
-        gain = abs(other).sum(0).measure().bound if work * len(self) >= BLAS_WORK and other.bound < WORD else 0
+        gain = abs(other).sum(0).measure().bound if min(len(self), other.shape[1]) >= 64 and other.bound < WORD else 0
         return product(
             lambda matrix, rows: matmul(rows, matrix), other, self, Sizes(other.shape[1], len(other), work, gain)
         )
 
 
-def sum_by(rows: Array, groups: Index, count: int) -> Array:
-    sizes = np.bincount(groups, minlength=count)
-    present = np.flatnonzero(sizes)
-    sums = np.add.reduceat(rows, (np.cumsum(sizes) - sizes)[present])
+def sum_by(rows: Array, sizes: Index) -> Array:
+    """The sums of consecutive groups of rows, of these sizes."""
+    (present,), count = sizes.nonzero(), len(sizes)
+    sums = np.add.reduceat(rows, (sizes.cumsum() - sizes)[present])
     if len(present) == count:
         return sums
     result = np.zeros((count, *rows.shape[1:]), rows.dtype)
@@ -312,7 +319,7 @@ def product(apply: Callable[[Any, Array], Array], weights: Integers, vectors: In
         bound = (gain or terms * weights.measure().bound) * vectors.measure().bound
     if not bound or not len(vectors):
         return Integers.zeros(len(vectors), width)
-    by_blas = len(vectors) >= 8 and work * len(vectors) >= BLAS_WORK
+    by_blas = min(len(vectors), width) >= 8 and work * len(vectors) >= BLAS_WORK
     if bound < WORD and not by_blas:
         return Integers([apply(weights.data, vectors.data)], bound)
     _require_room(bound, len(vectors) * width)
@@ -330,7 +337,7 @@ def product(apply: Callable[[Any, Array], Array], weights: Integers, vectors: In
                 yield from ((apply(limb, right), offset + at) for limb, _, at in left)
                 continue
             image = right.astype(np.float64)
-            checks = np.random.default_rng().integers(WORD - 1, size=(1, len(rows))) | 1
+            checks = _CHECKS[:, : len(rows)]
             for limb, floats, at in left:
                 with np.errstate(invalid="raise"):  # a NaN would become -2^63, and two of those cancel in the check
                     result = apply(floats, image).astype(np.int64)
@@ -343,7 +350,8 @@ def product(apply: Callable[[Any, Array], Array], weights: Integers, vectors: In
         rows = vectors[at]
         return Integers(words.total(products(rows), _count(bound), (len(rows), width)), bound)
 
-    return tiled(len(vectors), tile, max(512, (1 << 18) // max(width, vectors.shape[1]))).measure()
+    result = tiled(len(vectors), tile, max(512, _CHECKS.size * 16 // max(16, width, vectors.shape[1])))
+    return result if bound < WORD else result.measure()
 
 
 def tiled(count: int, compute: Callable[[slice], Integers], step: int) -> Integers:
@@ -396,24 +404,24 @@ def _apply(
 
     Without `on_words`, the operation is additive, and so works word by word.
     """
-    b = Integers.of(other)
+    b = other if isinstance(other, Integers) else Integers.of(other)
     bound = rule(a.bound, b.bound)
+    if (bound | a.bound | b.bound) < WORD:
+        return Integers([operation(a.planes[0], b.planes[0])], bound)
     if WORD <= bound < WORD << 32:
         bound = rule(a.measure().bound, b.measure().bound)
     room = max(bound, a.bound, b.bound)
-    if room < WORD:
-        return Integers([operation(a.planes[0], b.planes[0])], bound)
-    if on_words and not _as_objects(room, a, b):
+    if on_words and room >= WORD and not _as_objects(room, a, b):
         return on_words(a, b, bound)
     return Integers(words.carried([operation(x, y) for x, y in _aligned(room, a, b)]), bound)
 
 
-def _aligned(bound: int, *parts: Integers) -> Iterator[tuple[Array, ...]]:
+def _aligned(bound: int, *parts: Integers) -> Iterable[Sequence[Array]]:
     """Plane by plane, the parts in one storage that holds numbers up to `bound`."""
     if bound < WORD:
-        return zip(*[part.planes for part in parts], strict=True)
+        return [[part.planes[0] for part in parts]]
     if _as_objects(bound, *parts):
-        return zip(*[[words.as_objects(part.planes)] for part in parts], strict=True)
+        return [[words.as_objects(part.planes) for part in parts]]
     return zip(*[part.limbs(words.BITS, _count(bound)) for part in parts], strict=True)
 
 

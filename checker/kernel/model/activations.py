@@ -104,7 +104,7 @@ class Relu(Activation):
         chord, tangent = (right << bits) // (right - left).maximum(1), Integers.of(right + left > 0) << bits
         on = lower >= 0
         slopes = Integers.of(on) << bits, Integers.of(on | (upper > 0)) << bits
-        hull = Hull(corners, corners.maximum(0), zero, chord, tangent)
+        hull = Hull(corners, corners.maximum(0), zero, chord.measure(), tangent)
         return Relaxation(lower.maximum(0), upper.maximum(0), *slopes, (lower > 0) & (upper >= 0), hull)
 
 
@@ -161,7 +161,7 @@ class Smooth(Activation):
 
         # A function stays within (steepest - flattest) * width / 4 of its chord. The corners `a` are rounded down.
         margin = ((steepest - flattest) * (z[1:] - z[:-1])).ceil(bits + 2).max(0) + (a_upper - a).max(0)
-        chord = ((a[-1] - a[0]) << bits) // (z[-1] - z[0]).maximum(1)
+        chord = (((a[-1] - a[0]) << bits) // (z[-1] - z[0]).maximum(1)).measure()
         ends = -(-a).max(0) - margin, a.max(0) + margin, -(-flattest).max(0), steepest.max(0)
         lower, upper, slope_lower, slope_upper = (end.reshape(*shape) for end in ends)
         return Relaxation(

@@ -121,8 +121,9 @@ class Sparse(Pattern):
 def _scattered(values: Array, vectors: Array, targets: Index, sources: Index, count: int) -> Array:
     used = np.asarray(vectors.any(0), bool)[sources]
     values, targets, sources = values[used, None], targets[used], sources[used]
+    sizes = np.bincount(targets, minlength=count)
     slabs = np.array_split(vectors, 1 + len(vectors) * len(values) // SLAB)
-    return np.concatenate([sum_by(values * np.ascontiguousarray(x.T)[sources], targets, count).T for x in slabs])
+    return np.concatenate([sum_by(values * np.ascontiguousarray(x.T)[sources], sizes).T for x in slabs])
 
 
 class Axis(NamedTuple):

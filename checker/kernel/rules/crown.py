@@ -133,9 +133,11 @@ def _activate(problem: Problem, relaxed: dict[Any, Any], region: Regions) -> tup
 
 
 def _joined(hulls: list[Hull]) -> Hull:
+    if len(hulls) == 1:
+        return hulls[0]
     corners = np.arange(max(len(hull.z) for hull in hulls))  # a hull with fewer corners repeats some
     padded = [hull._replace(z=hull.z[corners % len(hull.z)], a=hull.a[corners % len(hull.z)]) for hull in hulls]
-    return Hull(*(Integers.join(parts, -1).measure() for parts in zip(*padded, strict=True)))
+    return Hull(*(Integers.join(parts, -1) for parts in zip(*padded, strict=True)))
 
 
 def _by_crown(
@@ -172,7 +174,9 @@ def crown_backward(
     total = (affine.bias[unit] * Integers.of(sign) + _noise(passed[depth], bits)[owner] * affine.inexact[unit]) << bits
     for k in range(depth, 0, -1):
         layer, affine = passed[k], maps[k - 1]
-        row, column = np.nonzero(layer.needs_relaxation[owner] & coefficients.nonzero)
+        row, column = np.divmod(
+            np.flatnonzero(layer.needs_relaxation[owner] & coefficients.nonzero), coefficients.shape[1]
+        )
         weight, at = coefficients[row, column], layer.place[owner[row], column]
         slope = Integers.where(weight > 0, layer.hull.above[at], layer.hull.below[at])
         if lines and len(lines.units):
@@ -185,10 +189,10 @@ def crown_backward(
         on_z = (coefficients * layer.active[owner]).replaced((row, column), line).measure()
 
         exact = affine.weight.backward(on_z)
-        coefficients = (exact >> bits).measure()
+        coefficients = exact >> bits
         total = total + gaps.sum_by(row, len(owner)) + (on_z @ affine.bias[:, None])[:, 0]
         # The rounding of this layer's weights and biases.
-        total = total + (abs(on_z) * affine.inexact).sum(1) * _noise(passed[k - 1], bits)[owner]
+        total = total + (abs(on_z) @ Integers.of(affine.inexact[:, None]))[:, 0] * _noise(passed[k - 1], bits)[owner]
         # The rounding of the new coefficients, each by less than 2^-bits.
         total = total + passed[k - 1].size[owner] * exact.inexact(bits).any(1)
     corner = Integers.where(coefficients > 0, passed[0].upper[owner], passed[0].lower[owner])
