@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 
 import certify
 from checker.claims.floating_point.execution import Neighbourhoods, execution_error, output_errors
-from checker.claims.floating_point.upward import BITS, Weights, above
+from checker.claims.floating_point.propagation import enclosed
+from checker.claims.floating_point.weights import BITS, Weights
 from checker.errors import InputError
-from checker.kernel.rules.witness import evaluate
+from checker.kernel.exact.integers import Integers
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.patterns import Dense
 from checker.readers import read_model
-from checker.readers.models.floats import dense_matrix
 from checker.readers.questions import ask
 from tests.checker.claims.forge import DIGITS, saved
 from tests.checker.readers.graphs import Model
@@ -20,12 +22,12 @@ from tests.networks import question_for, random_network
 
 
 def errors(network, low=-1, high=1):
-    return output_errors(network, question_for(network, (low, high)).box)
+    return output_errors(network, question_for(network, (low, high)).domain.box)
 
 
 def observed(network, source, points):
     """Per output, onnxruntime's largest error, with and without its optimisations."""
-    exact = [evaluate(network, [*map(Fraction, point.ravel().tolist())])[0] for point in points]
+    exact = [network.at([*map(Fraction, point.ravel().tolist())])[0] for point in points]
     worst = np.zeros(network.outputs, object)
     for level in "ORT_DISABLE_ALL", "ORT_ENABLE_ALL":
         options = onnxruntime.SessionOptions()
@@ -157,7 +159,7 @@ def test_sums_too_long_for_the_precision_have_no_bound():
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])
 def test_the_bound_near_a_point_is_smaller_and_holds(norm):
     network, random = read_model(DIGITS), np.random.default_rng(0)
-    near, center = Neighbourhoods(network, question_for(network, (0, 1)).box, norm), random.random(64) ** 4
+    near, center = Neighbourhoods(network, question_for(network, (0, 1)).domain.box, Norm(norm)), random.random(64) ** 4
     bound = np.array(near.errors([*map(Fraction, center)], Fraction(1, 10)))
     steps = random.normal(size=(6, 1, 64))
     points = np.clip(center + 0.099 * steps / np.linalg.norm(steps, float(norm), 2, keepdims=True), 0, 1)
@@ -166,7 +168,7 @@ def test_the_bound_near_a_point_is_smaller_and_holds(norm):
 
 def test_the_bound_near_a_point_covers_the_worst_direction(tmp_path):
     network = read_model(saved(tmp_path, ([[3, 4]], [0])))
-    near = Neighbourhoods(network, question_for(network, (-9, 9)).box, "2")
+    near = Neighbourhoods(network, question_for(network, (-9, 9)).domain.box, Norm("2"))
     at_the_edge = errors(network, 0, 0).outputs[0] + 3 * Fraction(5, 2**24)  # three roundings of 3 * 0.6 + 4 * 0.8
     assert near.errors([Fraction(0)] * 2, Fraction(1))[0] >= at_the_edge
 
@@ -178,13 +180,12 @@ def test_shortened_products_round_outward(seed, density, spread):
     def draw(*shape):
         return random.normal(size=shape) * 2.0 ** random.integers(-spread, spread + 1, shape)
 
-    matrix = dense_matrix(draw(4, 6) * (random.random((4, 6)) < density), [Fraction(1, 3)] * 4)
-    weights, v = Weights(matrix), [*map(Fraction, draw(6))]
-    up, down = weights.ends(above(v), above(-x for x in v))
-    exact, sizes = np.array(matrix.apply(v)) * 2**BITS, np.array(matrix.apply_absolute([*map(abs, v)])) * 2**BITS
-    assert (-down <= exact).all() and (exact <= up).all() and (sizes <= weights.absolute(above(map(abs, v)))).all()
-    rows = [matrix.apply_transposed([Fraction(i == k) for i in range(4)]) for k in range(4)]
-    assert (weights.row_norms**2 >= (np.array(rows) ** 2).sum(1) * 4**BITS).all()
+    fractions, floats = np.frompyfunc(Fraction, 1, 1), draw(4, 6) * (random.random((4, 6)) < density)
+    weights, matrix, v = Weights(Dense(4, 6), floats), fractions(floats), fractions(draw(6))
+    up, down, sizes = np.array(weights.bounds(Integers.join([enclosed(v), enclosed(abs(v))[:1]])).tolist(), object)
+    exact = matrix @ v * 2**BITS
+    assert (-down <= exact).all() and (exact <= up).all() and (abs(matrix) @ abs(v) * 2**BITS <= sizes).all()
+    assert (np.array(weights.row_norms.tolist(), object) ** 2 >= (matrix**2).sum(1) * 4**BITS).all()
 
 
 def test_the_error_is_measured_as_the_claim_measures_outputs():

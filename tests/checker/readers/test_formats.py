@@ -18,6 +18,7 @@ from checker.readers import read_model
 from checker.readers.models import decoder
 from checker.readers.models.dense import read_nnet, read_npz
 from checker.readers.models.keras import read_keras
+from checker.readers.models.lowering import lowered
 from tests.checker.readers.graphs import Model, exactly, outputs_at
 from tests.networks import network_of
 
@@ -61,13 +62,13 @@ def write_h5(path):
 @pytest.mark.parametrize("point", [(3, 0.5), (-4, -9), (12, 0.25)])
 def test_nnet_clips_and_normalises(point):
     x = (min(max(Fraction(point[0]), 0), 10) - Fraction(5)) / 10, min(max(Fraction(point[1]), -1), 1) / Fraction(-2)
-    assert exactly(read_nnet(NNET), point) == [2 * exactly(EXPECTED, x)[0] + 7]
+    assert exactly(lowered(read_nnet(NNET)), point) == [2 * exactly(EXPECTED, x)[0] + 7]
 
 
 def test_nnet_reads_the_same_however_it_was_saved(tmp_path):
     path = tmp_path / "MODEL.NNET"
     path.write_bytes(b"\xef\xbb\xbf" + NNET.replace(",\n", "\r\n\r\n").replace(",", " , ").encode())
-    assert read_model(path).digest == read_nnet(NNET).digest
+    assert read_model(path).digest == lowered(read_nnet(NNET)).digest
 
 
 @pytest.mark.parametrize(
@@ -157,8 +158,8 @@ def test_keras_layers_compute_what_keras_documents():
     arrays = keras_arrays(sequential(*layers), a=[W0.T, B0], n=[[1.0, 2.0], [0.5, 0.0], [2.0, 3.0]])
     z = (W0 @ [1, 2] + B0 - [0.5, 0]) / np.sqrt([2.5, 3.5]) + [1, 2]
     z = np.minimum(np.maximum(z, z / 4), 1)
-    assert outputs_at(read_keras(arrays, False, True), [1, 2]) == pytest.approx(z)
-    assert outputs_at(read_keras(arrays, False, False), [1, 2]) == pytest.approx(np.exp(z) / np.exp(z).sum())
+    assert outputs_at(lowered(read_keras(arrays, False, True)), [1, 2]) == pytest.approx(z)
+    assert outputs_at(lowered(read_keras(arrays, False, False)), [1, 2]) == pytest.approx(np.exp(z) / np.exp(z).sum())
 
 
 def test_a_functional_keras_model_must_be_a_chain():
@@ -167,7 +168,7 @@ def test_a_functional_keras_model_must_be_a_chain():
         model["config"] |= {"input_layers": [["in", 0, 0]], "output_layers": [["b", 0, 0]]}
         for layer, before in zip(model["config"]["layers"][1:], ["in", source], strict=True):
             layer["inbound_nodes"] = [[[before, 0, 0, keywords]]]
-        return read_keras(keras_arrays(model, a=[W0.T, B0], b=[W1.T, B1]), False, False)
+        return lowered(read_keras(keras_arrays(model, a=[W0.T, B0], b=[W1.T, B1]), False, False))
 
     assert read("a", {}).digest == EXPECTED.digest
     for source, keywords, message in ("in", {}, "single chain"), ("a", {"training": True}, "training"):
@@ -315,8 +316,8 @@ def test_an_npz_past_a_limit_is_refused_before_it_is_inflated(tmp_path, monkeypa
 
 
 def test_a_normalized_nnet_is_the_bare_network():
-    assert read_nnet(NNET).trace.clipping == ((0, 10), (-1, 1))
-    bare = read_nnet(NNET, normalized=True)
+    assert read_nnet(NNET).clipping == ((0, 10), (-1, 1))
+    bare = lowered(read_nnet(NNET, normalized=True))
     assert bare.digest == EXPECTED.digest and bare.trace.clipping is None
 
 
@@ -346,7 +347,7 @@ def test_a_keras_call_has_no_further_argument(call):
     def read(value):
         model = sequential({"class_name": "Softmax", "config": {"name": "s"}, "inbound_nodes": [call(value)]})
         model["config"] |= {"input_layers": [["in", 0, 0]], "output_layers": [["s", 0, 0]]}
-        return read_keras(keras_arrays(model | {"class_name": "Functional"}), False, False)
+        return lowered(read_keras(keras_arrays(model | {"class_name": "Functional"}), False, False))
 
     assert read(None).outputs == 2
     for value in False, [[True, False]]:

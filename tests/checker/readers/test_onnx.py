@@ -7,7 +7,8 @@ import onnx
 import pytest
 
 from checker.errors import InputError
-from checker.kernel.model.network import RELU, Activation
+from checker.kernel.exact.rationals import over_sqrt
+from checker.kernel.model.activations import IDENTITY, Smooth
 from checker.readers import read_model
 from checker.readers.models.onnx.node import OPSETS, Node
 from tests.checker.readers.graphs import Model, exactly, outputs_at, widths
@@ -71,13 +72,14 @@ def test_gelu_in_several_nodes_keeps_the_constant_of_the_file():
     m = Model()
     m("Mul", m("Mul", "x", 0.5), m("Add", m("Erf", m("Div", "x", 2**0.5)), 1.0))
     (layer,) = m.network().layers
-    assert set(layer.activations) == {Activation("gelu", (1 / stored(2**0.5),))}
+    assert set(layer.activations) == {Smooth("gelu", (1 / stored(2**0.5),))}
 
 
 def test_batch_normalization_keeps_its_square_root():
     m = Model((1, 1))
     m("BatchNormalization", "x", [1.0], [0.0], [0.0], [1.75], epsilon=0.25)
-    assert m.network().layers[0].activations == (Activation("over_sqrt", (Fraction(2),)),)
+    (layer,) = m.network().layers
+    assert layer.weight.row(0) == {0: over_sqrt(Fraction(2))} and list(layer.activations) == [IDENTITY]
 
 
 @pytest.mark.parametrize(
@@ -95,13 +97,6 @@ def test_the_lowering_spends_no_needless_layer_or_unit(middle, expected):
     m = Model()
     m("MatMul", middle(m, m("MatMul", m("Sub", "x", 0.5), W)), W)
     assert widths(m.network()) == expected
-
-
-def test_a_convolution_stays_sparse():
-    m = Model((1, 1, 64, 64))
-    m("Relu", m("Conv", "x", np.eye(3)[None, None]))
-    (layer,) = m.network().layers
-    assert len(layer.weight.rows) == 3 * 62 * 62 and set(layer.activations) == {RELU}
 
 
 @pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])

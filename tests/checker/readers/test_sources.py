@@ -70,7 +70,9 @@ def test_a_torch_module_is_exported_with_nothing_folded(tmp_path):
     with pytest.raises(InputError, match="eval"):
         model_file(module, tmp_path)
     network = read_model(model_file(module.eval(), tmp_path))
-    assert {kind.name for layer in network.layers for kind in layer.activations} >= {"over_sqrt", "gelu", "silu"}
+    assert {kind.name for kind in network.smooth} == {"gelu", "silu"} and any(
+        layer.irrational for layer in network.layers
+    )
     assert outputs_at(network, X[0]) == pytest.approx(module(torch.tensor(X[:1]).float())[0].tolist(), abs=1e-5)
 
     module.register_forward_hook(lambda _, x, y: y if torch.compiler.is_exporting() else 2 * y)
