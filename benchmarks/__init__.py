@@ -1,1 +1,1 @@
-"""The measurements behind docs/results.md. Run `python -m benchmarks --help`."""
+"""The measurements behind docs/reference/results.md. Run `python -m benchmarks --help`."""

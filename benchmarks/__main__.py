@@ -1,4 +1,4 @@
-"""Print the tables of docs/results.md, one thing at a time."""
+"""Print the tables of docs/reference/results.md, one thing at a time."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The examples of the README and of docs/search.md run, and the manual's links lead somewhere."""
+"""The examples of the README and of docs/internals/search.md run, and the manual's links lead somewhere."""
 
 import re
 
@@ -19,12 +19,17 @@ def test_the_readme_leads_from_pytorch_to_a_checked_report(tmp_path, missing):
 
 
 def test_the_search_pages_example_runs(tmp_path):
-    rough, fine = (float(re.search(r"Upper bound +(\S+)", out)[1]) for out in run_page("docs/search.md", tmp_path))
+    rough, fine = (
+        float(re.search(r"Upper bound +(\S+)", out)[1]) for out in run_page("docs/internals/search.md", tmp_path)
+    )
     assert fine <= rough
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in [ROOT / "README.md", *(p for d in ("docs", "proofs", "certificates") for p in (ROOT / d).glob("*.md"))]:
+    for page in [
+        *ROOT.glob("*.md"),
+        *(p for d in ("docs", "proofs", "certificates") for p in (ROOT / d).rglob("*.md")),
+    ]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
             target = page.parent / name if name else page
             assert target.exists(), f"{page.name} links to {name}"

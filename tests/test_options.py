@@ -13,11 +13,11 @@ def test_each_option_is_in_the_help_and_in_the_manual(capsys):
     with pytest.raises(SystemExit):
         main(["bound", "--help"])
     flags = ["--" + name.replace("_", "-") for name in CLAIM_OPTIONS | SEARCH_OPTIONS]
-    for text in capsys.readouterr().out, (ROOT / "docs/commands.md").read_text("utf-8"):
+    for text in capsys.readouterr().out, (ROOT / "docs/reference/commands.md").read_text("utf-8"):
         assert [flag for flag in flags if flag not in text] == []
 
 
 def test_the_gate_takes_and_documents_each_option_but_the_search_s_files():
     assert set(KEYS) == {"model", *CLAIM_OPTIONS, *SEARCH_OPTIONS} - {"witness", "resume"}
-    manual = (ROOT / "docs/gate.md").read_text("utf-8")
+    manual = (ROOT / "docs/guide/gate.md").read_text("utf-8")
     assert [key for key in KEYS if f"`{key}`" not in manual] == []

@@ -1,7 +1,7 @@
 """The cost model: what a step will take in seconds and memory, from counts alone.
 
 Source: the exponents are operation counts, and the coefficients are rough figures for one core of the machine of
-docs/results.md, which no script fits. They decide what is worth starting and when to stop, and never a bound.
+docs/reference/results.md, which no script fits. They decide what is worth starting and when to stop, and never a bound.
 `auto` replaces an estimate by a measurement once it has one, and stretches the rest if the machine is busy.
 """
 

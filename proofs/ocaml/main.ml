@@ -1,5 +1,5 @@
 (* lipcheck-verified CERTIFICATE NETWORK: read both files, run the extracted checker, and print its claim.
-   docs/verified.md describes the files. Nothing here is proved. *)
+   docs/internals/verified.md describes the files. Nothing here is proved. *)
 
 module C = Checker
 

@@ -1,4 +1,4 @@
-(* Read the canonical form of a network, and unroll its blocks. docs/certificates.md describes the form.
+(* Read the canonical form of a network, and unroll its blocks. docs/reference/certificates.md describes the form.
    Nothing here is proved. *)
 
 module C = Checker

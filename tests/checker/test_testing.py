@@ -23,7 +23,7 @@ def proved_for(model, **options):
 
 
 def test_the_manual_s_example_passes_and_catches_a_controller_with_more_gain(tmp_path):
-    run_page("docs/testing.md", tmp_path)
+    run_page("docs/guide/testing.md", tmp_path)
     suite = runpy.run_path("test_controller.py")
     suite["test_the_gain_is_certified"]()
     suite["test_the_deployed_controller_obeys_its_certificate"]()

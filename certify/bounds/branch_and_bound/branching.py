@@ -3,7 +3,7 @@
 A unit's branching score is the part of the zonotope's slack that its unstable slope causes. Each unit passes its
 score on to the inputs, in proportion to how far each moves its pre-activation, and the input with the most is halved.
 A ReLU's phase is split instead where halving cannot help: kinks that run together, or too many inputs.
-docs/search.md compares this rule with others.
+docs/internals/search.md compares this rule with others.
 """
 
 from __future__ import annotations

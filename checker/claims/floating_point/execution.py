@@ -1,6 +1,6 @@
 """How far a floating-point evaluation F of the model's file can stray from the real function f, on a box.
 
-docs/floating-point.md states what is assumed of F.
+docs/guide/floating-point.md states what is assumed of F.
 """
 
 from __future__ import annotations

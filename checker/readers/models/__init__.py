@@ -1,4 +1,4 @@
-"""From a model's file to the exact `Network`, with no rounding. docs/formats.md lists what is read."""
+"""From a model's file to the exact `Network`, with no rounding. docs/reference/formats.md lists what is read."""
 
 from __future__ import annotations
 

@@ -74,5 +74,5 @@ def test_printed_bounds_are_rounded_outward_and_only_a_little(mantissa, exponent
 def test_the_examples_of_the_manual_run(capsys):
     root = Path(__file__).resolve().parents[3]
     shutil.copy(root / "certify/examples/pendulum.onnx", ".")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL)), {})
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (root / "docs/reference/python.md").read_text(), re.DOTALL)), {})
     assert capsys.readouterr().out.endswith("proved\n")

@@ -85,4 +85,4 @@ def test_the_model_is_not_overwritten(lipcert, model):
 
 
 def test_the_manuals_examples_run(tmp_path):
-    assert "-20.8608" in "".join(run_page("docs/hierarchies.md", tmp_path))
+    assert "-20.8608" in "".join(run_page("docs/internals/hierarchies.md", tmp_path))

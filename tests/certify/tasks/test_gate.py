@@ -47,7 +47,7 @@ def junit(path="certificates/junit.xml"):
 
 
 def test_the_manual_s_example_runs(tmp_path):
-    first, second, *_ = run_page("docs/gate.md", tmp_path)
+    first, second, *_ = run_page("docs/guide/gate.md", tmp_path)
     assert "2 proved" in first and "reused" not in first and second.count("reused") == 2
 
 

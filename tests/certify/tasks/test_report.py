@@ -41,7 +41,7 @@ def chromium(missing, tmp_path):
 
 
 def test_the_manual_s_example_gives_a_page_with_the_checked_bounds_and_the_rounding_error(tmp_path):
-    checked = run_page("docs/report.md", tmp_path)[2]
+    checked = run_page("docs/guide/report.md", tmp_path)[2]
     upper, lower = (re.search(rf"{end} bound +(\S+)", checked)[1] for end in ("Upper", "Lower"))
     assert text_of("pendulum.html", "interval") == f"{lower} ≤ L ≤ {upper}"
     assert re.search(r"E = \S+", checked)[0] in text_of("pendulum.html", "floating-point")

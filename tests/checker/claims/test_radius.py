@@ -195,5 +195,5 @@ def test_bad_input_is_refused_and_nothing_is_written(lipcert, model, options, ca
 
 
 def test_the_manuals_example_runs(tmp_path):
-    assert "certified accuracy" in run_page("docs/radius.md", tmp_path)[2]
+    assert "certified accuracy" in run_page("docs/guide/radius.md", tmp_path)[2]
     assert (tmp_path / "accuracy.png").read_bytes().startswith(b"\x89PNG")

@@ -197,4 +197,4 @@ def test_names_stay_text_and_a_sealed_certificate_checks(lipcert, lipcheck, mode
 
 
 def test_the_manuals_example_runs(tmp_path):
-    assert all("Worst change" in text for text in run_page("docs/sensitivity.md", tmp_path)[:2])
+    assert all("Worst change" in text for text in run_page("docs/guide/sensitivity.md", tmp_path)[:2])

@@ -126,7 +126,7 @@ def test_a_question_with_an_unknown_norm_is_refused():
 
 
 def test_the_documented_example_is_accepted():
-    page = (Path(__file__).parents[3] / "docs" / "certificates.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "reference" / "certificates.md").read_text(encoding="utf-8")
     accept(RAMP, json.loads(page.split("```json")[1].split("```")[0]))
 
 

@@ -8,9 +8,9 @@ from random import Random
 import numpy as np
 import pytest
 from checker.kernel.exact.matrix import Matrix
+from checker.readers.models.floats import dense_matrix
 
 from checker.kernel.exact.integers import Integers, Sparse
-from checker.readers.models.floats import dense_matrix
 
 WIDTHS = [0, 1, 20, 31, 32, 61, 62, 63, 64, 100]
 
