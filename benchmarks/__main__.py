@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all")
     parser.add_argument("--networks", type=Path, help="a folder of published networks, laid out as in published.toml")
     parser.add_argument("--only", default="", help="run only the rows whose name contains this")
-    parser.add_argument("--plots", type=Path, default=Path("docs"), help="where to write the plots (default: docs)")
+    parser.add_argument("--plots", type=Path, default=Path("docs/reference"), help="the folder of the plots")
     parser.add_argument("--patience", type=float, default=120, help="seconds after which a peer or method is stopped")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):

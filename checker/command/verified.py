@@ -1,4 +1,4 @@
-"""Run the checker that is extracted from the Coq proof. docs/internals/verified.md says what it proves and what it trusts."""
+"""Run the checker that is extracted from the Coq proof. docs/internals/verified.md says what it proves."""
 
 from __future__ import annotations
 
