@@ -14,6 +14,7 @@ from checker.kernel.model.domains import Box
 from checker.kernel.model.network import Network
 
 POINTS = 16
+WORK = 1 << 29  # products in all; a large network gets fewer points, but at least two
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,14 @@ class Agreement:
 
 def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box: Box | None = None) -> Agreement:
     """`run` maps a flat input to a flat output, in an arithmetic of the precision `epsilon`."""
-    ends = []
-    for low, high in box or [(-1, 1)] * network.inputs:
+    ends, floats = [], FloatNetwork(network)
+    count = min(POINTS, max(2, WORK // (floats.entries + 1)))
+    for low, high in box or [(-1, 1)]:
         start = float(low if low is not None else -1 if high is None else high - 2)
         ends.append((start, start + 2 if high is None else float(high)))
     lows, highs = np.array(ends).T
-    points = np.random.default_rng(0).uniform(lows, highs, (POINTS, network.inputs))
-    ours = FloatNetwork(network).forward(points)
+    points = np.random.default_rng(0).uniform(lows, highs, (count, network.inputs))
+    ours = floats.forward(points)
     theirs = np.array([run(point) for point in points])
     difference = float(abs(ours.outputs - theirs).max()) if theirs.shape == ours.outputs.shape else math.inf
     magnitude = float(abs(ours.outputs).max())
@@ -43,4 +45,4 @@ def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box
     # Constants such as ONNX's attributes are float32 even in a float64 model.
     epsilon = max(epsilon, float(np.finfo(np.float32).eps))
     tolerance = math.sqrt(epsilon) * magnitude + 4 * epsilon * max(float(abs(z).max()) for z in ours.z)
-    return Agreement(POINTS, difference, magnitude, difference <= tolerance)
+    return Agreement(count, difference, magnitude, difference <= tolerance)

@@ -125,8 +125,7 @@ class Problem:
             units = slice(before.stop, end)
             weight = layer.weight.rescaled(-exponents[units], exponents[before])
             offset = layer.offset.rescaled(-exponents[units], np.zeros(1, np.int32))
-            reached = np.zeros(layer.width, bool) if has_bounds.all() else weight.nonzeros(~has_bounds) > 0
-            before, has_bounds = units, ~reached & network.has_biases
+            before, has_bounds = units, (weight.nonzeros(~has_bounds) == 0) & network.has_biases
             self.stages.append(stage := Stage(weight, offset, layer.groups, units, has_bounds))
             unscaled = not any(exponents[units][at].any() for at in stage.smooth.values())
             fields.require(unscaled, "a smooth unit cannot be rescaled")  # only ReLU and the identity commute with that

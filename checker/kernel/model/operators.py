@@ -7,7 +7,7 @@ patterns, whose entries are those of the rounded matrix.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -154,13 +154,16 @@ class Operator:
             blocks.append(block._replace(exponents=block.exponents + shifts[0] + shifts[1]))
         return Operator(self.shape, tuple(blocks))
 
-    def with_coefficients(self, coefficients: Callable[[Block], Integers]) -> IntegerOperator:
-        return IntegerOperator(self.shape, [Part(*block[:3], coefficients(block)) for block in self.blocks])
-
-    def nonzeros(self, columns: Mask = True) -> Index:
-        """Per row, how many nonzero entries it has in these columns."""
-        support = self.with_coefficients(lambda block: Integers.of(block.mantissas.nonzero))
-        return support.forward(Integers.of(np.broadcast_to(columns, (1, self.shape[1])))).data[0]
+    def nonzeros(self, columns: Mask | None = None) -> Index:
+        """Per row, how many nonzero entries it has in these columns, or in all."""
+        counts = np.zeros(self.shape[0], np.intp)
+        for block in self.blocks:
+            support, chosen = block.mantissas.nonzero, None if columns is None else columns[block.columns]
+            if chosen is None or chosen.all():
+                counts[block.rows] += block.pattern.sums(support, 0)
+            elif chosen.any():
+                counts[block.rows] += block.pattern.forward(support.astype(np.int64), chosen[None].astype(np.int64))[0]
+        return counts
 
     def rounded(self, bits: int) -> tuple[IntegerOperator, Mask]:
         """2^bits * self, rounded (down, where it is rational), and the rows that this may have changed."""
@@ -168,8 +171,7 @@ class Operator:
         for block in self.blocks:
             integers, changed = block.rounded(bits)
             parts.append(Part(*block[:3], integers))
-            ones = np.ones((1, len(block.columns)), np.int64)
-            inexact[block.rows] |= block.pattern.forward(changed.astype(np.int64), ones)[0] > 0
+            inexact[block.rows] |= block.pattern.sums(changed, 0) > 0
         return IntegerOperator(self.shape, parts), inexact
 
     def row(self, i: int) -> dict[int, Any]:
@@ -269,10 +271,7 @@ class IntegerOperator:
         result = []
         for _, _, pattern, coefficients in self.parts:
             sizes = abs(coefficients).data if coefficients.bound * (pattern.terms + 1) < 1 << 63 else None
-            pairs = zip((pattern.forward, pattern.backward), pattern.shape[::-1], strict=True)
-            result.append(
-                [0 if sizes is None else int(f(sizes, np.ones((1, n), np.int64)).max(initial=0)) for f, n in pairs]
-            )
+            result.append([0 if sizes is None else int(pattern.sums(sizes, axis).max(initial=0)) for axis in (0, 1)])
         return result
 
     def take(self, rows: Index) -> Integers:

@@ -42,6 +42,11 @@ class Pattern(ABC):
     def description(self) -> tuple[str, list[Index]]:
         """For the digest: a line, and arrays whose lengths follow from it."""
 
+    def sums(self, coefficients: Array, axis: int) -> Array:
+        """Of each row (axis 0) or column (axis 1) of the matrix, in int64."""
+        ones = np.ones((1, self.shape[1 - axis]), np.int64)
+        return (self.backward if axis else self.forward)(coefficients.astype(np.int64, copy=False), ones)[0]
+
     def leaders(self, axis: int) -> Index:
         """For each row (axis 0) or column (axis 1), the first one that shares its coefficients."""
         return np.arange(self.shape[axis])
@@ -210,6 +215,10 @@ class Convolution(Pattern):
             patches = padded.take(table, 1).reshape(self.groups, kernels.shape[2], -1)
             results.append(matmul(kernels, patches).reshape(-1, len(slab)).T)
         return np.concatenate(results or [vectors[:0]]).reshape(len(vectors), width)
+
+    def sums(self, coefficients: Array, axis: int) -> Array:
+        taps = self._grouped(coefficients).sum(2 - axis, np.int64).reshape(-1, len(self._tables[0]))
+        return np.tile(matmul(taps, (self._tables[axis] >= 0).astype(np.int64)).ravel(), self.samples)
 
     def leaders(self, axis: int) -> Index:
         count = (self.filters, self.channels)[axis]
