@@ -22,8 +22,8 @@ class SolverError(RuntimeError):
 
 
 def reason(error: BaseException) -> str:
-    """Never empty, although an exception's own text may be."""
-    return str(error) or ("out of memory" if isinstance(error, MemoryError) else type(error).__name__)
+    """One line that is never empty, although an exception's own text may be."""
+    return " ".join(str(error).split()) or ("out of memory" if isinstance(error, MemoryError) else type(error).__name__)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from certify.bounds.sdp.program import Program, Solution
-from certify.bounds.solver import SolverError
+from certify.bounds.solver import SolverError, reason
 
 _INSTEAD = "use --solver native, which needs neither a package nor a licence"
 
@@ -49,7 +49,7 @@ def solve(program: Program, backend: str, seconds: float) -> Solution:
         raise
     except BaseException as error:  # a panic in Clarabel's Rust code is no Exception
         cause = "has no valid licence" if "licen" in str(error).lower() else "failed"
-        raise SolverError(f"{backend} {cause} ({error}): {_INSTEAD}") from None
+        raise SolverError(f"{backend} {cause} ({reason(error)}): {_INSTEAD}") from None
     values = [y.value, semidefinite.dual_value, *(gram.value for stack in grams for gram in stack)]
     if any(value is None or not np.isfinite(value).all() for value in values):
         raise SolverError(f"{backend} ended with no solution (status {problem.status}): {_INSTEAD}")

@@ -59,7 +59,7 @@ def test_a_failure_before_any_iterate_is_a_solver_error(monkeypatch):
 
 @pytest.mark.parametrize(
     ("failure", "message"),
-    [(RuntimeError("License cannot be located"), "no valid licence.*--solver native"), (None, "no solution")],
+    [(RuntimeError("License cannot\nbe located"), "no valid licence.*--solver native"), (None, "no solution")],
 )
 def test_a_failing_backend_names_the_alternative(failure, message, monkeypatch):
     def solve(*_, **__):
