@@ -43,7 +43,7 @@ def question_for(network, box=None, norm="inf", output_norm=None, union=(), **mo
     if box is not None:
         pairs = box if isinstance(box, list) else [box] * network.inputs
         box = tuple(tuple(None if end is None else Fraction(str(end)) for end in pair) for pair in pairs)
-    return Question(network.digest, Domain(box), norm, output_norm or norm, **more)
+    return Question(network.digest, Domain(box, union), norm, output_norm or norm, **more)
 
 
 @st.composite

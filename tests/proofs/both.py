@@ -5,6 +5,7 @@ from fractions import Fraction
 from checker.command import verified
 from checker.errors import Rejected
 from checker.kernel.verify import verify
+from checker.released.formats import migrated
 
 
 def objection(check, *arguments):
@@ -17,7 +18,7 @@ def objection(check, *arguments):
 
 def agree(network, certificate):
     """Whether the sealed certificate is accepted. Fails if the two checkers differ."""
-    kernel, extracted = objection(verify, network, certificate), objection(verified.run, certificate, network)
+    kernel, extracted = objection(verify, network, migrated(certificate)), objection(verified.run, certificate, network)
     assert (kernel is None) == (extracted is None), (kernel, extracted)
     return kernel is None
 

@@ -1,20 +1,29 @@
-"""Random questions, and random proofs that use every rule but the two algebraic leaves."""
+"""Random questions, random proofs that use every rule but the two algebraic leaves, and a plain ellipsoid leaf."""
 
+import bisect
 from fractions import Fraction
 
 import numpy as np
-from checker.kernel.exact.matrix import Matrix
-from checker.kernel.tree import Tree
 from hypothesis import strategies as st
 
+from checker.elaborate.advisor import advise
+from checker.elaborate.sealing import with_seal
 from checker.errors import Rejected
-from checker.kernel.claim import NORMS, Claim
-from checker.kernel.model.network import IDENTITY, RELU, Layer, Network
+from checker.kernel.claim import Claim
+from checker.kernel.exact.integers import Integers
+from checker.kernel.exact.palettes import Palette
+from checker.kernel.exact.psd import Hints, Seal
+from checker.kernel.model.activations import IDENTITY, RELU
+from checker.kernel.model.network import Layer, Network
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.operators import Operator
 from checker.kernel.problem import Problem
-from checker.kernel.rules import branching as cases
-from checker.kernel.rules import farkas
+from checker.kernel.proof import decode
+from checker.kernel.rules import ellipsoid, farkas
+from checker.kernel.rules.case import Case, Goal
 from checker.kernel.rules.crown import root
-from tests.checker.kernel.forge import certificate
+from tests.checker.kernel.forge import certificate, kernel_bound
+from tests.proofs.both import objection
 
 
 def _rows(random, height, width, coarse):
@@ -33,13 +42,15 @@ def _network(random):
     for width, height in zip(widths, widths[1:], strict=False):
         bias = _rows(random, 1, height, coarse)[0] if has_biases and (not coarse or random.random() < 0.3) else {}
         activations = tuple(RELU if random.random() < 0.8 else IDENTITY for _ in range(height))
-        weight = Matrix.from_rows(width, _rows(random, height, width, coarse))
-        layers.append(Layer(weight, tuple(bias.get(j, Fraction(0)) for j in range(height)), activations))
+        weight = Operator.from_rows(width, _rows(random, height, width, coarse))
+        layers.append(
+            Layer(weight, Palette.of(bias.get(j, Fraction(0)) for j in range(height)), Palette.of(activations))
+        )
     return Network(tuple(layers), has_biases)
 
 
 def _question(random, network):
-    n, question = network.inputs, {"norm": random.choice(NORMS), "output_norm": random.choice(NORMS)}
+    n, question = network.inputs, {"norm": random.choice(tuple(Norm)), "output_norm": random.choice(tuple(Norm))}
     weighting = random.choice(("none", "none", "diagonal", "full"))
     if network.has_biases and random.random() < 0.85:
         ends = [(-1, 1), (-0.3, 0.1), (0, 2), (0.25, 0.5)] * 4 + [(None, 1), (0, None)]
@@ -62,7 +73,7 @@ def _candidates(random, problem, case):
     for _ in range(6 * (not case.goal.fixed)):
         multipliers = {str(j): str(random.randint(-1, 1)) for j in relus if random.random() < 0.4}
         try:
-            excess, pinned = farkas.excess(problem, case.region, multipliers)
+            excess, pinned = farkas.excess(problem, case.region, {int(j): Fraction(m) for j, m in multipliers.items()})
         except Rejected:
             continue
         if excess < 0:
@@ -91,7 +102,7 @@ def _grow(random, problem, case, leaves):
         if node["rule"] == "empty":
             return [node]
         try:
-            children = cases.children(problem, case, node)
+            children = decode({"cases": 1} | node, problem).cases(problem, case)
         except Rejected:
             continue
         below = [_grow(random, problem, child, (leaves - 1) // len(children)) for child in children]
@@ -99,27 +110,56 @@ def _grow(random, problem, case, leaves):
     return [{"rule": random.choice(("linear", "linear", "interval"))}]
 
 
+def ellipsoid_leaf(problem, region, kind):
+    """A sealed leaf with steps of one kind, and the least bound that it proves, to 1/256."""
+    case, hints = Case(Goal.whole(problem), region), Hints(Seal(30, None), advise)
+    start = form = Integers.of([1 << 20] * problem.dimension)
+    steps = []
+    for link in ellipsoid.links(problem, case, 24):
+        sparse = ellipsoid.Step("sparse", Integers.of([1] * len(link.live)), 2 * (24 + problem.bits))
+        step = sparse._replace(kind=kind)
+        if kind == "dense":
+            unstable = int((link.slope_lower < link.slope_upper).sum()) * (len(form.shape) == 2)
+            step = step._replace(numbers=Integers.of([abs(form).measure().bound * len(form) + 1] * unstable))
+            form = ellipsoid._dense_step(link, form, ellipsoid._charge(link, form) << 12, step, hints)
+        steps.append({"kind": kind, "numbers": step.numbers.tolist(), "shift": step.shift})
+    leaf = {
+        "rule": "layers",
+        "bits": 24,
+        "factor_bits": 30,
+        "start": start.tolist(),
+        "steps": steps,
+        "bound": str(2**20),
+    }
+    leaf = with_seal(leaf, lambda advisor: decode(leaf, problem).bound(problem, case, advisor))
+
+    def proves(n):
+        return not objection(decode(leaf | {"bound": f"{n}/256"}, problem).bound, problem, case, None)
+
+    return leaf | {"bound": f"{bisect.bisect(range(2**28), False, key=proves)}/256"}
+
+
 def _problem(network, document):
     return Problem(network, Claim.from_json(document["claim"]).question, document["arithmetic"])
 
 
-def kernel_bound(network, document):
-    return Tree(_problem(network, document), document["proof"], None).bound(lambda task, count: map(task, range(count)))
+def random_proof(random, network, rescale=True):
+    """A certificate that claims exactly what the Python kernel proves."""
+    bits, ranges = random.choice((16, 17, 26, 70)), random.choice(("linear", "linear", "interval"))
+    document = certificate(network, 0, bits=bits, ranges=ranges, **_question(random, network))
+    arithmetic = document["arithmetic"]
+    if rescale and random.random() < 0.6:
+        arithmetic["units"] = [random.randint(-3, 3) for _ in arithmetic["units"]]
+        arithmetic |= {"directions": random.randint(-3, 3), "outputs": random.randint(-3, 3)}
+    problem = _problem(network, document)
+    document["proof"] = _grow(random, problem, root(problem), random.choice((1, 12, 24, 40)))
+    document["claim"]["upper"] = str(kernel_bound(network, document))
+    return document
 
 
 def _proved(random):
     network = _network(random)
-    bits, ranges = random.choice((16, 17, 26, 70)), random.choice(("linear", "linear", "interval"))
-    document = certificate(network, 0, bits=bits, ranges=ranges, **_question(random, network))
-    arithmetic = document["arithmetic"]
-    if random.random() < 0.6:
-        arithmetic["units"] = [random.randint(-3, 3) for _ in arithmetic["units"]]
-        arithmetic |= {"directions": random.randint(-3, 3), "outputs": random.randint(-3, 3)}
-    problem = _problem(network, document)
-    document["proof"] = _grow(random, problem, cases.Case(problem.goal, root(problem)), random.choice((1, 12, 24, 40)))
-    document["claim"]["upper"] = str(kernel_bound(network, document))
-    return network, document
+    return network, random_proof(random, network)
 
 
-# (network, certificate), where the certificate claims exactly what the Python kernel proves
 proved = st.randoms(use_true_random=True).map(_proved)

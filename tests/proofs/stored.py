@@ -9,8 +9,10 @@ from pathlib import Path
 
 from checker.command.verified import check_verified
 from checker.errors import InputError, Unproved
+from checker.kernel.claim import Reading
 from checker.kernel.verify import FORMAT
 from checker.readers import read_model
+from checker.released.formats import migrated
 from checker.system import document
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -27,17 +29,17 @@ MODELS = sorted(
 
 
 @cache
-def digest(path, activation, logits):
+def digest(path, reading):
     try:
-        return read_model(path, activation, logits).digest
+        return read_model(path, *reading).digest
     except InputError:
         return None
 
 
 def network_for(claim):
-    reading = claim["activation"], claim["logits"]
+    reading = Reading.from_json(claim)
     for path in MODELS:
-        if digest(path, *reading) == claim["digest"]:
+        if digest(path, reading) == claim["digest"]:
             return read_model(path, *reading)
     raise InputError(f"no model in {' or '.join(map(str, FOLDERS))} has the digest {claim['digest']}")
 
@@ -46,7 +48,7 @@ def main(folder):
     accepted = 0
     for path in sorted(Path(folder).rglob("*.json")):
         print(path, end=": ", flush=True)
-        certificate = document.load(path, floats=True)
+        certificate = migrated(document.load(path, floats=True))
         try:
             network = network_for(certificate["claim"]) if certificate.get("format") == FORMAT else None
             check_verified(certificate, network)

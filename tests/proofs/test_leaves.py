@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import pytest
-from checker.kernel.tree import Tree, leaf_bound
 from flint import fmpq_mat
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -21,7 +20,8 @@ from certify.runtime.budget import Budget
 from checker.elaborate.sealing import seal
 from checker.kernel.claim import Claim
 from checker.kernel.problem import Problem
-from checker.kernel.rules import branching as cases
+from checker.kernel.proof import Proof, decode
+from checker.kernel.rules.case import Case
 from checker.kernel.rules.crown import root
 from checker.kernel.rules.sos import leaf as sos
 from checker.kernel.rules.sos.constraints import System
@@ -42,7 +42,7 @@ class Slot(NamedTuple):
     certificate: Any
     node: int
     problem: Problem
-    case: cases.Case
+    case: Case
 
     def holding(self, leaf):
         proof = self.certificate["proof"]
@@ -51,13 +51,16 @@ class Slot(NamedTuple):
     def agree(self, leaf):
         return agree(self.problem.network, self.holding(leaf))
 
+    def bound(self, leaf):
+        return decode(leaf, self.problem).bound(self.problem, self.case, None)
+
     def sealed(self, leaf):
-        return seal(self.problem.network, self.holding(leaf))[0]["proof"][self.node]
+        return seal(self.problem.network, self.holding(leaf))["proof"][self.node]
 
     def require_same_edge(self, leaf_at, accepted, rejected):
         while abs(accepted - rejected) > 1:
             middle = (accepted + rejected) // 2
-            fails = objection(leaf_bound, self.problem, self.case, leaf_at(middle), None)
+            fails = objection(self.bound, leaf_at(middle))
             accepted, rejected = (accepted, middle) if fails else (middle, rejected)
         assert self.agree(leaf_at(accepted))
         assert not self.agree(leaf_at(rejected))
@@ -65,9 +68,9 @@ class Slot(NamedTuple):
 
 def slot_in(network, certificate, random=None):
     problem = Problem(network, Claim.from_json(certificate["claim"]).question, certificate["arithmetic"])
-    tree, node, case = Tree(problem, certificate["proof"], None), 0, cases.Case(problem.goal, root(problem))
-    while below := tree.children[node]:
-        node, case = random.choice(list(zip(below, cases.children(problem, case, tree.nodes[node]), strict=True)))
+    tree, node, case = Proof(problem, certificate["proof"]), 0, root(problem)
+    while tree.children[node]:
+        node, case = random.choice(tree.step(node, case, None))
     return Slot(claiming(certificate, upper=2**400), node, problem, case)
 
 
@@ -84,10 +87,10 @@ def using_every_constraint(random, slot):
     present = [name for name in names(problem) if not objection(system.constraint, name)]
     multipliers = {name: Fraction(random.randint(1, 20), 7) for name in present}
     for k, stage in enumerate(reversed(problem.stages)):
-        opened = [j for j in range(stage.units.start, stage.units.stop) if system.open[j]]
+        opened = [j for j in range(stage.units.start, stage.units.stop) if system.unstable_relu[j]]
         multipliers |= {f"sector {j}": 2 ** (50 + 20 * k) for j in opened}
     for rule, _, atom in (name.partition(" ") for name in present):
-        if rule == "low" and (atom[0] in "txsy" or (atom[0] == "a" and system.open[int(atom[1:])])):
+        if rule == "low" and (atom[0] in "txsy" or (atom[0] == "a" and system.unstable_relu[int(atom[1:])])):
             multipliers[f"low {atom} * high {atom}"] = 2**170
     bilinear = len(slot.case.goal.rows) == 1 and random.random() < 0.5
     return forge.sos(2**300, multipliers, bits=problem.bits + random.choice((1, 9)), bilinear=bilinear)
@@ -99,8 +102,8 @@ def test_both_find_the_same_room_in_the_constant_of_q(case, random):
     assume(slot.problem.size <= 18)
     leaf = using_every_constraint(random, slot)
     with mock.patch.object(sos, "require_psd") as spy:
-        leaf_bound(slot.problem, slot.case, leaf, None)
-    q = spy.call_args.args[0]
+        slot.bound(leaf)
+    ((q,),) = spy.call_args.args[0]
     used = q.data.any(0)
     room = 1 / fmpq_mat(q[used][:, used].tolist()).inv().entries()[-1]
     most = int((room / (2 * 4 ** leaf["bits"])).floor())

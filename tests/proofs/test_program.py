@@ -1,7 +1,9 @@
 """The unproved shell around the extracted checker, and `lipcheck --verified`."""
 
+import hashlib
 import json
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -12,13 +14,14 @@ from checker.claims.saving import CERTIFICATE
 from checker.command import verified
 from checker.command.cli import main as lipcheck
 from checker.errors import InputError, Rejected, Unproved
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Smooth
 from checker.readers import read_model
 from checker.system import document
 from tests.checker.kernel.forge import ABSOLUTE, certificate
+from tests.checker.kernel.model.test_network import ROOT_TWO, ramp
 from tests.networks import network_of
 
-TANH = network_of(([[1]], [0]), ([[1]], [0]), activation=Activation("tanh"))
+TANH = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth("tanh"))
 TEXT = json.dumps(certificate(ABSOLUTE, 2))
 CANONICAL = b"".join(ABSOLUTE.canonical())
 
@@ -65,8 +68,15 @@ def test_a_malformed_certificate_is_rejected_and_nothing_is_printed(run, old, ne
 
 @pytest.mark.parametrize(
     "network",
-    [b"", CANONICAL[:-1], CANONICAL + b"\0", CANONICAL.replace(b"\n1 1\n", b"\n1 0x1\n"), b"lipcert-network-1 0 1\n"],
-    ids=range(5),
+    [
+        b"",
+        CANONICAL[:-1],
+        CANONICAL + b"\0",
+        CANONICAL.replace(b"\n1\n", b"\n0x1\n"),
+        b"lipcert-network-2 0 1\n",
+        CANONICAL.replace(b"dense", b"other"),
+    ],
+    ids=range(6),
 )
 def test_a_malformed_network_cannot_be_read(run, network):
     done = run(network=network)
@@ -79,6 +89,23 @@ def test_a_smooth_network_is_outside_the_theorem(run):
     assert (done.returncode, done.stdout) == (3, "")
     with pytest.raises(Unproved, match="tanh"):
         verified.check_verified(certificate(TANH, 2), TANH)
+
+
+@pytest.mark.parametrize("network", [ramp(ROOT_TWO), ramp(bias=ROOT_TWO)], ids=["weight", "bias"])
+def test_an_irrational_network_is_outside_the_theorem(run, network):
+    done = run(json.dumps(certificate(network, 2)), b"".join(network.canonical()))
+    assert (done.returncode, done.stdout) == (3, "")
+    with pytest.raises(Unproved, match="irrational"):
+        verified.check_verified(certificate(network, 2), network)
+
+
+def test_the_first_canonical_form_is_still_read(run):
+    listed = b"lipcert-network-1 1 1\n1 2 2\n1\n1/2\nidentity\n" + struct.pack("<8q", 0, 0, 0, 1, 3, -1, -2, 1)
+    for upper, code in ("2.75", 0), ("2.74", 1):
+        written = certificate(network_of(([[0.75, -2]], [0.5])), upper) | {"format": "lipschitz-1"}
+        del written["claim"]["lowering"], written["arithmetic"]["defaults"]
+        written["claim"]["digest"] = hashlib.sha256(listed).hexdigest()
+        assert run(json.dumps(written), listed).returncode == code
 
 
 def test_another_format_is_outside_the_theorem():

@@ -3,11 +3,20 @@
 import re
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 from checker.errors import Rejected
+from checker.kernel.batches import largest_bound
 from checker.kernel.claim import Claim
-from checker.kernel.verify import FORMAT, verify
+from checker.kernel.exact.integers import Integers
+from checker.kernel.exact.palettes import Palette
+from checker.kernel.model.network import Layer
+from checker.kernel.model.operators import IntegerOperator, Part
+from checker.kernel.model.patterns import Dense
+from checker.kernel.problem import Problem
+from checker.kernel.rules.crown import root
+from checker.kernel.verify import FORMAT, decoded, verify
 from tests.networks import network_of, question_for
 
 LINEAR, INTERVAL = {"rule": "linear"}, {"rule": "interval"}
@@ -22,9 +31,30 @@ def affine(weight):
     return network_of((weight, [0] * len(weight)))
 
 
+def layer_with(layer, activations, bias=None):
+    return Layer(layer.weight, Palette.of(map(Fraction, bias or layer.bias)), Palette.of(activations))
+
+
+def integer_operator(rows):
+    entries = Integers.of(rows)
+    height, width = entries.shape
+    return IntegerOperator(entries.shape, [Part(np.arange(height), np.arange(width), Dense(height, width), entries)])
+
+
+def kernel_bound(network, document, advisor=None):
+    """What the proof proves, whatever the claim says."""
+    proof = decoded(network, document)[2]
+    return largest_bound(proof, advisor, lambda task, count: map(task, range(count))) * proof.problem.unit
+
+
 def unscaled(network, bits=16, ranges="linear"):
     units = network.inputs + sum(layer.width for layer in network.layers)
     return {"bits": bits, "defaults": 1, "ranges": ranges, "units": [0] * units, "directions": 0, "outputs": 0}
+
+
+def posed(network, box=None, **question):
+    problem = Problem(network, question_for(network, box, **question), unscaled(network))
+    return problem, root(problem).region
 
 
 def certificate(network, upper, proof=(LINEAR,), lower=0, witness=None, bits=16, ranges="linear", **question):

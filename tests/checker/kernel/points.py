@@ -9,15 +9,17 @@ from typing import NamedTuple
 import mpmath
 import numpy as np
 
-from checker.kernel.claim import NORMS
-from checker.kernel.model.network import IDENTITY, RELU, Activation, Layer, Network
-from checker.kernel.problem import Problem
-from checker.kernel.rules import branching as cases
+from checker.kernel.exact.integers import Integers
+from checker.kernel.model.activations import IDENTITY, RELU, Smooth
+from checker.kernel.model.network import Network
+from checker.kernel.model.norms import Norm
+from checker.kernel.problem import DEFAULTS, Problem
+from checker.kernel.rules import branching
 from checker.kernel.rules.crown import Lines, refine, root
-from tests.checker.kernel.forge import unscaled
+from tests.checker.kernel.forge import layer_with, unscaled
 from tests.networks import network_of, question_for
 
-SMOOTH = Activation("tanh"), Activation("sigmoid")
+SMOOTH = Smooth("tanh"), Smooth("sigmoid")
 
 
 def smooth_at(activation, z):
@@ -46,7 +48,7 @@ def generate(random):
         style = random.randrange(4)
         pair = [numbers(before, style) for _ in range(width)], numbers(width, random.choice([0, style, 2]))
         layer = network_of(pair).layers[0]
-        layers.append(Layer(layer.weight, layer.bias, tuple(random.choices(kinds, k=width))))
+        layers.append(layer_with(layer, tuple(random.choices(kinds, k=width))))
     network = Network(tuple(layers), has_biases=random.random() > 0.05)
 
     intervals = [(-1, 1), (-1, 1), (-9, 7), (-0.3, 0.7), (0, 2), (5.1, 5.101), (-1e-4, 1e-4), (0.1, 0.1)]
@@ -58,9 +60,13 @@ def generate(random):
         more["weighting"] = tuple({i: Fraction(random.randint(1, 9), 7)} for i in range(widths[0]))
     if random.random() < 0.3:
         more["outputs"] = tuple({k: Fraction(random.randint(-9, 9), 3) for k in range(widths[-1])} for _ in range(2))
-    question = question_for(network, box if network.has_biases else None, *random.choices(NORMS, k=2), **more)
+    question = question_for(network, box if network.has_biases else None, *random.choices(tuple(Norm), k=2), **more)
     arithmetic = unscaled(network, random.choice([16] * 6 + [31, 64]), random.choice(["linear"] * 4 + ["interval"]))
     return Problem(network, question, arithmetic)
+
+
+def relaxed(activation, lower, upper, bits):
+    return activation.relax(Integers.of(lower), Integers.of(upper), bits, DEFAULTS[1].pieces)
 
 
 def fractions(matrix):
@@ -81,10 +87,11 @@ class Point(NamedTuple):
 def evaluate(problem, weights, x):
     parts = [Point(x, x, np.ones(len(x), object), weights[-1], weights[-1])]
     for stage, weight in zip(problem.stages, weights, strict=False):
-        z, w = weight @ parts[-1].a + stage.layer.bias, weight @ parts[-1].e
+        kinds = {k: kind for kind, units in stage.groups.items() for k in units.tolist()}
+        z, w = weight @ parts[-1].a + stage.bias, weight @ parts[-1].e
         pairs = [
             smooth_at(kind, value) if kind in SMOOTH else (value, 1) if kind == IDENTITY or value > 0 else (0, 0)
-            for kind, value in zip(stage.layer.activations, z, strict=True)
+            for kind, value in zip(map(kinds.get, range(len(z))), z, strict=True)
         ]
         a, slope = np.array(pairs, object).T
         parts.append(Point(z, a, slope, w, w * slope[:, None]))
@@ -103,7 +110,7 @@ def sample(random, problem, weights):
 
 def descend(random, problem, region, point):
     """A child of the region that must hold the point."""
-    uncertain = region.least.data[0] < region.most.data[0]
+    uncertain = region.slope_lower.data[0] < region.slope_upper.data[0]
     units = [
         j
         for j in range(problem.size)
@@ -114,10 +121,10 @@ def descend(random, problem, region, point):
         bounds = [
             [j, side, [random.randint(-500, 4600) for _ in everything]] for j in everything for side in ("low", "high")
         ]
-        return refine(problem, region, Lines.read(problem, {"units": everything, "bounds": bounds}))
+        return refine(problem, region, Lines.decode({"units": everything, "bounds": bounds}, problem))
     unit = random.choice(units)
-    both = cases.split(problem, region, np.array([unit]))
-    cut = Fraction(both.high.item(0, unit), problem.one) if unit < problem.inputs.stop else 0
+    both = branching.split(problem, region, np.array([unit]))
+    cut = Fraction(both.upper.item(0, unit), problem.one) if unit < problem.inputs.stop else 0
     return both.take([int(point.z[unit] > cut)])
 
 
@@ -126,8 +133,8 @@ def scene(seed):
     """A problem, and some (region, point in it), at the root and below."""
     random = Random(seed)
     problem = generate(random)
-    weights = [*(fractions(stage.layer.weight) for stage in problem.stages), fractions(problem.directions)]
-    top, pairs = root(problem), []
+    weights = [*(fractions(stage.weight) for stage in problem.stages), fractions(problem.directions)]
+    top, pairs = root(problem).region, []
     for depth in 0, 0, 0, 0, 1, 3:
         region, point = top, sample(random, problem, weights)
         for _ in range(depth):
@@ -138,7 +145,7 @@ def scene(seed):
 
 def settled(problem, region, point):
     """The slopes, where a ReLU that rests on its kink takes the phase that the region gave it."""
-    on = problem.relu & (point.z == 0) & (region.least.data[0] > 0)
+    on = problem.relu & (point.z == 0) & (region.slope_lower.data[0] > 0)
     return np.where(on, 1, point.slope)
 
 

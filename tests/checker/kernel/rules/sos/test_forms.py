@@ -9,11 +9,10 @@ import numpy as np
 
 from checker.errors import Rejected
 from checker.kernel.exact.polynomials import polynomial
-from checker.kernel.problem import Goal
+from checker.kernel.rules.case import Goal
 from checker.kernel.rules.sos import leaf as sos
 from checker.kernel.rules.sos.constraints import System
 from checker.kernel.rules.sos.forms import Substitution
-from checker.kernel.rules.witness import squared_norm
 from tests.checker.kernel.points import direction, scene, settled
 
 SEEDS = range(200)
@@ -30,7 +29,10 @@ def atoms_at(system, point, t):
     def position(values, lows, highs):
         return [(2 * v - lo - hi) / (hi - lo) if lo < hi else 0 for v, lo, hi in zip(values, lows, highs, strict=True)]
 
-    values["x"], values["s"] = position(point.z, system.low, system.high), position(slopes, system.least, system.most)
+    values["x"], values["s"] = (
+        position(point.z, system.lower, system.upper),
+        position(slopes, system.slope_lower, system.slope_upper),
+    )
     values["d"] = [tangent * Fraction(1 + s) / 2 for tangent, s in zip(w, values["s"], strict=True)]
     named = {f"{kind}{j}": Fraction(v) for kind in KINDS for j, v in enumerate(values[kind]) if system.exists(kind, j)}
     return named | {"1": Fraction(1)}
@@ -41,7 +43,7 @@ def situations(seed):
     (problem, pairs), random, found = scene(seed), Random(seed), []
     for region, point in pairs[2:]:
         fixes = problem.question.norm == "inf" and problem.dimension and random.random() < 0.4
-        goal = Goal(problem.goal.rows[: random.choice([1, 9])], {0: random.choice([-1, 1])} if fixes else {})
+        goal = Goal(Goal.whole(problem).rows[: random.choice([1, 9])], {0: random.choice([-1, 1])} if fixes else {})
         system = System(problem, goal, region)
         atoms = atoms_at(system, point, direction(random, problem, goal.fixed))
         found.append((Substitution(system, problem.bits + 1), atoms))
@@ -63,7 +65,7 @@ def test_every_named_constraint_holds():
         for substitution, atoms in situations(seed)[1:3]:
             system = substitution.system
             names = [f"{rule} {atom}" for rule in ("low", "high", "define") for atom in atoms]
-            names += [f"{rule} {j}" for rule in OF_UNITS for j in np.flatnonzero(system.uncertain)]
+            names += [f"{rule} {j}" for rule in OF_UNITS for j in np.flatnonzero(system.unstable)]
             for name in [*names, "ball"]:
                 try:
                     constraint = system.constraint(name)
@@ -102,7 +104,7 @@ def test_the_objective_is_at_least_the_goal():
                 )
             else:
                 assert result >= 0
-                assert result ** (2 // objective.power) >= squared_norm(rows, system.problem.question.output_norm)
+                assert result ** (2 // objective.power) >= system.problem.question.output_norm.squared(rows)
 
 
 def variables_of(substitution, names):

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 from checker.kernel.exact import polynomials
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Smooth
 from checker.kernel.rules.sos import cuts, forms
 from checker.kernel.rules.sos import leaf as leaves
 from tests.checker.kernel.forge import (
@@ -165,7 +165,7 @@ def test_no_constraint_mentions_a_value_that_is_unbounded_or_unknown(name):
 
 @pytest.mark.parametrize("name", [*VALUED, "sign 1", "switch 1", "gated 1", "low a1", "define a1"])
 def test_a_smooth_unit_has_none_of_a_relus_constraints(name):
-    network = network_of(([[1]], [0]), ([[1]], [0]), activation=Activation("tanh"))
+    network = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth("tanh"))
     accept(network, using("gate 1", network, box=(-1, 1)))
     reject(network, using(name, network, box=(-1, 1)), "there is no constraint")
 
@@ -204,7 +204,7 @@ def test_the_limits_of_size_are_enforced(monkeypatch, module, limit, reason):
 def test_a_multiplier_scales_each_coefficient():
     constraint = cuts.Constraint(polynomials.polynomial((2, "x"), (-3,)), equality=True)
     for cut in {"multipliers": {"name": "5"}}, {"equalities": {"name": {"1": "5"}}}:
-        assert cuts.expand(cut, lambda _: constraint, None) == polynomials.polynomial((10, "x"), (-15,))
+        assert cuts.Cut.decode(cut).expanded(lambda _: constraint, None) == polynomials.polynomial((10, "x"), (-15,))
 
 
 def test_a_cubic_term_is_not_read_as_a_quadratic_one():
@@ -217,5 +217,5 @@ def test_the_bilinear_objective_is_held_to_the_bound_and_not_to_its_square():
 
 def test_only_a_straight_unit_is_defined_by_its_slope():
     accept(RAMP, using("define a2", box=(-1, 1)))
-    network = network_of(([[1]], [0]), ([[1]], [0]), activation=Activation("elu", (Fraction(1),)))
+    network = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth("elu", (Fraction(1),)))
     reject(network, certificate(network, 2, [sos(2, {"define a1": 0})], box=(1, 2)), "there is no constraint")

@@ -6,14 +6,22 @@ import numpy as np
 import pytest
 
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Integers, Sparse
-from checker.kernel.exact.psd import Advice
-from checker.kernel.model.network import IDENTITY
+from checker.kernel.exact.integers import Integers
+from checker.kernel.exact.psd import Hints, Seal
+from checker.kernel.model.activations import IDENTITY
 from checker.kernel.problem import Problem
-from checker.kernel.rules import ellipsoid as layers
-from checker.kernel.rules.branching import Case
-from checker.kernel.rules.crown import Regions, root
-from tests.checker.kernel.forge import RAMP, accept, affine, certificate, reject, unscaled
+from checker.kernel.rules import ellipsoid
+from checker.kernel.rules.case import Case, Goal, Regions
+from checker.kernel.rules.crown import root
+from tests.checker.kernel.forge import (
+    RAMP,
+    accept,
+    affine,
+    certificate,
+    integer_operator,
+    reject,
+    unscaled,
+)
 from tests.networks import network_of, question_for
 
 START = 1 << 20
@@ -54,14 +62,14 @@ def with_step(steps, k, new):
         (with_step(SPARSE, 4, step("sparse", 1, shift=-1)), {}, "a step's shift"),
         (with_step(SPARSE, 4, step("skip", 1)), {}, "the kind of a step"),
         ([*SPARSE, step("diagonal", START)], {}, "diagonal already"),
-        (DENSE, {"sealed": FORMS[:4]}, "the sealed form"),
+        (DENSE, {"sealed": FORMS[:4]}, "lacks a sealed matrix"),
         (DENSE, {"sealed": [*FORMS, FORMS[0]]}, "a matrix too many"),
         (DENSE, {"sealed": [*FORMS[:4], FORMS[2]]}, "a layer's block is not positive"),
         (DENSE, {"sealed": [[[START // 2]], *FORMS[1:]]}, "a layer's block is not positive"),
         (with_step(DENSE, 2, step("dense", 0)), {"sealed": FORMS}, "a layer's block is not positive"),
         (with_step(DENSE, 2, step("dense", 2 * START)), {"sealed": FORMS}, "a layer's block is not positive"),
         (with_step(DENSE, 2, step("dense", -1)), {"sealed": FORMS}, "must hold integers from 0"),
-        (with_step(DENSE, 2, step("dense")), {"sealed": FORMS}, "has 0 entries, not 1"),
+        (with_step(DENSE, 2, step("dense")), {"sealed": FORMS}, "has 0 numbers, not 1"),
         (with_step(DENSE, 4, SPARSE[0]), {"sealed": FORMS[:4]}, "needs a diagonal form"),
         ([*DENSE, step("diagonal", START + 9, shift=0)], {"sealed": FORMS}, "less the dense one is not positive"),
     ],
@@ -97,7 +105,7 @@ def test_what_rounding_takes_from_a_weight_is_charged():
 
 
 def test_a_block_has_a_largest_order(monkeypatch):
-    monkeypatch.setattr(layers, "MAX_ORDER", 1)
+    monkeypatch.setattr(ellipsoid, "MAX_ORDER", 1)
     reject(RAMP, document(RAMP, "2", DENSE, sealed=FORMS), "has order above")
 
 
@@ -122,37 +130,44 @@ def test_the_charge_is_enough_for_the_weight_at_which_it_is_tight():
 
 def test_a_unit_with_negative_slopes_is_live():
     problem = Problem(RAMP, question_for(RAMP), unscaled(RAMP))
-    low, high, least, most = root(problem)
+    low, high, least, most = root(problem).region
     region = Regions(low, high, least.replaced((0, 1), -9), most.replaced((0, 1), 0))
-    assert layers.links(problem, Case(problem.goal, region), 16)[1].live.all()
+    assert ellipsoid.links(problem, Case(Goal.whole(problem), region), 16)[1].live.all()
+
+
+def dense_step(link, form, multipliers, half):
+    given, hints = ellipsoid.Step("dense", Integers.of(multipliers), 0), Hints(Seal(0, [half]), None)
+    return ellipsoid._dense_step(link, Integers.of(form), Integers.zeros(len(half)), given, hints)
 
 
 @pytest.mark.parametrize("weight", [np.eye(9, dtype=int), np.arange(81).reshape(9, 9)], ids=["sparse", "dense"])
-def test_a_gram_matrix_is_exact_either_way(weight):
-    middle = np.arange(2, 11)
-    found = layers._gram(Sparse.of(Integers.of(weight)), Integers.of(middle))
-    assert found.tolist() == ((weight * middle) @ weight.T).tolist()
+def test_a_dense_step_from_a_diagonal_form_needs_exactly_the_gram_matrix(weight):
+    ones, form = Integers.of([1] * 9), np.arange(2, 20, 2)
+    link, gram = ellipsoid.Link(ones, ones, integer_operator(weight), np.ones(9, bool)), (weight * form) @ weight.T
+    half = [[*row[:i], row[i] // 2] for i, row in enumerate(gram.tolist())]
+    assert dense_step(link, form, [], half).tolist() == gram.tolist()
+    half[4][4] -= 1
+    with pytest.raises(Rejected, match="a layer's block"):
+        dense_step(link, form, [], half)
 
 
 def test_a_slope_of_one_last_place_is_live_and_uncertain():
     problem = Problem(RAMP, question_for(RAMP), unscaled(RAMP))
-    region = root(problem)
-    case = Case(problem.goal, region._replace(most=region.most.replaced((0, 1), 1)))
-    _, before, link, *_ = layers.links(problem, case, 16)
+    region = root(problem).region
+    case = Case(Goal.whole(problem), region._replace(slope_upper=region.slope_upper.replaced((0, 1), 1)))
+    _, before, link, *_ = ellipsoid.links(problem, case, 16)
     assert before.live.all()
-    advice = Advice({"factor_bits": 0, "sealed": [[[0]]]}, None)
-    with pytest.raises(Rejected, match="has 0 entries, not 1"):
-        layers._dense(link, Integers.of([[1]]), Integers.zeros(1), [], 0, advice)
+    with pytest.raises(Rejected, match="has 0 numbers, not 1"):
+        dense_step(link, [[1]], [], [[0]])
 
 
 @pytest.mark.parametrize("multiplier", [1, 2, 4, 8])
 def test_a_dense_step_covers_the_largest_slope(multiplier):
     """With slopes in [1, 2] and the form 1, the next form is at least 4."""
-    link = layers.Link(Integers.of([1]), Integers.of([2]), Sparse.of(Integers.of([[1]])), np.ones(1, bool))
+    link = ellipsoid.Link(Integers.of([1]), Integers.of([2]), integer_operator([[1]]), np.ones(1, bool))
 
     def to(half):
-        advice = Advice({"factor_bits": 0, "sealed": [[[half]]]}, None)
-        return layers._dense(link, Integers.of([[1]]), Integers.zeros(1), [multiplier], 0, advice)
+        return dense_step(link, [[1]], [multiplier], [[half]])
 
     assert to(4).item(0, 0) == 8
     with pytest.raises(Rejected, match="a layer's block"):

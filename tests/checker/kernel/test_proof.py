@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from checker.kernel.model.network import Activation, Layer, Network
+from checker.kernel.model.activations import IDENTITY, Smooth
+from checker.kernel.model.network import Network
 from checker.kernel.problem import Problem
-from checker.kernel.rules import branching as cases
-from checker.kernel.rules import zonotope as linear
+from checker.kernel.rules import branching, zonotope
+from checker.kernel.rules.case import Goal
 from checker.kernel.rules.crown import root
 from tests.checker.kernel.forge import (
     ABSOLUTE,
@@ -18,6 +19,7 @@ from tests.checker.kernel.forge import (
     affine,
     certificate,
     empty,
+    layer_with,
     node,
     proves_exactly,
     reject,
@@ -60,8 +62,8 @@ def flat(phases, multipliers=BOTH):
         ([split(0) | {"at": "0"}, LINEAR, LINEAR], "must be a known one"),
         ([split(-1), LINEAR, LINEAR], "a unit must be"),
         ([split(5), LINEAR, LINEAR], "a unit must be"),
-        ([split(3), LINEAR, LINEAR], "only a bounded input or an open ReLU"),
-        ([split(1), LINEAR, split(1), LINEAR, LINEAR], "only a bounded input or an open ReLU"),
+        ([split(3), LINEAR, LINEAR], "only a bounded input or an unstable ReLU"),
+        ([split(1), LINEAR, split(1), LINEAR, LINEAR], "only a bounded input or an unstable ReLU"),
         ([node("direction", 2, index=1), LINEAR, LINEAR], "a direction must be"),
         ([node("direction", 2, index=0), LINEAR, node("direction", 2, index=0), LINEAR, LINEAR], "only a free side"),
         ([node("vertices", 2), LINEAR, LINEAR], "only the ball of the 1 norm"),
@@ -74,7 +76,7 @@ def test_a_malformed_tree_is_rejected(proof, reason):
 
 def test_an_unbounded_input_and_a_smooth_unit_do_not_split():
     reject(RAMP, certificate(RAMP, 9, [split(0), LINEAR, LINEAR], box=(0, None)), "only a bounded input")
-    smooth = network_of(([[1]], [0]), ([[1]], [0]), activation=Activation("tanh"))
+    smooth = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth("tanh"))
     accept(smooth, certificate(smooth, 9, [split(0), LINEAR, LINEAR], box=(-1, 1)))
     reject(smooth, certificate(smooth, 9, [split(1), LINEAR, LINEAR], box=(-1, 1)), "only a bounded input")
 
@@ -128,9 +130,9 @@ def test_without_biases_no_case_is_ruled_out():
 def test_multipliers_do_not_pass_through_a_smooth_unit():
     def before(activation):
         first = RAMP.layers[1]
-        return Network((Layer(first.weight, first.bias, (Activation(activation),)), *RAMP.layers))
+        return Network((layer_with(first, (activation,)), *RAMP.layers))
 
-    proof, straight, smooth = [split(2), LINEAR, empty({2: 1})], before("identity"), before("sigmoid")
+    proof, straight, smooth = [split(2), LINEAR, empty({2: 1})], before(IDENTITY), before(Smooth("sigmoid"))
     accept(straight, certificate(straight, 0, proof, box=(None, -1)))
     reject(smooth, certificate(smooth, 0, proof, box=(None, -1)), "a smooth unit lies before")
 
@@ -212,13 +214,13 @@ def test_a_hint_changes_only_the_tightness():
 @pytest.mark.parametrize(
     ("units", "bound", "reason"),
     [
-        ([1], [3, "high", [8193]], "a hinted slope"),
-        ([1], [3, "high", [-8193]], "a hinted slope"),
+        ([1], [3, "high", [8193]], "a bound's slopes must hold integers"),
+        ([1], [3, "high", [-8193]], "a bound's slopes must hold integers"),
         ([1], [3, "high", []], "has 0 entries, not 1"),
         ([1], [3, "high"], "has 2 entries, not 3"),
         ([1], [3, "up", [2048]], "a side must be"),
         ([1], [6, "high", [2048]], "a unit must be"),
-        ([1, 6], [3, "high", [2048, 0]], "a unit must be"),
+        ([1, 6], [3, "high", [2048, 0]], "the hinted units must hold integers"),
         ([1, 1], [3, "high", [2048, 2048]], "increasing order"),
     ],
 )
@@ -232,8 +234,8 @@ def test_an_empty_region_costs_nothing_and_its_sibling_still_counts():
     for leaf in LINEAR, INTERVAL:
         proves_exactly(network, 1, [split(3), split(0), leaf, leaf, split(0), leaf, leaf], box=(-1, 1))
     problem = Problem(network, question_for(network, (-1, 1)), unscaled(network))
-    on = cases.split(problem, root(problem), np.array([3])).take([1])
-    halves = cases.split(problem, on, np.array([0]))
+    on = branching.split(problem, root(problem).region, np.array([3])).take([1])
+    halves = branching.split(problem, on, np.array([0]))
     assert halves.empty.tolist() == [True, False]
-    enclosed = linear.gradients(problem, problem.goal, halves, True)
-    assert linear.bounds(problem, problem.goal, halves, enclosed).tolist() == [0, problem.one]
+    enclosed = zonotope.gradients(problem, Goal.whole(problem), halves, True)
+    assert zonotope.bounds(problem, Goal.whole(problem), halves, enclosed).tolist() == [0, problem.one]

@@ -10,15 +10,15 @@ from flint import fmpz_mat
 from checker.elaborate.advisor import advise
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Integers
-from checker.kernel.exact.psd import Advice, balance, dominates, eliminates, require_psd
+from checker.kernel.exact.psd import TILE, Hints, Seal, dominates, eliminates, require_psd
 
 BIG = 1 << 80
 
 
 def check(matrix, bits=0, advisor=None, **leaf):
-    advice = Advice({"factor_bits": bits, **leaf}, advisor)
-    require_psd(Integers.of(matrix), advice, "Q")
-    advice.finish()
+    hints = Hints(Seal.decode({"factor_bits": bits, **leaf}), advisor)
+    require_psd([[Integers.of(matrix)]], hints, "Q")
+    hints.finish()
 
 
 @pytest.mark.parametrize(
@@ -65,10 +65,13 @@ def test_balancing_is_a_congruence_rounded_down():
         [s * entry * t // 1 for entry, t in zip(row, scales, strict=True)]
         for row, s in zip(matrix, scales, strict=True)
     ]
-    assert balance(Integers.of(matrix), 10).tolist() == expected
+    padded, asked = np.eye(20, dtype=object), []
+    padded[:3, :3] = matrix
+    check(padded, 10, lambda request: asked.append(request.matrix) or 0 * IDENTITY)
+    assert asked[0][:3, :3].tolist() == expected
 
 
-@pytest.mark.parametrize(("order", "places"), [(3, [0, 1, 2]), (260, [0, 255, 256, 259])])
+@pytest.mark.parametrize(("order", "places"), [(3, [0, 1, 2]), (TILE + 4, [0, TILE - 1, TILE, TILE + 3])])
 def test_dominance_is_exact_in_every_row_and_tile(order, places):
     random = np.random.default_rng(0)
     factor, residual = (
@@ -91,7 +94,7 @@ def test_a_proposed_factor_is_checked_and_not_believed():
     check(IDENTITY + 1, 24, advise)
     indefinite = IDENTITY.copy()
     indefinite[18, 19] = indefinite[19, 18] = 2
-    for advisor in advise, lambda *_: Integers.of(IDENTITY * 500), lambda *_: Integers.zeros(20, 20):
+    for advisor in advise, lambda _: IDENTITY * 500, lambda _: IDENTITY * 0:
         check(IDENTITY, 10, advisor)
         with pytest.raises(Rejected):
             check(indefinite, 10, advisor)
@@ -100,16 +103,18 @@ def test_a_proposed_factor_is_checked_and_not_believed():
 
 
 def test_an_advisor_cannot_edit_the_matrix_that_it_is_asked_about():
-    def meddle(leaf, kind, balanced):
-        balanced.data *= IDENTITY
-        return Integers.zeros(20, 20)
+    def meddle(request):
+        with pytest.raises(ValueError, match="read-only"):
+            request.matrix.planes[0] *= IDENTITY
+        request.matrix.planes[0] = request.matrix.planes[0] * IDENTITY
+        return IDENTITY * 0
 
     check(IDENTITY, 10, meddle)
     with pytest.raises(Rejected, match="by its factor"):
         check(2 - IDENTITY, 10, meddle)
 
 
-@pytest.mark.parametrize("answer", [Integers.zeros(19, 19), Integers(np.full((20, 20), 0.5, dtype=object), BIG)])
+@pytest.mark.parametrize("answer", [np.zeros((19, 19), int), np.full((20, 20), 0.5, object), np.eye(20)])
 def test_a_malformed_proposal_is_rejected(answer):
     with pytest.raises(Rejected, match="is malformed"):
         check(IDENTITY, 10, lambda *_: answer)
@@ -118,9 +123,10 @@ def test_a_malformed_proposal_is_rejected(answer):
 @pytest.mark.parametrize(
     ("sealed", "reason"),
     [
-        ([], "must be a list"),
+        ({}, "must be a list"),
+        ([], "lacks a sealed matrix"),
         ([SEAL, SEAL], "a matrix too many"),
-        ([SEAL[1:]], "has 19 entries, not 20"),
+        ([SEAL[1:]], "lacks a sealed matrix of order 20"),
         ([[[0, 500], *SEAL[1:]]], "at most 1 integers"),
         ([[*SEAL[1:], [500.0]]], "at most 20 integers"),
         ([[*SEAL[1:], [True]]], "at most 20 integers"),
@@ -135,7 +141,7 @@ def test_a_seal_is_checked_and_never_repaired(sealed, reason):
 
 
 def test_without_a_seal_or_an_advisor_a_large_matrix_is_rejected():
-    with pytest.raises(Rejected, match="the sealed factor"):
+    with pytest.raises(Rejected, match="lacks a sealed matrix"):
         check(IDENTITY, 10)
 
 

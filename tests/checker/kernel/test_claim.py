@@ -4,17 +4,18 @@ import copy
 import hashlib
 import json
 import struct
-from dataclasses import replace
+from dataclasses import FrozenInstanceError, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
 import pytest
 
-from checker.errors import InputError, Rejected
-from checker.kernel.claim import Reading
-from checker.kernel.model.network import Activation, Layer, Network
-from checker.kernel.verify import verify
+from checker.errors import Rejected
+from checker.kernel.claim import Claim, Reading
+from checker.kernel.model.activations import IDENTITY, Smooth
+from checker.kernel.model.network import Network
+from checker.kernel.verify import Theorem, verify
 from tests.checker.kernel.forge import (
     ABSOLUTE,
     KINKED,
@@ -24,6 +25,7 @@ from tests.checker.kernel.forge import (
     affine,
     certificate,
     empty,
+    layer_with,
     node,
     proves_exactly,
     reject,
@@ -33,7 +35,7 @@ from tests.checker.kernel.forge import (
 from tests.networks import network_of, question_for
 
 PLANE = affine([[1, 2]])
-TANH = network_of(([[1]], [0]), ([[1]], [0]), activation=Activation("tanh"))
+TANH = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth("tanh"))
 TINY = Fraction(1, 2**80)
 GONE = object()
 
@@ -56,7 +58,7 @@ def edited(document, path, value):
 @pytest.mark.parametrize(
     ("path", "value", "reason"),
     [
-        ("format", "lipschitz-2", "the format must be"),
+        ("format", "lipschitz-3", "the format must be"),
         ("proof", GONE, "has no field 'proof'"),
         ("assume", True, "must be a known one"),
         ("claim", [], "must be an object"),
@@ -66,6 +68,17 @@ def edited(document, path, value):
         ("claim digest", 0, "must be a string"),
         ("claim norm", "3", "the norm must be one of"),
         ("claim output_norm", "3", "the output norm must be one of"),
+        ("claim lowering", GONE, "has no field 'lowering'"),
+        ("claim lowering", 0, "the lowering must be"),
+        ("claim lowering", 3, "the lowering must be"),
+        ("claim lowering", True, "the lowering must be"),
+        ("claim normalized", None, "true or false"),
+        ("claim input_shape", [[0]], "a length must be"),
+        ("claim names", ["x", "x"], "no two the same"),
+        ("claim names", ["x"], "need a name each"),
+        ("arithmetic defaults", GONE, "has no field 'defaults'"),
+        ("arithmetic defaults", 0, "the set of defaults"),
+        ("arithmetic defaults", 2, "the set of defaults"),
         ("claim logits", 0, "true or false"),
         ("claim box", [["0", "1"]], "the box has 1 intervals"),
         ("claim box", [["0", "1"], ["0", "1", "2"]], "has 3 entries, not 2"),
@@ -101,9 +114,9 @@ def edited(document, path, value):
         ("arithmetic bits", 16.0, "the number of bits"),
         ("arithmetic ranges", "given", "ranges must be one of"),
         ("arithmetic units", [0, 0], "has 2 entries, not 3"),
-        ("arithmetic units", [0, 0, True], "an exponent"),
-        ("arithmetic outputs", 10**9, "an exponent"),
-        ("arithmetic directions", -(10**9), "an exponent"),
+        ("arithmetic units", [0, 0, True], "the exponents"),
+        ("arithmetic outputs", 10**9, "the exponents"),
+        ("arithmetic directions", -(10**9), "the exponents"),
     ],
 )
 def test_one_forged_field_is_rejected(path, value, reason):
@@ -121,18 +134,20 @@ def test_a_number_has_one_grammar(number):
 
 
 def test_a_question_with_an_unknown_norm_is_refused():
-    with pytest.raises(InputError, match="a norm is one of"):
-        question_for(PLANE, norm="inf", output_norm="3").validate(PLANE)
+    with pytest.raises(ValueError, match="not a valid Norm"):
+        question_for(PLANE, norm="inf", output_norm="3")
 
 
 def test_the_documented_example_is_accepted():
-    page = (Path(__file__).parents[3] / "docs" / "reference" / "certificates.md").read_text(encoding="utf-8")
+    (path,) = (Path(__file__).parents[3] / "docs").rglob("certificates.md")
+    page = path.read_text(encoding="utf-8")
     accept(RAMP, json.loads(page.split("```json")[1].split("```")[0]))
 
 
 def test_the_digest_is_that_of_the_documented_bytes():
-    head = b"lipcert-network-1 1 1\n1 2 2\n1\n1/2\nidentity\n"
-    entries = struct.pack("<8q", 0, 0, 0, 1, 3, -1, -2, 1)
+    place = struct.pack("<q", 0)
+    head = place.join([b"lipcert-network-2 1 1\n1 2 1\n1/2\n", b"identity\n", b"1 2 dense\n1\n", b""])
+    entries = struct.pack("<7q", 0, 0, 1, 3, -1, -2, 1)
     assert network_of(([[0.75, -2]], [0.5])).digest == hashlib.sha256(head + entries).hexdigest()
 
 
@@ -177,7 +192,7 @@ def test_a_witness_must_lie_in_the_union_and_not_just_in_its_hull():
 
 
 def test_a_smooth_witness_gets_no_benefit_of_the_doubt():
-    twins = network_of(([[1]], [0]), ([[1]], [0]), ([[1]], [0]), activation=Activation("tanh"))
+    twins = network_of(([[1]], [0]), ([[1]], [0]), ([[1]], [0]), activation=Smooth("tanh"))
     for network in TANH, twins:
         accept(network, certificate(network, 2, lower="0.99", witness=(["0.01"], [0])))
         # The true slope is below 1, by far less than the width of any enclosure.
@@ -220,7 +235,7 @@ def test_a_huge_common_denominator_is_refused():
 @pytest.mark.parametrize("z", [10**30, 10**70 + 1, Fraction(10**3000 + 1, 3)], ids=["large", "inexact", "huge"])
 @pytest.mark.parametrize("name", ["tanh", "sigmoid"])
 def test_a_huge_pre_activation_ends_in_a_verdict(name, z):
-    network = network_of(([[1]], [0]), ([[1]], [0]), activation=Activation(name))
+    network = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth(name))
     with pytest.raises(Rejected):
         verify(network, certificate(network, "1/8", witness=([z], [-z]), box=(-z, z)))
 
@@ -259,14 +274,38 @@ def test_damage_anywhere_ends_in_rejection_or_a_true_claim():
 
 
 def test_the_digest_covers_an_activations_parameters():
-    one, other = (network_of(([[1]], [0]), last=Activation("elu", (Fraction(alpha),))) for alpha in (1, 9))
+    one, other = (network_of(([[1]], [0]), last=Smooth("elu", (Fraction(alpha),))) for alpha in (1, 9))
     reject(other, certificate(one, 9), "another model")
+
+
+def test_only_verify_makes_a_theorem():
+    theorem = verify(PLANE, honest())
+    claim = Claim(theorem.question, theorem.lower, Fraction(0))
+    assert Theorem.required(theorem) is theorem
+    assert type(Theorem.from_json(claim.to_json())) is Claim
+    for forgery in (
+        lambda: Theorem(claim.question, claim.lower, claim.upper, None),
+        lambda: replace(theorem, upper=Fraction(0)),
+        lambda: type("Forged", (Theorem,), {}),
+        lambda: Theorem.required(claim),
+    ):
+        with pytest.raises(TypeError, match="verify"):
+            forgery()
+    with pytest.raises(FrozenInstanceError):
+        theorem.upper = Fraction(0)
+
+
+def test_a_theorem_shares_nothing_with_its_certificate():
+    document = certificate(PLANE, 3, box=(0, 1), outputs=({0: Fraction(1)},))
+    theorem, stated = verify(PLANE, document), copy.deepcopy(document["claim"])
+    document["claim"]["outputs"][0]["0"] = document["claim"]["box"][0][1] = "9"
+    assert theorem.to_json() == stated
 
 
 def test_a_malformed_network_cannot_be_built():
     layer = PLANE.layers[0]
     with pytest.raises(ValueError, match="a bias and an activation per unit"):
-        Layer(layer.weight, layer.bias * 2, layer.activations * 2)
+        layer_with(layer, [IDENTITY] * 2, bias=[0, 0])
     with pytest.raises(ValueError, match="the outputs of the one before"):
         Network((layer, layer))
 
@@ -293,7 +332,7 @@ def test_rescaling_moves_the_box_and_the_biases_alike(exponent, weight, box):
 
 
 def test_one_smooth_unit_of_several_cannot_be_rescaled():
-    network = network_of(([[1], [1]], [0, 0]), ([[1, 1]], [0]), activation=Activation("tanh"))
+    network = network_of(([[1], [1]], [0, 0]), ([[1, 1]], [0]), activation=Smooth("tanh"))
     reject(network, edited(certificate(network, 9), ["arithmetic", "units"], [0, 0, 1, 0]), "cannot be rescaled")
 
 
