@@ -1,4 +1,4 @@
-(** An ellipsoid around the tangents, and how it crosses a link. ../../layers.md has the argument in prose.
+(** An ellipsoid around the tangents, and how it crosses a link. ../../ellipsoid.md has the argument in prose.
 
     Whatever the step, it shows [dominated], and [crossing] then gives the next ellipsoid. *)
 

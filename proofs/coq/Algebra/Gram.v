@@ -1,4 +1,4 @@
-(** The matrix Q of a quadratic polynomial in the atoms: [gram] of sos.py.
+(** The matrix Q of a quadratic polynomial in the atoms: [gram] of sos/leaf.py.
 
     Each atom is replaced by its rounded form, and what that can hide is taken off Q's constant. So if Q is
     semidefinite, the polynomial is not negative. *)

@@ -1,4 +1,4 @@
-(** The layer-by-layer leaf, the counterpart of layers.py: an ellipsoid is passed from each layer to the next. *)
+(** The layer-by-layer leaf, the counterpart of ellipsoid.py: an ellipsoid is passed from each layer to the next. *)
 
 From Lip Require Export Algebra.Steps.
 

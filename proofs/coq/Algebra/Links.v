@@ -1,4 +1,4 @@
-(** The chain of maps w ↦ W S w from the direction to the goal's values: [links] of layers.py. *)
+(** The chain of maps w ↦ W S w from the direction to the goal's values: [links] of ellipsoid.py. *)
 
 From Lip Require Export Algebra.Pairings.
 

@@ -1,4 +1,4 @@
-(** The sum-of-squares leaf, the counterpart of sos.py:  level - objective - Σ cuts = vᵀ Q v,  with Q semidefinite. *)
+(** The sum-of-squares leaf, the counterpart of sos/leaf.py:  level - objective - Σ cuts = vᵀ Q v,  with Q semidefinite. *)
 
 From Lip Require Export Algebra.Constraints Algebra.Gram.
 

@@ -1,4 +1,4 @@
-(** The steps that cross a link, each with its proof of [dominated]: [_sparse] and [_dense] of layers.py. *)
+(** The steps that cross a link, each with its proof of [dominated]: [_sparse] and [_dense] of ellipsoid.py. *)
 
 From Lip Require Export Algebra.Ellipsoids.
 

@@ -1,4 +1,4 @@
-(** Inner nodes of a proof: the counterpart of cases.py. A bound on every child is a bound on the parent. *)
+(** Inner nodes of a proof: the counterpart of branching.py. A bound on every child is a bound on the parent. *)
 
 From Lip Require Export Rules.Ranges Rules.Farkas Rules.Convexity.
 

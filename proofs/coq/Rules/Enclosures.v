@@ -1,4 +1,4 @@
-(** An enclosure of one row of the Jacobian, from the outputs back to the directions: linear.py's `gradients`.
+(** An enclosure of one row of the Jacobian, from the outputs back to the directions: zonotope.py's `gradients`.
 
     The proof follows one tangent v, and keeps  |value - centre·v| <= Σ |noise·v| + radius·|v|. *)
 

@@ -1,4 +1,4 @@
-(** The linear and interval leaves, from the enclosures of the Jacobian's rows: linear.py's `bounds`. *)
+(** The linear and interval leaves, from the enclosures of the Jacobian's rows: zonotope.py's `bounds`. *)
 
 From Lip Require Export Rules.Enclosures Rules.Spectral Rules.Convexity.
 

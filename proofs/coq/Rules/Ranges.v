@@ -1,4 +1,4 @@
-(** Ranges of the pre-activations, by linear bound propagation: the counterpart of ranges.py. *)
+(** Ranges of the pre-activations, by linear bound propagation: the counterpart of crown.py. *)
 
 From Lip Require Export Rules.Points.
 

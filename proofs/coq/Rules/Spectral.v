@@ -1,4 +1,4 @@
-(** An upper bound on the spectral norm of an integer matrix, by repeated squaring: linear.py's `_spectral`. *)
+(** An upper bound on the spectral norm of an integer matrix, by repeated squaring: zonotope.py's `_spectral`. *)
 
 From Lip Require Export Base.Arrays.
 

@@ -1,4 +1,4 @@
-(** Walk a proof, whose nodes come in preorder: the counterpart of tree.py. *)
+(** Walk a proof, whose nodes come in preorder: the counterpart of proof.py. *)
 
 From Lip Require Export Rules.Cases Rules.Linear.
 

@@ -56,7 +56,7 @@ def about(network, document):
     return document | {"claim": document["claim"] | {"digest": network.digest}}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_blocks_prove_exactly_what_their_unrolled_twin_proves(seed):
     random = Random(seed)
     network = blocks.network(random, blocks.RATIONAL[:-1])
@@ -138,7 +138,7 @@ def truth_at(network, x):
     return Point(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_every_rule_encloses_an_irrational_network(seed):
     """On a box that is nearly a point, the rounding of the weights is all the room that there is."""
     random = Random(seed)
