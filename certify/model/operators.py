@@ -10,7 +10,7 @@ import numpy as np
 from checker.elaborate.floats import coefficients_image
 from checker.kernel.exact.integers import Array, Index
 from checker.kernel.model.operators import Operator
-from checker.kernel.model.patterns import Convolution, Dense, Pattern
+from checker.kernel.model.patterns import Dense, Pattern, Sparse
 
 MAX_UNROLLED = 1 << 25  # entries of a matrix that a solver may form
 
@@ -23,7 +23,7 @@ class FloatBlock(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """A matrix with convolutions in it, or with `flipped` its transpose. It is applied without being formed."""
+    """A large matrix with convolutions or skip connections in it, applied without being formed. `flipped` transposes it."""
 
     shape: tuple[int, int]
     blocks: Sequence[FloatBlock]
@@ -53,7 +53,8 @@ class Blocks(NamedTuple):
 def operator_image(operator: Operator) -> Any:
     """An array, a SciPy sparse array, or `Blocks`: whichever multiplies fastest."""
     blocks = [FloatBlock(*block[:3], coefficients_image(block)) for block in operator.blocks]
-    if any(isinstance(block.pattern, Convolution) and block.pattern.size > 1 << 18 for block in blocks):
+    structured = any(not isinstance(block.pattern, Dense | Sparse) for block in blocks)
+    if structured and operator.shape[0] * operator.shape[1] > 1 << 24:
         return Blocks(operator.shape, blocks)
     return unrolled(operator.shape, blocks)
 
