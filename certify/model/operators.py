@@ -12,8 +12,6 @@ from checker.kernel.exact.integers import Array, Index
 from checker.kernel.model.operators import Operator
 from checker.kernel.model.patterns import Dense, Pattern, Sparse
 
-MAX_UNROLLED = 1 << 25  # entries of a matrix that a solver may form
-
 
 class FloatBlock(NamedTuple):
     rows: Index
@@ -23,7 +21,7 @@ class FloatBlock(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """A large matrix with convolutions or skip connections in it, applied without being formed. `flipped` transposes it."""
+    """A large matrix with convolutions or skip connections, applied without being formed. `flipped` transposes it."""
 
     shape: tuple[int, int]
     blocks: Sequence[FloatBlock]

@@ -19,9 +19,14 @@ from checker.kernel.problem import Problem
 
 FAST_BITS = 27  # products of two such numbers usually fit a machine word
 FINE_BITS = 60
+MAX_PRODUCTS = 1 << 26  # in one pass through the network; some solvers, unlike the kernel, form its matrices
 
 
 def problem_for(network: Network, question: Question, bits: int = FAST_BITS, ranges: str = "linear") -> Problem:
+    if (products := sum(layer.weight.size for layer in network.layers)) > MAX_PRODUCTS:
+        raise InputError(
+            f"the model is too large to search: one pass takes {products:,} products, and the limit is {MAX_PRODUCTS:,}"
+        )
     return Problem(network, question, {"bits": bits, "defaults": 1, "ranges": ranges, **_exponents(network, question)})
 
 
