@@ -20,7 +20,7 @@ class FloatBlock(NamedTuple):
     coefficients: Array
 
 
-class Blocks(NamedTuple):
+class FloatOperator(NamedTuple):
     """A large matrix with convolutions or skip connections, applied without being formed. `flipped` transposes it."""
 
     shape: tuple[int, int]
@@ -28,10 +28,10 @@ class Blocks(NamedTuple):
     flipped: bool = False
 
     @property
-    def T(self) -> Blocks:
-        return Blocks(self.shape[::-1], self.blocks, not self.flipped)
+    def T(self) -> FloatOperator:
+        return FloatOperator(self.shape[::-1], self.blocks, not self.flipped)
 
-    def __abs__(self) -> Blocks:
+    def __abs__(self) -> FloatOperator:
         return self._replace(blocks=[block._replace(coefficients=abs(block.coefficients)) for block in self.blocks])
 
     def __matmul__(self, columns: Array) -> Array:
@@ -49,11 +49,11 @@ class Blocks(NamedTuple):
 
 
 def operator_image(operator: Operator) -> Any:
-    """An array, a SciPy sparse array, or `Blocks`: whichever multiplies fastest."""
+    """An array, a SciPy sparse array, or `FloatOperator`: whichever multiplies fastest."""
     blocks = [FloatBlock(*block[:3], coefficients_image(block)) for block in operator.blocks]
     structured = any(not isinstance(block.pattern, Dense | Sparse) for block in blocks)
     if structured and operator.shape[0] * operator.shape[1] > 1 << 24:
-        return Blocks(operator.shape, blocks)
+        return FloatOperator(operator.shape, blocks)
     return unrolled(operator.shape, blocks)
 
 

@@ -15,7 +15,7 @@ from checker.kernel.exact.integers import Array
 MAX_ENTRIES = 2_000_000  # of the linear program
 
 
-class Pattern(NamedTuple):
+class Phases(NamedTuple):
     """Per unit: its slope, and as its stake what the value would lose if it alone took its other slope."""
 
     value: float
@@ -24,7 +24,7 @@ class Pattern(NamedTuple):
     t: Array
 
 
-def climb(prober: Prober, slope_lower: Array, slope_upper: Array, t: Array, slopes: Array, rounds: int = 30) -> Pattern:
+def climb(prober: Prober, slope_lower: Array, slope_upper: Array, t: Array, slopes: Array, rounds: int = 30) -> Phases:
     """From each row of `t` and of `slopes` (over all units), improve one layer's slopes at a time."""
     chosen, lowest, highest = map(prober.network.by_layer, (slopes, slope_lower, slope_upper))
     y, value = prober.covectors([*prober.jvp(chosen, t)][-1]), np.full(len(t), -1.0)
@@ -42,10 +42,10 @@ def climb(prober: Prober, slope_lower: Array, slope_upper: Array, t: Array, slop
             break
     k = int(value.argmax())
     per_unit = (np.hstack([0 * prober.width, *(part[k] for part in parts)]) for parts in (chosen, stakes))
-    return Pattern(float(value[k]), next(per_unit), next(per_unit), t[k])
+    return Phases(float(value[k]), next(per_unit), next(per_unit), t[k])
 
 
-def realise(prober: Prober, pattern: Pattern, budget: Budget) -> Array | None:
+def realise(prober: Prober, pattern: Phases, budget: Budget) -> Array | None:
     """A point that misses the ReLUs' phases by as little as it can, weighted by their stakes."""
     inputs = len(prober.low)
     if prober.network.smooth or prober.problem.size * inputs > MAX_ENTRIES:
@@ -74,7 +74,7 @@ def realise(prober: Prober, pattern: Pattern, budget: Budget) -> Array | None:
     return None if solution is None else prober.clip(solution.x[None, :inputs])
 
 
-def biases_for(prober: Prober, pattern: Pattern) -> list[Array]:
+def biases_for(prober: Prober, pattern: Phases) -> list[Array]:
     """For a claim over all biases: the biases with which the point 0 has the pattern."""
     grid, wanted = np.linspace(-16, 16, 257), np.where(prober.problem.relu, 2 * pattern.slopes - 1, 0)
     network = prober.network

@@ -37,7 +37,7 @@ class WitnessSearch:
         self.rounds, self.settle_seconds = 0, WITNESS_SECONDS * self.prober.work  # a guess, until it is measured
         self.elite: Probes | None = None
         self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
-        self._pattern: patterns.Pattern | None = None
+        self._pattern: patterns.Phases | None = None
         self._settled = 0.0
 
     @property

@@ -9,14 +9,14 @@ import numpy as np
 from checker.elaborate.floats import image
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Array, Integers
-from checker.kernel.exact.psd import Factor, Form
+from checker.kernel.exact.psd import FactorRequest, FormRequest
 
 FLOAT_BITS = 48  # how many bits of a float64 factor can be relied on
 MAX_PRECISE = 200  # the largest order that is factored in mpmath
 
 
-def advise(request: Factor | Form) -> Array:
-    if isinstance(request, Form):
+def advise(request: FactorRequest | FormRequest) -> Array:
+    if isinstance(request, FormRequest):
         return _form(*request)
     balanced, bits = request
     factor = _float_factor(balanced, bits)

@@ -10,7 +10,7 @@ import numpy as np
 from checker.elaborate.advisor import advise
 from checker.elaborate.walking import subtrees
 from checker.kernel.exact.integers import Array
-from checker.kernel.exact.psd import Advisor, Factor, Form
+from checker.kernel.exact.psd import Advisor, FactorRequest, FormRequest
 from checker.kernel.model.network import Network
 from checker.kernel.verify import decoded
 from checker.system import parallel
@@ -34,7 +34,7 @@ def with_seal(leaf: dict[str, Any], check: Callable[[Advisor], object]) -> dict[
     """The leaf with the answers that its `check` asks for, if there are any."""
     answers = []
 
-    def record(request: Factor | Form) -> Array:
+    def record(request: FactorRequest | FormRequest) -> Array:
         answers.append(np.tril(advise(request)))
         return answers[-1]
 

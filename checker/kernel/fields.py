@@ -9,7 +9,6 @@ from fractions import Fraction
 from typing import Any
 
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Integers
 
 MAX_DIGITS = 4000
 
@@ -80,13 +79,13 @@ def numbers(value: Any, what: str, length: int | None = None) -> tuple[Fraction,
     return tuple(number(entry, f"each entry of {what}") for entry in sequence(value, what, length))
 
 
-def integers(value: Any, what: str, length: int | None, least: int, most: int) -> Integers:
+def integers(value: Any, what: str, length: int | None, least: int, most: int) -> list[int]:
     entries = sequence(value, what, length)
     valid = (
         set(map(type, entries)) <= {int} and least <= min(entries, default=least) and max(entries, default=0) <= most
     )
     require(valid, f"{what} must hold integers from {reprlib.repr(least)} to {reprlib.repr(most)}")
-    return Integers.of(entries)
+    return entries
 
 
 def triangle(value: Any, what: str) -> list[list[int]]:

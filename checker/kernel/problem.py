@@ -104,7 +104,7 @@ class Problem:
 
         chosen = fields.sequence(arithmetic["units"], "the units' exponents", ends[-2])
         chosen = [*chosen, *[arithmetic["outputs"]] * height, arithmetic["directions"]]
-        exponents = fields.integers(chosen, "the exponents", None, -MAX_BITS, MAX_BITS).data.astype(np.int32)
+        exponents = np.array(fields.integers(chosen, "the exponents", None, -MAX_BITS, MAX_BITS), np.int32)
         self.unit = Fraction(2) ** (
             chosen[-2] - chosen[-1]
         )  # the constant is `unit` times that of the rescaled problem

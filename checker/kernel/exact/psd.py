@@ -19,14 +19,14 @@ MAX_FACTOR_BITS = 4096
 TILE = 512  # rows of a large matrix that are worked on at once
 
 
-class Factor(NamedTuple):
+class FactorRequest(NamedTuple):
     """Asks for a lower triangular L with L Lᵀ a little below `matrix`, whose diagonal is just below 4^bits."""
 
     matrix: Integers
     bits: int
 
 
-class Form(NamedTuple):
+class FormRequest(NamedTuple):
     """Asks for a lower triangular H that makes [[inner, crossᵀ], [cross, 2^shift (H + Hᵀ) - corner]] definite."""
 
     corner: Integers
@@ -37,7 +37,7 @@ class Form(NamedTuple):
 
 
 # Untrusted help, which may use floating point. A wrong answer can only get a certificate rejected.
-Advisor: TypeAlias = Callable[[Factor | Form], Array]
+Advisor: TypeAlias = Callable[[FactorRequest | FormRequest], Array]
 
 
 class Seal(NamedTuple):
@@ -60,7 +60,7 @@ class Hints:
         self.bits, self._advisor = seal.bits, advisor if seal.triangles is None else None
         self._left = list(reversed(seal.triangles or []))
 
-    def triangle(self, order: int, request: Factor | Form) -> Integers:
+    def triangle(self, order: int, request: FactorRequest | FormRequest) -> Integers:
         if self._advisor is not None:
             answer = self._advisor(type(request)(*map(_read_only, request)))
             integral = answer.dtype == np.int64 or set(map(type, answer.flat)) == {int}
@@ -115,7 +115,7 @@ def require_psd(blocks: Sequence[Sequence[Integers]], hints: Hints, what: str) -
     )
     balanced = _joined(bands)
     fields.require(_symmetric(balanced), f"{what} is not symmetric")
-    factor = hints.triangle(order, Factor(balanced, hints.bits))
+    factor = hints.triangle(order, FactorRequest(balanced, hints.bits))
     fields.require(dominates(balanced, factor), f"{what} is not shown positive semidefinite by its factor")
 
 

@@ -31,7 +31,7 @@ class Hull(NamedTuple):
     below: Integers
 
 
-class Relaxation(NamedTuple):
+class Envelope(NamedTuple):
     """What an activation can do on an array of intervals. An integer n stands for n / 2^bits.
 
     It is the identity on the `active` intervals. `hull` has an entry for each interval that needs a relaxation, in
@@ -68,7 +68,7 @@ class Activation(ABC):
         """Where it is not known to be the identity or 0."""
 
     @abstractmethod
-    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Relaxation:
+    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
         """A curved graph is enclosed in so many `pieces`."""
 
 
@@ -81,9 +81,9 @@ class Identity(Activation):
     def needs_relaxation(self, lower: Integers, upper: Integers) -> Mask:
         return np.zeros(lower.shape, bool)
 
-    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Relaxation:
+    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
         ones = Integers.zeros(*lower.shape) + (1 << bits)
-        return Relaxation(lower, upper, ones, ones, np.ones(lower.shape, bool), NO_HULL)
+        return Envelope(lower, upper, ones, ones, np.ones(lower.shape, bool), NO_HULL)
 
 
 class Relu(Activation):
@@ -96,7 +96,7 @@ class Relu(Activation):
     def needs_relaxation(self, lower: Integers, upper: Integers) -> Mask:
         return (lower <= 0) & (upper >= 0)
 
-    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Relaxation:
+    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
         kinks = np.nonzero(self.needs_relaxation(lower, upper))
         left, right, zero = lower[kinks], upper[kinks], Integers.zeros(len(kinks[0]))
         corners = Integers.join([left[None], zero[None], right[None]])
@@ -105,7 +105,7 @@ class Relu(Activation):
         on = lower >= 0
         slopes = Integers.of(on) << bits, Integers.of(on | (upper > 0)) << bits
         hull = Hull(corners, corners.maximum(0), zero, chord.measure(), tangent)
-        return Relaxation(lower.maximum(0), upper.maximum(0), *slopes, (lower > 0) & (upper >= 0), hull)
+        return Envelope(lower.maximum(0), upper.maximum(0), *slopes, (lower > 0) & (upper >= 0), hull)
 
 
 class Smooth(Activation):
@@ -144,7 +144,7 @@ class Smooth(Activation):
     def needs_relaxation(self, lower: Integers, upper: Integers) -> Mask:
         return np.ones(lower.shape, bool)
 
-    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Relaxation:
+    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
         shape, coarse = lower.shape, bits // 2 + 1
         # The intervals are widened to a coarse grid, so that the enclosures at its points can be reused.
         first, last = lower.reshape(-1) >> coarse, upper.maximum(lower).reshape(-1).ceil(coarse)
@@ -164,9 +164,7 @@ class Smooth(Activation):
         chord = (((a[-1] - a[0]) << bits) // (z[-1] - z[0]).maximum(1)).measure()
         ends = -(-a).max(0) - margin, a.max(0) + margin, -(-flattest).max(0), steepest.max(0)
         lower, upper, slope_lower, slope_upper = (end.reshape(*shape) for end in ends)
-        return Relaxation(
-            lower, upper, slope_lower, slope_upper, np.zeros(shape, bool), Hull(z, a, margin, chord, chord)
-        )
+        return Envelope(lower, upper, slope_lower, slope_upper, np.zeros(shape, bool), Hull(z, a, margin, chord, chord))
 
     def _tabulated(self, grid: Integers, bits: int, coarse: int) -> list[Integers]:
         """Lower and upper bounds on the value, and on the slope, at each point of the grid."""

@@ -34,15 +34,15 @@ class Lines(Inner):
 
     @classmethod
     def decode(cls, node: dict[str, Any], problem: Problem) -> Lines:
-        units = fields.integers(node["units"], "the hinted units", None, 0, problem.size - 1).data
+        units = np.array(fields.integers(node["units"], "the hinted units", None, 0, problem.size - 1), np.intp)
         fields.require((np.diff(units) > 0).all(), "the hinted units must be in increasing order")
-        rows, slopes = {}, [Integers.zeros(0, len(units))]
+        rows, slopes = {}, []
         for k, bound in enumerate(fields.sequence(node["bounds"], "bounds")):
             unit, side, row = fields.sequence(bound, "a hinted bound", 3)
             sign = 1 if fields.text(side, "a side", ("low", "high")) == "high" else -1
             rows[fields.integer(unit, "a unit", 0, problem.size - 1), sign] = k
-            slopes.append(fields.integers(row, "a bound's slopes", len(units), -2 << LINE_BITS, 2 << LINE_BITS)[None])
-        return cls(units, rows, Integers.join(slopes) << (problem.bits - LINE_BITS))
+            slopes.append(fields.integers(row, "a bound's slopes", len(units), -2 << LINE_BITS, 2 << LINE_BITS))
+        return cls(units, rows, Integers.of(slopes).reshape(len(slopes), len(units)) << (problem.bits - LINE_BITS))
 
     def cases(self, problem: Problem, case: Case) -> list[Case]:
         return [Case(case.goal, refine(problem, case.region, self))]

@@ -16,7 +16,7 @@ import numpy as np
 
 from checker.kernel import fields
 from checker.kernel.exact.integers import Integers, Mask, tiled
-from checker.kernel.exact.psd import Advisor, Form, Hints, Seal, require_psd
+from checker.kernel.exact.psd import Advisor, FormRequest, Hints, Seal, require_psd
 from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import IntegerOperator, Part
 from checker.kernel.model.patterns import Dense
@@ -67,17 +67,19 @@ def links(problem: Problem, case: Case, bits: int) -> list[Link]:
     return [Link(*before, weight, lower.nonzero | upper.nonzero) for before, weight, (lower, upper) in steps]
 
 
-class Step(NamedTuple):
+class EllipsoidStep(NamedTuple):
     kind: str
     numbers: Integers
     shift: int
 
     @staticmethod
-    def decode(step: Any) -> Step:
-        fields.record(step, "a step", Step._fields)
+    def decode(step: Any) -> EllipsoidStep:
+        fields.record(step, "a step", EllipsoidStep._fields)
         kind = fields.text(step["kind"], "the kind of a step", ("dense", "sparse", "diagonal"))
         numbers = fields.integers(step["numbers"], f"a {kind} step", None, int(kind == "sparse"), 1 << MAX_BITS)
-        return Step(kind, numbers, fields.integer(step["shift"], "a step's shift", 0, 8 * MAX_BITS))
+        return EllipsoidStep(
+            kind, Integers.of(numbers), fields.integer(step["shift"], "a step's shift", 0, 8 * MAX_BITS)
+        )
 
     def given(self, count: int) -> Integers:
         fields.require(len(self.numbers) == count, f"a {self.kind} step has {len(self.numbers)} numbers, not {count}")
@@ -92,7 +94,7 @@ class Ellipsoid(Leaf):
     level: Fraction
     bits: int
     start: Integers
-    steps: list[Step]
+    steps: list[EllipsoidStep]
     seal: Seal
 
     @classmethod
@@ -100,8 +102,8 @@ class Ellipsoid(Leaf):
         return cls(
             fields.number(node["bound"], "a leaf's bound"),
             problem.precision(node["bits"], "a leaf's bits", 16),
-            fields.integers(node["start"], "the first form", problem.dimension, 1, 1 << MAX_BITS),
-            [Step.decode(step) for step in fields.sequence(node["steps"], "the steps")],
+            Integers.of(fields.integers(node["start"], "the first form", problem.dimension, 1, 1 << MAX_BITS)),
+            [EllipsoidStep.decode(step) for step in fields.sequence(node["steps"], "the steps")],
             Seal.decode(node),
         )
 
@@ -144,14 +146,14 @@ def _charge(link: Link, form: Integers) -> Integers:
     return Integers.of(link.live) * (height * width * sum((link.steepest_squared * _diagonal(form)).tolist()))
 
 
-def _diagonal_step(form: Integers, step: Step, hints: Hints) -> Integers:
+def _diagonal_step(form: Integers, step: EllipsoidStep, hints: Hints) -> Integers:
     fields.require(len(form.shape) == 2, "the form is diagonal already")
     entries = step.given(len(form))
     require_psd([[_plus_diagonal(-form, entries << step.shift)]], hints, "a diagonal form less the dense one")
     return entries
 
 
-def _sparse_step(link: Link, form: Integers, charge: Integers, step: Step) -> Integers:
+def _sparse_step(link: Link, form: Integers, charge: Integers, step: EllipsoidStep) -> Integers:
     """Schur's test: (Σ_i W_ij g_i)² <= (Σ_i |W_ij| p_i)(Σ_i |W_ij| g_i² / p_i) for all weights p > 0."""
     fields.require(len(form.shape) == 1, "a sparse step needs a diagonal form")
     weights, sizes = step.given(len(link.live)), link.weight.absolute
@@ -159,7 +161,7 @@ def _sparse_step(link: Link, form: Integers, charge: Integers, step: Step) -> In
     return (sizes.forward(columns)[0] * link.live // weights + 1 + charge).ceil(step.shift)  # 1 for the division
 
 
-def _dense_step(link: Link, form: Integers, charge: Integers, step: Step, hints: Hints) -> Integers:
+def _dense_step(link: Link, form: Integers, charge: Integers, step: EllipsoidStep, hints: Hints) -> Integers:
     """The covector that g leaves on the tangents is h = slope_lower · Wᵀg + d, with d (gap · Wᵀg - d) >= 0.
 
     The block is  2^shift gᵀG'g - gᵀ charge g - hᵀGh - 2 Σ multiplier × constraint,  in g and the unstable units' d.
@@ -180,7 +182,7 @@ def _dense_step(link: Link, form: Integers, charge: Integers, step: Step, hints:
         corner = tiled(order, lambda at: link.forward(link.rows(at) * middle), 64 * few)
         cross, inner = Integers.zeros(order, 0), Integers.zeros(0, 0)
     corner = _plus_diagonal(corner, charge)
-    half = hints.triangle(order, Form(corner, cross, inner, step.shift, hints.bits))
+    half = hints.triangle(order, FormRequest(corner, cross, inner, step.shift, hints.bits))
     after = half + half.T
     corner = tiled(order, lambda at: (after[at] << step.shift) - corner[at], few)
     require_psd([[inner, cross.T], [cross, corner]], hints, "a layer's block")  # in -d and g

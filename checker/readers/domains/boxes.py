@@ -24,7 +24,7 @@ _MIDDLE = re.compile("cent(er|re)|mid(dle|point)?|mean|nominal", re.IGNORECASE) 
 _NAME = re.compile("name|input|variable|feature|signal|state", re.IGNORECASE)
 
 
-class Domain(NamedTuple):
+class NamedDomain(NamedTuple):
     """As a Question holds them."""
 
     hull: Box | None = None
@@ -32,7 +32,7 @@ class Domain(NamedTuple):
     names: tuple[str, ...] = ()
 
 
-def domain(box: Any, center: Any, radius: Any, clip: Any, inputs: int, columns: Any = None) -> Domain:
+def domain(box: Any, center: Any, radius: Any, clip: Any, inputs: int, columns: Any = None) -> NamedDomain:
     """`columns` are those of the table that `box` or `center` names."""
     names: tuple[str, ...] = ()
     source = center if box is None else box
@@ -53,14 +53,14 @@ def domain(box: Any, center: Any, radius: Any, clip: Any, inputs: int, columns: 
     elif clip is not None:
         raise InputError("--clip cuts a domain, so it needs --center and --radius, or --box")
     else:
-        return Domain()
+        return NamedDomain()
     if clip is not None:
         limits, labels = _read(clip, "--clip", inputs)
         arrays.require_order(clip, "--clip", names, labels)
         parts = _clipped(parts, limits)
     hull = tuple((min(low for low, _ in ends), max(high for _, high in ends)) for ends in zip(*parts, strict=True))
     union = () if hull in parts else tuple(map(_open, sorted(set(parts))))
-    return Domain(None if not union and set(hull) == {(-math.inf, math.inf)} else _open(hull), union, names)
+    return NamedDomain(None if not union and set(hull) == {(-math.inf, math.inf)} else _open(hull), union, names)
 
 
 def _open(box: Ends) -> Box:

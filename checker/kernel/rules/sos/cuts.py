@@ -57,19 +57,19 @@ def product(names: Names, constraints: Constraints) -> Constraint:
     return Constraint(reduce(multiply, (f.polynomial for f in factors)), any(f.equality for f in factors))
 
 
-class Square(NamedTuple):
+class GramForm(NamedTuple):
     """basisᵀ gram basis, with the Gram matrix row by row."""
 
     basis: list[Monomial]
     gram: Rationals
 
     @staticmethod
-    def decode(square: dict[str, Any]) -> Square:
+    def decode(square: dict[str, Any]) -> GramForm:
         basis = [read_monomial(monomial) for monomial in fields.sequence(square["basis"], "a basis")]
         fields.require(basis, "a basis is empty")
         rows = fields.sequence(square["gram"], "a Gram matrix", len(basis))
         entries = [entry for row in rows for entry in fields.numbers(row, "a row of a Gram matrix", len(basis))]
-        return Square(basis, Rationals.of(entries))
+        return GramForm(basis, Rationals.of(entries))
 
     def expanded(self, hints: Hints, what: str) -> Polynomial:
         numerators, denominator = self.gram
@@ -82,7 +82,7 @@ class Cut(NamedTuple):
     """Each term is a product of constraints, and what multiplies it."""
 
     multipliers: list[tuple[Names, fmpq]]
-    squares: list[tuple[Names, Square]]
+    squares: list[tuple[Names, GramForm]]
     equalities: list[tuple[Names, Polynomial]]
 
     @staticmethod
@@ -95,7 +95,7 @@ class Cut(NamedTuple):
         squares = [fields.record(square, "a square", ("times", "basis", "gram")) for square in listed]
         return Cut(
             [(read_names(key), rational(fields.number(value, "a multiplier"))) for key, value in multipliers.items()],
-            [(read_names(square["times"]), Square.decode(square)) for square in squares],
+            [(read_names(square["times"]), GramForm.decode(square)) for square in squares],
             [(read_names(key), read_polynomial(value)) for key, value in equalities.items()],
         )
 

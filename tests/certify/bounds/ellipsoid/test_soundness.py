@@ -15,7 +15,7 @@ from certify.runtime.budget import Budget
 from checker.elaborate import advisor
 from checker.errors import Rejected
 from checker.kernel.exact.integers import Integers
-from checker.kernel.exact.psd import Factor
+from checker.kernel.exact.psd import FactorRequest
 from checker.kernel.model.activations import Smooth
 from checker.kernel.model.operators import IntegerOperator, Part
 from checker.kernel.model.patterns import Sparse
@@ -134,11 +134,11 @@ def test_too_small_a_proposed_form_is_rejected(optimal):
 
     def recording(request):
         answer = advisor.advise(request)
-        factors.extend([answer] * isinstance(request, Factor))
+        factors.extend([answer] * isinstance(request, FactorRequest))
         return answer
 
     def forging(request):
-        if isinstance(request, Factor):
+        if isinstance(request, FactorRequest):
             return factors.pop(0)
         half = advisor.advise(request)
         return half - (half >> 10) if len(request.inner) else half
