@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from checker.errors import Rejected
-from checker.kernel.exact import integers
+from checker.kernel.exact import integers, words
 from checker.kernel.exact.integers import Integers
 
 WIDTHS = [0, 1, 20, 31, 32, 55, 56, 61, 62, 63, 64, 100, 112, 116, 117, 118, 173, 1023, 1024]
@@ -238,6 +238,12 @@ def test_a_faulty_blas_is_caught(monkeypatch, fault):
     monkeypatch.setattr(integers, "matmul", faulty)
     with pytest.raises(ArithmeticError):
         Integers.of(a) @ Integers.of(a)
+
+
+@pytest.mark.parametrize("term", [(1 << 56) - 1, -(1 << 56)])
+def test_many_terms_overflow_no_word(term):
+    found = words.total([(np.array([term]), 0), (np.array([term]), 55)] * 300, 3, (1,))
+    assert words.as_objects(found).tolist() == [300 * (term + (term << 55))]
 
 
 def test_an_array_past_the_limit_is_refused_before_it_is_made():

@@ -39,6 +39,11 @@ def test_a_pattern_multiplies_as_its_unrolled_matrix(monkeypatch, first, second,
         same(weight.take(rows), matrix[rows])
         support = blocks.unrolled(pattern, np.ones(pattern.layout, int))
         assert max(*support.sum(0), *support.sum(1)) <= pattern.terms
+        small = blocks.drawn(random, range(9), pattern.layout)
+        for axis in 0, 1:
+            assert (
+                pattern.sums(small.astype(int), axis).tolist() == blocks.unrolled(pattern, small).sum(1 - axis).tolist()
+            )
         assert support.sum() <= pattern.size
 
 
