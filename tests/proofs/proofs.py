@@ -116,7 +116,7 @@ def ellipsoid_leaf(problem, region, kind):
     start = form = Integers.of([1 << 20] * problem.dimension)
     steps = []
     for link in ellipsoid.links(problem, case, 24):
-        sparse = ellipsoid.Step("sparse", Integers.of([1] * len(link.live)), 2 * (24 + problem.bits))
+        sparse = ellipsoid.EllipsoidStep("sparse", Integers.of([1] * len(link.live)), 2 * (24 + problem.bits))
         step = sparse._replace(kind=kind)
         if kind == "dense":
             unstable = int((link.slope_lower < link.slope_upper).sum()) * (len(form.shape) == 2)

@@ -136,7 +136,7 @@ def test_a_unit_with_negative_slopes_is_live():
 
 
 def dense_step(link, form, multipliers, half):
-    given, hints = ellipsoid.Step("dense", Integers.of(multipliers), 0), Hints(Seal(0, [half]), None)
+    given, hints = ellipsoid.EllipsoidStep("dense", Integers.of(multipliers), 0), Hints(Seal(0, [half]), None)
     return ellipsoid._dense_step(link, Integers.of(form), Integers.zeros(len(half)), given, hints)
 
 

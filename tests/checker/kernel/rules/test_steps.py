@@ -184,6 +184,6 @@ def test_a_sparse_step_rounds_up_and_takes_the_steepest_slope():
     weight, live = integer_operator([[1], [1]]), np.ones(2, bool)
     link = ellipsoid.Link(Integers.of([-2]), Integers.of([1]), weight, live)
     form = ellipsoid._sparse_step(
-        link, Integers.of([1]), Integers.zeros(2), ellipsoid.Step("sparse", Integers.of([3, 7]), 0)
+        link, Integers.of([1]), Integers.zeros(2), ellipsoid.EllipsoidStep("sparse", Integers.of([3, 7]), 0)
     )
     assert sum(Fraction(4, entry) for entry in form.tolist()) <= 1  # diag(form) - 4 (1, 1)(1, 1)ᵀ is PSD
