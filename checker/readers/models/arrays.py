@@ -53,6 +53,8 @@ def broadcast(*tensors: Array, limit: int = limits.ENTRIES) -> Sequence[Array]:
 
 def distinct(keys: Index) -> tuple[Index, Index]:
     """Where each key first occurs, in increasing order, and for each entry its key's place in that list."""
+    if len(keys) and (keys == keys[0]).all():
+        return np.zeros(1, np.intp), np.broadcast_to(0, len(keys))
     every = np.arange(len(keys))
     if (keys[1:] > keys[:-1]).all():
         return every, every

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnxruntime
@@ -9,6 +10,7 @@ from onnx import helper, numpy_helper
 
 from checker.readers.models.lowering import lowered
 from checker.readers.models.onnx import read_onnx
+from checker.released.lowering import replayed
 
 
 class Model:
@@ -45,11 +47,21 @@ class Model:
         path.write_bytes(self.proto(*outputs).SerializeToString())
         return path
 
+    def trace(self, *outputs, logits=False):
+        return read_onnx(self.proto(*outputs).SerializeToString(), Path(), logits)
+
     def network(self, *outputs, logits=False):
-        return lowered(read_onnx(self.proto(*outputs).SerializeToString(), Path(), logits))
+        return lowered(self.trace(*outputs, logits=logits))
 
     def run(self, feed, *outputs):
         return session(self.proto(*outputs).SerializeToString()).run(None, feed)
+
+
+def lowerings(trace):
+    """Today's network, the same with every pattern kept as in a large model, and the network of release 0.1.0."""
+    with mock.patch("checker.readers.models.lowering.SMALL", 0):
+        large = lowered(trace)
+    return lowered(trace), large, replayed(trace)
 
 
 def session(model):

@@ -1,10 +1,10 @@
-"""A certificate names its model by the digest of the lowered network, so the lowering must never change."""
+"""A certificate names its model by the digest of the lowered network, so no lowering may ever change."""
 
 import numpy as np
 import pytest
 
 from checker.readers.models.dense import read_nnet
-from tests.checker.readers.graphs import Model
+from tests.checker.readers.graphs import Model, lowerings
 from tests.checker.readers.test_formats import NNET
 
 
@@ -42,7 +42,7 @@ MODELS = {
     "max-pool": pooled("MaxPool"),
     "average-pool": pooled("AveragePool"),
 }
-DIGESTS = {
+RELEASED = {
     "relu": "5af9c2cced24cd58 aba6e81ab5d626f9",
     "affine": "43a986611d39c569 b875c5dc2d1ab56f",
     "leaky": "a28f3374625fbc8d e4bbb00bc393420a",
@@ -59,15 +59,20 @@ DIGESTS = {
 }
 
 
-def digests(name):
+TODAY = {}
+
+
+def traces(name):
     if name == "nnet":
-        return read_nnet(NNET).digest[:16]
+        return [read_nnet(NNET)]
     models = [Model((1, 1, 4, 4), dtype=dtype) for dtype in (np.float32, np.float64)]
     for m in models:
         MODELS[name](m)
-    return " ".join(m.network().digest[:16] for m in models)
+    return [m.trace() for m in models]
 
 
 @pytest.mark.parametrize("name", [*MODELS, "nnet"])
-def test_the_digest_is_what_stored_certificates_expect(name):
-    assert digests(name) == DIGESTS[name]
+def test_the_digests_are_what_stored_certificates_expect(name):
+    small, large, released = zip(*map(lowerings, traces(name)), strict=True)
+    assert " ".join(network.digest[:16] for network in released) == RELEASED[name]
+    assert " ".join(network.digest[:10] for network in small + large) == TODAY[name]

@@ -13,7 +13,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from checker.errors import InputError
 from checker.readers.models.onnx.node import OPERATORS
-from tests.checker.readers.graphs import Model, flat, outputs_at
+from tests.checker.readers.graphs import Model, exactly, flat, lowerings
 
 INVALID = runtime.Fail, runtime.InvalidArgument, runtime.InvalidGraph, runtime.NotImplemented, runtime.RuntimeException
 OPSETS = [7, 9, 10, 11, 12, 13, 14, 17, 18, 19, 20, 22, 24]
@@ -254,7 +254,7 @@ def agrees(seed, steps):
     if not outputs:
         reject()
     try:
-        network = m.network(*outputs)
+        networks = lowerings(m.trace(*outputs))
     except InputError as error:
         if any(
             word in str(error)
@@ -263,7 +263,9 @@ def agrees(seed, steps):
             reject()  # onnxruntime makes something of what the specification leaves open
         raise
     expected = flat(m.run(feed, *outputs))
-    assert outputs_at(network, flat(feed.values())) == pytest.approx(expected, abs=3e-5 * (1 + abs(expected).max()))
+    results = np.array([exactly(network, flat(feed.values())) for network in networks])
+    assert results[0].astype(float) == pytest.approx(expected, abs=3e-5 * (1 + abs(expected).max()))
+    assert abs(results - results[0]).max() <= 1e-40 * bool(networks[2].smooth)
 
 
 @pytest.mark.parametrize("step", STEPS)

@@ -38,12 +38,16 @@ SMALL = 1 << 14
 
 def lowered(trace: Trace) -> TracedNetwork:
     lowering = _Lowering(trace)
-    layers, origins = zip(*lowering.units.layers(lowering.run(trace.outputs)), strict=True)
+    units, outputs = lowering.units, lowering.run(trace.outputs)
+    del lowering  # and with it the values of all steps
+    layers, origins = zip(*units.layers(outputs), strict=True)
     return TracedNetwork(layers[::-1], trace.has_biases, trace, origins[::-1], 2)
 
 
 def folded(trace: Trace, tensor: Array) -> Array:
     """The values of a tensor that was computed from constants. If they are irrational, it stays as it is."""
+    if not tensor.size:
+        return np.zeros(tensor.shape, object)
     lowering = _Lowering(trace, inputs=False)
     atoms, _, codes = lowering.run(trace.numbers(tensor).ravel())
     biases = lowering.numbers.palette(codes)
@@ -71,7 +75,8 @@ class _Lowering:
 
     def _read(self, variables: Index) -> list[int]:
         """The steps that compute the variables, in the order in which they first occur."""
-        owners = np.searchsorted(self.starts, variables.ravel(), "right") - 1
+        first, last = np.searchsorted(self.starts, [variables.min(), variables.max()], "right") - 1
+        owners = first + np.searchsorted(self.starts[first + 1 : last + 1], variables.ravel(), "right")
         return owners[distinct(owners)[0]].tolist()
 
     def _step(self, k: int) -> Values:
@@ -112,7 +117,7 @@ class _Lowering:
         depth = np.maximum(self.units.depths(a), self.units.depths(b))
         for x in self.units.spellings(np.hstack([a, b]), np.tile(depth, 2)):
             a, b = np.split(x, 2, 1)
-            signed = [piece._replace(mantissas=sign * piece.mantissas) for piece in self.units.pieces(b)]
+            signed = [p if sign > 0 else p._replace(mantissas=-p.mantissas) for p in self.units.pieces(b)]
             if (pieces := summed(self.units.pieces(a) + signed, self.numbers)) is not None:
                 break
         assert pieces is not None  # plain units can always be added
@@ -140,7 +145,7 @@ class _Lowering:
             biases = self.numbers.palette(operands[2])
             if not irrational(biases) and (piece := self._product(weight, operands)):
                 piece = piece._replace(scales=self.numbers.times(piece.scales, scales[piece.rows]))
-                return self.units.forms([piece] if len(piece.rows) else [], self._image(matrix, biases))
+                return self.units.forms([piece], self._image(matrix, biases))
         raise AssertionError("plain units can always be multiplied")
 
     def _product(self, weight: Piece, x: Values) -> Piece | None:
@@ -148,12 +153,12 @@ class _Lowering:
         (atoms, scales, _), pattern = x, weight.pattern
         if not atoms.any():
             return selection(*x[:, :0])
-        units = self.units.atoms["unit"][atoms].all() and scales.all() and len(distinct(atoms)[0]) == len(atoms)
+        units = self.units.is_unit[atoms].all() and scales.all() and len(distinct(atoms)[0]) == len(atoms)
         if pattern is None or not units or not alike(scales, pattern, 1):
             return None if isinstance(pattern, Convolution) else product(weight, self.units.pieces(x), self.numbers)
         if (found := self.numbers.factored(scales)) is None:
             return None
-        piece = weight._replace(columns=atoms, scales=np.full(len(weight.rows), found[0], np.int32))
+        piece = weight._replace(columns=atoms.copy(), scales=np.full(len(weight.rows), found[0], np.int32))
         return multiplied(piece, found[1][pattern.sites[1]], found[2][pattern.sites[1]])
 
     def _image(self, matrix: Operator, biases: Palette[Fraction]) -> Index:

@@ -42,8 +42,7 @@ class Numbers:
         return code
 
     def palette(self, codes: Index) -> Palette[Any]:
-        first, places = distinct(codes)
-        return Palette(tuple(self._values[code] for code in codes[first].tolist()), places)
+        return palette_of(self._values, codes)
 
     def times(self, a: Index, b: Index) -> Index:
         return self._combined(operator.mul, 1, a, b)
@@ -53,9 +52,9 @@ class Numbers:
 
     def _combined(self, combine: Callable[[Any, Any], Real], neutral: int, a: Index, b: Index) -> Index:
         if (a == neutral).all() or (b == neutral).all():
-            return a + b - neutral
+            return b if (a == neutral).all() else a
         left, right = self.palette(a), self.palette(b)
-        first, places = distinct(left.places * len(right.values) + right.places)
+        first, places = distinct(left.places * np.int64(len(right.values)) + right.places)
         return self.codes(combine(left[k], right[k]) for k in first.tolist())[places]
 
     def factored(self, codes: Index) -> tuple[int, Array, Array] | None:
@@ -65,6 +64,13 @@ class Numbers:
             return codes[0], np.ones(len(codes), np.int64), np.zeros(len(codes), np.int32)
         found = None if irrational(palette) else factored(palette.values)
         return found and (self._code(found[0]), found[1][palette.places], found[2][palette.places])
+
+
+def palette_of(values: Sequence[Any], codes: Index) -> Palette[Any]:
+    first, places = distinct(codes)
+    return Palette(
+        tuple(values[code] for code in codes[first].tolist()), places.astype(np.int32) if first.any() else places
+    )
 
 
 def irrational(palette: Palette[Any]) -> bool:
@@ -85,7 +91,8 @@ class Piece(NamedTuple):
 
     def at(self, chosen: Any) -> Piece:
         """Some entries of a list."""
-        return Piece(*(array[chosen] for array in self[:5]))
+        rows = self.rows[chosen]
+        return Piece(rows, *(a[chosen] if a.strides[0] else np.broadcast_to(a[:1], len(rows)) for a in self[1:5]))
 
     def listed(self) -> Piece:
         if self.pattern is None:
@@ -100,7 +107,8 @@ class Piece(NamedTuple):
 
 
 def selection(rows: Index, columns: Index, scales: Index) -> Piece:
-    return Piece(rows, columns, np.ones(len(rows), np.int64), np.zeros(len(rows), np.int32), scales).nonzero()
+    ones = np.broadcast_to(np.int64(1), len(rows)), np.broadcast_to(np.int32(0), len(rows))
+    return Piece(rows, columns, *ones, scales).nonzero()
 
 
 def convolves(pieces: Iterable[Piece]) -> bool:
@@ -111,6 +119,8 @@ def taken(
     pieces: list[Piece], height: int, rows: Index, to: Index, scales: Index, numbers: Numbers
 ) -> list[Piece] | None:
     """Row rows[k] times scales[k], as row to[k]. None if that would take a convolution apart. `to` is increasing."""
+    if len(rows) == height and (scales == 1).all() and np.array_equal(rows, to) and to[-1] == height - 1:
+        return pieces
     whole, result = len(rows) == height and np.bincount(rows).max() == 1, []
     if convolves(pieces) and not whole:
         return None
@@ -125,7 +135,7 @@ def taken(
             k, chosen = np.flatnonzero(chosen >= 0), chosen[chosen >= 0]
             parts = piece.mantissas[chosen], piece.exponents[chosen], piece.scales[chosen]
             piece = Piece(k, piece.columns, *parts, Dense(len(k), len(piece.columns)))
-        piece = piece._replace(rows=to[k], scales=numbers.times(piece.scales, scales[k]))
+        piece = piece._replace(rows=to[k].astype(np.int32), scales=numbers.times(piece.scales, scales[k]))
         if piece.pattern is not None and not alike(piece.scales, piece.pattern, 0):
             return None
         result.append(piece if piece.pattern else piece.nonzero())
@@ -141,9 +151,7 @@ def summed(pieces: list[Piece], numbers: Numbers) -> list[Piece] | None:
     """Their sum as one list, or else as the pieces themselves if they are few and do not overlap."""
     if len(pieces) > 1 and not convolves(pieces) and (one := merged(_joined(pieces), numbers)):
         return [one]
-    apart = (
-        not (np.isin(a.rows, b.rows).any() and np.isin(a.columns, b.columns).any()) for a, b in combinations(pieces, 2)
-    )
+    apart = (not (_meet(a.rows, b.rows) and _meet(a.columns, b.columns)) for a, b in combinations(pieces, 2))
     return pieces if len(pieces) <= PIECES and all(apart) else None
 
 
@@ -172,16 +180,13 @@ def multiplied(piece: Piece, integers: Array, exponents: Array) -> Piece | None:
 
 def merged(entries: Piece, numbers: Numbers) -> Piece | None:
     """Entries in any order and with any scales, as a list that is sorted by row and column. None if they do not fit."""
-    keys = entries.rows.astype(np.int64) * limits.VALUES + entries.columns
-    if (keys[1:] < keys[:-1]).any():
-        order = np.argsort(keys, kind="stable")
-        entries, keys = entries.at(order), keys[order]
+    entries, keys = _sorted(entries)
     rows, scales = entries.rows, entries.scales
     if len(uneven := rows[1:][(rows[1:] == rows[:-1]) & (scales[1:] != scales[:-1])]):
-        mixed = np.isin(rows, uneven)
+        mixed = np.isin(rows, uneven, kind="table")
         if not (found := numbers.factored(scales[mixed])) or not (part := multiplied(entries.at(mixed), *found[1:])):
             return None
-        entries = entries.at(np.arange(len(rows)))
+        entries = Piece(*(array.copy() for array in entries[:5]))
         entries.mantissas[mixed], entries.exponents[mixed], entries.scales[mixed] = *part[2:4], found[0]
     if (keys[1:] > keys[:-1]).all():
         return entries
@@ -194,29 +199,35 @@ def merged(entries: Piece, numbers: Numbers) -> Piece | None:
     return entries.at(first)._replace(mantissas=mantissas, exponents=exponents).nonzero()
 
 
+def _sorted(entries: Piece) -> tuple[Piece, Array]:
+    """By row and column, with a key for each place."""
+    keys = entries.rows.astype(np.int64) * limits.VALUES + entries.columns
+    order = np.argsort(keys, kind="stable") if (keys[1:] < keys[:-1]).any() else slice(None)
+    return entries.at(order), keys[order]
+
+
 def assembled(pieces: list[Piece], shape: tuple[int, int], numbers: Numbers) -> Operator:
     """Pieces that do not overlap. They become one block, unless one is a convolution or the numbers do not fit."""
-    if not (convolves(pieces) or (len(pieces) == 1 and pieces[0].pattern)) and (
-        one := merged(_joined(pieces), numbers)
-    ):
+    kept = convolves(pieces) or (len(pieces) == 1 and pieces[0].pattern is not None)
+    if not kept and (one := merged(_joined(pieces), numbers)):
         return Operator(shape, (_block(one, np.arange(shape[0]), np.arange(shape[1]), numbers),))
     blocks = []
     for piece in pieces:
-        if piece.pattern is None:
-            piece = piece.at(np.lexsort((piece.columns, piece.rows)))
-        blocks.append(_block(piece, members(piece.rows), members(piece.columns), numbers))
+        ordered = piece if piece.pattern else _sorted(piece)[0]
+        blocks.append(_block(ordered, members(piece.rows), members(piece.columns), numbers))
     return Operator(shape, tuple(blocks))
 
 
 def _block(piece: Piece, rows: Index, columns: Index, numbers: Numbers) -> Block:
     """A list is sorted by row and column, and its block spans the given ones."""
     coefficients, pattern = (Integers.of(piece.mantissas), piece.exponents), piece.pattern
-    sizes = {len(piece.rows), len(rows), len(columns)}
-    if pattern is None and sizes == {len(members(piece.rows))} == {len(members(piece.columns))}:
-        pattern = Diagonal(len(rows))
+    if pattern is None and len(piece.rows) == len(rows) == len(columns) == len(members(piece.columns)):
+        pattern = Diagonal(len(rows)) if np.array_equal(piece.rows, rows) else None
     if pattern is not None:
-        return Block(piece.rows, piece.columns, pattern, *coefficients, numbers.palette(piece.scales))
-    sites, scales = (renumbered(piece.rows, rows), renumbered(piece.columns, columns)), np.ones(len(rows), np.intp)
+        rows, columns = piece.rows.astype(np.intp), piece.columns.astype(np.intp)
+        return Block(rows, columns, pattern, *coefficients, numbers.palette(piece.scales))
+    sites = _places(rows, rows[-1] + 1)[piece.rows], _places(columns, columns[-1] + 1)[piece.columns]
+    scales = np.ones(len(rows), np.intp)
     scales[sites[0]] = piece.scales
     matrix = Operator.listed(Sparse((len(rows), len(columns)), *sites), *coefficients, numbers.palette(scales))
     return matrix.blocks[0]._replace(rows=rows, columns=columns)
@@ -224,13 +235,13 @@ def _block(piece: Piece, rows: Index, columns: Index, numbers: Numbers) -> Block
 
 def members(indices: Index) -> Index:
     """Each once, in increasing order."""
-    least = indices.min() if len(indices) else 0
-    return np.flatnonzero(np.bincount(indices - least)) + least
+    present = np.zeros(indices.max(initial=0) + 1, bool)
+    present[indices] = True
+    return np.flatnonzero(present)
 
 
-def renumbered(indices: Index, listed: Index) -> Index:
-    """Where each index stands in the increasing list."""
-    return _places(listed - listed[0], listed[-1] - listed[0] + 1)[indices - listed[0]]
+def _meet(a: Index, b: Index) -> bool:
+    return bool(a.min() <= b.max() and b.min() <= a.max() and np.isin(a, b, kind="table").any())
 
 
 def _places(indices: Index, count: int) -> Index:
@@ -248,6 +259,6 @@ def _joined(pieces: Sequence[Piece]) -> Piece:
 
 def _matches(rows: Index, wanted: Index) -> tuple[Index, Index]:
     """All (k, c) with rows[c] == wanted[k], for sorted rows."""
-    starts, ends = (np.searchsorted(rows, wanted, side) for side in ("left", "right"))
-    k = np.repeat(np.arange(len(wanted)), ends - starts)
-    return k, np.arange(len(k)) + (ends - np.cumsum(ends - starts))[k]
+    counts = np.bincount(rows, minlength=wanted.max(initial=0) + 1)
+    k = np.repeat(np.arange(len(wanted)), sizes := counts[wanted])
+    return k, np.arange(len(k)) + (np.cumsum(counts)[wanted] - np.cumsum(sizes))[k]
