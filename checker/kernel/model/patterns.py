@@ -173,32 +173,41 @@ class Convolution(Pattern):
         )
 
     @cached_property
-    def _tables(self) -> tuple[Index, Index]:
-        """Per tap: the input that each output reads, and the output that reads each input. -1 is none."""
+    def _reads(self) -> Index:
+        """Per tap and window, the position that it reads. -1 is none."""
         reads = np.zeros((1, 1), np.intp)
         for axis in self.axes:
             at = np.arange(axis.kernel)[:, None] * axis.dilation + np.arange(axis.windows) * axis.stride - axis.padding
             old, new = reads[:, None, :, None], at[None, :, None, :]
             inside = (old >= 0) & (new >= 0) & (new < axis.length)
             reads = np.where(inside, old * axis.length + new, -1).reshape(len(reads) * axis.kernel, -1)
-        readers = np.full((len(reads), math.prod(axis.length for axis in self.axes)), -1)
-        taps, windows = np.nonzero(reads >= 0)
-        readers[taps, reads[taps, windows]] = windows  # strides are positive, so a tap reads no position twice
-        return (readers, reads) if self.transposed else (reads, readers)
+        return reads
+
+    @cached_property
+    def _readers(self) -> Index:
+        """Per tap and position, the window that reads it. -1 is none."""
+        readers = np.full((len(self._reads), math.prod(axis.length for axis in self.axes)), -1)
+        taps, windows = np.nonzero(self._reads >= 0)
+        readers[taps, self._reads[taps, windows]] = windows  # strides are positive, so a tap reads no position twice
+        return readers
+
+    def _table(self, backward: bool = False) -> Index:
+        """Per tap, the input that each output reads; or `backward`, the output that reads each input."""
+        return self._reads if backward == self.transposed else self._readers
 
     def entries(self, rows: Index) -> tuple[Index, Index, Index]:
-        (reads, readers), width = self._tables, self.channels // self.groups
+        reads, width, area = self._table(), self.channels // self.groups, self.shape[1] // self.samples // self.channels
         sample, filter_, output = np.unravel_index(rows, (self.samples, self.filters, reads.shape[1]))
         k, channel, tap = np.nonzero(np.broadcast_to(reads.T[output, None] >= 0, (len(rows), width, len(reads))))
         first = sample * self.channels + filter_ // (self.filters // self.groups) * width
-        columns = (first[k] + channel) * readers.shape[1] + reads[tap, output[k]]
+        columns = (first[k] + channel) * area + reads[tap, output[k]]
         return k, columns, (filter_[k] * width + channel) * len(reads) + tap
 
     def forward(self, coefficients: Array, vectors: Array) -> Array:
-        return self._slide(self._grouped(coefficients), vectors, self._tables[0], self.shape[0])
+        return self._slide(self._grouped(coefficients), vectors, self._table(), self.shape[0])
 
     def backward(self, coefficients: Array, covectors: Array) -> Array:
-        return self._slide(self._grouped(coefficients).swapaxes(1, 2), covectors, self._tables[1], self.shape[1])
+        return self._slide(self._grouped(coefficients).swapaxes(1, 2), covectors, self._table(True), self.shape[1])
 
     def _grouped(self, coefficients: Array) -> Array:
         return coefficients.reshape(self.groups, self.filters // self.groups, self.channels // self.groups, -1)
@@ -217,8 +226,8 @@ class Convolution(Pattern):
         return np.concatenate(results or [vectors[:0]]).reshape(len(vectors), width)
 
     def sums(self, coefficients: Array, axis: int) -> Array:
-        taps = self._grouped(coefficients).sum(2 - axis, np.int64).reshape(-1, len(self._tables[0]))
-        return np.tile(matmul(taps, (self._tables[axis] >= 0).astype(np.int64)).ravel(), self.samples)
+        taps = self._grouped(coefficients).sum(2 - axis, np.int64).reshape(-1, len(self._table()))
+        return np.tile(matmul(taps, (self._table(axis == 1) >= 0).astype(np.int64)).ravel(), self.samples)
 
     def leaders(self, axis: int) -> Index:
         count = (self.filters, self.channels)[axis]
