@@ -1,4 +1,4 @@
-"""How large a model may be. Each limit is checked from shapes, before the memory is spent. ResNet-50 fits them all."""
+"""How large a model may be. Each limit is checked before the memory is spent. ResNet-50 fits them all."""
 
 from checker.errors import InputError
 
@@ -6,6 +6,7 @@ FILE_BYTES = 1 << 29
 ENTRIES = 1 << 25  # of one tensor, and of the weights as they are stored
 PRODUCTS = 1 << 34  # with weights, in one pass through the model
 VALUES = 1 << 26  # that the file's operations compute
+EXTREMES = 1 << 22  # maxima and minima of two variables, which cost the most memory
 UNITS = 1 << 25
 FRACTIONS = 1 << 21  # of a tensor of constants that takes part in exact arithmetic
 LAYERS = 2000

@@ -117,7 +117,7 @@ class Trace:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self.starts, self._weights, self._products = [0], 0, 0
+        self.starts, self._weights, self._products, self._extremes = [0], 0, 0, 0
         self.inputs = self.outputs = np.zeros(0, np.intp)
         self.has_biases = True
         self.precisions: set[str] = set()  # the types in which the file computes
@@ -129,6 +129,8 @@ class Trace:
         start, end = self.starts[-1], self.starts[-1] + math.prod(shape)
         at_most(end - start, limits.ENTRIES, "values in one computed tensor")
         at_most(end, limits.VALUES, "computed values")
+        self._extremes += (end - start) * isinstance(step, Extreme)
+        at_most(self._extremes, limits.EXTREMES, "maxima and minima")
         if end > start:
             self.steps.append(step)
             self.starts.append(end)

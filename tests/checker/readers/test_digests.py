@@ -59,7 +59,21 @@ RELEASED = {
 }
 
 
-TODAY = {}
+TODAY = {
+    "relu": "82ec213fdf 27baaf4107 82ec213fdf 27baaf4107",
+    "affine": "caacdc752e 23eb02e53d caacdc752e 23eb02e53d",
+    "leaky": "376e2e5f81 c689d242f6 376e2e5f81 c689d242f6",
+    "clip": "63a3587064 3b4ed9fe6c 63a3587064 3b4ed9fe6c",
+    "skip": "6b99ea0b0d b6e73e9112 6b99ea0b0d b6e73e9112",
+    "extremes": "1d1871ddac ff81b4f07c 1d1871ddac ff81b4f07c",
+    "normalization": "a21892b433 48f9841bc6 a21892b433 48f9841bc6",
+    "silu": "48877ed507 7068de4349 48877ed507 7068de4349",
+    "softmax": "d0ee89dfbe fa29f93583 d0ee89dfbe fa29f93583",
+    "log-softmax": "e7a17bd2e1 4df0e43587 e7a17bd2e1 4df0e43587",
+    "max-pool": "06ed2797cc c104ac5e5f 2a1c6b35b1 493ffb1376",
+    "average-pool": "34f85ee027 2848c1a239 96da3a8ad1 92d353fbe9",
+    "nnet": "724f02b276 724f02b276",
+}
 
 
 def traces(name):

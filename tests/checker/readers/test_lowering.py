@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, reject
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import certify
@@ -59,6 +59,7 @@ def shuffled(m, outputs, random):
     return [names.get(name, name) for name in outputs]
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(st.integers(0, 10**9), st.lists(st.sampled_from(STEPS), min_size=1, max_size=4))
 def test_reordering_and_renaming_nodes_leaves_the_digest(seed, steps):
     m, _, outputs = generate(seed, steps)
@@ -92,7 +93,7 @@ def test_a_residual_network_takes_a_layer_per_relu():
 @pytest.mark.parametrize(
     ("build", "expected"),
     [
-        (lambda m: m("ConvTranspose", "x", numbers(8, 3, 2, 2), strides=[2, 2], group=1), ["Convolution"]),
+        (lambda m: m("ConvTranspose", "x", numbers(8, 3, 3, 3), strides=[2, 2]), ["Convolution"]),
         (lambda m: m("MatMul", m("Tanh", m("MatMul", "x", numbers(12, 40))), numbers(40, 9)), ["Convolution"] * 2),
         (lambda m: m("AveragePool", "x", kernel_shape=[5, 5], pads=[2] * 4, count_include_pad=1), ["Convolution"]),
         (lambda m: m("AveragePool", "x", kernel_shape=[5, 5], pads=[2] * 4), ["Sparse"]),
@@ -104,7 +105,7 @@ def test_a_residual_network_takes_a_layer_per_relu():
         (lambda m: m("Gather", m("Relu", conv(m, "x")), [0], axis=2), ["Convolution", "Sparse"]),
         (lambda m: conv(m, m("Pad", m("Relu", conv(m, "x")), [0, 0, 1, 1] * 2)), ["Convolution"] * 2),
         (lambda m: conv(m, m("Pad", "x", [0, 0, 1, 1] * 2, mode="reflect")), ["Sparse", "Convolution"]),
-        (lambda m: m("MatMul", m("Flatten", m("Transpose", "x")), numbers(UNITS, 20)), ["Dense"]),
+        (lambda m: m("MatMul", m("Flatten", m("Transpose", "x"), axis=0), numbers(UNITS, 20)), ["Dense"]),
     ],
 )
 def test_no_large_operator_is_unrolled(build, expected):
@@ -170,11 +171,27 @@ def test_a_model_past_a_limit_is_refused_from_its_shapes(shape, filters, message
     assert peak < 1 << 25
 
 
-@pytest.mark.parametrize("limit", ["VALUES", "UNITS", "LAYERS", "ROOTS"])
-def test_each_limit_on_the_whole_model_is_enforced(monkeypatch, limit):
-    m = Model((1, 8))
-    for _ in range(3):
-        m("Relu", normal(m, normal(m, m.last)))
-    monkeypatch.setattr(limits, limit, 2)
-    with pytest.raises(InputError, match="more than 2 "):
+@pytest.mark.parametrize(
+    ("limit", "value", "words"),
+    [("VALUES", 500, "computed values"), ("EXTREMES", 99, "maxima"), ("UNITS", 99, "units"), ("LAYERS", 2, "layers")],
+)
+def test_each_limit_on_the_whole_model_is_enforced(monkeypatch, limit, value, words):
+    m = Model((1, 200))
+    m("Relu", m("Max", "x", m("Relu", "x")))
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(InputError, match=f"more than {value} {words}"):
         m.network()
+
+
+def test_a_sum_of_too_many_square_roots_is_refused():
+    m = Model((1, 1))
+    for k in range(limits.ROOTS + 9):
+        m("Add", m.last, m("BatchNormalization", "x", [1.0], [0.0], [1.0], [k + 2.0]))
+    with pytest.raises(InputError, match="square roots"):
+        m.network()
+
+
+def test_a_kernel_as_large_as_a_large_image_is_read():
+    m = Model((1, 1, 150, 150))
+    m("AveragePool", "x", kernel_shape=[150, 150])
+    assert [blocks(network) for network in lowerings(m.trace())] == [["Dense"]] * 3

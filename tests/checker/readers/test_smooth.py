@@ -8,8 +8,7 @@ import pytest
 from mpmath import mp, mpf
 
 from certify.model.activations import curvature, value_and_slope
-from checker.kernel.model import smooth
-from checker.kernel.model.network import Activation
+from checker.kernel.model.activations import Smooth
 
 
 def sigmoid(z):
@@ -17,7 +16,7 @@ def sigmoid(z):
 
 
 def activation(name, *parameters):
-    return Activation(name, tuple(map(Fraction, parameters)))
+    return Smooth(name, tuple(map(Fraction, parameters)))
 
 
 FUNCTIONS = {
@@ -54,7 +53,7 @@ def holds(enclosure, number):
 @each
 def test_values_and_slopes_are_enclosed_narrowly(function):
     for z in POINTS:
-        value, slope = smooth.values(function, z), smooth.point_slopes(function, z)
+        value, slope = function.at(z)
         assert holds(value, FUNCTIONS[function](real(z))), z
         assert holds(slope, mp.diff(FUNCTIONS[function], real(z))), z
         assert max(value[1] - value[0], slope[1] - slope[0]) < 1e-45
@@ -66,33 +65,33 @@ def test_huge_and_tiny_arguments_are_enclosed(function, size):
     for z in Fraction(size), -Fraction(size):
         near = mpf(2000) * (1 if z > 0 else -1)  # every function is a line from here on, to mpmath's precision
         slope = mp.diff(FUNCTIONS[function], near)
-        assert holds(smooth.point_slopes(function, z), slope)
-        assert holds(smooth.values(function, z), slope * real(z) if abs(slope) > 0.1 else FUNCTIONS[function](near))
-        low, high = smooth.values(function, z)
+        assert holds(function.at(z)[1], slope)
+        assert holds(function.at(z)[0], slope * real(z) if abs(slope) > 0.1 else FUNCTIONS[function](near))
+        low, high = function.at(z)[0]
         assert high - low < (1 + abs(low)) / 10**45
-        assert holds(smooth.values(function, 1 / z), FUNCTIONS[function](real(1 / z)))
+        assert holds(function.at(1 / z)[0], FUNCTIONS[function](real(1 / z)))
 
 
 @each
 def test_the_slope_is_monotone_between_turns_and_stays_in_its_range(function):
     z = np.linspace(-12, 12, 4800)
     slopes = value_and_slope(function, z)[1]
-    turns = [float(start) for (start, _), _ in smooth.turns(function)]
+    turns = [float(start) for (start, _), _ in function.turns]
     for piece in np.split(slopes, np.searchsorted(z, turns)):
         assert (np.diff(piece) >= -1e-14).all() or (np.diff(piece) <= 1e-14).all()
-    least, most = map(float, smooth.slopes(function))
+    least, most = map(float, function.slopes)
     assert least - 1e-14 <= slopes.min() <= least + 0.01 and most - 0.01 <= slopes.max() <= most + 1e-14
 
 
 @pytest.mark.parametrize("function", [f for f in FUNCTIONS if f.name.startswith(("gelu", "silu"))], ids=str)
 def test_the_curvature_changes_sign_inside_each_turn(function):
-    for (start, end), _ in smooth.turns(function):
+    for (start, end), _ in function.turns:
         assert 0 < end - start < 1e-40
         assert mp.diff(FUNCTIONS[function], real(start), 2) * mp.diff(FUNCTIONS[function], real(end), 2) < 0
 
 
 def test_both_slopes_count_at_the_kink_of_elu():
-    least, most = smooth.point_slopes(activation("elu", 3), Fraction(0))
+    least, most = activation("elu", 3).at(Fraction(0))[1]
     assert least <= 1 and most >= 3
 
 
@@ -108,4 +107,4 @@ def test_the_floating_point_images_agree(function):
 @pytest.mark.parametrize("function", [activation("silu", 1, -1), activation("gelu", 0), activation("tanh", 2)], ids=str)
 def test_parameters_outside_the_proof_are_refused(function):
     with pytest.raises(ValueError, match="unknown activation"):
-        smooth.slopes(function)
+        function.at(Fraction(0))

@@ -10,8 +10,8 @@
    read the same steps share the r of a pair.
 5. A unit sits in the first layer that can hold it, and identity units carry it on. It is dropped if no output depends
    on it, but in a convolution it stays, as an identity unit.
-6. A matrix of at most SMALL entries, or a dense one with mostly zeros, counts as the list of its nonzero entries.
-   A layer without a convolution is one block, if its numbers allow.
+6. A matrix counts as the list of its nonzero entries unless it `_keeps_its_pattern`, as a large convolution or a large
+   full matrix does. A layer without a convolution is one block, if its numbers allow.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals, over_sqrt
 from checker.kernel.model.activations import RELU
 from checker.kernel.model.operators import Operator
-from checker.kernel.model.patterns import Convolution, Dense
+from checker.kernel.model.patterns import Convolution, Dense, Pattern
 from checker.readers.models import trace as steps
 from checker.readers.models.arrays import ONE, ZERO, distinct
 from checker.readers.models.lowering.pieces import Piece, alike, irrational, multiplied, product, selection, summed
@@ -53,6 +53,13 @@ def folded(trace: Trace, tensor: Array) -> Array:
     biases = lowering.numbers.palette(codes)
     known = not atoms.any() and not irrational(biases)
     return np.array(biases.values, object)[biases.places].reshape(tensor.shape) if known else tensor
+
+
+def _keeps_its_pattern(pattern: Pattern, mantissas: Array) -> bool:
+    if isinstance(pattern, Convolution):
+        return pattern.size > SMALL
+    full = isinstance(pattern, Dense) and 2 * np.count_nonzero(mantissas) > pattern.size > SMALL
+    return bool(full and mantissas.any(0).all() and mantissas.any(1).all())
 
 
 class _Lowering:
@@ -138,9 +145,7 @@ class _Lowering:
         ((rows, columns, pattern, mantissas, exponents, palette),) = matrix.blocks
         scales = self.numbers.codes(palette.values)[palette.places]
         weight = Piece(rows, columns, mantissas.data, exponents, scales, pattern)
-        dense = isinstance(pattern, Dense) and all(mantissas.data.any(axis).all() for axis in (0, 1))
-        full = isinstance(pattern, Convolution) or (dense and 2 * np.count_nonzero(mantissas.data) > pattern.size)
-        weight = weight if full and pattern.size > SMALL else weight.listed()
+        weight = weight if _keeps_its_pattern(pattern, mantissas.data) else weight.listed()
         for operands in self.units.spellings(x, self.units.depths(x).max()):
             biases = self.numbers.palette(operands[2])
             if not irrational(biases) and (piece := self._product(weight, operands)):

@@ -18,8 +18,9 @@ from checker.readers.models import limits
 from checker.readers.models.arrays import ONE, ZERO, distinct, factored, require_short
 from checker.readers.models.limits import at_most
 
-GROWTH = 3
-PIECES = 16
+GROWTH, LISTED = 3, 1 << 25  # a product may have this many times its factors' entries, and this many in all
+PIECES = 16  # of a sum
+EXPONENT = 8192
 
 
 class Numbers:
@@ -66,7 +67,7 @@ class Numbers:
         return found and (self._code(found[0]), found[1][palette.places], found[2][palette.places])
 
 
-def palette_of(values: Sequence[Any], codes: Index) -> Palette[Any]:
+def palette_of(values: Sequence[Any], codes: Array) -> Palette[Any]:
     first, places = distinct(codes)
     return Palette(
         tuple(values[code] for code in codes[first].tolist()), places.astype(np.int32) if first.any() else places
@@ -92,11 +93,13 @@ class Piece(NamedTuple):
     def at(self, chosen: Any) -> Piece:
         """Some entries of a list."""
         rows = self.rows[chosen]
-        return Piece(rows, *(a[chosen] if a.strides[0] else np.broadcast_to(a[:1], len(rows)) for a in self[1:5]))
+        rest: Any = (a[chosen] if a.strides[0] else np.broadcast_to(a[:1], len(rows)) for a in self[1:5])
+        return Piece(rows, *rest)
 
     def listed(self) -> Piece:
         if self.pattern is None:
             return self
+        at_most(self.pattern.size, limits.ENTRIES, "weights")
         k, columns, at = self.pattern.entries(order := np.argsort(self.rows))
         numbers = self.mantissas.ravel()[at], self.exponents.ravel()[at], self.scales[order][k]
         return Piece(self.rows[order][k], self.columns[columns], *numbers).nonzero()
@@ -106,7 +109,7 @@ class Piece(NamedTuple):
         return self if kept.all() else self.at(kept)
 
 
-def selection(rows: Index, columns: Index, scales: Index) -> Piece:
+def selection(rows: Array, columns: Array, scales: Array) -> Piece:
     ones = np.broadcast_to(np.int64(1), len(rows)), np.broadcast_to(np.int32(0), len(rows))
     return Piece(rows, columns, *ones, scales).nonzero()
 
@@ -162,7 +165,7 @@ def product(weight: Piece, pieces: list[Piece], numbers: Numbers) -> Piece | Non
     outer, inner = weight.listed(), _joined(pieces)
     inner = inner.at(np.argsort(inner.rows, kind="stable"))
     size = np.bincount(inner.rows, minlength=outer.columns.max(initial=0) + 1)[outer.columns].sum()
-    if size > min(GROWTH * (len(outer.rows) + len(inner.rows)), limits.ENTRIES):
+    if size > min(GROWTH * (len(outer.rows) + len(inner.rows)), LISTED):
         return None
     k, chosen = _matches(inner.rows, outer.columns)
     entries = multiplied(inner.at(chosen)._replace(rows=outer.rows[k]), outer.mantissas[k], outer.exponents[k])
@@ -174,7 +177,7 @@ def multiplied(piece: Piece, integers: Array, exponents: Array) -> Piece | None:
     if (integers == 1).all() and not exponents.any():
         return piece
     mantissas, exponents = piece.mantissas * integers, piece.exponents + exponents
-    fits = (abs(piece.mantissas) <= (WORD - 1) // abs(integers)).all() and abs(exponents).max() <= limits.BITS
+    fits = (abs(piece.mantissas) <= (WORD - 1) // abs(integers)).all() and abs(exponents).max() <= EXPONENT
     return piece._replace(mantissas=mantissas, exponents=exponents) if fits else None
 
 
@@ -186,7 +189,7 @@ def merged(entries: Piece, numbers: Numbers) -> Piece | None:
         mixed = np.isin(rows, uneven, kind="table")
         if not (found := numbers.factored(scales[mixed])) or not (part := multiplied(entries.at(mixed), *found[1:])):
             return None
-        entries = Piece(*(array.copy() for array in entries[:5]))
+        entries = Piece(*entries[:2], entries.mantissas.copy(), entries.exponents.copy(), scales.copy())
         entries.mantissas[mixed], entries.exponents[mixed], entries.scales[mixed] = *part[2:4], found[0]
     if (keys[1:] > keys[:-1]).all():
         return entries

@@ -132,7 +132,7 @@ class Units:
             weight = assembled(pieces, (len(origins), len(needed)), self.numbers)
             yield Layer(weight, self.numbers.palette(biases), activations), origins
 
-    def _rows(self, units: Index, read: Index, depth: int) -> tuple[list[Piece], Index, Palette[Activation], Index]:
+    def _rows(self, units: Index, read: Index, depth: int) -> tuple[list[Piece], Array, Palette[Activation], Array]:
         """The matrix, biases, activations and origins of a layer, of whose units only some may be `read`."""
         here, ones = self._depth[units] == depth, np.broadcast_to(1, len(units))
         carried, activations = np.flatnonzero(~here), {IDENTITY: 0}

@@ -11,11 +11,12 @@ import numpy as np
 from checker.kernel.exact.integers import Array, Index
 from checker.kernel.model import patterns
 from checker.readers.models import functions, limits
-from checker.readers.models.arrays import exact, is_variable
+from checker.readers.models.arrays import exact, finite, is_variable
 from checker.readers.models.limits import at_most, require
 from checker.readers.models.onnx.node import Node, operator
 
 PADDING, BEYOND = -1, -2  # in place of an index: in the padding, or past it, where only ceil_mode reaches
+WIDE = 1 << 25  # positions times places in the kernel. Digests depend on it.
 NEGATIVE_PADS = "auto_pad would need negative pads, on which runtimes disagree; give pads"
 
 
@@ -82,12 +83,22 @@ def _windows(axes: list[Axis]) -> Index:
     return table
 
 
-def _pattern(axes: list[Axis], channels: int, filters: int, *rest: Any) -> patterns.Convolution:
-    taps = math.prod(axis.kernel for axis in axes)
-    for size in math.prod(axis.length for axis in axes), math.prod(axis.windows for axis in axes):
-        at_most(taps * size, limits.ENTRIES, "pairs of a position and a place in a kernel")
-    sizes = (patterns.Axis(a.length, a.windows, a.kernel, a.stride, a.dilation, a.before) for a in axes)
-    return patterns.Convolution(tuple(sizes), channels, filters, *rest)
+def _pattern(axes: list[Axis], *sizes: Any) -> patterns.Convolution:
+    return patterns.Convolution(
+        tuple(patterns.Axis(a.length, a.windows, a.kernel, a.stride, a.dilation, a.before) for a in axes), *sizes
+    )
+
+
+def _convolved(node: Node, x: Array, pattern: patterns.Convolution, weights: Array, listed: bool = False) -> Array:
+    """The entries are listed on request, and for a kernel so wide that its transpose could not be applied."""
+    reads = math.prod(axis.kernel * max(axis.windows, axis.length * pattern.transposed) for axis in pattern.axes)
+    at_most(reads, limits.ENTRIES, "pairs of an output's position and a place in the kernel")
+    if not listed and math.prod(axis.kernel * axis.length for axis in pattern.axes) <= WIDE:
+        return node.trace.linear(x, pattern, weights)
+    at_most(pattern.size, limits.ENTRIES, "weights")
+    require(weights.dtype.kind == "f", "a kernel this large must be a stored constant")
+    rows, columns, at = pattern.entries(np.arange(pattern.shape[0]))
+    return node.trace.linear(x, patterns.Sparse(pattern.shape, rows, columns), finite(weights).ravel()[at])
 
 
 def _transposed(node: Node, axes: list[Axis], mode: str) -> list[Axis]:
@@ -120,7 +131,7 @@ def convolution(node: Node) -> Array:
         weight = weight.reshape(groups, filters // groups, *weight.shape[1:]).swapaxes(1, 2)
         filters, channels, weight = channels, filters, weight.reshape(channels, filters // groups, -1)
     shape = len(x), filters, *(axis.windows if forward else axis.length for axis in axes)
-    result = node.trace.linear(x, _pattern(axes, channels, filters, groups, len(x), not forward), weight).reshape(shape)
+    result = _convolved(node, x, _pattern(axes, channels, filters, groups, len(x), not forward), weight).reshape(shape)
     return result if bias is None else functions.add(node.trace, result, bias.reshape(shape[1], *[1] * len(axes)))
 
 
@@ -143,13 +154,9 @@ def _pool(node: Node, dilations_since: int) -> tuple[Array, list[Axis], Index, t
 def average_pool(node: Node) -> Array:
     x, axes, table, shape = _pool(node, 19)
     counts = (table >= (PADDING if node.flag("count_include_pad", since=7) else 0)).sum(1)
-    pattern: patterns.Pattern = _pattern(axes, len(x), len(x), len(x))
-    ones: Array = np.ones((len(x), 1, table.shape[1]))
-    if np.ptp(counts):  # a convolution can have only one scale per channel
-        pattern = patterns.Sparse(pattern.shape, *pattern.entries(np.arange(pattern.shape[0]))[:2])
-        ones = np.ones(pattern.size)
-    sums = node.trace.linear(x, pattern, ones).reshape(len(x), -1)
-    return node.trace.affine(sums, 1 / exact(counts if np.ptp(counts) else counts[0])).reshape(shape)
+    uneven, ones = bool(np.ptp(counts)), np.ones((len(x), 1, table.shape[1]))  # a convolution has one scale per channel
+    sums = _convolved(node, x, _pattern(axes, len(x), len(x), len(x)), ones, uneven).reshape(len(x), -1)
+    return node.trace.affine(sums, 1 / exact(counts if uneven else counts[0])).reshape(shape)
 
 
 @operator("MaxPool")
