@@ -17,8 +17,8 @@ from certify.search.auto.precision import ROOMY_BITS
 from certify.search.start import Start
 from checker.claims.describe import above
 from checker.elaborate.floats import image
+from checker.kernel import Array, Index
 from checker.kernel.batches import largest_bound
-from checker.kernel.exact.integers import Array, Index
 from checker.kernel.proof import Proof
 from checker.kernel.rules.case import Regions
 from checker.readers import questions, read_model

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certify.sources import read_source
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Network
+from checker.kernel import Array, Network
 
 
 class Selection(NamedTuple):

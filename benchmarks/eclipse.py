@@ -14,9 +14,7 @@ from benchmarks.common import Selection, header, isolated, random_layers, relu_n
 from benchmarks.published import claims
 from checker.claims.describe import above
 from checker.elaborate.floats import dense_image
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.activations import IDENTITY, RELU
-from checker.kernel.model.network import Network
+from checker.kernel import IDENTITY, RELU, Array, Network
 from checker.readers import read_model
 
 GENERATED = {

@@ -18,10 +18,7 @@ from certify.runtime.budget import Budget
 from certify.search.start import Start
 from certify.sources import model_file
 from checker.claims import lipschitz
-from checker.kernel.claim import Claim, Question
-from checker.kernel.model.network import Network
-from checker.kernel.model.norms import Norm
-from checker.kernel.verify import FORMAT
+from checker.kernel import FORMAT, Claim, Network, Norm, Question
 from checker.readers import read_model
 
 SHAPES = [  # width, hidden layers, outputs

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from certify.bounds.solver import SolverError
     from certify.tasks.bound import Result, bound
     from certify.tasks.compare import compare
-    from certify.tasks.loop.contraction import NotFound, loop
+    from certify.tasks.loop import NotFound, loop
     from certify.tasks.maximize import maximize
     from certify.tasks.radius import radius
     from certify.tasks.sensitivity import sensitivity
@@ -30,12 +30,12 @@ __all__ = [
 
 _HOMES = {
     "InputError": "checker.errors",
-    "NotFound": "certify.tasks.loop.contraction",
+    "NotFound": "certify.tasks.loop",
     "Result": "certify.tasks.bound",
     "SolverError": "certify.bounds.solver",
     "bound": "certify.tasks.bound",
     "compare": "certify.tasks.compare",
-    "loop": "certify.tasks.loop.contraction",
+    "loop": "certify.tasks.loop",
     "maximize": "certify.tasks.maximize",
     "radius": "certify.tasks.radius",
     "sensitivity": "certify.tasks.sensitivity",

@@ -18,8 +18,7 @@ import numpy as np
 from certify.model.agreement import compare
 from checker.claims import loading
 from checker.errors import InputError
-from checker.kernel.claim import Reading
-from checker.kernel.model.network import Network
+from checker.kernel import Network, Reading
 from checker.options import Options
 from checker.readers import questions, read_model
 from checker.readers.models.dense import OWN_ACTIVATIONS

@@ -15,12 +15,7 @@ import numpy as np
 from checker.claims import describe, formats, loading, thresholds
 from checker.claims.floating_point.execution import CONDITIONS, Execution, execution_error
 from checker.errors import InputError, Rejected
-from checker.kernel.exact.integers import Array
-from checker.kernel.exact.rationals import root_above
-from checker.kernel.model.domains import Box, Interval
-from checker.kernel.model.network import Network
-from checker.kernel.model.operators import Operator
-from checker.kernel.verify import Theorem
+from checker.kernel import Array, Box, Interval, Network, Operator, Theorem, root_above
 from checker.options import Options
 from checker.readers import questions
 from checker.readers.domains import numbers

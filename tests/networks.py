@@ -7,13 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from checker.elaborate.floats import dense_image
-from checker.kernel.claim import Question
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.model.activations import IDENTITY, RELU
-from checker.kernel.model.domains import Domain
-from checker.kernel.model.network import Layer, Network
-from checker.kernel.model.norms import Norm
-from checker.kernel.model.operators import Operator
+from checker.kernel import IDENTITY, RELU, Domain, Layer, Network, Norm, Operator, Palette, Question
 
 
 def network_of(*pairs, activation=RELU, last=IDENTITY):

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.norms import Norm
+from checker.kernel import Array, Norm
 from checker.kernel.problem import Problem
 from checker.kernel.proof import decode
 from checker.kernel.rules.case import Case

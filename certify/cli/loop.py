@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from certify.tasks.loop.contraction import NotFound
+    from certify.tasks.loop import NotFound
 
     try:
         return derived.run(arguments, "loop", ("plant",))

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.activations import Activation
+from checker.kernel import Activation, Array
 
 
 def value_and_slope(activation: Activation, z: Array) -> tuple[Array, Array]:

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from certify.model.network import FloatNetwork
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.domains import Box
-from checker.kernel.model.network import Network
+from checker.kernel import Array, Box, Network
 
 POINTS = 16
 WORK = 1 << 29  # products in all; a large network gets fewer points, but at least two

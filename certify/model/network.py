@@ -16,10 +16,7 @@ import numpy as np
 from certify.model.activations import value_and_slope
 from certify.model.operators import operator_image
 from checker.elaborate.floats import coefficients_image
-from checker.kernel.exact.integers import Array, Index, Mask
-from checker.kernel.model.activations import RELU, Activation, Smooth
-from checker.kernel.model.network import Network
-from checker.kernel.model.operators import Operator
+from checker.kernel import RELU, Activation, Array, Index, Mask, Network, Operator, Smooth
 from checker.kernel.problem import Problem
 
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.elaborate.floats import coefficients_image
-from checker.kernel.exact.integers import Array, Index
-from checker.kernel.model.operators import Operator
+from checker.kernel import Array, Index, Operator
 from checker.kernel.model.patterns import Dense, Pattern, Sparse
 
 

@@ -10,10 +10,7 @@ import numpy as np
 from certify.model.network import FloatNetwork
 from certify.model.operators import operator_image
 from checker.errors import InputError
-from checker.kernel.claim import Question
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.activations import Smooth
-from checker.kernel.model.network import Network
+from checker.kernel import Array, Network, Question, Smooth
 from checker.kernel.model.patterns import Convolution
 from checker.kernel.problem import Problem
 

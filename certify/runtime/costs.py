@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 FLOPS = 4e10  # of BLAS
 ITERATIONS = 20  # of the interior point method

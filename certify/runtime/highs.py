@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 
 class Optimum(NamedTuple):

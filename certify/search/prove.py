@@ -23,9 +23,7 @@ from certify.witness.search import WitnessSearch
 from checker.claims import lipschitz
 from checker.elaborate import DRAFT
 from checker.errors import InputError, Rejected
-from checker.kernel.claim import Claim, Question
-from checker.kernel.model.network import Network
-from checker.kernel.verify import FORMAT, Theorem
+from checker.kernel import FORMAT, Claim, Network, Question, Theorem
 
 __all__ = ["Certification", "Settings", "prove"]
 

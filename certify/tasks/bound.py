@@ -20,8 +20,7 @@ from checker.claims import describe, loading, saving, thresholds
 from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import Execution, execution_error
 from checker.errors import InputError, Rejected
-from checker.kernel.model.network import Network
-from checker.kernel.verify import Theorem
+from checker.kernel import Network, Theorem
 from checker.options import Options
 from checker.readers import questions
 from checker.system import files

@@ -20,8 +20,7 @@ from checker.claims.loop import Loop
 from checker.claims.radius import Radii
 from checker.claims.scope import Scope
 from checker.claims.sensitivity import Sensitivity
-from checker.kernel.claim import Question
-from checker.kernel.model.network import Network
+from checker.kernel import Network, Question
 from checker.options import DOMAIN_OPTIONS, READING_OPTIONS, BoxOptions, DomainOptions, ReadingOptions
 from checker.readers import questions
 from checker.readers.domains.points import Account

@@ -14,11 +14,7 @@ import numpy as np
 from certify.model.agreement import Agreement, compare
 from certify.model.network import FloatNetwork
 from certify.model.scaling import problem_for
-from checker.kernel.claim import Question, Reading
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.activations import RELU
-from checker.kernel.model.domains import Box, Domain
-from checker.kernel.model.network import Layer, Network
+from checker.kernel import RELU, Array, Box, Domain, Layer, Network, Question, Reading
 from checker.kernel.rules import crown
 from checker.readers import read_model
 from checker.readers.reading import reading_of

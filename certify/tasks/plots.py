@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from certify.tasks.loop.dynamics import Dynamics
+from certify.model.dynamics import Dynamics
 from checker.claims.describe import Wording, above
 from checker.claims.loop import Loop, box_of
 from checker.claims.radius import Radii

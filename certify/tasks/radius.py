@@ -12,9 +12,7 @@ from checker.claims.floating_point.execution import Neighbourhoods
 from checker.claims.radius import FORMAT, Classifier, Pair, Radii, derive
 from checker.claims.scope import proved, require_answers
 from checker.errors import InputError, Rejected
-from checker.kernel import fields
-from checker.kernel.model.norms import Norm
-from checker.kernel.verify import Theorem
+from checker.kernel import Norm, Theorem, fields
 from checker.readers import questions
 from checker.readers.domains import numbers
 from checker.readers.domains.points import read_points

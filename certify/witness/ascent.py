@@ -11,7 +11,7 @@ from certify.model.activations import curvature
 from certify.model.network import Pass
 from certify.runtime.budget import Budget
 from certify.witness.probes import Prober, Probes, align
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 
 def ascend(prober: Prober, start: Probes, steps: int, reach: float, budget: Budget) -> Probes:

@@ -9,12 +9,8 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from certify.model.network import FloatNetwork
-from checker.kernel.claim import Question
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.domains import Box
-from checker.kernel.model.network import Network
+from checker.kernel import Array, Box, Network, Question, Witness
 from checker.kernel.problem import Problem
-from checker.kernel.rules.witness import Witness
 
 
 class LowerBound(NamedTuple):

@@ -10,7 +10,7 @@ from certify.model.activations import value_and_slope
 from certify.runtime.budget import Budget
 from certify.runtime.highs import solve_lp
 from certify.witness.probes import Prober, align
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 MAX_ENTRIES = 2_000_000  # of the linear program
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from certify.model.network import FloatNetwork, Pass
 from certify.model.operators import operator_image
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.norms import Norm
+from checker.kernel import Array, Norm
 from checker.kernel.problem import Problem
 
 DUAL = {Norm.INF: Norm.ONE, Norm.TWO: Norm.TWO, Norm.ONE: Norm.INF}

@@ -18,7 +18,7 @@ from certify.witness.exact import NO_WITNESS, LowerBound, measured, pair
 from certify.witness.probes import ORDER, Prober, Probes, align
 from checker.elaborate.floats import image
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Regions
 

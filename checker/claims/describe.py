@@ -8,11 +8,7 @@ from fractions import Fraction
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from checker.kernel.claim import Claim, Question, Rows
-from checker.kernel.model.domains import Box, Interval
-from checker.kernel.model.network import Network
-from checker.kernel.model.norms import Norm
-from checker.kernel.verify import Theorem
+from checker.kernel import Box, Claim, Interval, Network, Norm, Question, Rows, Theorem
 
 DIGITS = 7
 SHOWN = 12  # on a terminal, longer lists are cut short

@@ -8,9 +8,8 @@ from checker.claims import lipschitz, loading, loop, polynomial, radius, sensiti
 from checker.claims.describe import Checked
 from checker.elaborate import DRAFT
 from checker.elaborate.sealing import seal, with_seal
-from checker.kernel import fields
-from checker.kernel.verify import FORMAT
-from checker.released.formats import renamed
+from checker.kernel import FORMAT, fields
+from checker.readers.released.formats import renamed
 
 FORMATS = {
     FORMAT: lipschitz.check,

@@ -8,8 +8,7 @@ from checker.claims import describe, loading
 from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import execution_error
 from checker.elaborate.advisor import advise
-from checker.kernel.model.network import Network
-from checker.kernel.verify import Theorem, verify
+from checker.kernel import Network, Theorem, verify
 from checker.system import parallel
 
 

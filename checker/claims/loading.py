@@ -7,12 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from checker.errors import InputError, Rejected
-from checker.kernel import fields
-from checker.kernel.claim import LOWERING, Question, Reading
-from checker.kernel.model.network import Network
+from checker.kernel import LOWERING, Network, Question, Reading, fields
 from checker.options import Options
 from checker.readers import questions, read_model
-from checker.released.formats import migrated
+from checker.readers.released.formats import migrated
 from checker.system import document
 
 

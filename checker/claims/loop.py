@@ -14,19 +14,24 @@ from checker.claims.describe import SHOWN, Checked, Wording, above, exactly
 from checker.claims.numbers import down, up
 from checker.claims.scope import Scope, Statement, opened, proved, require_answers, strings, table
 from checker.errors import InputError, rejecting
-from checker.kernel import fields
-from checker.kernel.claim import Question, Reading
-from checker.kernel.exact.integers import Array, Integers
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.exact.rationals import root_above
-from checker.kernel.model.activations import IDENTITY
-from checker.kernel.model.domains import Domain
-from checker.kernel.model.network import Layer, Network
-from checker.kernel.model.norms import Norm
-from checker.kernel.model.operators import Operator
+from checker.kernel import (
+    IDENTITY,
+    Array,
+    Domain,
+    Integers,
+    Layer,
+    Network,
+    Norm,
+    Operator,
+    Palette,
+    Question,
+    Reading,
+    Theorem,
+    fields,
+    root_above,
+)
 from checker.kernel.model.patterns import Diagonal
-from checker.kernel.verify import Theorem
-from checker.released.formats import renamed
+from checker.readers.released.formats import renamed
 
 FORMAT = "loop-2"
 MAX_STATES = 100

@@ -19,13 +19,7 @@ from checker.claims.floating_point.execution import Neighbourhoods
 from checker.claims.numbers import down, strictly_below
 from checker.claims.scope import Scope, Statement, box_from, opened, proved, require_answers, require_few, strings
 from checker.errors import InputError, rejecting
-from checker.kernel import fields
-from checker.kernel.claim import Question
-from checker.kernel.exact.rationals import Rationals
-from checker.kernel.model.domains import Box, Domain
-from checker.kernel.model.network import Network
-from checker.kernel.model.norms import Norm
-from checker.kernel.verify import Theorem
+from checker.kernel import Box, Domain, Network, Norm, Question, Rationals, Theorem, fields
 from checker.readers.domains.exact_points import Points
 from checker.system import parallel
 

@@ -15,11 +15,7 @@ from checker.claims import describe, lipschitz, loading
 from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import CONDITIONS, Execution, output_errors
 from checker.errors import InputError, Rejected, rejecting
-from checker.kernel import fields
-from checker.kernel.claim import OPTIONAL, Question, Reading
-from checker.kernel.model.domains import Box, Domain
-from checker.kernel.model.network import Network
-from checker.kernel.verify import Theorem
+from checker.kernel import OPTIONAL, Box, Domain, Network, Question, Reading, Theorem, fields
 from checker.system import parallel
 
 KEYS = "digest", "box", "activation", "logits", "lowering", "precision"

@@ -24,12 +24,7 @@ from checker.claims.scope import (
     table,
 )
 from checker.errors import InputError, rejecting
-from checker.kernel import fields
-from checker.kernel.claim import Question
-from checker.kernel.model.domains import Box, Domain
-from checker.kernel.model.network import Network
-from checker.kernel.model.norms import Norm
-from checker.kernel.verify import Theorem
+from checker.kernel import Box, Domain, Network, Norm, Question, Theorem, fields
 
 FORMAT = "sensitivity-2"
 FEWER = "group the inputs, or choose outputs"

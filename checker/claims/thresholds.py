@@ -6,9 +6,7 @@ from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 from checker.claims import describe, loading
-from checker.kernel.claim import Question
-from checker.kernel.model.network import Network
-from checker.kernel.verify import Theorem
+from checker.kernel import Network, Question, Theorem
 from checker.readers import questions
 
 

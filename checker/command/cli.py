@@ -62,7 +62,7 @@ def _run(argv: Sequence[str]) -> int:
 
     from checker.claims import describe, loading, saving, thresholds
     from checker.command import verified
-    from checker.kernel.verify import Theorem
+    from checker.kernel import Theorem
     from checker.readers import questions
     from checker.readers.domains.numbers import non_negative
     from checker.system import files

@@ -14,11 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from checker.errors import InputError, Rejected, Unproved
-from checker.kernel import fields
-from checker.kernel.claim import Claim, Reading, Rows
-from checker.kernel.model.network import Network
+from checker.kernel import FORMAT, Claim, Network, Reading, Rows, fields
 from checker.kernel.proof import RULES
-from checker.kernel.verify import FORMAT
 from checker.system import document, files
 
 NAME = "lipcheck-verified"

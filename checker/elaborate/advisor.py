@@ -8,7 +8,7 @@ import numpy as np
 
 from checker.elaborate.floats import image
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Array, Integers
+from checker.kernel import Array, Integers
 from checker.kernel.exact.psd import FactorRequest, FormRequest
 
 FLOAT_BITS = 48  # how many bits of a float64 factor can be relied on

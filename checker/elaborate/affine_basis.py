@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import dgemm
 
-from checker.kernel.exact.integers import Array, Index
+from checker.kernel import Array, Index
 from checker.kernel.exact.polynomials import Monomial, Polynomial
 
 

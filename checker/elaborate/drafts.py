@@ -11,11 +11,9 @@ from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.leaves import round_leaf
 from checker.elaborate.walking import subtrees
 from checker.errors import Rejected
-from checker.kernel import fields
+from checker.kernel import FORMAT, Network, decoded, fields
 from checker.kernel.batches import Batch, walk
-from checker.kernel.model.network import Network
 from checker.kernel.rules.sos.constraints import System
-from checker.kernel.verify import FORMAT, decoded
 
 
 def round_draft(network: Network, draft: Any) -> dict[str, Any]:

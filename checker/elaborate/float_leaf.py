@@ -10,10 +10,8 @@ import numpy as np
 
 from checker.elaborate.affine_basis import AffineBasis, Panel, coefficients
 from checker.elaborate.floats import image
-from checker.kernel import fields
-from checker.kernel.exact.integers import Array, Index
+from checker.kernel import Array, Index, Norm, fields
 from checker.kernel.exact.polynomials import Monomial, Polynomial
-from checker.kernel.model.norms import Norm
 from checker.kernel.rules.sos import cuts
 from checker.kernel.rules.sos import leaf as sos
 from checker.kernel.rules.sos.constraints import System

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from checker.kernel import Array, Block, Integers, Operator
 from checker.kernel.exact import words
-from checker.kernel.exact.integers import Array, Integers
-from checker.kernel.model.operators import Block, Operator
 
 
 def image(integers: Integers, bits: int) -> Array:

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 STEPS = 40
 

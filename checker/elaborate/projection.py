@@ -19,8 +19,7 @@ from checker.elaborate import inward
 from checker.elaborate.advisor import margin
 from checker.elaborate.echelon import Echelon
 from checker.errors import Rejected
-from checker.kernel import fields
-from checker.kernel.exact.integers import Array, Integers
+from checker.kernel import Array, Integers, fields
 from checker.kernel.exact.polynomials import Monomial, Polynomial, collect, read_monomial
 from checker.kernel.exact.psd import ELIMINATED, eliminates
 from checker.kernel.rules.sos.cuts import Constraint

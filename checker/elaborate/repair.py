@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 NOISE = 2.0**-46  # of a sum of floats, relative to the sum of their magnitudes
 

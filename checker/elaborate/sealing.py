@@ -9,10 +9,8 @@ import numpy as np
 
 from checker.elaborate.advisor import advise
 from checker.elaborate.walking import subtrees
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array, Network, decoded
 from checker.kernel.exact.psd import Advisor, FactorRequest, FormRequest
-from checker.kernel.model.network import Network
-from checker.kernel.verify import decoded
 from checker.system import parallel
 
 

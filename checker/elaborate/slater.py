@@ -11,8 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from checker.elaborate.affine_basis import AffineBasis, times
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.norms import Norm
+from checker.kernel import Array, Norm
 from checker.kernel.rules.sos.constraints import System
 
 

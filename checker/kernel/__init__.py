@@ -5,5 +5,33 @@
     claim.py  what a certificate says
     rules/    one file per rule; proof.py lists them, and batches.py applies them in bulk
 
-proofs/README.md argues each rule. No rounded number takes part in a decision.
+The names below are the interface for stating a claim and having it checked. Code that looks for proofs also runs single
+rules, to learn what the check will find; that makes no theorem. proofs/README.md argues each rule. No rounded number
+takes part in a decision.
 """
+
+from checker.kernel.claim import LOWERING, OPTIONAL, Claim, Question, Reading, Rows
+from checker.kernel.exact.integers import WORD, Array, Index, Integers, Mask
+from checker.kernel.exact.palettes import Palette
+from checker.kernel.exact.rationals import Rationals, Real, Surd, ceil, common_denominator, floor, over_sqrt, root_above
+from checker.kernel.model.activations import IDENTITY, RELU, Activation, Smooth
+from checker.kernel.model.domains import Box, Domain, Interval, within
+from checker.kernel.model.network import Layer, Network, as_words
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.operators import Block, IntegerOperator, Operator, decomposed
+from checker.kernel.rules.witness import Witness
+from checker.kernel.theorem import FORMAT, Theorem, decoded, verify
+
+__all__ = [
+    "LOWERING", "OPTIONAL", "Claim", "Question", "Reading", "Rows",
+    "WORD", "Array", "Index", "Integers", "Mask",
+    "Palette",
+    "Rationals", "Real", "Surd", "ceil", "common_denominator", "floor", "over_sqrt", "root_above",
+    "IDENTITY", "RELU", "Activation", "Smooth",
+    "Box", "Domain", "Interval", "within",
+    "Layer", "Network", "as_words",
+    "Norm",
+    "Block", "IntegerOperator", "Operator", "decomposed",
+    "Witness",
+    "FORMAT", "Theorem", "decoded", "verify",
+]  # fmt: skip

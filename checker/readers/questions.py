@@ -10,10 +10,7 @@ from fractions import Fraction
 from typing import Any, Unpack
 
 from checker.errors import InputError, Rejected
-from checker.kernel.claim import LOWERING, Question, Reading, Rows
-from checker.kernel.model.domains import Box, Domain, within
-from checker.kernel.model.network import Network
-from checker.kernel.model.norms import Norm
+from checker.kernel import LOWERING, Box, Domain, Network, Norm, Question, Reading, Rows, within
 from checker.options import CLAIM_OPTIONS, Options
 from checker.readers.domains import arrays, boxes, numbers
 from checker.readers.models.trace import TracedNetwork

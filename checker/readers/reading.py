@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from checker.errors import InputError
-from checker.kernel.claim import Reading
+from checker.kernel import Reading
 from checker.readers.domains import numbers
 
 

@@ -1,4 +1,4 @@
-(** The checker and its theorem: the counterpart of verify.py. *)
+(** The checker and its theorem: the counterpart of theorem.py. *)
 
 From Lip Require Algebra.Sos Algebra.Layers.
 From Lip Require Export Claims.Witness Claims.Upper.

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 from checker.command import verified
 from checker.errors import Rejected
-from checker.kernel.verify import verify
-from checker.released.formats import migrated
+from checker.kernel import verify
+from checker.readers.released.formats import migrated
 
 
 def objection(check, *arguments):

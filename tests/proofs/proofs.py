@@ -9,14 +9,8 @@ from hypothesis import strategies as st
 from checker.elaborate.advisor import advise
 from checker.elaborate.sealing import with_seal
 from checker.errors import Rejected
-from checker.kernel.claim import Claim
-from checker.kernel.exact.integers import Integers
-from checker.kernel.exact.palettes import Palette
+from checker.kernel import IDENTITY, RELU, Claim, Integers, Layer, Network, Norm, Operator, Palette
 from checker.kernel.exact.psd import Hints, Seal
-from checker.kernel.model.activations import IDENTITY, RELU
-from checker.kernel.model.network import Layer, Network
-from checker.kernel.model.norms import Norm
-from checker.kernel.model.operators import Operator
 from checker.kernel.problem import Problem
 from checker.kernel.proof import decode
 from checker.kernel.rules import ellipsoid, farkas

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from checker.command.verified import check_verified
 from checker.errors import InputError, Unproved
-from checker.kernel.claim import Reading
-from checker.kernel.verify import FORMAT
+from checker.kernel import FORMAT, Reading
 from checker.readers import read_model
-from checker.released.formats import migrated
+from checker.readers.released.formats import migrated
 from checker.system import document
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -10,11 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from checker.command.verified import check_verified
-from checker.kernel.claim import Claim
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.model.activations import IDENTITY
-from checker.kernel.model.network import Layer, Network
-from checker.kernel.rules.witness import Witness
+from checker.kernel import IDENTITY, Claim, Layer, Network, Palette, Witness
 from tests.checker.kernel import blocks, forge
 from tests.checker.kernel.forge import kernel_bound
 from tests.networks import random_network

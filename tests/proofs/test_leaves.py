@@ -18,7 +18,7 @@ from certify.bounds.ellipsoid.solvers import Layerwise, Product
 from certify.bounds.sdp.solvers import HR2
 from certify.runtime.budget import Budget
 from checker.elaborate.sealing import seal
-from checker.kernel.claim import Claim
+from checker.kernel import Claim
 from checker.kernel.problem import Problem
 from checker.kernel.proof import Proof, decode
 from checker.kernel.rules.case import Case

@@ -14,7 +14,7 @@ from checker.claims.saving import CERTIFICATE
 from checker.command import verified
 from checker.command.cli import main as lipcheck
 from checker.errors import InputError, Rejected, Unproved
-from checker.kernel.model.activations import Smooth
+from checker.kernel import Smooth
 from checker.readers import read_model
 from checker.system import document
 from tests.checker.kernel.forge import ABSOLUTE, certificate

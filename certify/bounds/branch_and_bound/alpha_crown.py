@@ -14,7 +14,7 @@ from certify.bounds.solver import children
 from certify.model.network import FloatLayer, FloatNetwork
 from certify.runtime.budget import Budget
 from checker.elaborate.floats import image
-from checker.kernel.exact.integers import Array, Index
+from checker.kernel import Array, Index
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case, Regions
 from checker.kernel.rules.crown import LINE_BITS

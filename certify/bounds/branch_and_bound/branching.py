@@ -14,8 +14,7 @@ import numpy as np
 
 from certify.model.network import FloatNetwork
 from checker.elaborate.floats import image
-from checker.kernel.exact.integers import Array, Index
-from checker.kernel.model.norms import Norm
+from checker.kernel import Array, Index, Norm
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Regions
 from checker.kernel.rules.zonotope import Zonotope

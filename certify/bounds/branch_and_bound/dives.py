@@ -13,7 +13,7 @@ import numpy as np
 from certify.bounds.branch_and_bound.branching import NO_SPLIT
 from certify.bounds.branch_and_bound.expansion import Expander, Growth, Leaves
 from certify.runtime.budget import Budget
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 WALKERS = 12
 

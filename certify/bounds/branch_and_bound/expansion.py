@@ -14,7 +14,7 @@ from certify.bounds.branch_and_bound.phases import PhaseOracle
 from certify.bounds.solver import children
 from certify.runtime import clock
 from checker.elaborate.floats import image
-from checker.kernel.exact.integers import Array, Index, Integers
+from checker.kernel import Array, Index, Integers
 from checker.kernel.problem import Problem
 from checker.kernel.rules import branching, zonotope
 from checker.kernel.rules.case import Case, Goal, Regions

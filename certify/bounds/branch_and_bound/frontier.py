@@ -15,7 +15,7 @@ import numpy as np
 from certify.bounds.branch_and_bound.branching import NO_SPLIT
 from certify.bounds.branch_and_bound.expansion import Growth, Leaves, pack
 from certify.bounds.solver import children
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.kernel.problem import Problem
 from checker.kernel.rules import branching
 from checker.kernel.rules.case import Case, Regions

@@ -18,7 +18,7 @@ from certify.model.network import FloatLayer, FloatNetwork
 from certify.runtime.highs import solve_lp
 from checker.elaborate.floats import image
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Array, Index, Mask
+from checker.kernel import Array, Index, Mask
 from checker.kernel.exact.polynomials import rational
 from checker.kernel.problem import Problem
 from checker.kernel.rules import farkas

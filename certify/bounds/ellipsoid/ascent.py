@@ -16,8 +16,7 @@ import numpy as np
 
 from certify.bounds.ellipsoid.chain import Chain, Move, Plan
 from certify.runtime import costs
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.norms import Norm
+from checker.kernel import Array, Norm
 
 FLOOR = 1e-8  # of a typical squared length: keeps the multipliers of idle units finite
 

@@ -12,9 +12,7 @@ import numpy as np
 from certify.model.network import FloatNetwork
 from certify.model.operators import FloatBlock, unrolled
 from checker.elaborate.floats import coefficients_image, image
-from checker.kernel.exact.integers import Array, Index, Mask
-from checker.kernel.model.norms import Norm
-from checker.kernel.model.operators import IntegerOperator
+from checker.kernel import Array, Index, IntegerOperator, Mask, Norm
 from checker.kernel.problem import MAX_BITS, Problem
 from checker.kernel.rules import ellipsoid
 from checker.kernel.rules.case import Case

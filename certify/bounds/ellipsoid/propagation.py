@@ -17,8 +17,7 @@ from certify.bounds.ellipsoid.chain import LARGE, Chain, FloatLink, Move, Plan
 from certify.bounds.solver import root_above
 from certify.model.network import FloatNetwork
 from checker.elaborate.advisor import forward_solve, margin
-from checker.kernel.exact.integers import Array, Mask
-from checker.kernel.model.norms import Norm
+from checker.kernel import Array, Mask, Norm
 
 FORM_BITS = 56  # of a form's largest entry
 DIAGONAL_BITS = 22  # the same for a diagonal form in a large network

@@ -17,7 +17,7 @@ from certify.bounds.solver import Branching, Subproof, by_rows
 from certify.bounds.zonotope import Enclosure
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
-from checker.kernel.model.norms import Norm
+from checker.kernel import Norm
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
 

@@ -21,7 +21,7 @@ from certify.bounds.sdp.program import Program
 from certify.bounds.sdp.relaxation import Clique, Relaxation
 from certify.runtime.budget import Budget
 from checker.elaborate.affine_basis import AffineBasis
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.kernel.rules.sos.cuts import Constraint
 
 REPAIRS = 8

@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 
 from certify.runtime.budget import Budget
 from certify.runtime.highs import solve_lp
-from checker.kernel.exact.integers import Array, Index
+from checker.kernel import Array, Index
 
 CONVERGED = 1e-4
 LARGE = 20_000  # rows, from which on the first-order method is used

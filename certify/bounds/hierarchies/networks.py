@@ -14,8 +14,8 @@ from certify.bounds.hierarchies.rewriting import Rewriter, Rule
 from certify.bounds.hierarchies.tasks import Task, degree
 from checker.elaborate.float_leaf import atoms_of, named_product
 from checker.errors import Rejected
+from checker.kernel import Norm
 from checker.kernel.exact.polynomials import Polynomial, polynomial
-from checker.kernel.model.norms import Norm
 from checker.kernel.rules.sos import leaf as sos
 from checker.kernel.rules.sos.constraints import System
 from checker.kernel.rules.sos.forms import Substitution

@@ -20,7 +20,7 @@ from certify.runtime.budget import Budget
 from checker.claims.polynomial import PolynomialProblem, evaluated
 from checker.elaborate.echelon import Echelon
 from checker.elaborate.float_leaf import atoms_of
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.kernel.exact.polynomials import Polynomial
 
 STARTS = 16

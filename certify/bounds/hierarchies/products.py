@@ -28,7 +28,7 @@ from certify.runtime.costs import Cost, products_cost
 from checker.elaborate.affine_basis import coefficients
 from checker.elaborate.float_leaf import named_product
 from checker.elaborate.projection import dyadic
-from checker.kernel.exact.integers import Index
+from checker.kernel import Index
 from checker.kernel.exact.polynomials import Polynomial, add
 
 MAX_PRODUCTS = 1 << 24

@@ -20,7 +20,7 @@ from certify.bounds.hierarchies.rewriting import TooLarge
 from certify.bounds.hierarchies.tasks import Task, degree, in_order
 from certify.bounds.sdp.relaxation import Square, monomials
 from checker.elaborate.float_leaf import atoms_of
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.kernel.exact.polynomials import Monomial
 
 MAX_ENTRIES = 1 << 25  # of all Gram matrices, times the terms of their constraints

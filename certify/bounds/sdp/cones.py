@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg.blas import dgemv, dsymv, dtrsv
 from scipy.linalg.lapack import dpotrf, dpotri, dstev, dsyevr, dsygst
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 EXACT = 160  # above this order, Lanczos estimates the step
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from certify.model.network import FloatNetwork
 from certify.runtime.costs import Size
-from checker.kernel.model.norms import Norm
+from checker.kernel import Norm
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg.blas import saxpy, sdot
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 MEMORY = 6
 

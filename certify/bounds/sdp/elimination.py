@@ -13,7 +13,7 @@ import numpy as np
 from certify.bounds.sdp.cones import symmetric
 from certify.bounds.sdp.moments import Moments
 from certify.bounds.sdp.normal import factored
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 
 class Elimination:

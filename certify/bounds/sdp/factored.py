@@ -14,7 +14,7 @@ from scipy.linalg.blas import sgemm
 from certify.bounds.sdp.descent import descend
 from certify.bounds.sdp.program import Program
 from checker.elaborate.affine_basis import coefficients
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 STEPS = 20
 SINGLE = np.float32

@@ -15,7 +15,7 @@ from certify.bounds.sdp.prover import Prover
 from certify.runtime.budget import Budget
 from checker.elaborate.repair import best_multiple, least_level
 from checker.elaborate.slater import slater_multipliers
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 BITS = 12  # the multipliers are no more accurate than this, and short ones make a small certificate
 

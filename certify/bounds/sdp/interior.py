@@ -17,7 +17,7 @@ from certify.bounds.sdp.program import Program, Solution
 from certify.bounds.sdp.schur import Assembly
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 MAX_ITERATIONS = 120
 PATIENCE = 8

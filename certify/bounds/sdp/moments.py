@@ -17,7 +17,7 @@ from scipy import sparse
 
 from certify.bounds.sdp.relaxation import Clique, written
 from checker.elaborate.echelon import Echelon
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.kernel.exact.polynomials import Monomial, Polynomial
 from checker.kernel.rules.sos.cuts import Constraint
 

@@ -18,7 +18,7 @@ from certify.bounds.sdp.elimination import Elimination
 from certify.bounds.sdp.program import Program
 from certify.bounds.sdp.schur import Assembly, Factor
 from checker.elaborate.affine_basis import times
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 
 class Point(NamedTuple):

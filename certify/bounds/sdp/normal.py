@@ -16,7 +16,7 @@ from scipy.sparse.linalg import splu
 
 from certify.bounds.sdp.moments import Moments, Stack
 from certify.bounds.sdp.schur import Factor
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 BATCHED = 16  # up to this order, the Kronecker products of a stack are formed at once
 CHUNK = 1 << 18

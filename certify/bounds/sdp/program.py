@@ -22,7 +22,7 @@ from certify.bounds.sdp.moments import Moments
 from certify.bounds.sdp.relaxation import Relaxation, Row
 from checker.elaborate.affine_basis import AffineBasis, times
 from checker.elaborate.float_leaf import atoms_of
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.kernel.exact.polynomials import Monomial, Polynomial, add
 from checker.kernel.rules.sos.cuts import Constraint
 

@@ -23,7 +23,7 @@ from checker.elaborate.affine_basis import AffineBasis
 from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.leaves import PRICE, round_leaf
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
 from checker.kernel.rules.sos.constraints import System

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from certify.bounds.sdp.program import Program
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 STRIP = 32
 WHOLE = 160  # up to this many monomials, one strip takes them all

@@ -13,7 +13,7 @@ from certify.bounds.sdp.separation import Separator
 from certify.bounds.sdp.start import typical_sizes
 from certify.runtime.budget import Budget
 from checker.elaborate.affine_basis import times
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 PENALTY = 4.0
 PASSES = 4  # steps in the multipliers after each round

@@ -19,8 +19,7 @@ from scipy import sparse
 from certify.bounds.sdp.relaxation import Row
 from checker.elaborate.affine_basis import AffineBasis
 from checker.elaborate.float_leaf import FloatLeaf
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.norms import Norm
+from checker.kernel import Array, Norm
 
 NEIGHBOURS = 64
 LEAST_VIOLATION = 2e-3

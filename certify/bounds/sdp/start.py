@@ -13,8 +13,7 @@ from checker.elaborate.affine_basis import AffineBasis
 from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.repair import least_level
 from checker.elaborate.slater import confining, slater_multipliers
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.norms import Norm
+from checker.kernel import Array, Norm
 
 
 def typical_sizes(leaf: FloatLeaf, basis: AffineBasis) -> Array:

@@ -8,7 +8,7 @@ from certify.model.scaling import FINE_BITS, with_arithmetic
 from certify.search.incumbent import Incumbent
 from certify.witness.probes import DUAL, ORDER
 from checker.elaborate.floats import image
-from checker.kernel.exact.integers import Integers
+from checker.kernel import Integers
 from checker.kernel.problem import Problem
 from checker.kernel.rules import zonotope
 from checker.kernel.rules.case import Goal, Regions

@@ -21,7 +21,7 @@ from certify.search.start import Start
 from checker.elaborate.advisor import advise
 from checker.elaborate.floats import image
 from checker.errors import Rejected
-from checker.kernel.model.norms import Norm
+from checker.kernel import Norm
 from checker.kernel.proof import decode
 from checker.kernel.rules import zonotope
 from checker.kernel.rules.case import Case

@@ -20,7 +20,7 @@ from certify.runtime.costs import NODE_SECONDS
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import CHECK_MARGIN, Candidate, Incumbent
 from certify.search.start import Start
-from checker.kernel.model.norms import Norm
+from checker.kernel import Norm
 from checker.system import parallel
 
 BATCH_SECONDS = 0.2

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from certify.tasks.gate.project import Requirement
 from checker.claims import describe
 from checker.claims.thresholds import Verdict
-from checker.kernel.verify import Theorem
+from checker.kernel import Theorem
 from checker.system.files import Kind
 
 JUNIT = Kind.starting(

@@ -21,8 +21,7 @@ from typing import Any, NamedTuple, cast
 from certify.search.options import Search
 from checker.claims import loading
 from checker.errors import InputError
-from checker.kernel.claim import Question, Reading
-from checker.kernel.model.network import Network
+from checker.kernel import Network, Question, Reading
 from checker.options import CLAIM_OPTIONS, Options
 from checker.readers import questions
 from checker.readers.domains import arrays

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 from certify.tasks.gate.project import Requirement, file_name
 from checker.claims import lipschitz, loading, saving, thresholds
 from checker.errors import InputError, Rejected, rejecting
-from checker.kernel.claim import LOWERING, Claim, Question
-from checker.kernel.verify import Theorem
+from checker.kernel import LOWERING, Claim, Question, Theorem
 from checker.readers import questions
 from checker.system import document, files
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from certify.tasks.report.statement import MAX_ROWS, PageTable
 from checker.claims import describe
 from checker.claims.scope import Scope
-from checker.kernel.claim import Claim
+from checker.kernel import Claim
 
 
 class Explanation(NamedTuple):

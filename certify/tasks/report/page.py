@@ -21,8 +21,7 @@ from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import Execution, execution_error
 from checker.elaborate import DRAFT
 from checker.errors import InputError
-from checker.kernel.model.network import Network
-from checker.kernel.verify import FORMAT, Theorem
+from checker.kernel import FORMAT, Network, Theorem
 from checker.system import files
 from checker.system.files import Location
 

@@ -7,11 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from checker.claims import describe
-from checker.kernel.claim import Question
-from checker.kernel.model.network import Network
-from checker.kernel.model.norms import Norm
-from checker.kernel.rules.witness import Witness
-from checker.kernel.verify import Theorem
+from checker.kernel import Network, Norm, Question, Theorem, Witness
 
 MAX_ROWS = 24
 MAX_CHARACTERS = 24

@@ -15,12 +15,7 @@ import numpy as np
 from checker.claims.describe import above as shown
 from checker.claims.floating_point.propagation import Ball, Known, NoBound, Propagation, enclosed
 from checker.claims.floating_point.weights import BITS
-from checker.kernel.claim import Question
-from checker.kernel.exact.integers import Integers
-from checker.kernel.exact.rationals import ceil, root_above
-from checker.kernel.model.domains import Box, Domain
-from checker.kernel.model.network import Network
-from checker.kernel.model.norms import Norm
+from checker.kernel import Box, Domain, Integers, Network, Norm, Question, ceil, root_above
 from checker.kernel.problem import Problem
 from checker.kernel.rules.crown import root
 from checker.readers.models.trace import TracedNetwork

@@ -16,9 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.claims.floating_point.weights import BITS, Weights
-from checker.kernel.exact.integers import Array, Index, Integers, Mask
-from checker.kernel.exact.rationals import ceil, floor
-from checker.kernel.model.activations import RELU
+from checker.kernel import RELU, Array, Index, Integers, Mask, ceil, floor
 from checker.kernel.model.patterns import Sparse
 from checker.readers.models import trace as steps
 from checker.readers.models.arrays import distinct

@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array, Index, Integers
-from checker.kernel.model.operators import IntegerOperator, Operator, decomposed
+from checker.kernel import Array, Index, IntegerOperator, Integers, Operator, decomposed
 from checker.kernel.model.patterns import SLAB, Pattern
 
 BITS = 256

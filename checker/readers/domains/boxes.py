@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 from checker.errors import InputError
-from checker.kernel.model.domains import Box
+from checker.kernel import Box
 from checker.readers.domains import arrays, cells, numbers, tables
 from checker.readers.domains.numbers import Extended
 

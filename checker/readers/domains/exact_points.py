@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from checker.errors import InputError
-from checker.kernel.exact.integers import Array, Index, Integers, Mask
-from checker.kernel.exact.rationals import common_denominator
-from checker.kernel.model.domains import Box
+from checker.kernel import Array, Box, Index, Integers, Mask, common_denominator
 
 MAX_DENOMINATOR_BITS = 4096
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from checker.kernel.exact.integers import WORD, Array, Index
+from checker.kernel import WORD, Array, Index
 from checker.readers.models import limits
 from checker.readers.models.limits import at_most, require
 

@@ -9,7 +9,7 @@ from itertools import count, pairwise, takewhile
 import numpy as np
 
 from checker.errors import InputError
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.readers.models import functions, limits
 from checker.readers.models.arrays import exact, finite
 from checker.readers.models.limits import at_most, require

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from checker.errors import InputError
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.activations import IDENTITY, RELU, Activation, Smooth
+from checker.kernel import IDENTITY, RELU, Activation, Array, Smooth
 from checker.kernel.model.patterns import Axis, Convolution, Dense, Sparse
 from checker.readers.models import limits
 from checker.readers.models.arrays import ONE, broadcast, exact, is_variable

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from checker.errors import InputError
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.activations import Smooth
+from checker.kernel import Array, Smooth
 from checker.readers.models import functions, limits
 from checker.readers.models.arrays import exact
 from checker.readers.models.dense import NO_SOFTMAX, real, series

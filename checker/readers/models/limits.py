@@ -14,6 +14,9 @@ NODES = 20_000
 BITS = 8192  # of an exact number that the model computes from its constants
 ROOTS = 256  # in such a number
 
+# What NumPy and the standard library raise when a file's parts do not fit together.
+MALFORMED = ValueError, LookupError, TypeError, ArithmeticError, AttributeError, RecursionError
+
 
 def at_most(count: int, limit: int, what: str) -> None:
     if count > limit:

@@ -8,7 +8,7 @@ import zipfile
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.readers.models.decoder import failure, require_plain, require_small
 from checker.readers.models.limits import at_most, require
 

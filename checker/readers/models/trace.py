@@ -14,13 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from checker.kernel.claim import LOWERING
-from checker.kernel.exact.integers import Array, Index, Integers
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.model.activations import Activation
-from checker.kernel.model.domains import Box
-from checker.kernel.model.network import Network
-from checker.kernel.model.operators import Operator, decomposed
+from checker.kernel import LOWERING, Activation, Array, Box, Index, Integers, Network, Operator, Palette, decomposed
 from checker.kernel.model.patterns import Pattern
 from checker.readers.models import limits
 from checker.readers.models.arrays import VARIABLE, broadcast, distinct, exact, factored, finite, is_variable

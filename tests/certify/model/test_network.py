@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from certify.model.network import FloatNetwork
-from checker.kernel.model.activations import Smooth
+from checker.kernel import Smooth
 from tests.networks import random_network
 
 X, T, Y = (np.random.default_rng(k).normal(size=(5, width)) for k, width in enumerate((3, 3, 2)))

@@ -12,9 +12,7 @@ from certify.bounds.solver import SolverError
 from certify.search.incumbent import Candidate
 from checker.elaborate.advisor import advise
 from checker.errors import Rejected
-from checker.kernel.model.activations import RELU, Smooth
-from checker.kernel.rules.witness import Witness
-from checker.kernel.verify import verify
+from checker.kernel import RELU, Smooth, Witness, verify
 from tests.certify.search.helpers import proved
 from tests.networks import question_for, random_network, tiny_problems, true_constant
 

@@ -6,8 +6,7 @@ from fractions import Fraction
 import pytest
 from hypothesis import given, settings
 
-from checker.kernel.model.activations import Smooth
-from checker.kernel.model.domains import Domain
+from checker.kernel import Domain, Smooth
 from tests.certify.search.helpers import proved, rules
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
 

@@ -15,8 +15,7 @@ import certify
 from certify.tasks.report.page import write_report
 from certify.tasks.report.shape import RULES, shape
 from checker.claims.floating_point.execution import CONDITIONS
-from checker.kernel import proof
-from checker.kernel.verify import verify
+from checker.kernel import proof, verify
 from checker.readers import read_model
 from tests.commands import save_onnx
 from tests.examples import run_page

@@ -11,8 +11,7 @@ from checker.claims.floating_point.execution import Neighbourhoods, execution_er
 from checker.claims.floating_point.propagation import enclosed
 from checker.claims.floating_point.weights import BITS, Weights
 from checker.errors import InputError
-from checker.kernel.exact.integers import Integers
-from checker.kernel.model.norms import Norm
+from checker.kernel import Integers, Norm
 from checker.kernel.model.patterns import Dense
 from checker.readers import read_model
 from checker.readers.questions import ask

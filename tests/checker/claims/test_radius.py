@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import certify
 import checker
 from checker.claims.radius import _scores
-from checker.kernel.model.activations import RELU, Smooth
+from checker.kernel import RELU, Smooth
 from checker.readers.domains.exact_points import Points
 from tests.checker.claims.forge import assert_rejected, changed, saved
 from tests.checker.readers.graphs import Model, session

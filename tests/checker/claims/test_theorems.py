@@ -13,8 +13,7 @@ from certify.tasks.gate.project import Requirement
 from certify.tasks.report import page
 from checker import testing
 from checker.claims import describe, loop, radius, sensitivity, thresholds
-from checker.kernel.claim import Claim
-from checker.kernel.verify import Theorem
+from checker.kernel import Claim, Theorem
 from checker.readers import questions
 from tests.checker.claims.forge import saved
 

@@ -16,7 +16,7 @@ from checker.kernel.model.operators import IntegerOperator, Part
 from checker.kernel.model.patterns import Dense
 from checker.kernel.problem import Problem
 from checker.kernel.rules.crown import root
-from checker.kernel.verify import FORMAT, decoded, verify
+from checker.kernel.theorem import FORMAT, decoded, verify
 from tests.networks import network_of, question_for
 
 LINEAR, INTERVAL = {"rule": "linear"}, {"rule": "interval"}

@@ -8,7 +8,7 @@ from hypothesis import given
 
 from checker.kernel import batches
 from checker.kernel.rules.crown import root
-from checker.kernel.verify import decoded
+from checker.kernel.theorem import decoded
 from tests.checker.kernel.forge import LINEAR, affine, certificate, kernel_bound, node, reject, split
 from tests.proofs.proofs import proved
 

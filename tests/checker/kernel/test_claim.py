@@ -15,7 +15,7 @@ from checker.errors import Rejected
 from checker.kernel.claim import Claim, Reading
 from checker.kernel.model.activations import IDENTITY, Smooth
 from checker.kernel.model.network import Network
-from checker.kernel.verify import Theorem, verify
+from checker.kernel.theorem import Theorem, verify
 from tests.checker.kernel.forge import (
     ABSOLUTE,
     KINKED,

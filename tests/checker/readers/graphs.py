@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from checker.readers.models.lowering import lowered
 from checker.readers.models.onnx import read_onnx
-from checker.released.lowering import replayed
+from checker.readers.released.lowering import replayed
 
 
 class Model:

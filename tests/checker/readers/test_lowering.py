@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import certify
 from checker.errors import InputError
-from checker.kernel.model.activations import RELU
+from checker.kernel import RELU
 from checker.readers import read_model
 from checker.readers.models import limits
 from tests.checker.readers.graphs import Model, flat, lowerings, outputs_at, widths

@@ -7,8 +7,7 @@ import onnx
 import pytest
 
 from checker.errors import InputError
-from checker.kernel.exact.rationals import over_sqrt
-from checker.kernel.model.activations import IDENTITY, Smooth
+from checker.kernel import IDENTITY, Smooth, over_sqrt
 from checker.readers import read_model
 from checker.readers.models.onnx.node import OPSETS, Node
 from tests.checker.readers.graphs import Model, exactly, outputs_at, widths

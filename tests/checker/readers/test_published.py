@@ -14,7 +14,7 @@ from scipy.special import expit
 from certify.model.network import FloatNetwork
 from checker.errors import InputError
 from checker.readers import read_model
-from checker.readers.models import SUFFIXES
+from checker.readers.models.files import SUFFIXES
 from tests.checker.readers.graphs import flat, session
 
 FOLDER = Path(__file__).resolve().parents[4] / "shared" / "networks"

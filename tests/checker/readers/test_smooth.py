@@ -8,7 +8,7 @@ import pytest
 from mpmath import mp, mpf
 
 from certify.model.activations import curvature, value_and_slope
-from checker.kernel.model.activations import Smooth
+from checker.kernel import Smooth
 
 
 def sigmoid(z):

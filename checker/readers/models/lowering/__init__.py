@@ -21,11 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array, Index
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.exact.rationals import Rationals, over_sqrt
-from checker.kernel.model.activations import RELU
-from checker.kernel.model.operators import Operator
+from checker.kernel import RELU, Array, Index, Operator, Palette, Rationals, over_sqrt
 from checker.kernel.model.patterns import Convolution, Dense, Pattern
 from checker.readers.models import trace as steps
 from checker.readers.models.arrays import ONE, ZERO, distinct

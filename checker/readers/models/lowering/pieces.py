@@ -9,10 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.kernel.exact.integers import WORD, Array, Index, Integers
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.exact.rationals import Real, Surd
-from checker.kernel.model.operators import Block, Operator
+from checker.kernel import WORD, Array, Block, Index, Integers, Operator, Palette, Real, Surd
 from checker.kernel.model.patterns import Convolution, Dense, Diagonal, Pattern, Sparse
 from checker.readers.models import limits
 from checker.readers.models.arrays import ONE, ZERO, distinct, factored, require_short

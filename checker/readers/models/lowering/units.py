@@ -12,11 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array, Index
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.exact.rationals import Surd
-from checker.kernel.model.activations import IDENTITY, RELU, Activation
-from checker.kernel.model.network import Layer
+from checker.kernel import IDENTITY, RELU, Activation, Array, Index, Layer, Palette, Surd
 from checker.readers.models import limits
 from checker.readers.models.arrays import ZERO, distinct
 from checker.readers.models.limits import at_most

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from checker.errors import InputError
-from checker.kernel.exact.integers import Array
-from checker.readers.models import MALFORMED, limits
+from checker.kernel import Array
+from checker.readers.models import limits
 from checker.readers.models.arrays import is_variable
 from checker.readers.models.dense import NO_SOFTMAX
-from checker.readers.models.limits import at_most, require
+from checker.readers.models.limits import MALFORMED, at_most, require
 from checker.readers.models.lowering import folded
 from checker.readers.models.onnx import arithmetic, batch, gates, shapes, tensors, windows  # noqa: F401 (they register their operators)
 from checker.readers.models.onnx.node import OPERATORS, OPSETS, Node, integers

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.activations import Smooth
+from checker.kernel import Array, Smooth
 from checker.readers.models import functions, limits
 from checker.readers.models.arrays import broadcast, exact, is_variable
 from checker.readers.models.limits import require

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.readers.models.onnx.gates import Unread
 from checker.readers.models.onnx.node import OPERATORS, Node, integers
 

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from flint import fmpq, fmpq_poly
 
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.activations import Activation, Smooth
+from checker.kernel import Activation, Array, Smooth
 from checker.readers.models.arrays import exact, is_variable
 from checker.readers.models.onnx.node import Node
 from checker.readers.models.trace import Trace

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.readers.models.arrays import is_variable
 from checker.readers.models.limits import require
 from checker.readers.models.onnx.tensors import stored

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from checker.errors import InputError
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.readers.models import limits
 from checker.readers.models.arrays import broadcast, exact, is_variable
 from checker.readers.models.limits import at_most, require

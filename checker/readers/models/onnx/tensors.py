@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from checker.errors import InputError
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 from checker.readers.models import limits
 from checker.readers.models.limits import at_most, require
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array, Index
+from checker.kernel import Array, Index
 from checker.kernel.model import patterns
 from checker.readers.models import functions, limits
 from checker.readers.models.arrays import exact, finite, is_variable

@@ -10,7 +10,7 @@ from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from certify.search.start import Start
-from checker.kernel.model.activations import RELU, Smooth
+from checker.kernel import RELU, Smooth
 from tests.certify.kernel import tree_bound
 from tests.networks import question_for, random_network
 

@@ -14,10 +14,9 @@ from certify.bounds.ellipsoid.solvers import Layerwise, Product
 from certify.runtime.budget import Budget
 from checker.elaborate import advisor
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Integers
+from checker.kernel import IntegerOperator, Integers, Smooth
 from checker.kernel.exact.psd import FactorRequest
-from checker.kernel.model.activations import Smooth
-from checker.kernel.model.operators import IntegerOperator, Part
+from checker.kernel.model.operators import Part
 from checker.kernel.model.patterns import Sparse
 from tests.certify.bounds.ellipsoid.tools import convolutional, posed, proved
 from tests.certify.kernel import children, leaf_bound

@@ -12,9 +12,7 @@ from certify.bounds.sdp.solvers import Sector
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from checker.elaborate.floats import dense_image
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.model.activations import IDENTITY, RELU
-from checker.kernel.model.network import Layer, Network
+from checker.kernel import IDENTITY, RELU, Layer, Network, Palette
 from checker.readers import read_model
 from tests.certify.bounds.ellipsoid.tools import convolutional, posed, proved
 from tests.networks import network_of, question_for, random_network

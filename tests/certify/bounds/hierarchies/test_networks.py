@@ -21,9 +21,8 @@ from certify.search.methods import HIERARCHIES
 from certify.search.start import Start
 from checker.elaborate.drafts import round_draft
 from checker.elaborate.sealing import seal
-from checker.kernel.model.activations import Smooth
+from checker.kernel import Smooth, verify
 from checker.kernel.rules.sos.constraints import System
-from checker.kernel.verify import verify
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant
 
 BOX = (-2, 2)

@@ -5,7 +5,7 @@ from fractions import Fraction
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from checker.elaborate import DRAFT
-from checker.kernel.claim import Claim
+from checker.kernel import Claim
 from checker.kernel.rules.crown import root
 from tests.certify.kernel import leaf_bound
 from tests.networks import question_for, random_network

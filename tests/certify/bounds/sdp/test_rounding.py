@@ -14,11 +14,10 @@ from checker.elaborate.drafts import round_draft
 from checker.elaborate.float_leaf import FloatLeaf
 from checker.elaborate.projection import DraftCut
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Integers
+from checker.kernel import Integers, verify
 from checker.kernel.exact.psd import Hints, Seal, require_psd
 from checker.kernel.rules.sos.constraints import System
 from checker.kernel.rules.sos.cuts import Cut
-from checker.kernel.verify import verify
 from tests.certify.bounds.sdp.common import draft_of, random_case, whole
 from tests.certify.kernel import children
 from tests.networks import network_of, question_for

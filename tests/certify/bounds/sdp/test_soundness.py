@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 from certify.bounds.sdp.solvers import HR2, Sector, Shor, Tightening
 from certify.runtime.budget import Budget
-from checker.kernel.model.activations import Smooth
+from checker.kernel import Smooth
 from tests.certify.bounds.sdp.common import bound, checked, random_case, whole
 from tests.certify.kernel import children
 from tests.networks import network_of, question_for, random_network, tiny_problems, true_constant

@@ -8,17 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from checker.kernel.exact.integers import Array, Index, Integers
-from checker.kernel.exact.rationals import Surd, over_sqrt
-from checker.kernel.model.activations import RELU, Smooth
-from checker.kernel.model.network import as_words
-from checker.kernel.model.operators import decomposed
+from checker.kernel import RELU, Array, Index, Integers, Smooth, Surd, as_words, decomposed, over_sqrt
 from checker.kernel.model.patterns import Pattern, Sparse
 from checker.readers.models import trace as steps
 from checker.readers.models.arrays import ONE, exact, factored
 from checker.readers.models.limits import at_most, require
 from checker.readers.models.trace import Trace, TracedNetwork
-from checker.released.graph import ENTRIES, UNITS, Graph, Matrix
+from checker.readers.released.graph import ENTRIES, UNITS, Graph, Matrix
 
 
 @dataclass(frozen=True, eq=False)

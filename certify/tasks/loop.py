@@ -8,16 +8,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from certify.model.dynamics import Dynamics, fitted, rates
 from certify.runtime import clock
 from certify.search.prove import Certification, Settings, prove
+from certify.tasks import plants
 from certify.tasks.derived import Common, Derived, Job
-from certify.tasks.loop import plants
-from certify.tasks.loop.dynamics import Dynamics, fitted, rates
 from checker.claims.describe import above, below
 from checker.claims.loop import FORMAT, ClosedLoop, Loop, Vector, box_of, derive
 from checker.claims.numbers import up
 from checker.errors import InputError
-from checker.kernel.exact.integers import Array
+from checker.kernel import Array
 
 SAMPLES = 20_000
 ROUNDS = 6

@@ -6,8 +6,7 @@ import numpy as np
 
 from certify.model.network import FloatNetwork
 from checker.claims.loop import Matrix
-from checker.kernel.exact.integers import Array
-from checker.kernel.model.network import Network
+from checker.kernel import Array, Network
 
 
 class Dynamics:

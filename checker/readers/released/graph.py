@@ -15,11 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.kernel.exact.integers import WORD, Array, Index, Integers, Mask
-from checker.kernel.exact.palettes import Palette
-from checker.kernel.model.activations import IDENTITY, RELU, Activation
-from checker.kernel.model.network import Layer
-from checker.kernel.model.operators import Operator
+from checker.kernel import IDENTITY, RELU, WORD, Activation, Array, Index, Integers, Layer, Mask, Operator, Palette
 from checker.kernel.model.patterns import Sparse
 from checker.readers.models.arrays import ONE, ZERO, factored, require_short
 from checker.readers.models.limits import BITS, LAYERS, at_most

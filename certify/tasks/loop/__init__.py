@@ -1,1 +1,0 @@
-"""Closed loops of a controller and a plant."""
