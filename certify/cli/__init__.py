@@ -38,7 +38,7 @@ def _run(argv: Sequence[str], started: float) -> int:
     for module in COMMANDS:
         command = commands.add_parser(module.__name__.rpartition(".")[2], help=module.HELP, description=module.HELP)
         module.configure(command)
-        command.set_defaults(run=module.run, started=started)
+        command.set_defaults(lipcert=main, run=module.run, started=started)
     if not argv:
         parser.print_help()
         return 2

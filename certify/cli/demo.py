@@ -22,7 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from certify.cli import main as lipcert
     from checker.command.cli import main as lipcheck
     from checker.system.files import unused
 
@@ -33,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         model = f"{arguments.example}.onnx"
         certificate = unused(folder / f"{arguments.example}.cert.json", ".cert.json").name  # the user did not name it
         steps = [
-            ("lipcert", lipcert, ["bound", model, *claim.split(), "--time-limit", "10", "-o", certificate]),
+            ("lipcert", arguments.lipcert, ["bound", model, *claim.split(), "--time-limit", "10", "-o", certificate]),
             ("lipcheck", lipcheck, [certificate, model]),
         ]
         print(about)
