@@ -103,6 +103,8 @@ def test_a_residual_network_takes_a_layer_per_relu():
         (lambda m: m("Mul", conv(m, "x"), np.arange(8.0)[:, None, None]), ["Convolution"]),
         (lambda m: m("Add", conv(m, "x"), "x"), ["Convolution+Diagonal", "Sparse"]),
         (lambda m: m("Gather", m("Relu", conv(m, "x")), [0], axis=2), ["Convolution", "Sparse"]),
+        (lambda m: m("Concat", m("Relu", conv(m, "x")), m.last, axis=1), ["Convolution", "Sparse"]),
+        (lambda m: m("Concat", m("Relu", "x"), m.last, axis=1), ["Sparse"]),
         (lambda m: conv(m, m("Pad", m("Relu", conv(m, "x")), [0, 0, 1, 1] * 2)), ["Convolution"] * 2),
         (lambda m: conv(m, m("Pad", "x", [0, 0, 1, 1] * 2, mode="reflect")), ["Sparse", "Convolution"]),
         (lambda m: m("MatMul", m("Flatten", m("Transpose", "x"), axis=0), numbers(UNITS, 20)), ["Dense"]),

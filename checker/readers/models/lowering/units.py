@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from checker.kernel import IDENTITY, RELU, Activation, Array, Index, Layer, Palette, Surd
+from checker.kernel import IDENTITY, RELU, Activation, Array, Index, Layer, Mask, Palette, Surd
 from checker.readers.models import limits
 from checker.readers.models.arrays import ZERO, distinct
 from checker.readers.models.limits import at_most
@@ -91,27 +91,33 @@ class Units:
         return [*pieces, selection(direct, atoms[direct], scales[direct])] if len(direct) else pieces
 
     def spellings(self, x: Values, depth: Array) -> Iterator[Values]:
-        """The operands of a sum whose deepest has this depth, in three ways that are ever easier to add up."""
+        """The operands of a sum whose deepest has this depth, in three ways that are ever easier to add up. The last
+        has distinct units without scale or bias.
+        """
         for chosen in self.depths(x) < depth, True:
             result = x.copy()
             for group, at in self._by_group(x[0], chosen & ~self.is_unit[x[0]] & (x[0] > 0)):
                 result[0, at] += self._closed(group) - group.start
             yield result
-        yield self.plain(x, int(depth.max()))
+        first = np.zeros(x.shape[1], bool)
+        first[distinct(x[0])[0]] = True
+        yield self._plain(x, first, int(depth.max()))
 
-    def plain(self, x: Values, depth: int = 1) -> Values:
-        """As distinct units without scale or bias. New ones have no less than this depth."""
-        kept, result = np.zeros(x.shape[1], bool), x.copy()
-        kept[distinct(x[0])[0]] = True
-        kept &= self.is_unit[x[0]] & (x[1] == 1) & (x[2] == 0)
+    def _plain(self, x: Values, reused: Mask = True, depth: int = 1) -> Values:
+        """As units without scale or bias. New ones, of no less than this depth, stand for all but the `reused`."""
+        kept, result = reused & self.is_unit[x[0]] & (x[1] == 1) & (x[2] == 0), x.copy()
         result[:, ~kept] = self.activated(x[:, ~kept], IDENTITY, depth=depth)
         return result
 
     def layers(self, outputs: Values) -> Iterator[tuple[Layer, Index]]:
         """From the last layer to the first, each with its units' origins. This uses up the groups."""
-        needed = read = self.plain(outputs)[0]
+        needed = read = self._plain(outputs)[0]
         last = int(self._depth[needed].max())
-        last += last == 0 or len(self._completed(needed, last)) > len(needed)
+        tops = self._by_group(needed, self._depth[needed] == last)
+        last += last == 0 or any(  # the last layer holds just the outputs, and a convolution only as a whole
+            convolves(group.pieces) and not len(at) == len(members(needed[at])) == len(group.biases)
+            for group, at in tops
+        )
         for group in self._groups:
             group.pieces = [] if group.activation is None else group.pieces
         units = weights = 0
