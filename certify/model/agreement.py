@@ -27,20 +27,24 @@ class Agreement:
 
 def compare(network: Network, run: Callable[[Array], Array], epsilon: float, box: Box | None = None) -> Agreement:
     """`run` maps a flat input to a flat output, in an arithmetic of the precision `epsilon`."""
-    ends, floats = [], FloatNetwork(network)
-    count = min(POINTS, max(2, WORK // (floats.entries + 1)))
+    ends, layers = [], FloatNetwork(network).layers
+    count = min(POINTS, max(2, WORK // (sum(layer.entries for layer in layers) + 1)))
     for low, high in box or [(-1, 1)]:
         start = float(low if low is not None else -1 if high is None else high - 2)
         ends.append((start, start + 2 if high is None else float(high)))
     lows, highs = np.array(ends).T
     points = np.random.default_rng(0).uniform(lows, highs, (count, network.inputs))
-    ours = floats.forward(points)
+    ours, largest = points, 0.0
+    while layers:  # each is dropped after use, since all at once would double the memory of a large model
+        layer = layers.pop(0)
+        z = layer.linear(ours) + layer.bias
+        ours, largest = layer.activate(z)[0], max(largest, float(abs(z).max()))
     theirs = np.array([run(point) for point in points])
-    difference = float(abs(ours.outputs - theirs).max()) if theirs.shape == ours.outputs.shape else math.inf
-    magnitude = float(abs(ours.outputs).max())
+    difference = float(abs(ours - theirs).max()) if theirs.shape == ours.shape else math.inf
+    magnitude = float(abs(ours).max())
 
     # Rounding errors scale with the values on the way, which may be far larger than the outputs.
     # Constants such as ONNX's attributes are float32 even in a float64 model.
     epsilon = max(epsilon, float(np.finfo(np.float32).eps))
-    tolerance = math.sqrt(epsilon) * magnitude + 4 * epsilon * max(float(abs(z).max()) for z in ours.z)
+    tolerance = math.sqrt(epsilon) * magnitude + 4 * epsilon * largest
     return Agreement(count, difference, magnitude, difference <= tolerance)

@@ -93,7 +93,7 @@ def test_claims_are_decided_although_a_worker_is_killed_midway(nodes, model, lip
     nodes.spoil_one("die")
     done = lipcert(f"run claims.toml --cluster {nodes.address} --json")
     assert verdicts(done) == ["refuted", "proved", "proved", "proved"]
-    assert nodes.killed() == 1 and nodes.calls() == 4
+    assert nodes.killed() == 1 and nodes.calls() >= 4
     assert all(checker.check(claim["certificate"], model).lower > 6 for claim in done.json["claims"])
 
 

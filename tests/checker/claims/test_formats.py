@@ -22,7 +22,9 @@ PRINTED = {
     "radius": {"classes": [0, 1], "radii": ["0.1192792", "0.1"]},
     "loop": {"rate": "0.8397198", "gain": "11.47748"},
 }
-MODELS = dict.fromkeys(PRINTED, PENDULUM) | {"maxmin": FILES.parents[1] / "released" / "files" / "maxmin.onnx"}
+MODELS = dict.fromkeys(PRINTED, PENDULUM) | {
+    "maxmin": FILES.parents[1] / "readers" / "released" / "files" / "maxmin.onnx"
+}
 
 
 def sample(name):

@@ -266,7 +266,7 @@ def test_options_that_do_not_apply_are_refused(tmp_path):
 
 
 def test_reading_onnx_imports_no_heavy_package(tmp_path):
-    code = "import sys, checker.readers.models as r; r.read_model(sys.argv[1]); print(*sys.modules); import onnx"
+    code = "import sys, checker.readers as r; r.read_model(sys.argv[1]); print(*sys.modules); import onnx"
     run = subprocess.run(
         [sys.executable, "-c", code, Model().save(tmp_path)], capture_output=True, text=True, check=True
     )
