@@ -37,7 +37,7 @@ class Widest(Brancher):
 
 
 class Counting(Brancher):
-    """As ours, but with the same score for every uncertain unit."""
+    """As ours, but with the same score for every unstable unit."""
 
     def choose(self, regions: Regions, score: Array, before: Progress) -> tuple[Index, Progress]:
         return super().choose(regions, 1.0 * (score > 0), before)
@@ -52,7 +52,7 @@ class Phases(Brancher):
 
 RULES = {
     "Widest input": Widest,
-    "Uncertain units counted": Counting,
+    "Unstable units counted": Counting,
     "Phases only": Phases,
     "Branching score (ours)": Brancher,
 }

@@ -110,11 +110,11 @@ def sample(random, problem, weights):
 
 def descend(random, problem, region, point):
     """A child of the region that must hold the point."""
-    uncertain = region.slope_lower.data[0] < region.slope_upper.data[0]
+    unstable = region.slope_lower.data[0] < region.slope_upper.data[0]
     units = [
         j
         for j in range(problem.size)
-        if (problem.bounded[j] if j < problem.inputs.stop else problem.relu[j] and uncertain[j])
+        if (problem.bounded[j] if j < problem.inputs.stop else problem.relu[j] and unstable[j])
     ]
     if not units or random.random() < 0.2:
         everything = list(range(problem.size))

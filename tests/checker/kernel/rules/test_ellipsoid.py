@@ -151,7 +151,7 @@ def test_a_dense_step_from_a_diagonal_form_needs_exactly_the_gram_matrix(weight)
         dense_step(link, form, [], half)
 
 
-def test_a_slope_of_one_last_place_is_live_and_uncertain():
+def test_a_slope_of_one_last_place_is_live_and_unstable():
     problem = Problem(RAMP, question_for(RAMP), unscaled(RAMP))
     region = root(problem).region
     case = Case(Goal.whole(problem), region._replace(slope_upper=region.slope_upper.replaced((0, 1), 1)))
