@@ -13,6 +13,7 @@ from checker.kernel.exact.psd import FactorRequest, FormRequest
 
 FLOAT_BITS = 48  # how many bits of a float64 factor can be relied on
 MAX_PRECISE = 200  # the largest order that is factored in mpmath
+PANEL = 512
 
 
 def advise(request: FactorRequest | FormRequest) -> Array:
@@ -50,7 +51,7 @@ def _float_factor(balanced: Integers, bits: int) -> Array | None:
     matrix, kept = image(balanced, 2 * bits), min(bits, FLOAT_BITS)
     matrix[np.diag_indices_from(matrix)] -= _shift(len(matrix)) * 2.0**-kept
     try:
-        factor = np.linalg.cholesky(matrix.T)  # the same matrix, in the order that LAPACK wants
+        factor = _cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
     scale = min(bits, 60)
@@ -84,7 +85,7 @@ def _form(corner: Integers, cross: Integers, inner: Integers, shift: int, bits: 
             pivots = image(inner, 0)[used][:, used]
             pivots[np.diag_indices_from(pivots)] *= 1 - spare
             try:
-                solved = forward_solve(np.linalg.cholesky(pivots.T), image(cross, shift // 2)[:, used].T)
+                solved = forward_solve(_cholesky(pivots), image(cross, shift // 2)[:, used].T)
             except np.linalg.LinAlgError:
                 raise Rejected("the multipliers of a dense step are too small for its form") from None
             form += solved.T @ solved / (1 + shift % 2)
@@ -93,6 +94,18 @@ def _form(corner: Integers, cross: Integers, inner: Integers, shift: int, bits: 
     if not (abs(form) < 2.0**62).all():
         raise Rejected("the shift of a dense step is too small for its form to be proposed")
     return np.rint(form).astype(np.int64)
+
+
+def _cholesky(matrix: Array) -> Array:
+    """In place, by panels. On a large matrix, NumPy's own takes as long for its copies as for the factor."""
+    for first in range(0, len(matrix), PANEL):
+        stop = first + PANEL
+        panel = matrix[first:, first:stop]
+        panel -= matrix[first:, :first] @ matrix[first:stop, :first].T
+        panel[:PANEL], matrix[:first, first:stop] = np.linalg.cholesky(panel[:PANEL]), 0
+        if len(panel) > PANEL:
+            panel[PANEL:] = forward_solve(panel[:PANEL], panel[PANEL:].T).T
+    return matrix
 
 
 def forward_solve(lower: Array, right: Array) -> Array:

@@ -16,7 +16,7 @@ from checker.kernel.exact.integers import Array, Integers
 ELIMINATED = 16  # up to this order, elimination is used
 MAX_ELIMINATED = 1 << 21  # order² times the bits of an entry, which is about the size of one row at the end
 MAX_FACTOR_BITS = 4096
-TILE = 512  # rows of a large matrix that are worked on at once
+TILE = 512  # columns of a large matrix that are worked on at once
 
 
 class FactorRequest(NamedTuple):
@@ -148,16 +148,11 @@ def dominates(balanced: Integers, factor: Integers) -> bool:
     """Whether balanced - L Lᵀ is diagonally dominant, with room for the floor's error below 1 in each entry."""
     order = len(balanced)
     surplus = Integers.zeros(order) - order
-    for start in range(0, order, TILE):  # the lower triangle, tile by tile
-        rows = slice(start, start + TILE)
-        for first in range(0, start + 1, TILE):
-            columns = slice(first, first + TILE)
-            residual = balanced[rows, columns] - factor[rows, : first + TILE] @ factor[columns, : first + TILE].T
-            size = abs(residual)
-            surplus = surplus.replaced(rows, surplus[rows] - size.sum(1))
-            if first < start:
-                surplus = surplus.replaced(columns, surplus[columns] - size.sum(0))
-            else:
-                diagonal = np.diag_indices(len(residual))
-                surplus = surplus.replaced(rows, surplus[rows] + residual[diagonal] + size[diagonal])
+    for first in range(0, order, TILE):  # some columns, from the diagonal down
+        stop = first + TILE
+        residual = balanced[first:, first:stop] - factor[first:, :stop] @ factor[first:stop, :stop].T
+        size, diagonal = abs(residual), np.diag_indices(residual.shape[1])
+        # By symmetry, each column is the rest of the row with its number. Each later row has its own part here.
+        change = Integers.join([residual[diagonal] + size[diagonal] - size.sum(0), -size[TILE:].sum(1)])
+        surplus = surplus.replaced(np.s_[first:], surplus[first:] + change)
     return bool((surplus >= 0).all())
