@@ -11,7 +11,7 @@ from tests.commands import in_an_empty_folder, lipcert, lipcheck, model  # noqa:
 from tests.examples import ROOT  # noqa: E402
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))

@@ -55,7 +55,7 @@ def link_cost(entries: int, diagonal: bool) -> Cost:
 
 
 def block_cost(height: int, width: int, multipliers: int, area: int, diagonalised: bool) -> Cost:
-    """Of a layer's dense block. The check makes passes over `area` big integers, and multiplies out a factor."""
+    """Of a layer's dense block. The check makes passes over `area` wide integers, and multiplies out a factor."""
     order = height + multipliers
     check = 1e-3 + 1e-7 * area + 3e-7 * order**2 + 6e-11 * order**3
     check += (2e-7 * height**2 + 6e-11 * height**3) * diagonalised
@@ -63,8 +63,8 @@ def block_cost(height: int, width: int, multipliers: int, area: int, diagonalise
 
 
 def gram_seconds(height: int, width: int, entries: int) -> float:
-    """To check W D Wᵀ for a diagonal D: entry by entry, or else in FLINT."""
-    return min(3e-7 * entries**2 / width, height * (7e-10 * height * width + 6e-7 * (width + height)))
+    """To check W D Wᵀ for a diagonal D: W is applied to each of its scaled rows, entry by entry or else by BLAS."""
+    return height * (1.5e-7 * width + min(4e-8 * entries, 1e-9 * height * width))
 
 
 def congruence_seconds(height: int, width: int, columns: int, entries: float) -> float:

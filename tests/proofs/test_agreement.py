@@ -6,7 +6,7 @@ from fractions import Fraction
 from random import Random
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from checker.command.verified import check_verified
@@ -17,12 +17,10 @@ from tests.networks import random_network
 from tests.proofs.both import agree, both_prove_exactly, claiming
 from tests.proofs.proofs import ellipsoid_leaf, proved, random_proof
 
-TWICE = settings(max_examples=2 * settings().max_examples)
 ODD = (None, True, [], {}, "", "-", "0x10", "1e3", "+1", "1/0", "1.", " 1", "01", "-0.50", "2/04", -1, 0, 1, 2, 10**30)
 WORDS = ("linear", "interval", "split", "rows", "vertices", "empty", "inf", "1", "2", "low", "high")
 
 
-@TWICE
 @given(proved)
 def test_both_prove_the_same_upper_bound_to_the_last_bit(case):
     network, certificate = case

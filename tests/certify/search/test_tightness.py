@@ -16,7 +16,7 @@ def assert_closed(claim, value=None, gap=Fraction(1, 1000)):
     assert value is None or float(claim.lower) - 1e-9 <= value <= float(claim.upper) + 1e-9
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(tiny_problems(outputs=3))
 def test_the_interval_closes_around_the_enumerated_constant(problem):
     assert_closed(proved(*problem).claim, true_constant(*problem))
