@@ -90,7 +90,8 @@ def _form(corner: Integers, cross: Integers, inner: Integers, shift: int, bits: 
                 raise Rejected("the multipliers of a dense step are too small for its form") from None
             form += solved.T @ solved / (1 + shift % 2)
         diagonal = form.diagonal()
-        np.fill_diagonal(form, (diagonal * (1 + spare) + (len(form) + 2) * (diagonal > 0)) / 2)
+        positive = (diagonal > 0) | corner[np.diag_indices(len(form))].nonzero  # also where the float underflows
+        np.fill_diagonal(form, (diagonal * (1 + spare) + (len(form) + 2) * positive) / 2)
     if not (abs(form) < 2.0**62).all():
         raise Rejected("the shift of a dense step is too small for its form to be proposed")
     return np.rint(form).astype(np.int64)

@@ -23,3 +23,10 @@ def test_weights_of_1e_minus_320_get_their_constant(last, at_most):
     claim = proved(network, question_for(network, (-1, 1)), seconds=0.2, at_most=at_most).claim
     true = 2 * Fraction(1e-320) * Fraction(last)
     assert claim.lower <= true <= claim.upper <= (true * Fraction(101, 100) if last == 1 else 1)
+
+
+def test_a_product_of_norms_is_proved_where_its_forms_underflow():
+    tiny = np.full((2, 2), 1e-320), np.ones(2)
+    network = network_of(tiny, tiny, ([[1, 1]], [1]))
+    claim = proved(network, question_for(network, norm="2"), method="product").claim
+    assert 4 * Fraction(1e-320) ** 2 < claim.upper < 1e-20
