@@ -57,8 +57,8 @@ def link_cost(entries: int, diagonal: bool) -> Cost:
 def block_cost(height: int, width: int, multipliers: int, area: int, diagonalised: bool) -> Cost:
     """Of a layer's dense block. The check makes passes over `area` wide integers, and multiplies out a factor."""
     order = height + multipliers
-    check = 1e-3 + 1e-7 * area + 3e-7 * order**2 + 6e-11 * order**3
-    check += (2e-7 * height**2 + 6e-11 * height**3) * diagonalised
+    check = 1e-3 + 6e-8 * area + 1.7e-7 * order**2 + 4e-11 * order**3
+    check += (1.5e-7 * height**2 + 4e-11 * height**3) * diagonalised
     return Cost(1e-11 * (order**3 + height**2 * width) + 6e-11 * height**3, check, 2.2e-4 * area)
 
 

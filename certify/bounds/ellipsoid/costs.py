@@ -10,7 +10,7 @@ from certify.runtime.costs import Cost
 from certify.runtime.memory import fits
 
 LIMITS = (5000, 4200, 3300, 2500, 1700, 1100, 600, 300, 128)  # on a block's order
-ALWAYS_SECONDS, ALWAYS_MEGABYTES = 0.5, 500  # a plan below these is taken however little is left
+ALWAYS_SECONDS, ALWAYS_MEGABYTES = 1.5, 500  # a plan below these is taken however little is left
 
 
 def affordable(chain: Chain, seconds: float, passes: int = 1, blocks: bool = True) -> Plan:

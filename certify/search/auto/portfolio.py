@@ -20,7 +20,6 @@ from certify.search.start import Start
 from checker.elaborate.floats import image
 
 CHEAP = 0.1  # the part of the time left that a step may take without having been measured
-AT_ONCE = 1.5  # seconds for the closed form and its check
 FEW_UNITS = 40  # with so few unstable ones, a tree often closes the gap before SciPy has loaded
 
 
@@ -47,10 +46,11 @@ def closed_form(start: Start, incumbent: Incumbent) -> None:
 
     On a deep network it beats the enclosures by orders of magnitude.
     """
+    from certify.bounds.ellipsoid.costs import ALWAYS_SECONDS
     from certify.bounds.ellipsoid.solvers import Layerwise
 
     started = clock.now()
-    for count, proof in enumerate(Layerwise().solve(start.problem, start.case, Budget().within(AT_ONCE))):
+    for count, proof in enumerate(Layerwise().solve(start.problem, start.case, Budget().within(ALWAYS_SECONDS))):
         incumbent.offer(start.candidate(proof, Layerwise.name))
         if count or clock.now() - started > proof.check_seconds / 2:  # a second costs little beside the check
             break

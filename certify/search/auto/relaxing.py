@@ -24,7 +24,7 @@ class Relaxing(Strategy):
     ) -> None:
         super().__init__(incumbent)
         self.start, self.solver, self.prior_factor = start, solver, prior_factor
-        problem = start.problem
+        problem, self._created = start.problem, clock.now()
         self.rows = by_rows(problem, start.case) if each_row else split(problem, start.case, None)
         self.cases = self.rows.cases
         cost = solver.cost(problem, self.cases[0])
@@ -50,7 +50,10 @@ class Relaxing(Strategy):
 
     def prior_bound(self) -> float:
         relaxed = [rescaled(self.start.problem, c.upper) for c in self.incumbent.candidates if not c.branched]
-        return self.prior_factor * min(relaxed) if self._step_seconds > self.horizon() / 20 else 0.0
+        cheap = self.horizon() / 20
+        if self.incumbent.settings.at_most is not None:  # a quicker search may decide it before this one's first step
+            cheap = min(cheap, 1 + clock.now() - self._created)
+        return self.prior_factor * min(relaxed) if self._step_seconds > cheap else 0.0
 
     def advance(self, seconds: float) -> float:
         end = clock.now() + seconds
