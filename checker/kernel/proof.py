@@ -21,6 +21,7 @@ from checker.kernel.rules.case import Case, Goal, Inner, Leaf, Node
 from checker.kernel.rules.crown import Lines
 from checker.kernel.rules.ellipsoid import Ellipsoid
 from checker.kernel.rules.farkas import Empty, Flat
+from checker.kernel.rules.gradient import GradientLeaf
 from checker.kernel.rules.sos.constraints import largest_constraint
 from checker.kernel.rules.sos.cuts import require_affordable
 from checker.kernel.rules.sos.leaf import SumOfSquares
@@ -35,6 +36,7 @@ RULES: dict[str, type[Inner | Leaf]] = {
     "flat": Flat,
     "linear": ZonotopeLeaf,
     "interval": IntervalLeaf,
+    "gradient": GradientLeaf,
     "empty": Empty,
     "sos": SumOfSquares,
     "layers": Ellipsoid,

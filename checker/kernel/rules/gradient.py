@@ -1,0 +1,225 @@
+"""The gradient leaf: CROWN on the backward pass, for a goal of one row. proofs/gradient.md has the argument.
+
+Going back, a unit turns the covector g of its output into h = slope · g, and a layer's weights turn the h of its units
+into the g of the layer before. If g has a range, h lies between two lines in g. The ranges come from intervals. Those
+of the *listed* units, and of the directions, also come from CROWN on a small network that has only the listed units.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from checker.kernel import fields
+from checker.kernel.exact.integers import Index, Integers, Mask, tiled
+from checker.kernel.exact.psd import Advisor
+from checker.kernel.model.norms import Norm
+from checker.kernel.model.operators import IntegerOperator
+from checker.kernel.problem import Problem, Rounded
+from checker.kernel.rules.case import Case, Leaf, Regions
+
+MAX_TABLE_BITS = 1 << 30  # listed units, times listed units and directions, times the bits of a number
+TILE = 1 << 19  # entries of a temporary array
+
+
+class _Range(NamedTuple):
+    lower: Integers
+    upper: Integers
+
+    @property
+    def size(self) -> Integers:
+        return self.upper.maximum(-self.lower)
+
+    def at(self, index: Any) -> _Range:
+        return _Range(self.lower[index], self.upper[index])
+
+    def widened(self, amount: Integers | int) -> _Range:
+        return _Range((self.lower - amount).measure(), (self.upper + amount).measure())
+
+    def times(self, factor: Integers) -> Integers:
+        """The largest product, with twice the usual number of bits."""
+        return (self.lower * factor).maximum(self.upper * factor)
+
+
+class _Chords(NamedTuple):
+    """Per unit, h <= slopes[0] v + intercepts[0] and -h <= slopes[1] v + intercepts[1], where v is g less a rest.
+
+    `reach` is at least the sum of |v|.
+    """
+
+    slopes: Integers
+    intercepts: Integers
+    reach: int
+
+    @staticmethod
+    def of(left: Integers, right: Integers, g: _Range, rest: _Range, bits: int) -> _Chords:
+        """Above convex functions of g, which are at most `left` and `right` (with twice the bits) at its ends."""
+        slopes = ((right - left) // (g.upper - g.lower).maximum(1)).measure()  # any slope would be sound
+        intercepts = (left - slopes * g.lower).maximum(right - slopes * g.upper) + rest.times(slopes)
+        return _Chords(slopes, intercepts.ceil(bits).measure(), _total(g.size + rest.size))
+
+    def substitute(self, weights: Integers, bits: int) -> tuple[Integers, Integers]:
+        """For each row, (μ, constant) with weights·h <= μ·v + constant. The constant has twice the bits."""
+        plus = weights.maximum(0)
+        minus = plus - weights
+        constant = plus @ self.intercepts[:1].T + minus @ self.intercepts[1:].T
+        # Rounding moves each entry of μ by less than 1, which `reach` covers.
+        return ((plus * self.slopes[0] + minus * self.slopes[1]) >> bits).measure(), constant + self.reach
+
+
+class _Step(NamedTuple):
+    """A layer, or the inputs. Each `listed` unit starts a form. One that `passes` them on has the slope 1."""
+
+    affine: Rounded
+    slope: _Range
+    listed: Index
+    passes: Mask
+
+
+class _Listed(NamedTuple):
+    """The listed units of one layer. Their v is h @ table, for the h of the listed units of all later layers.
+
+    `reach` is at least the sum of |h| over those.
+    """
+
+    chords: _Chords
+    table: Integers
+    reach: int
+
+
+@dataclass(frozen=True, eq=False)
+class GradientLeaf(Leaf):
+    """The rule `gradient`."""
+
+    fields = ("units",)
+    units: Index
+
+    @classmethod
+    def decode(cls, node: dict[str, Any], problem: Problem) -> GradientLeaf:
+        units = np.array(fields.integers(node["units"], "the listed units", None, 0, problem.size - 1), np.intp)
+        fields.require((np.diff(units) > 0).all(), "the listed units must be in increasing order")
+        fields.require(affordable(problem, len(units)), f"{len(units)} listed units are past the limit on work")
+        return cls(units)
+
+    def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
+        fields.require(len(case.goal.rows) == 1, "this rule bounds one row, so the rule `rows` must come first")
+        if not problem.dimension:
+            return Fraction(0)
+        bits, one, norm, fixed = problem.bits, problem.one, problem.question.norm, case.goal.fixed
+        steps = _steps(problem, case.region, self.units)
+        g, noise, layers = _ranges(steps, case.goal.rows << bits, bits)
+        scale = max(1, g.size.max(1).item(0))
+        if norm is Norm.ONE and not fixed:
+            return Fraction(scale, one)
+        if norm is Norm.TWO:  # bound the sum of g² / scale
+            ends = [-(-((end * end) << bits) // scale) for end in g]
+        else:  # bound the sum of t g
+            sides = Integers.of([[fixed.get(i, side) for i in range(problem.dimension)] for side in (-1, 1)]) << bits
+            ends = [_Range(sides[:1], sides[1:]).times(end) for end in g]
+        objective = _Chords.of(ends[0], ends[1], g, noise, bits)
+
+        # Throughout, the sum is at most tangent·v + total, where `total` has twice the usual number of bits.
+        tangent, total = objective.slopes, _total(objective.intercepts) << bits
+        for step, (chords, reach) in zip(reversed(steps), reversed(layers), strict=True):
+            tangent, constant = chords.substitute(step.affine.weight.forward(tangent) >> bits, bits)
+            total += constant.item(0, 0) + reach  # `reach` covers the rounding of the weights on h
+        if norm is Norm.TWO:
+            return Fraction((Integers.of(max(0, total) * scale) << bits).sqrt().item(0), one * one)
+        return Fraction(total, one * one)
+
+
+def affordable(problem: Problem, listed: int) -> bool:
+    return listed * (listed + problem.dimension) * problem.bits <= MAX_TABLE_BITS
+
+
+def _total(row: Integers) -> int:
+    return row.sum(1).item(0)
+
+
+def _steps(problem: Problem, region: Regions, units: Index) -> list[_Step]:
+    """From the outputs back to the inputs, whose map is T."""
+    *maps, directions = problem.rounded(problem.bits)
+    slope, listed = _Range(region.slope_lower, region.slope_upper), np.bincount(units, minlength=problem.size) > 0
+    passes = ((slope.lower >= problem.one) & (slope.upper <= problem.one))[0] & ~listed
+    layers = zip([directions, *maps], [problem.inputs, *(stage.units for stage in problem.stages)], strict=True)
+    return [_Step(affine, slope.at(np.s_[:, at]), np.flatnonzero(listed[at]), passes[at]) for affine, at in layers][
+        ::-1
+    ]
+
+
+def _ranges(steps: list[_Step], row: Integers, bits: int) -> tuple[_Range, _Range, list[tuple[_Chords, int]]]:
+    """The range of the directions' g, and its noise. Then, per step, its chords and a bound on the sum of its |h|.
+
+    The noise is g less the rounded weights' image of h. The rest is g less its form in the listed units' h.
+    """
+    g = rest = noise = _Range(row, row)
+    targets = [*(step.listed for step in steps), np.arange(steps[-1].affine.weight.shape[1])]
+    tables = [[Integers.zeros(0, len(units))] for units in targets]
+    layers, done, reach = [], list[_Listed](), 0
+    for k, step in enumerate(steps):
+        at = np.s_[:, step.listed]
+        if len(step.listed):
+            table = Integers.join(tables[k])
+            narrow = _narrowed(g.at(at), rest.at(at), table, done, bits)
+            g = _Range(*(old.replaced(at, new) for old, new in zip(g, narrow, strict=True)))
+        # The largest h and -h at each end of g. Both are convex in g.
+        left, right = (Integers.join([step.slope.times(end), step.slope.times(-end)]) for end in g)
+        largest = left.maximum(right).ceil(bits).measure()
+        h = _Range(-largest[1:], largest[:1])
+        layers.append((_Chords.of(left, right, g, noise, bits), _total(h.size)))
+        if len(step.listed):
+            done.append(_Listed(_Chords.of(left[at], right[at], g.at(at), rest.at(at), bits), table, reach))
+            reach += _total(h.at(at).size)
+            _extend(tables[k + 1 :], steps[k:], targets[k + 1 :], bits)
+
+        # A listed unit's h is all form. Any other that does not pass its form on is all rest.
+        rest = _Range(*(Integers.where(step.passes, r, end).replaced(at, 0) for r, end in zip(rest, h, strict=True)))
+        weight = step.affine.weight
+        # Each weight of an inexact row is off by at most 1.
+        error = _support(weight).backward(h.size * step.affine.inexact).ceil(bits)
+        noise, g = _Range(-error, error), _image(weight, h, bits).widened(error)
+        # Rounding moves each entry of a form by less than 1, and it multiplies a listed unit's h.
+        rest = _image(weight, rest, bits).widened(error + -(-reach >> bits))
+    return _narrowed(g, rest, Integers.join(tables[-1]), done, bits), noise, layers
+
+
+def _support(weight: IntegerOperator) -> IntegerOperator:
+    """A 1 wherever the operator has a coefficient."""
+    ones = [part._replace(coefficients=Integers.of(np.ones(part.coefficients.shape, bool))) for part in weight.parts]
+    return IntegerOperator(weight.shape, ones)
+
+
+def _image(weight: IntegerOperator, h: _Range, bits: int) -> _Range:
+    centre, radius = weight.backward(h.upper + h.lower), weight.absolute.backward(h.upper - h.lower)
+    return _Range((centre - radius) >> (bits + 1), (centre + radius).ceil(bits + 1))
+
+
+def _extend(tables: list[list[Integers]], steps: list[_Step], targets: list[Index], bits: int) -> None:
+    """Add a row to each earlier layer's table for each listed unit of steps[0]: what its h adds to the targets' g."""
+    count = max(8, TILE // max(step.affine.weight.shape[1] for step in steps))
+    for first in range(0, len(steps[0].listed), count):
+        forms = steps[0].affine.weight.take(steps[0].listed[first : first + count])
+        tables[0].append(forms[:, targets[0]])
+        for table, step, units in zip(tables[1:], steps[1:], targets[1:], strict=True):
+            forms = (step.affine.weight.backward(forms * step.passes) >> bits).measure()
+            table.append(forms[:, units])
+
+
+def _narrowed(g: _Range, rest: _Range, table: Integers, done: list[_Listed], bits: int) -> _Range:
+    """The range of g = h @ table + rest, by CROWN through the listed units."""
+
+    def both_sides(columns: slice) -> Integers:
+        # Throughout, ±(g - rest) <= weights·h + total, over the layers that are left.
+        weights = Integers.join([-table[:, columns].T, table[:, columns].T])
+        total = Integers.zeros(len(weights), 1)
+        for chords, later, reach in reversed(done):
+            on_v, constant = chords.substitute(weights[:, len(later) :], bits)
+            weights = (weights[:, : len(later)] + ((on_v @ later.T) >> bits)).measure()
+            total = total + constant + reach  # `reach` covers the rounding of the new weights
+        return total.ceil(bits).reshape(2, -1).T
+
+    found = tiled(table.shape[1], both_sides, max(64, TILE // 2 // max(1, len(table)))).T
+    return _Range(g.lower.maximum(rest.lower - found[:1]), g.upper.minimum(rest.upper + found[1:]))
