@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from certify.model.convolution import FloatConvolution
 from checker.elaborate.floats import coefficients_image
 from checker.kernel import Array, Index, Operator
-from checker.kernel.model.patterns import Dense, Pattern, Sparse
+from checker.kernel.model.patterns import Convolution, Dense, Diagonal, Pattern, Sparse
 
 
 class FloatBlock(NamedTuple):
@@ -19,39 +21,72 @@ class FloatBlock(NamedTuple):
     coefficients: Array
 
 
-class FloatOperator(NamedTuple):
-    """A large matrix with convolutions or skip connections, applied without being formed. `flipped` transposes it."""
+class FloatOperator:
+    """A matrix with convolutions or skip connections, applied block by block without being formed."""
 
-    shape: tuple[int, int]
-    blocks: Sequence[FloatBlock]
-    flipped: bool = False
+    def __init__(self, shape: tuple[int, int], blocks: Sequence[FloatBlock]) -> None:
+        self.shape, self.blocks, self._flipped = shape, blocks, False
+        self._parts = [((_run(block.rows), _run(block.columns)), _multiplier(block)) for block in blocks]
 
     @property
     def T(self) -> FloatOperator:
-        return FloatOperator(self.shape[::-1], self.blocks, not self.flipped)
+        other = copy(self)
+        other.shape, other._flipped = self.shape[::-1], not self._flipped
+        return other
+
+    def mapped(self, change: Callable[[Array], Array]) -> FloatOperator:
+        """With `change` applied to the coefficients."""
+        blocks = [block._replace(coefficients=change(block.coefficients)) for block in self.blocks]
+        return FloatOperator(self.shape[::-1], blocks).T if self._flipped else FloatOperator(self.shape, blocks)
 
     def __abs__(self) -> FloatOperator:
-        return self._replace(blocks=[block._replace(coefficients=abs(block.coefficients)) for block in self.blocks])
+        return self.mapped(abs)
+
+    def astype(self, dtype: Any) -> FloatOperator:
+        return self.mapped(lambda coefficients: coefficients.astype(dtype))
 
     def __matmul__(self, columns: Array) -> Array:
-        vectors = columns.reshape(len(columns), -1)
-        result = np.zeros((self.shape[0], vectors.shape[1]))
-        for rows, sources, pattern, coefficients in self.blocks:
-            if self.flipped:
-                result[sources] += pattern.backward(coefficients, vectors[rows].T).T
-            else:
-                result[rows] += pattern.forward(coefficients, vectors[sources].T).T
+        dtype = np.result_type(columns, *(block.coefficients for block in self.blocks))
+        vectors = np.ascontiguousarray(columns, dtype).reshape(len(columns), -1)
+        images = [
+            (ends[self._flipped], multiply(vectors[ends[not self._flipped]], self._flipped))
+            for ends, multiply in (self._parts if vectors.size else ())
+        ]
+        if len(images) == 1 and isinstance(images[0][0], slice) and len(images[0][1]) == self.shape[0]:
+            result = images[0][1]
+        else:
+            result = np.zeros((self.shape[0], vectors.shape[1]), dtype)
+            for rows, image in images:
+                result[rows] += image
         return result.reshape(self.shape[0], *columns.shape[1:])
 
     def max(self) -> float:
         return max(float(block.coefficients.max(initial=0)) for block in self.blocks)
 
 
+def _run(places: Index) -> Index | slice:
+    """A slice, if the places are consecutive."""
+    return slice(places[0], places[-1] + 1) if len(places) and (np.diff(places) == 1).all() else places
+
+
+def _multiplier(block: FloatBlock) -> Callable[[Array, bool], Array]:
+    """(columns, flipped) -> their product with the block's own matrix, or with its transpose."""
+    pattern, coefficients = block.pattern, block.coefficients
+    if isinstance(pattern, Diagonal):
+        return lambda columns, _: coefficients[:, None] * columns
+    if isinstance(pattern, Convolution) and pattern.shape[0] * pattern.shape[1] > pattern.size:
+        return FloatConvolution(pattern, coefficients).apply
+    alone = FloatBlock(np.arange(pattern.shape[0]), np.arange(pattern.shape[1]), pattern, coefficients)
+    matrix = unrolled(pattern.shape, [alone]).astype(coefficients.dtype, copy=False)
+    both = matrix, matrix.T
+    return lambda columns, flipped: both[flipped] @ columns
+
+
 def operator_image(operator: Operator) -> Any:
     """An array, a SciPy sparse array, or `FloatOperator`: whichever multiplies fastest."""
     blocks = [FloatBlock(*block[:3], coefficients_image(block)) for block in operator.blocks]
     structured = any(not isinstance(block.pattern, Dense | Sparse) for block in blocks)
-    if structured and operator.shape[0] * operator.shape[1] > 1 << 24:
+    if structured and operator.shape[0] * operator.shape[1] > max(1 << 17, 2 * operator.size):
         return FloatOperator(operator.shape, blocks)
     return unrolled(operator.shape, blocks)
 
