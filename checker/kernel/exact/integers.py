@@ -29,13 +29,12 @@ Array: TypeAlias = NDArray[Any]
 Index: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = Any  # a Boolean array; NumPy's own types cannot tell one from a scalar after `any(axis)`
 Operand: TypeAlias = "Integers | int"
+Limbs: TypeAlias = list[tuple[Array, int]]
 
 WORD, INT64 = 1 << 63, np.dtype(np.int64)
 SMALL, LONG = 512, 1024  # below this many entries, or above this many bits, wide numbers are Python's integers
 BLAS_WORK = 1 << 17  # products, from which BLAS repays the cutting into limbs
 MAX_STORED_BITS = 1 << 36
-
-_CHECKS = np.frombuffer(os.urandom(1 << 16), np.int64)[None] | 1  # the coefficients of a checksum
 
 
 class Integers:
@@ -319,7 +318,10 @@ def product(apply: Callable[[Any, Array], Array], weights: Integers, vectors: In
         bound = (gain or terms * weights.measure().bound) * vectors.measure().bound
     if not bound or not len(vectors):
         return Integers.zeros(len(vectors), width)
-    by_blas = min(len(vectors), width) >= 8 and work * len(vectors) >= BLAS_WORK
+    # Without BLAS, long numbers take several passes. With it, the check takes one, and so do the weights' images.
+    passes = len(vectors) * (1 if bound < WORD or work < 16 * width else bound.bit_length() // 24)
+    enough = 2 if work >= 16 * max(width, weights.planes[0].size) else 8
+    by_blas = width >= 8 and passes >= enough and work * passes >= BLAS_WORK
     if bound < WORD and not by_blas:
         return Integers([apply(weights.data, vectors.data)], bound)
     _require_room(bound, len(vectors) * width)
@@ -329,29 +331,50 @@ def product(apply: Callable[[Any, Array], Array], weights: Integers, vectors: In
     )
     if work * len(vectors) < min(256 * pairs, 1 << 18):
         return Integers([apply(words.as_objects(weights.planes), words.as_objects(vectors.planes))], bound)
-    left = [(limb, limb.astype(np.float64) if by_blas else None, at) for limb, at in _limbs(weights, first, spans[0])]
-
-    def products(rows: Integers) -> Iterator[tuple[Array, int]]:
-        for right, offset in _limbs(rows, second, spans[1]):
-            if not by_blas:
-                yield from ((apply(limb, right), offset + at) for limb, _, at in left)
-                continue
-            image = right.astype(np.float64)
-            checks = _CHECKS[:, : len(rows)]
-            for limb, floats, at in left:
-                with np.errstate(invalid="raise"):  # a NaN would become -2^63, and two of those cancel in the check
-                    result = apply(floats, image).astype(np.int64)
-                # One random combination of the rows is redone modulo 2^64 without BLAS, so a faulty BLAS is noticed.
-                if not np.array_equal(matmul(checks, result), apply(limb, matmul(checks, right))):
-                    raise ArithmeticError("this machine's BLAS computed a wrong product")
-                yield result, offset + at
+    left = _limbs(weights, first, spans[0])
+    products = _on_blas(apply, left) if by_blas else _on_words(apply, left)
 
     def tile(at: slice) -> Integers:
         rows = vectors[at]
-        return Integers(words.total(products(rows), _count(bound), (len(rows), width)), bound)
+        terms = products(_limbs(rows, second, spans[1]))
+        return Integers(words.total(terms, _count(bound), (len(rows), width)), bound)
 
-    result = tiled(len(vectors), tile, max(512, _CHECKS.size * 16 // max(16, width, vectors.shape[1])))
+    result = tiled(len(vectors), tile, max(512, (1 << 17) // max(16, width, vectors.shape[1])))
     return result if bound < WORD else result.measure()
+
+
+def _on_words(apply: Callable[[Any, Array], Array], left: Limbs) -> Callable[[Limbs], Iterator[tuple[Array, int]]]:
+    """From the vectors' limbs to their products with the weights' limbs, and the offsets of those."""
+    return lambda right: ((apply(limb, rows), at + offset) for rows, offset in right for limb, at in left)
+
+
+def _on_blas(apply: Callable[[Any, Array], Array], left: Limbs) -> Callable[[Limbs], Iterator[tuple[Array, int]]]:
+    """The same in float64. One random combination of all rows and limbs is redone modulo 2^64 without BLAS, so that
+    a faulty BLAS is noticed."""
+    factors = _checks(len(left))
+    images = [limb.astype(np.float64) for limb, _ in left]
+    mixed_weights = sum(limb * factor for (limb, _), factor in zip(left, factors, strict=True))
+
+    def products(right: Limbs) -> Iterator[tuple[Array, int]]:
+        mixed_rows: Any = 0
+        mixed_results: Any = 0
+        count = len(right[0][0])
+        for (rows, offset), checks in zip(right, _checks(len(right), 1, count), strict=True):
+            image, mixed_rows = rows.astype(np.float64), mixed_rows + matmul(checks, rows)
+            for floats, (_, at), factor in zip(images, left, factors, strict=True):
+                with np.errstate(invalid="raise"):  # a NaN would become -2^63, and two of those cancel in the check
+                    result = apply(floats, image).astype(np.int64)
+                mixed_results += matmul(checks * factor, result)
+                yield result, at + offset
+        if not np.array_equal(mixed_results, apply(mixed_weights, mixed_rows)):
+            raise ArithmeticError("this machine's BLAS computed a wrong product")
+
+    return products
+
+
+def _checks(*shape: int) -> Array:
+    """Random odd coefficients for a checksum."""
+    return np.frombuffer(os.urandom(8 * math.prod(shape)), np.int64).reshape(shape) | 1
 
 
 def tiled(count: int, compute: Callable[[slice], Integers], step: int) -> Integers:
@@ -379,7 +402,7 @@ def _widths(first: int, second: int, budget: int, beside_whole: int = 0) -> tupl
     return min(((a, b, -(-first // a) * -(-second // b)) for a, b in choices), key=lambda choice: choice[2])
 
 
-def _limbs(x: Integers, width: int, span: range) -> list[tuple[Array, int]]:
+def _limbs(x: Integers, width: int, span: range) -> Limbs:
     """(limb, offset), with x the sum of limb * 2^offset, and abs(limb) <= 2^width."""
     offsets = span[::width]
     return list(zip(x.limbs(width, len(offsets), span.start), offsets, strict=True))
