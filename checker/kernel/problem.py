@@ -91,7 +91,8 @@ class Problem:
         keys = "bits", "defaults", "ranges", "units", "directions", "outputs"
         self.network, self.question, self.arithmetic = network, question, fields.record(arithmetic, "arithmetic", keys)
         self.defaults = DEFAULTS[fields.integer(arithmetic["defaults"], "the set of defaults", 1, len(DEFAULTS))]
-        self.uses_crown = fields.text(arithmetic["ranges"], "ranges", ("linear", "interval")) == "linear"
+        self.ranges = fields.text(arithmetic["ranges"], "ranges", ("linear", "interval", "zonotope"))
+        self.uses_crown = self.ranges == "linear"
 
         outputs = question.output_matrix(network.outputs)
         height = outputs.shape[0]

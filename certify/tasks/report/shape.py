@@ -15,6 +15,8 @@ RULES = {
     "vertices": "A case for each vertex of the unit ball of directions.",
     "lines": "Tighter ranges for some units, from chosen bounding lines.",
     "flat": "Kinks that meet only on a thin set, where their phases do not matter.",
+    "gradient": "Leaf: CROWN on the backward pass, which puts each unit's covector between two chords.",
+    "forward": "Leaf: interval arithmetic on the tangents, from the inputs to the outputs.",
     "interval": "Leaf: the Jacobian is enclosed in intervals.",
     "linear": "Leaf: the Jacobian is enclosed with a noise symbol for each unstable unit.",
     "empty": "Leaf: multipliers show that no input has these phases.",
