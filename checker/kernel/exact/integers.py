@@ -142,7 +142,7 @@ class Integers:
         new, planes = Integers.of(values), []
         bound = max(self.bound, new.bound)
         for old, written in _aligned(bound, self, new):
-            planes.append(old.copy())
+            planes.append(old.copy("K"))
             planes[-1][index] = written[0] if isinstance(values, int) else written
         return Integers(planes, bound)
 

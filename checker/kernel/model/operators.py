@@ -229,6 +229,12 @@ class Part(NamedTuple):
     pattern: Pattern
     coefficients: Integers
 
+    def applied(self, x: Integers, to: int, gain: int) -> Integers:
+        """The result runs along the axis `to` of the pattern. `gain` is as in `Sizes`."""
+        pattern = self.pattern
+        sizes = Sizes(pattern.shape[to], pattern.terms, pattern.size, gain)
+        return product(pattern.backward if to else pattern.forward, self.coefficients, x, sizes)
+
 
 class IntegerOperator:
     def __init__(self, shape: tuple[int, int], parts: list[Part]) -> None:
@@ -237,6 +243,7 @@ class IntegerOperator:
         self._spans = [
             [np.array_equal(at, np.arange(n)) for at, n in zip(part[:2], shape, strict=True)] for part in parts
         ]
+        self.full = self._spans == [[True, True]] and isinstance(parts[0].pattern, Dense)  # one plain matrix
 
     @cached_property
     def absolute(self) -> IntegerOperator:
@@ -255,18 +262,14 @@ class IntegerOperator:
         if x.shape[1] != self.shape[1 - to]:
             raise ValueError(f"vectors of length {x.shape[1]} do not match the shape {self.shape}")
         total = None
-        for part, spans, gains in zip(self.parts, self._spans, self._gains, strict=True):
-            pattern, given, at = part.pattern, x if spans[1 - to] else x[:, part[1 - to]], np.s_[:, part[to]]
-            apply = pattern.backward if to else pattern.forward
-            image = product(
-                apply, part.coefficients, given, Sizes(pattern.shape[to], pattern.terms, pattern.size, gains[to])
-            )
-            image = image if spans[to] else Integers.zeros(len(x), self.shape[to]).replaced(at, image)
+        for part, spans, gains in zip(self.parts, self._spans, self.gains, strict=True):
+            image = part.applied(x if spans[1 - to] else x[:, part[1 - to]], to, gains[to])
+            image = image if spans[to] else Integers.zeros(len(x), self.shape[to]).replaced(np.s_[:, part[to]], image)
             total = image if total is None else total + image
         return Integers.zeros(len(x), self.shape[to]) if total is None else total
 
     @cached_property
-    def _gains(self) -> list[list[int]]:
+    def gains(self) -> list[list[int]]:
         """Per part, the largest sum of magnitudes in a row and in a column; 0 where that would be wide anyway."""
         result = []
         for _, _, pattern, coefficients in self.parts:
@@ -276,7 +279,7 @@ class IntegerOperator:
 
     def take(self, rows: Index) -> Integers:
         """These rows, as a dense matrix."""
-        if self._spans == [[True, True]] and isinstance(self.parts[0].pattern, Dense):
+        if self.full:
             return self.parts[0].coefficients[rows]
         result = Integers.zeros(len(rows), self.shape[1])
         for part in self.parts:

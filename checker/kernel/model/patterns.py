@@ -8,15 +8,24 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from checker.kernel.exact.integers import Array, Index, matmul, sum_by
 
 SLAB = 1 << 21  # entries of a temporary array
+
+
+class Crop(NamedTuple):
+    """Some rows and columns of a matrix, as a pattern of their own. `kept` indexes its coefficients in the matrix's."""
+
+    rows: Index
+    columns: Index
+    pattern: Pattern
+    kept: Any
 
 
 class Pattern(ABC):
@@ -50,6 +59,14 @@ class Pattern(ABC):
     def leaders(self, axis: int) -> Index:
         """For each row (axis 0) or column (axis 1), the first one that shares its coefficients."""
         return np.arange(self.shape[axis])
+
+    def positions(self, lines: Index, axis: int) -> Index:
+        """The coordinates of these rows (axis 0) or columns (axis 1) in an image, if they lie in one."""
+        return np.zeros((len(lines), 0), np.intp)
+
+    def cropped(self, lines: Index, axis: int) -> Crop:
+        """A part of the matrix that holds all entries of these rows (axis 0) or columns (axis 1), which are sorted."""
+        return Crop(np.arange(self.shape[0]), np.arange(self.shape[1]), self, np.s_[:])
 
 
 class Dense(Pattern):
@@ -90,6 +107,9 @@ class Diagonal(Pattern):
     def description(self) -> tuple[str, list[Index]]:
         return "diagonal", []
 
+    def cropped(self, lines: Index, axis: int) -> Crop:
+        return Crop(lines, lines, Diagonal(len(lines)), lines)
+
 
 class Sparse(Pattern):
     """Coefficient c stands at (rows[c], columns[c]). The places are sorted by row and column, and distinct."""
@@ -121,6 +141,11 @@ class Sparse(Pattern):
 
     def description(self) -> tuple[str, list[Index]]:
         return f"sparse {self.size}", list(self.sites)
+
+    def cropped(self, lines: Index, axis: int) -> Crop:
+        kept = np.flatnonzero(np.isin(self.sites[axis], lines, kind="table"))
+        (rows, i), (columns, j) = (np.unique(places[kept], return_inverse=True) for places in self.sites)
+        return Crop(rows, columns, Sparse((len(rows), len(columns)), i, j), kept)
 
 
 def _scattered(values: Array, vectors: Array, targets: Index, sources: Index, count: int) -> Array:
@@ -204,26 +229,76 @@ class Convolution(Pattern):
         return k, columns, (filter_[k] * width + channel) * len(reads) + tap
 
     def forward(self, coefficients: Array, vectors: Array) -> Array:
-        return self._slide(self._grouped(coefficients), vectors, self._table(), self.shape[0])
+        return self._slide(self._grouped(coefficients), vectors, False)
 
     def backward(self, coefficients: Array, covectors: Array) -> Array:
-        return self._slide(self._grouped(coefficients).swapaxes(1, 2), covectors, self._table(True), self.shape[1])
+        return self._slide(self._grouped(coefficients).swapaxes(1, 2), covectors, True)
 
     def _grouped(self, coefficients: Array) -> Array:
         return coefficients.reshape(self.groups, self.filters // self.groups, self.channels // self.groups, -1)
 
-    def _slide(self, kernels: Array, vectors: Array, table: Index, width: int) -> Array:
-        """One matrix product per group, with the patches as columns. The batch is the last axis."""
-        channels, kernels = self.groups * kernels.shape[2], kernels.reshape(*kernels.shape[:2], -1)
-        images, results = vectors.reshape(-1, vectors.shape[1] // self.samples), []
-        step = max(1, SLAB // (channels * table.size))
+    def _slide(self, kernels: Array, vectors: Array, backward: bool) -> Array:
+        """One matrix product per group, with the batch as the last axis. In a table, -1 finds a spare last place.
+
+        Each result gathers its sources before the product, or each source scatters after it, whichever is less work.
+        """
+        (groups, made, used, taps), width = kernels.shape, self.shape[backward]
+        reads, writes = self._table(backward), self._table(not backward)
+        sources, targets = writes.shape[1], reads.shape[1]
+        gathers = (made + 20) * used * targets <= (used + 60) * made * sources
+        matrices = (
+            kernels.reshape(groups, made, -1) if gathers else np.moveaxis(kernels, 3, 1).reshape(groups, -1, used)
+        )
+        images, results = vectors.reshape(-1, groups * used * sources), []
+        step = max(1, SLAB // (groups * taps * (used * targets if gathers else made * sources)))
         for first in range(0, len(images), step):
-            slab = images[first : first + step]
-            padded = np.zeros((channels, images.shape[1] // channels + 1, len(slab)), slab.dtype)
-            padded[:, :-1] = slab.T.reshape(channels, -1, len(slab))  # the index -1 finds the zeros after it
-            patches = padded.take(table, 1).reshape(self.groups, kernels.shape[2], -1)
-            results.append(matmul(kernels, patches).reshape(-1, len(slab)).T)
-        return np.concatenate(results or [vectors[:0]]).reshape(len(vectors), width)
+            slab = images[first : first + step].T.reshape(groups, used, sources, -1)
+            count = slab.shape[3]
+            if gathers:
+                padded = np.zeros((groups, used, sources + 1, count), slab.dtype)
+                padded[:, :, :-1] = slab
+                result = matmul(matrices, padded.take(reads, 2).reshape(groups, used * taps, -1))
+            else:
+                terms = matmul(matrices, slab.reshape(groups, used, -1)).reshape(groups, taps, made, sources, count)
+                padded = np.zeros((groups, made, targets + 1, count), terms.dtype)
+                for tap in range(taps):
+                    padded[:, :, writes[tap]] += terms[:, tap]
+                result = padded[:, :, :-1]
+            results.append(result.reshape(-1, count))
+        joined = results[0] if len(results) == 1 else np.concatenate(results or [vectors[:0].T], 1)
+        return joined.T.reshape(len(vectors), width)
+
+    def _grid(self, axis: int) -> list[int]:
+        """The shape of the rows (axis 0) or the columns (axis 1), with samples and channels as one."""
+        sides = [along.length if self.transposed != axis else along.windows for along in self.axes]
+        return [self.shape[axis] // math.prod(sides), *sides]
+
+    def positions(self, lines: Index, axis: int) -> Index:
+        return np.stack(np.unravel_index(lines, self._grid(axis))[1:], 1)
+
+    def cropped(self, lines: Index, axis: int) -> Crop:
+        """The same convolution, between the box around these lines and the box that it reaches."""
+        given, axes, boxes = self.positions(lines, axis), [], []
+        for along, first, last in zip(self.axes, given.min(0).tolist(), given.max(0).tolist(), strict=True):
+            length, windows, kernel, stride, dilation, padding = along
+            reach = (kernel - 1) * dilation
+            if self.transposed == axis:
+                w, x = (
+                    slice(first, last + 1),
+                    _within(first * stride - padding, last * stride - padding + reach, length),
+                )
+            else:
+                x, w = (
+                    slice(first, last + 1),
+                    _within((first + padding - reach - 1) // stride + 1, (last + padding) // stride, windows),
+                )
+            shift = x.start - w.start * stride
+            axes.append(along._replace(length=x.stop - x.start, windows=w.stop - w.start, padding=padding + shift))
+            boxes.append((x, w) if self.transposed else (w, x))
+        rows, columns = (
+            np.arange(self.shape[k]).reshape(self._grid(k))[:, *(box[k] for box in boxes)].ravel() for k in (0, 1)
+        )
+        return Crop(rows, columns, self if tuple(axes) == self.axes else replace(self, axes=tuple(axes)), np.s_[:])
 
     def sums(self, coefficients: Array, axis: int) -> Array:
         taps = self._grouped(coefficients).sum(2 - axis, np.int64).reshape(-1, len(self._table()))
@@ -237,3 +312,9 @@ class Convolution(Pattern):
     def description(self) -> tuple[str, list[Index]]:
         sizes = self.channels, self.filters, self.groups, self.samples, int(self.transposed)
         return " ".join(map(str, ["convolution", *sizes, *(size for axis in self.axes for size in axis)])), []
+
+
+def _within(first: int, last: int, count: int) -> slice:
+    """The indices below `count` from first to last, or if there is none, any one."""
+    first = min(max(first, 0), count - 1)
+    return slice(first, min(max(last, first), count - 1) + 1)

@@ -16,6 +16,7 @@ from checker.kernel import fields
 from checker.kernel.exact.integers import Index, Integers, Mask
 from checker.kernel.exact.rationals import ceil, floor
 from checker.kernel.model.activations import NO_HULL, Hull
+from checker.kernel.model.patches import ALL, Patch, tiles
 from checker.kernel.problem import Problem, Rounded, Stage
 from checker.kernel.rules.case import Case, Goal, Inner, Regions
 
@@ -56,6 +57,7 @@ class _Outputs(NamedTuple):
     size: Integers  # per region, at least the sum of |a|
     active: Mask  # where a = z
     needs_relaxation: Mask
+    alive: Mask  # per unit, whether a may differ from 0 in some region
     place: Index
     hull: Hull
 
@@ -129,7 +131,9 @@ def _activate(problem: Problem, relaxed: dict[Any, Any], region: Regions) -> tup
         hulls, count = [*hulls, found.hull], count + len(found.hull.margin)
     size = abs(lower).maximum(abs(upper)).sum(1)
     narrowed = Regions(region.lower, region.upper, slope_lower, slope_upper)
-    return narrowed, _Outputs(lower, upper, size, active, needed, place, _joined(hulls or [NO_HULL]))
+    return narrowed, _Outputs(
+        lower, upper, size, active, needed, (active | needed).any(0), place, _joined(hulls or [NO_HULL])
+    )
 
 
 def _joined(hulls: list[Hull]) -> Hull:
@@ -147,12 +151,13 @@ def _by_crown(
     needed = np.zeros(lower.shape, bool)
     for activation, units in stage.relaxed.items():
         needed[:, units] = activation.needs_relaxation(lower[:, units], upper[:, units])
-    at = owner, unit = np.nonzero(needed)
+    owner, unit = np.nonzero(needed)
     if not len(owner):
         return lower, upper
-    step = max(1, (1 << 19) // max(before.active.shape[1] for before in passed))
-    chunks = [(owner[k : k + step], unit[k : k + step]) for k in range(0, len(owner), step)]
-    found = Integers.join([crown_backward(problem, passed, *chunk, lines) for chunk in chunks], 1).measure()
+    weight, widest = problem.rounded(problem.bits)[len(passed) - 1].weight, max(len(p.alive) for p in passed)
+    groups = tiles(weight, unit, widest)
+    found = Integers.join([crown_backward(problem, passed, owner[k], unit[k], lines) for k in groups], 1).measure()
+    at = owner[order := np.concatenate(groups)], unit[order]
     return lower.replaced(at, lower[at].maximum(-found[0])), upper.replaced(at, upper[at].minimum(found[1]))
 
 
@@ -170,30 +175,33 @@ def crown_backward(
 
     # Throughout, sign * z <= coefficients·a + total, where `total` has twice the usual number of bits.
     affine = maps[depth]
-    coefficients = affine.weight.take(unit) * Integers.of(sign[:, None])
+    patch = Patch.of_rows(affine.weight, unit)
+    patch = patch._replace(values=patch.values * Integers.of(sign[:, None]))
     total = (affine.bias[unit] * Integers.of(sign) + _noise(passed[depth], bits)[owner] * affine.inexact[unit]) << bits
+    regions = owner if len(passed[0].size) > 1 else owner[:1]
     for k in range(depth, 0, -1):
         layer, affine = passed[k], maps[k - 1]
-        row, column = np.divmod(
-            np.flatnonzero(layer.needs_relaxation[owner] & coefficients.nonzero), coefficients.shape[1]
-        )
-        weight, at = coefficients[row, column], layer.place[owner[row], column]
+        units, coefficients = patch if affine.weight.full and patch.units is ALL else patch.only(layer.alive)
+        row, column = np.nonzero(layer.needs_relaxation[:, units][regions] & coefficients.nonzero)
+        relaxed = column if units is ALL else units[column]
+        weight, at = coefficients[row, column], layer.place[owner[row], relaxed]
         slope = Integers.where(weight > 0, layer.hull.above[at], layer.hull.below[at])
         if lines and len(lines.units):
-            flat = column + problem.stages[k - 1].units.start
+            flat = relaxed + problem.stages[k - 1].units.start
             position = np.searchsorted(lines.units, flat) % len(lines.units)
             given = (hinted[row] >= 0) & (lines.units[position] == flat)
             slope = slope.replaced(given, lines.slopes[hinted[row[given]], position[given]])
         line = (weight * slope) >> bits  # this is μ, which is arbitrary, so its rounding costs nothing
         gaps = (weight * layer.hull.a[:, at] - line * layer.hull.z[:, at]).max(0) + abs(weight) * layer.hull.margin[at]
-        on_z = (coefficients * layer.active[owner]).replaced((row, column), line).measure()
+        on_z = (coefficients * layer.active[:, units][regions]).replaced((row, column), line).measure()
 
-        exact = affine.weight.backward(on_z)
-        coefficients = exact >> bits
-        total = total + gaps.sum_by(row, len(owner)) + (on_z @ affine.bias[:, None])[:, 0]
+        exact = Patch(units, on_z).backward(affine.weight)
+        patch = exact._replace(values=exact.values >> bits)
+        total = total + gaps.sum_by(row, len(owner)) + (on_z @ affine.bias[units, None])[:, 0]
         # The rounding of this layer's weights and biases.
-        total = total + (abs(on_z) @ Integers.of(affine.inexact[:, None]))[:, 0] * _noise(passed[k - 1], bits)[owner]
+        total = total + (abs(on_z) * affine.inexact[units]).sum(1) * _noise(passed[k - 1], bits)[owner]
         # The rounding of the new coefficients, each by less than 2^-bits.
-        total = total + passed[k - 1].size[owner] * exact.inexact(bits).any(1)
-    corner = Integers.where(coefficients > 0, passed[0].upper[owner], passed[0].lower[owner])
+        total = total + passed[k - 1].size[owner] * exact.values.inexact(bits).any(1)
+    units, coefficients = patch
+    corner = Integers.where(coefficients > 0, passed[0].upper[:, units][regions], passed[0].lower[:, units][regions])
     return (total + (coefficients * corner).sum(1)).ceil(bits).reshape(-1, 2).T

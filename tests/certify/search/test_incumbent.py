@@ -10,7 +10,7 @@ from tests.networks import network_of, question_for
 
 
 def test_600_layers_whose_first_bound_exceeds_every_float_get_a_checked_bound(monkeypatch):
-    monkeypatch.setattr("certify.search.auto.portfolio.AT_ONCE", 0)
+    monkeypatch.setattr("certify.search.auto.schedule.closed_form", lambda *_: None)
     hidden = np.array([[4.0, 4.0], [4.0, -4.0]]), np.array([-100.0, -100.0])
     network = network_of(*[hidden] * 600, ([[1, 1]], [0]))
     assert proved(network, question_for(network), seconds=0).claim.upper > 10**308
