@@ -246,9 +246,7 @@ class Convolution(Pattern):
         reads, writes = self._table(backward), self._table(not backward)
         sources, targets = writes.shape[1], reads.shape[1]
         gathers = (made + 20) * used * targets <= (used + 60) * made * sources
-        matrices = (
-            kernels.reshape(groups, made, -1) if gathers else np.moveaxis(kernels, 3, 1).reshape(groups, -1, used)
-        )
+        kernels = kernels.reshape(groups, made, -1) if gathers else np.moveaxis(kernels, 3, 1).reshape(groups, -1, used)
         images, results = vectors.reshape(-1, groups * used * sources), []
         step = max(1, SLAB // (groups * taps * (used * targets if gathers else made * sources)))
         for first in range(0, len(images), step):
@@ -257,9 +255,9 @@ class Convolution(Pattern):
             if gathers:
                 padded = np.zeros((groups, used, sources + 1, count), slab.dtype)
                 padded[:, :, :-1] = slab
-                result = matmul(matrices, padded.take(reads, 2).reshape(groups, used * taps, -1))
+                result = matmul(kernels, padded.take(reads, 2).reshape(groups, used * taps, -1))
             else:
-                terms = matmul(matrices, slab.reshape(groups, used, -1)).reshape(groups, taps, made, sources, count)
+                terms = matmul(kernels, slab.reshape(groups, used, -1)).reshape(groups, taps, made, sources, count)
                 padded = np.zeros((groups, made, targets + 1, count), terms.dtype)
                 for tap in range(taps):
                     padded[:, :, writes[tap]] += terms[:, tap]
@@ -282,16 +280,11 @@ class Convolution(Pattern):
         for along, first, last in zip(self.axes, given.min(0).tolist(), given.max(0).tolist(), strict=True):
             length, windows, kernel, stride, dilation, padding = along
             reach = (kernel - 1) * dilation
-            if self.transposed == axis:
-                w, x = (
-                    slice(first, last + 1),
-                    _within(first * stride - padding, last * stride - padding + reach, length),
-                )
+            x = w = slice(first, last + 1)
+            if self.transposed == axis:  # the lines are windows
+                x = _within(first * stride - padding, last * stride - padding + reach, length)
             else:
-                x, w = (
-                    slice(first, last + 1),
-                    _within((first + padding - reach - 1) // stride + 1, (last + padding) // stride, windows),
-                )
+                w = _within((first + padding - reach - 1) // stride + 1, (last + padding) // stride, windows)
             shift = x.start - w.start * stride
             axes.append(along._replace(length=x.stop - x.start, windows=w.stop - w.start, padding=padding + shift))
             boxes.append((x, w) if self.transposed else (w, x))

@@ -19,6 +19,8 @@ from checker.kernel.model.activations import NO_HULL, Hull
 from checker.kernel.model.patches import ALL, Patch, tiles
 from checker.kernel.problem import Problem, Rounded, Stage
 from checker.kernel.rules.case import Case, Goal, Inner, Regions
+from checker.kernel.rules.forward_zonotope import ForwardZonotope
+from checker.kernel.rules.intervals import Outputs, activate, interval, noise
 
 LINE_BITS = 12  # a hinted slope n stands for n / 2^12
 
@@ -49,19 +51,6 @@ class Lines(Inner):
         return [Case(case.goal, refine(problem, case.region, self))]
 
 
-class _Outputs(NamedTuple):
-    """The outputs a of a finished layer. `hull` has an entry for each unit that needs a relaxation, at `place`."""
-
-    lower: Integers
-    upper: Integers
-    size: Integers  # per region, at least the sum of |a|
-    active: Mask  # where a = z
-    needs_relaxation: Mask
-    alive: Mask  # per unit, whether a may differ from 0 in some region
-    place: Index
-    hull: Hull
-
-
 def root(problem: Problem) -> Case:
     """The whole claim: all rows of C, on the whole box."""
     bits, first = problem.bits, problem.inputs.stop
@@ -84,68 +73,27 @@ def refine(problem: Problem, regions: Regions, lines: Lines | None = None, fresh
     if not problem.has_bounds.any():
         return regions
     done = [regions.take(np.s_[:, problem.inputs])]
-    passed = [_activate(problem, {}, done[0])[1]]
+    passed = [activate(problem, {}, done[0])[1]]
+    forward = [ForwardZonotope(problem, k) for k in range(regions.total)] if problem.ranges == "zonotope" else []
     for stage, affine in zip(problem.stages, problem.rounded(problem.bits)[:-1], strict=True):
         old = regions.take(np.s_[:, stage.units])
-        lower, upper = _interval(affine, passed[-1], problem.bits)
+        lower, upper = interval(affine, passed[-1], problem.bits)
+        if forward:
+            least, most = zip(*(zonotope.advance(passed[-1]) for zonotope in forward), strict=True)
+            lower, upper = lower.maximum(Integers.join(least)), upper.minimum(Integers.join(most))
         if not fresh:
             lower, upper = lower.maximum(old.lower), upper.minimum(old.upper)
         lower, upper = lower * stage.has_bounds, upper * stage.has_bounds
         if len(passed) > 1 and problem.uses_crown:
             lower, upper = _by_crown(problem, stage, passed, lower, upper, lines)
-        new, outputs = _activate(problem, stage.relaxed, old._replace(lower=lower, upper=upper))
+        new, outputs = activate(problem, stage.relaxed, old._replace(lower=lower, upper=upper))
         done.append(new)
         passed.append(outputs)
     return Regions(*(part.measure() for part in Regions.join(done, 1)))
 
 
-def _noise(before: _Outputs, bits: int) -> Integers:
-    """Per region, how far an inexact row can move its pre-activation: 2^-bits times each |a|, and 1 for the bias."""
-    return before.size.ceil(bits) + 1
-
-
-def _interval(affine: Rounded, before: _Outputs, bits: int) -> tuple[Integers, Integers]:
-    centre = affine.weight.forward(before.upper + before.lower)
-    radius = affine.weight.absolute.forward(before.upper - before.lower)
-    noise = _noise(before, bits)[:, None] * affine.inexact
-    lower, upper = (centre - radius) >> (bits + 1), (centre + radius).ceil(bits + 1)
-    return (lower + affine.bias - noise).measure(), (upper + affine.bias + noise).measure()
-
-
-def _activate(problem: Problem, relaxed: dict[Any, Any], region: Regions) -> tuple[Regions, _Outputs]:
-    """Ask each activation about its units' intervals. Any other unit passes its value on."""
-    lower, upper, slope_lower, slope_upper = region
-    active, needed, place = np.ones(lower.shape, bool), np.zeros(lower.shape, bool), np.zeros(lower.shape, np.intp)
-    hulls, count = list[Hull](), 0
-    for activation, units in relaxed.items():
-        at = np.s_[:, units]
-        part = region.take(at)
-        found = activation.relax(part.lower, part.upper, problem.bits, problem.defaults.pieces)
-        lower, upper = lower.replaced(at, found.lower), upper.replaced(at, found.upper)
-        # A unit with one slope keeps it: a split has chosen that phase.
-        flattest = Integers.where(part.unstable, part.slope_lower.maximum(found.slope_lower), part.slope_lower)
-        steepest = part.slope_upper.minimum(found.slope_upper).maximum(flattest)  # they cross only in an empty region
-        slope_lower, slope_upper = slope_lower.replaced(at, flattest), slope_upper.replaced(at, steepest)
-        active[at], needed[at] = found.active, activation.needs_relaxation(part.lower, part.upper)
-        place[at] = count - 1 + np.cumsum(needed[at]).reshape(part.lower.shape)
-        hulls, count = [*hulls, found.hull], count + len(found.hull.margin)
-    size = abs(lower).maximum(abs(upper)).sum(1)
-    narrowed = Regions(region.lower, region.upper, slope_lower, slope_upper)
-    return narrowed, _Outputs(
-        lower, upper, size, active, needed, (active | needed).any(0), place, _joined(hulls or [NO_HULL])
-    )
-
-
-def _joined(hulls: list[Hull]) -> Hull:
-    if len(hulls) == 1:
-        return hulls[0]
-    corners = np.arange(max(len(hull.z) for hull in hulls))  # a hull with fewer corners repeats some
-    padded = [hull._replace(z=hull.z[corners % len(hull.z)], a=hull.a[corners % len(hull.z)]) for hull in hulls]
-    return Hull(*(Integers.join(parts, -1) for parts in zip(*padded, strict=True)))
-
-
 def _by_crown(
-    problem: Problem, stage: Stage, passed: list[_Outputs], lower: Integers, upper: Integers, lines: Lines | None
+    problem: Problem, stage: Stage, passed: list[Outputs], lower: Integers, upper: Integers, lines: Lines | None
 ) -> tuple[Integers, Integers]:
     """Narrow the bounds of the units that would need a relaxation."""
     needed = np.zeros(lower.shape, bool)
@@ -162,7 +110,7 @@ def _by_crown(
 
 
 def crown_backward(
-    problem: Problem, passed: list[_Outputs], owner: Index, unit: Index, lines: Lines | None
+    problem: Problem, passed: list[Outputs], owner: Index, unit: Index, lines: Lines | None
 ) -> Integers:
     """Upper bounds on -z (row 0) and z (row 1), for units of the layer after those `passed`, each in its region."""
     bits, maps, depth = problem.bits, problem.rounded(problem.bits), len(passed) - 1
@@ -177,7 +125,7 @@ def crown_backward(
     affine = maps[depth]
     patch = Patch.of_rows(affine.weight, unit)
     patch = patch._replace(values=patch.values * Integers.of(sign[:, None]))
-    total = (affine.bias[unit] * Integers.of(sign) + _noise(passed[depth], bits)[owner] * affine.inexact[unit]) << bits
+    total = (affine.bias[unit] * Integers.of(sign) + noise(passed[depth], bits)[owner] * affine.inexact[unit]) << bits
     regions = owner if len(passed[0].size) > 1 else owner[:1]
     for k in range(depth, 0, -1):
         layer, affine = passed[k], maps[k - 1]
@@ -199,7 +147,7 @@ def crown_backward(
         patch = exact._replace(values=exact.values >> bits)
         total = total + gaps.sum_by(row, len(owner)) + (on_z @ affine.bias[units, None])[:, 0]
         # The rounding of this layer's weights and biases.
-        total = total + (abs(on_z) * affine.inexact[units]).sum(1) * _noise(passed[k - 1], bits)[owner]
+        total = total + (abs(on_z) * affine.inexact[units]).sum(1) * noise(passed[k - 1], bits)[owner]
         # The rounding of the new coefficients, each by less than 2^-bits.
         total = total + passed[k - 1].size[owner] * exact.values.inexact(bits).any(1)
     units, coefficients = patch
