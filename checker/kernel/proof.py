@@ -21,10 +21,12 @@ from checker.kernel.rules.case import Case, Goal, Inner, Leaf, Node
 from checker.kernel.rules.crown import Lines
 from checker.kernel.rules.ellipsoid import Ellipsoid
 from checker.kernel.rules.farkas import Empty, Flat
+from checker.kernel.rules.forward import Forward
 from checker.kernel.rules.gradient import GradientLeaf
 from checker.kernel.rules.sos.constraints import largest_constraint
 from checker.kernel.rules.sos.cuts import require_affordable
 from checker.kernel.rules.sos.leaf import SumOfSquares
+from checker.kernel.rules.unstable import Unstable
 from checker.kernel.rules.zonotope import IntervalLeaf, ZonotopeLeaf
 
 RULES: dict[str, type[Inner | Leaf]] = {
@@ -37,9 +39,11 @@ RULES: dict[str, type[Inner | Leaf]] = {
     "linear": ZonotopeLeaf,
     "interval": IntervalLeaf,
     "gradient": GradientLeaf,
+    "forward": Forward,
     "empty": Empty,
     "sos": SumOfSquares,
     "layers": Ellipsoid,
+    "unstable": Unstable,
 }
 _NAMES = {rule: name for name, rule in RULES.items()}
 

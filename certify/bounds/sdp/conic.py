@@ -38,7 +38,7 @@ def solve(program: Program, backend: str, seconds: float) -> Solution:
         flat = [cvxpy.hstack([cvxpy.vec(gram, order="C") for gram in stack]) for stack in grams]
         shared = sparse.eye_array(len(moments.monomials), format="csc")[:, moments.shared]
         terms = sum(stack.coefficients.T @ entries for stack, entries in zip(stacks, flat, strict=True))
-        constraints.append(terms + moments.offset == shared @ y[program.shared])
+        constraints.append(terms + moments.offset == (shared @ y[program.shared] if shared.shape[1] else 0))
         level += sum(stack.constant @ entries for stack, entries in zip(stacks, flat, strict=True))
 
     problem = cvxpy.Problem(cvxpy.Minimize(level), constraints)

@@ -19,6 +19,7 @@ RULES = {
     "forward": "Leaf: interval arithmetic on the tangents, from the inputs to the outputs.",
     "interval": "Leaf: the Jacobian is enclosed in intervals.",
     "linear": "Leaf: the Jacobian is enclosed with a noise symbol for each unstable unit.",
+    "unstable": "Leaf: one semidefinite matrix, with a row for each unstable unit.",
     "empty": "Leaf: multipliers show that no input has these phases.",
     "sos": "Leaf: a sum-of-squares identity, with a positive semidefinite Gram matrix.",
     "layers": "Leaf: a quadratic form that bounds the tangents, passed from layer to layer.",

@@ -13,6 +13,7 @@ from fractions import Fraction
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from checker.kernel.exact.integers import Integers, Mask
 from checker.kernel.exact.psd import Advisor
@@ -31,7 +32,10 @@ class Goal:
 
     @staticmethod
     def whole(problem: Problem) -> Goal:
-        return Goal(Integers.of(np.eye(problem.stages[-1].width, dtype=np.int64)))
+        """The rows of the identity, as windows of one vector: there may be thousands of outputs."""
+        width = problem.stages[-1].width
+        middle = Integers.of(np.arange(2 * width - 1) == width - 1)
+        return Goal(middle.moved(lambda line: sliding_window_view(line, width)[::-1]))
 
 
 class Regions(NamedTuple):

@@ -8,16 +8,15 @@ bounding line, decides only how tight the result is.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from checker.kernel import fields
-from checker.kernel.exact.integers import Index, Integers, Mask
+from checker.kernel.exact.integers import Index, Integers
 from checker.kernel.exact.rationals import ceil, floor
-from checker.kernel.model.activations import NO_HULL, Hull
 from checker.kernel.model.patches import ALL, Patch, tiles
-from checker.kernel.problem import Problem, Rounded, Stage
+from checker.kernel.problem import Problem, Stage
 from checker.kernel.rules.case import Case, Goal, Inner, Regions
 from checker.kernel.rules.forward_zonotope import ForwardZonotope
 from checker.kernel.rules.intervals import Outputs, activate, interval, noise
@@ -109,9 +108,7 @@ def _by_crown(
     return lower.replaced(at, lower[at].maximum(-found[0])), upper.replaced(at, upper[at].minimum(found[1]))
 
 
-def crown_backward(
-    problem: Problem, passed: list[Outputs], owner: Index, unit: Index, lines: Lines | None
-) -> Integers:
+def crown_backward(problem: Problem, passed: list[Outputs], owner: Index, unit: Index, lines: Lines | None) -> Integers:
     """Upper bounds on -z (row 0) and z (row 1), for units of the layer after those `passed`, each in its region."""
     bits, maps, depth = problem.bits, problem.rounded(problem.bits), len(passed) - 1
     sign = np.tile([-1, 1], len(owner))

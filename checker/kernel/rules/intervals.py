@@ -67,5 +67,3 @@ def _joined(hulls: list[Hull]) -> Hull:
     corners = np.arange(max(len(hull.z) for hull in hulls))  # a hull with fewer corners repeats some
     padded = [hull._replace(z=hull.z[corners % len(hull.z)], a=hull.a[corners % len(hull.z)]) for hull in hulls]
     return Hull(*(Integers.join(parts, -1) for parts in zip(*padded, strict=True)))
-
-

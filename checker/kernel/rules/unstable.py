@@ -125,7 +125,10 @@ class Unstable(Leaf):
             fields.number(node["bound"], "a leaf's bound"),
             problem.precision(node["bits"], "a leaf's bits", 16),
             Seal.decode(node),
-            *(fields.integers(node[key], f"the scales of the {key}", None, 1, 1 << SCALE_BITS) for key in cls.fields[3:]),
+            *(
+                fields.integers(node[key], f"the scales of the {key}", None, 1, 1 << SCALE_BITS)
+                for key in cls.fields[3:]
+            ),
         )
 
     def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
