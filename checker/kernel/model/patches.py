@@ -60,10 +60,10 @@ class Patch(NamedTuple):
         width, images = weight.shape[1 - to], []
         present = self._places(width) >= 0
         for part, gains in zip(weight.parts, weight.gains, strict=True):
-            if len(lines := np.flatnonzero(present[part[1 - to]])):
+            if len(lines := np.flatnonzero(present[part[:2][1 - to]])):
                 rows, columns, pattern, kept = part.pattern.cropped(lines, 1 - to)
                 crop = Part(part.rows[rows], part.columns[columns], pattern, part.coefficients[kept])
-                images.append(Patch(crop[to], crop.applied(self.at(crop[1 - to], width), to, gains[to])))
+                images.append(Patch(crop[to], crop.applied(self.at(crop[:2][1 - to], width), to, gains[to])))
         if len(images) == 1:
             return images[0]
         units = np.unique(np.concatenate([np.zeros(0, np.intp), *(image.units for image in images)]))

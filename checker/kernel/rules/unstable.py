@@ -79,7 +79,7 @@ class Tangents:
         return Integers.join(errors)
 
     def scaled(self, by_row: Integers, by_column: Integers, shift: int) -> Integers:
-        """diag(by_row) M diag(by_column) / 2^shift, rounded down. Neighbouring rows are taken together, out of order."""
+        """diag(by_row) M diag(by_column) / 2^shift, rounded down, with its rows in some order."""
         widest, bands, first = max(len(by_column), *(weight.shape[1] for weight in self.weights)), [], 0
         for depth, rows in enumerate(self.rows):
             for group in tiles(self.weights[depth], rows, widest):
@@ -121,14 +121,12 @@ class Unstable(Leaf):
     @classmethod
     def decode(cls, node: dict[str, Any], problem: Problem) -> Unstable:
         fields.integer(node["factor_bits"], "factor_bits", 16, SCALE_BITS)
+        scales = (fields.integers(node[key], f"the {key}' scales", None, 1, 1 << SCALE_BITS) for key in cls.fields[3:])
         return cls(
             fields.number(node["bound"], "a leaf's bound"),
             problem.precision(node["bits"], "a leaf's bits", 16),
             Seal.decode(node),
-            *(
-                fields.integers(node[key], f"the scales of the {key}", None, 1, 1 << SCALE_BITS)
-                for key in cls.fields[3:]
-            ),
+            *scales,
         )
 
     def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
