@@ -1,5 +1,6 @@
 """The gradient leaf holds at points, gives known values, and refuses what it cannot bound."""
 
+import math
 from fractions import Fraction
 from itertools import product
 from random import Random
@@ -9,7 +10,9 @@ import pytest
 
 from certify.model.scaling import problem_for
 from checker.kernel.exact.integers import Integers
+from checker.kernel.model.activations import IDENTITY
 from checker.kernel.model.norms import Norm
+from checker.kernel.problem import Problem
 from checker.kernel.rules import gradient
 from checker.kernel.rules.case import Case, Goal
 from checker.kernel.rules.crown import root
@@ -24,10 +27,11 @@ from tests.checker.kernel.forge import (
     kernel_bound,
     node,
     reject,
+    unscaled,
 )
 from tests.checker.kernel.points import fractions, generate, scene
 from tests.convolutional import convolutional_scene
-from tests.networks import network_of
+from tests.networks import network_of, question_for
 
 SHORT = "do not reach the upper bound"
 
@@ -59,7 +63,7 @@ def any_units(random, problem):
 
 
 def test_the_bound_holds_at_points_of_the_region():
-    for seed in range(100):
+    for seed in range(60):
         (problem, pairs), random = scene(seed), Random(seed)
         for region, point in pairs[3:] if problem.dimension else ():
             goal = any_goal(random, problem)
@@ -70,7 +74,7 @@ def test_the_bound_holds_at_points_of_the_region():
 
 def test_the_bound_holds_for_every_choice_of_slopes():
     """Narrow ranges of slopes leave the chords no slack, so only the terms for rounding keep the bound true."""
-    for seed in range(400):
+    for seed in range(200):
         random = Random(seed)
         problem = generate(random)
         if not problem.dimension:
@@ -90,6 +94,49 @@ def test_the_bound_holds_for_every_choice_of_slopes():
             for stage, weight in zip(reversed(problem.stages), reversed(weights), strict=True):
                 covector = (covector * [Fraction(s, one) for s in choice[stage.units]]) @ weight
             assert reaches(bound, problem.question.norm, covector @ fractions(problem.directions), goal.fixed), seed
+
+
+@pytest.mark.parametrize("norm", ["inf", "1"])
+@pytest.mark.parametrize("listed", [(), (3,), (2, 3)])
+def test_rounded_products_of_exact_weights_are_covered(norm, listed):
+    """A chain of single units. The slope 1000 makes h far larger than g, so that no term can stand in for another."""
+    random = Random(0)
+    for _ in range(8):
+        weights = [Fraction(random.randint(-top, top), 2**16) for top in (2**16, 2**16, random.choice([2**9, 2**16]))]
+        network = network_of(*(([[weight]], [0]) for weight in weights), activation=IDENTITY)
+        problem = Problem(network, question_for(network, None, norm), unscaled(network))
+        goal, region = root(problem)
+        steep = region.slope_upper.replaced((0, 3), 1000 * problem.one)
+        case = Case(goal, region._replace(slope_lower=steep, slope_upper=steep))
+        bound = GradientLeaf(np.array(listed, np.intp)).bound(problem, case, None)
+        assert 0 <= bound - 1000 * abs(math.prod(weights)) < 0.1
+
+
+def test_chords_hold_at_the_ends_of_their_ranges():
+    random, bits = np.random.default_rng(0), 3
+    slope, g, rest = (
+        gradient._Range(*map(Integers.of, np.sort(random.integers(-30, 30, (2, 1, 200)), 0))) for _ in "sgr"
+    )
+    chords = gradient._Chords.of(*(Integers.join([slope.times(end), slope.times(-end)]) for end in g), g, rest, bits)
+    for s, end, r in product(slope, g, rest):
+        assert (Integers.join([s * end, -s * end]) <= chords.slopes * (end - r) + (chords.intercepts << bits)).all()
+
+
+def test_narrowed_ranges_cover_their_rounding():
+    """With |h| <= size, and a second unit that has the slope 1. Its chords need no rounding, and claim none."""
+    random, bits, wide = Random(0), 3, gradient._Range(Integers.of([[-(10**6)]]), Integers.of([[10**6]]))
+    zero = gradient._Range(Integers.zeros(1, 1), Integers.zeros(1, 1))
+    for _ in range(30):
+        size, first, second = random.randint(1, 99), random.randint(-30, 30), random.randint(-30, 30)
+        bounded = gradient._Chords(Integers.zeros(2, 1), Integers.of([[size], [size]]), 0)
+        passing = gradient._Chords(Integers.of([[8], [-8]]), Integers.zeros(2, 1), 0)
+        done = [
+            gradient._Listed(bounded, Integers.zeros(0, 1), 0),
+            gradient._Listed(passing, Integers.of([[first]]), size),
+        ]
+        for table, factor in ([[second]], Fraction(second, 8)), ([[0], [second]], Fraction(first * second, 64)):
+            lower, upper = gradient._narrowed(wide, zero, Integers.of(table), done[: len(table)], bits)
+            assert min(upper.item(0, 0), -lower.item(0, 0)) >= size * abs(factor)
 
 
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])

@@ -1,0 +1,104 @@
+"""The kernel's gradient leaf as a solver: CROWN on the backward pass, the cheap bound of a large network.
+
+The leaf's own lines are chords, which no tuning can improve (proofs/gradient.md). What is left to choose is which
+units to list, and the lines that bound the pre-activations, from which the slopes get their ranges.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from certify.bounds.branch_and_bound.alpha_crown import alpha_crown
+from certify.bounds.solver import Branching, SolverError, Subproof, by_rows
+from certify.model.network import FloatNetwork
+from certify.model.scaling import FAST_BITS
+from certify.runtime import clock
+from certify.runtime.budget import Budget
+from certify.runtime.costs import Cost, crown_seconds
+from checker.kernel import Index
+from checker.kernel.problem import Problem
+from checker.kernel.rules.case import Case
+from checker.kernel.rules.gradient import GradientLeaf, affordable
+
+MAX_SIGNS = 64  # choices of the outputs' signs under the 1 norm, of which each needs a leaf
+ALWAYS_SECONDS = 0.05  # a first proof may take this long, however little is left
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """The first proof lists as many unstable units as the time allows. If it `tunes`, a second has α-CROWN's ranges."""
+
+    name = "gradient"
+    tunes: bool = True
+
+    def cost(self, problem: Problem, case: Case) -> Cost:
+        """Of the proof that lists every unstable unit, or as many as the kernel allows."""
+        count = len(_rows(problem, case).cases)
+        seconds, _, megabytes = _leaf_cost(problem, _listed(problem, case, np.inf))
+        return Cost(count * seconds, count * seconds, megabytes)
+
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
+        yield (first := _proof(problem, case, budget))
+        if not (self.tunes and problem.uses_crown) or first.bound <= budget.enough:
+            return
+        # The check narrows the ranges again for each layer that has tuned lines, and then runs the leaves.
+        network = FloatNetwork.of(problem)
+        counts = network.counts(case.region.unstable[0] & problem.has_bounds)
+        each = crown_seconds(network.sizes, 2 * (counts.sum() - np.cumsum(counts)), problem.bits > FAST_BITS)
+        spare = budget.left() - 2 * first.check_seconds
+        if spare < 2 * each * np.count_nonzero(counts):
+            return
+        chain, narrowed = alpha_crown(problem, case, budget.within(spare / 2))
+        if chain and (tuned := _proof(problem, narrowed, budget)).bound < first.bound:
+            yield replace(tuned, nodes=[*chain, *tuned.nodes], check_seconds=tuned.check_seconds + len(chain) * each)
+
+
+def applies(problem: Problem, case: Case) -> bool:
+    """Whether the goal has one row, or falls into few enough goals that have."""
+    return len(_rows(problem, case).cases[0].goal.rows) == 1
+
+
+def _rows(problem: Problem, case: Case) -> Branching:
+    return by_rows(problem, case, signs=MAX_SIGNS)
+
+
+def _proof(problem: Problem, case: Case, budget: Budget) -> Subproof:
+    """It takes as long to check as to find, so it gets half of the time."""
+    if not applies(problem, case):
+        raise SolverError(
+            f"CROWN on the gradient bounds one output, the inf norm of several, or the 1 norm of up to "
+            f"{MAX_SIGNS.bit_length()}; choose --output or --output-norm inf"
+        )
+    rows, proofs = _rows(problem, case), []
+    units = _listed(problem, case, max(budget.left() / 2, ALWAYS_SECONDS) / len(rows.cases))
+    for row in rows.cases:
+        started, listed = clock.now(), units[:0] if budget.interrupt.is_set() else units
+        bound = GradientLeaf(listed).bound(problem, row, None)
+        proofs.append(Subproof(bound, [{"rule": "gradient", "units": listed.tolist()}], clock.now() - started))
+    return rows.joined(proofs)
+
+
+def _listed(problem: Problem, case: Case, seconds: float) -> Index:
+    """The unstable units that fit the time. The last come first, since an interval grows with each layer it crosses."""
+    unstable = np.flatnonzero(case.region.unstable[0])
+
+    def fits(first: int) -> bool:
+        return affordable(problem, len(unstable) - first) and _leaf_cost(problem, unstable[first:]).seconds <= seconds
+
+    return unstable[bisect_left(range(len(unstable)), True, key=fits) :]
+
+
+def _leaf_cost(problem: Problem, units: Index) -> Cost:
+    """A listed unit takes one pass back to the directions. It, and each direction, take two through the tables."""
+    network, listed, columns = FloatNetwork.of(problem), len(units), len(units) + problem.dimension
+    height, width, entries = network.sizes.T
+    passes = 10 + listed - np.searchsorted(units, [layer.units.stop for layer in network.layers])
+    seconds = passes @ (3e-10 * entries + 2e-8 * (height + width)) + 4e-8 * listed * problem.dimension
+    seconds += listed * columns * (4e-8 + 4e-11 * listed)
+    factor = max(1, 0.7 * (problem.bits / FAST_BITS) ** 2)  # wider numbers are multiplied limb by limb
+    seconds = factor * float(seconds) + 2e-3 * len(network.layers)
+    return Cost(seconds, seconds, (100 + 2e-5 * listed * columns) * max(1, problem.bits / FAST_BITS))
