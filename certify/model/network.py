@@ -5,7 +5,9 @@ Points, tangents and covectors are rows, and all methods take batches of them.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -28,6 +30,7 @@ class FloatLayer:
         (self.width, self.inputs), self.units = weight.shape, slice(first, first + weight.shape[0])
         self.entries = int(self.nonzeros.sum())
         self.relu = np.bincount(groups.get(RELU, np.zeros(0, np.intp)), minlength=self.width) > 0
+        self._only_relu = bool(self.relu.all())
         self.smooth = {activation: units for activation, units in groups.items() if isinstance(activation, Smooth)}
 
     @cached_property
@@ -47,6 +50,11 @@ class FloatLayer:
     def bias(self) -> Array:
         return coefficients_image(self._offset.blocks[0])[:, 0]
 
+    def astype(self, dtype: Any) -> FloatLayer:
+        other = copy(self)
+        other.weight, other.bias = self.weight.astype(dtype), self.bias.astype(dtype)
+        return other
+
     def linear(self, rows: Array) -> Array:
         return (self.weight @ rows.reshape(-1, self.inputs).T).T.reshape(*rows.shape[:-1], self.width)
 
@@ -55,7 +63,8 @@ class FloatLayer:
 
     def activate(self, z: Array) -> tuple[Array, Array]:
         """Outputs and slopes."""
-        slopes = 1.0 - (self.relu & (z <= 0))
+        on = z > 0
+        slopes = (on if self._only_relu else on | ~self.relu).astype(z.dtype)
         outputs = z * slopes
         for activation, units in self.smooth.items():
             outputs[:, units], slopes[:, units] = value_and_slope(activation, z[:, units])
@@ -85,6 +94,12 @@ class FloatNetwork:
         """Built once for each problem."""
         return _networks.get(problem) or _networks.setdefault(problem, FloatNetwork(problem))
 
+    def astype(self, dtype: Any) -> FloatNetwork:
+        """The same network with weights of this precision. It computes in that if its arguments have it too."""
+        other = copy(self)
+        other.layers = [layer.astype(dtype) for layer in self.layers]
+        return other
+
     def by_layer(self, per_unit: Array) -> list[Array]:
         """Cut the last axis, which runs over all units, into layers. The inputs are left out."""
         return [per_unit[..., layer.units] for layer in self.layers]
@@ -107,6 +122,10 @@ class FloatNetwork:
         for k, layer in enumerate(self.layers):
             tangents = layer.linear(tangents * slopes[k - 1] if k else tangents)
             yield tangents
+
+    def output_tangents(self, slopes: Sequence[Array], tangents: Array) -> Array:
+        """The last of those."""
+        return deque(self.jvp(slopes, tangents), 1)[0]
 
     def vjp(self, slopes: Sequence[Array], covectors: Array, on_z: Sequence[Array] = ()) -> list[Array]:
         """The gradients of covectors·outputs + Σ on_z[k]·z[k]: in the inputs, and then in each layer's outputs."""

@@ -16,14 +16,10 @@ from checker.kernel.problem import Problem
 
 FAST_BITS = 27  # products of two such numbers usually fit a machine word
 FINE_BITS = 60
-MAX_PRODUCTS = 1 << 26  # in one pass through the network; some solvers, unlike the kernel, form its matrices
+SAMPLE_WORK = 1 << 27  # products in all; a large network gets fewer than 32 points, and its channels average them
 
 
 def problem_for(network: Network, question: Question, bits: int = FAST_BITS, ranges: str = "linear") -> Problem:
-    if (products := sum(layer.weight.size for layer in network.layers)) > MAX_PRODUCTS:
-        raise InputError(
-            f"the model is too large to search: one pass takes {products:,} products, and the limit is {MAX_PRODUCTS:,}"
-        )
     return Problem(network, question, {"bits": bits, "defaults": 1, "ranges": ranges, **_exponents(network, question)})
 
 
@@ -56,7 +52,8 @@ def _sampled(network: Network, question: Question) -> dict[str, Any]:
     low = np.array([float(lo) if lo is not None else -1.0 if hi is None else float(hi - abs(hi) - 1) for lo, hi in box])
     high = np.array([float(hi) if hi is not None else 1.0 if lo is None else float(lo + abs(lo) + 1) for lo, hi in box])
     floats = FloatNetwork(network)
-    sample = floats.forward(random.uniform(low, high, (32, network.inputs)))
+    count = int(np.clip(SAMPLE_WORK // (floats.entries + 1), 2, 32))
+    sample = floats.forward(random.uniform(low, high, (count, network.inputs)))
 
     sizes = [_settled(np.maximum(abs(low), abs(high)))]
     for layer, z in zip(floats.layers, sample.z, strict=True):
@@ -70,8 +67,8 @@ def _sampled(network: Network, question: Question) -> dict[str, Any]:
     matrices = question.direction_matrix(network.inputs), question.output_matrix(network.outputs)
     directions, outputs = map(operator_image, matrices)
     reach = float((_spread(directions, matrices[0].nonzeros(), np.ones(directions.shape[1])) / sizes[0]).max()) or 1.0
-    tangents = (directions @ random.choice([-1.0, 1.0], (directions.shape[1], 32))) / reach
-    tangents = ([*floats.jvp(sample.slopes, tangents.T)][-1] * sample.slopes[-1]).T
+    tangents = (directions @ random.choice([-1.0, 1.0], (directions.shape[1], count))) / reach
+    tangents = (floats.output_tangents(sample.slopes, tangents.T) * sample.slopes[-1]).T
     spread = _spread(outputs, matrices[1].nonzeros(), sizes[-1])
     response = max(float(abs(outputs @ tangents).max()), float(spread.max()) / 8) or 1.0
     return {

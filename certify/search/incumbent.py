@@ -78,7 +78,9 @@ class Incumbent:
 
     def reserve(self, check_seconds: float) -> float:
         """The time from the end of the search to the end of the command."""
-        return CHECK_MARGIN * check_seconds + 2 * self.witnesses.settle_seconds + 0.05
+        problem = self.witnesses.problem
+        paperwork = 0.05 + 4e-7 * problem.size + 3e-5 * problem.inputs.stop  # to read the certificate, and to write it
+        return CHECK_MARGIN * (check_seconds + self.witnesses.settle_seconds) + paperwork
 
     def budget(self, check_seconds: float = 0.0) -> Budget:
         """A budget that leaves time to check the best proof so far, or a new one that takes `check_seconds`."""

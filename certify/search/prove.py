@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.bounds.solver import SolverError
+from certify.bounds.forward import Tangents
+from certify.bounds.solver import Solver, SolverError
 from certify.bounds.zonotope import Enclosure
-from certify.model.scaling import problem_for
+from certify.model.scaling import FINE_BITS, problem_for, with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.incumbent import Candidate, Incumbent
@@ -24,8 +25,11 @@ from checker.claims import lipschitz
 from checker.elaborate import DRAFT
 from checker.errors import InputError, Rejected
 from checker.kernel import FORMAT, Claim, Network, Question, Theorem
+from checker.kernel.claim import MAX_ROWS
 
 __all__ = ["Certification", "Settings", "prove"]
+
+WITNESS_ROUNDS = 4  # where there is no search for a proof to take turns with
 
 
 class Certification(NamedTuple):
@@ -46,14 +50,21 @@ def prove(network: Network, question: Question, settings: Settings) -> Certifica
     require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
     witness = _given_witness(network, question, settings)
     settings.report("reading the ranges")
-    first = Start.of(problem_for(network, question, ranges="interval"))
+    problem = problem_for(network, question, ranges="interval")
+    too_many = problem.stages[-1].width > MAX_ROWS  # the searches hold a matrix with a row and a column per output
+    first = Start.of(with_arithmetic(problem, bits=FINE_BITS) if too_many and Tangents.apart(problem) else problem)
     incumbent = Incumbent(WitnessSearch(first.problem, first.case.region, witness), settings)
     if settings.resume is not None:
         _resume(settings.resume, incumbent)
     incumbent.witnesses.sample(incumbent.witnesses.batch, Budget())
-    fallback = first.candidate(next(Enclosure("interval").solve(first.problem, first.case, Budget())), "interval")
+    fallback = _first_bound(first, incumbent.budget().left())
 
-    if settings.method == "auto":
+    if too_many:
+        if settings.method not in ("auto", "sample"):
+            raise InputError(f"--method {settings.method} takes at most {MAX_ROWS} outputs; choose some, or use auto")
+        incumbent.offer(fallback)
+        _witnesses_alone(incumbent)
+    elif settings.method == "auto":
         from certify.search.auto.schedule import run_auto
 
         incumbent.offer(fallback)
@@ -65,6 +76,22 @@ def prove(network: Network, question: Question, settings: Settings) -> Certifica
             incumbent.offer(fallback)  # a relaxation that was cut short may be the looser of the two
     incumbent.witnesses.settle()
     return _accepted(incumbent, clock.now() - started)
+
+
+def _first_bound(first: Start, seconds: float) -> Candidate:
+    """By intervals: backward from each output if that takes little of the time, and otherwise forward."""
+    solver: Solver = Enclosure("interval")
+    cost = solver.cost(first.problem, first.case)
+    if cost.seconds > np.clip(seconds / 10, 1, 3) or cost.megabytes > 500 or len(first.case.goal.rows) > MAX_ROWS:
+        solver = Tangents()
+    return first.candidate(next(solver.solve(first.problem, first.case, Budget())), solver.name)
+
+
+def _witnesses_alone(incumbent: Incumbent) -> None:
+    incumbent.settings.report("looking for a witness")
+    for _ in range(WITNESS_ROUNDS):
+        if not incumbent.decided() and not (budget := incumbent.budget()).expired():
+            incumbent.witnesses.step(budget.within(budget.left() / 2))
 
 
 def _given_witness(network: Network, question: Question, settings: Settings) -> LowerBound:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Context
 from fractions import Fraction
+from functools import cache
 from typing import Any, NamedTuple
 
 from certify.model.network import FloatNetwork
@@ -28,22 +29,31 @@ def measured(network: Network, question: Question, points: dict[str, Any]) -> Lo
     return LowerBound(Fraction(Context(prec=12, rounding=ROUND_FLOOR).divide(numerator, denominator)), points)
 
 
+def seconds_to_measure(problem: Problem) -> float:
+    """Roughly, to choose a pair and evaluate it exactly."""
+    network = FloatNetwork.of(problem)
+    stored = sum(block.exponents.size for stage in problem.stages for block in stage.weight.blocks)
+    smooth = sum(len(units) for layer in network.layers for units in layer.smooth.values())
+    return 3e-7 * stored + 4e-9 * network.entries + 8e-7 * problem.size + 5e-5 * (problem.inputs.stop + smooth)
+
+
 def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[Array] | None = None) -> dict[str, Any]:
     """A point next to x, and one a step from it along t, of about 2^-shortness of the box."""
     inputs, exponents = problem.inputs.stop, problem.arithmetic["units"]
-    factors = [Fraction(2) ** e for e in exponents]
+    exponents = exponents[:inputs] if biases is None else exponents
+    factors = [*map(_power, exponents)]
     point = [Fraction(v) * f for v, f in zip(x.tolist(), factors, strict=False)]
     step = problem.question.direction_matrix(inputs).apply(
         [Fraction(round(v * 2**30)) for v in (t / abs(t).max()).tolist()]
     )
     boxes = problem.question.domain.union or [problem.question.domain.hull(inputs)]
-    box = min(boxes, key=lambda box: sum(abs(a - b) for a, b in zip(_clipped(box, point), point, strict=True)))
+    box = boxes[0] if len(boxes) == 1 else min(boxes, key=lambda box: _distance(box, point))
     widths = [f if lo is None or hi is None else min(hi - lo, f) for (lo, hi), f in zip(box, factors, strict=False)]
     step = [move if width else Fraction(0) for move, width in zip(step, widths, strict=True)]
     room = min((width / abs(move) for move, width in zip(step, widths, strict=True) if move), default=Fraction(1))
-    length = Fraction(2) ** (room.numerator.bit_length() - room.denominator.bit_length() - shortness)
+    length = _power(room.numerator.bit_length() - room.denominator.bit_length() - shortness)
     step = [move * length for move in step]
-    grids = [Fraction(2) ** (w.numerator.bit_length() - w.denominator.bit_length() - shortness - 4) for w in widths]
+    grids = [_power(w.numerator.bit_length() - w.denominator.bit_length() - shortness - 4) for w in widths]
     point = [round(v / grid) * grid for v, grid in zip(point, grids, strict=True)]
 
     inner = tuple(
@@ -58,6 +68,15 @@ def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[
             for layer, bias in zip(FloatNetwork.of(problem).layers[:-1], biases, strict=False)
         ]
     return result
+
+
+@cache
+def _power(exponent: int) -> Fraction:
+    return Fraction(2) ** exponent
+
+
+def _distance(box: Box, point: Sequence[Fraction]) -> Fraction:
+    return sum((abs(a - b) for a, b in zip(_clipped(box, point), point, strict=True)), Fraction(0))
 
 
 def _clipped(box: Box, point: Sequence[Fraction]) -> list[Fraction]:

@@ -89,6 +89,9 @@ class Prober:
         """The network's, from directions t in the unit ball."""
         return self.network.jvp(slopes, (self.directions @ t.T).T)
 
+    def output_tangents(self, slopes: list[Array], t: Array) -> Array:
+        return self.network.output_tangents(slopes, (self.directions @ t.T).T)
+
     def vjp(self, slopes: list[Array], y: Array) -> tuple[Array, list[Array]]:
         """The gradient of y·outputs in the directions, and in each layer's outputs."""
         first, *later = self.network.vjp(slopes, y)
@@ -104,7 +107,7 @@ class Prober:
         y = self.covectors(self.random.normal(size=(len(points), self.outputs))) if y is None else y
         gradient, _ = self.vjp(slopes, y)
         for _ in range(rounds if self.outputs > 1 else 0):
-            y = self.covectors([*self.jvp(slopes, align(gradient, self.norm))][-1])
+            y = self.covectors(self.output_tangents(slopes, align(gradient, self.norm)))
             gradient, _ = self.vjp(slopes, y)
         t = align(gradient, self.norm)
         return Probes(np.nan_to_num((gradient * t).sum(1), posinf=0), points, t, y)

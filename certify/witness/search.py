@@ -10,11 +10,10 @@ import numpy as np
 
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.runtime.costs import WITNESS_SECONDS
 from certify.witness import patterns
 from certify.witness.ascent import ascend
 from certify.witness.evolution import evolve
-from certify.witness.exact import NO_WITNESS, LowerBound, measured, pair
+from certify.witness.exact import NO_WITNESS, LowerBound, measured, pair, seconds_to_measure
 from certify.witness.probes import ORDER, Prober, Probes, align
 from checker.elaborate.floats import image
 from checker.errors import Rejected
@@ -25,6 +24,8 @@ from checker.kernel.rules.case import Regions
 KEPT = 32
 FEW_INPUTS = 50
 SHORTEST = 48
+SLOW = 2.0  # seconds for an exact evaluation, from which no second one is tried
+HUGE = 1 << 26  # products in one pass, from which points are taken one at a time
 
 
 class WitnessSearch:
@@ -33,8 +34,8 @@ class WitnessSearch:
     def __init__(self, problem: Problem, region: Regions, witness: LowerBound = NO_WITNESS) -> None:
         self.problem, self.witness, self.prober = problem, witness, Prober(problem)
         self.narrow(problem, region)
-        self.batch = int(np.clip(2e7 // self.prober.work, 4, 256))
-        self.rounds, self.settle_seconds = 0, WITNESS_SECONDS * self.prober.work  # a guess, until it is measured
+        self.batch = int(np.clip(2e7 // self.prober.work, 4 if self.prober.work < HUGE else 1, 256))
+        self.rounds, self.settle_seconds = 0, seconds_to_measure(problem)  # a guess, until it is measured
         self.elite: Probes | None = None
         self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
         self._pattern: patterns.Phases | None = None
@@ -138,8 +139,8 @@ class WitnessSearch:
             self._settled, biases = self._pattern.value, patterns.biases_for(prober, self._pattern)
             self._try(np.zeros(problem.inputs.stop), self._pattern.t, biases)
         while self.elite and self.elite.value[0] > float(self.witness.lower / problem.unit) * (1 + 1e-6):
-            best = prober.probe(self.elite.x[:1], self.elite.y[:1], 30)
-            if self._try(best.x[0], best.t[0]) >= self.elite.value[0] * (1 - 1e-6):
+            best = prober.probe(self.elite.x[:1], self.elite.y[:1], int(np.clip(3e9 // prober.work, 2, 30)))
+            if self._try(best.x[0], best.t[0]) >= self.elite.value[0] * (1 - 1e-6) or self.settle_seconds > SLOW:
                 break
             self.elite = self.elite.take(np.s_[1:]) if len(self.elite.value) > 1 else None
         self.settle_seconds = max(self.settle_seconds, clock.now() - started)
@@ -148,9 +149,9 @@ class WitnessSearch:
     def _widest(self, x: Array, t: Array) -> dict[str, Any]:
         """The farthest pair that keeps the slope to six digits, so that it can be tried on the deployed model."""
         problem, prober = self.problem, self.prober
-        *_, tangents = prober.jvp(prober.network.forward(x[None]).slopes, t[None])
+        tangents = prober.output_tangents(prober.network.forward(x[None]).slopes, t[None])
         step, order = prober.directions @ t, ORDER[prober.output_norm]
-        for shortness in range(4, 30, 5):
+        for shortness in range(4 if len(x) < 5000 else 24, 30, 5):  # with many inputs, a pair takes long to make
             points = pair(problem, x, t, shortness)
             ends = np.array([[float(Fraction(v)) for v in points[key]] for key in "xy"]) * prober.factors
             outputs, length = prober.network.forward(ends).outputs, abs(ends[1] - ends[0]).max() / abs(step).max()

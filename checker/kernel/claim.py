@@ -29,7 +29,8 @@ from checker.kernel.model.patterns import Sparse
 Rows: TypeAlias = tuple[dict[int, Fraction], ...]  # a matrix, as one {column: value} per row
 
 LOWERING = 2  # the way in which the readers now turn a file into layers
-MAX_ROWS = 8192
+MAX_ROWS = 8192  # of an output matrix
+MAX_OUTPUTS = 1 << 20
 MAX_INVERSE = 1 << 22  # the order of a weighting that is not diagonal, times the bits of an entry of its inverse
 MAX_INVERSE_BITS = 1 << 14
 OPTIONAL = ("input_shape", "normalized", "names")  # the fields that a claim leaves out where they have their default
@@ -128,8 +129,8 @@ class Question:
         self.domain.validate(inputs)
         if not network.has_biases and self.domain != Domain():
             raise InputError("the model's file stores no biases, so only claims about all of R^n are possible")
-        if not 0 < (network.outputs if self.outputs is None else len(self.outputs)) <= MAX_ROWS:
-            raise InputError(f"a claim concerns from 1 to {MAX_ROWS} outputs, or rows of an output matrix")
+        if not (network.outputs <= MAX_OUTPUTS if self.outputs is None else 0 < len(self.outputs) <= MAX_ROWS):
+            raise InputError(f"a claim concerns from 1 to {MAX_ROWS} rows, or all of up to {MAX_OUTPUTS} outputs")
         _in_range([k for row in self.outputs or () for k in row], network.outputs, "output")
         _in_range([*(self.varying or ()), *(j for row in self.weighting or () for j in row)], inputs, "input")
         if self.varying is not None and list(self.varying) != sorted(set(self.varying)):

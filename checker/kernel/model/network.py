@@ -58,17 +58,23 @@ class Layer:
         if not self.irrational:
             bias = Rationals.of(self.bias.values).at(self.bias.places)  # type: ignore[arg-type]
             return self.weight.forward(centres).plus(bias), self.weight.forward(radii, absolute=True)
-        weight, bits = self._enclosed, ENCLOSED_BITS
+        weight, bits = self._approximated, ENCLOSED_BITS
         x, doubt = rounded_outward(centres, radii, bits)
         bias = Rationals.of([approximation(b, bits) for b in self.bias.values]).at(self.bias.places)
         # Each weight and each bias is off by at most one in the last place.
         size = (abs(x.numerators) + doubt.numerators).sum(1)[:, None] + (1 << bits)
-        spread = Rationals(weight.absolute.forward(doubt.numerators) + size, 1 << 2 * bits)
-        return Rationals(weight.forward(x.numerators), 1 << 2 * bits).plus(bias), spread
+        spread = weight.forward(doubt, absolute=True).plus(Rationals(size, 1 << 2 * bits))
+        return rounded_outward(weight.forward(x).plus(bias), spread, bits)
 
     @cached_property
-    def _enclosed(self) -> Any:
-        return self.weight.rounded(ENCLOSED_BITS)[0]
+    def _approximated(self) -> Operator:
+        """With rational scales. The mantissas stay as they are, since long weights would make the products slow."""
+        blocks = []
+        for block in self.weight.blocks:
+            size = block.mantissas.bound.bit_length() + int(block.exponents.max(initial=0))  # no coefficient is longer
+            scales = tuple(approximation(scale, ENCLOSED_BITS + size) for scale in block.scales.values)
+            blocks.append(block._replace(scales=Palette(scales, block.scales.places)))
+        return Operator(self.weight.shape, tuple(blocks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +140,8 @@ class Network:
 
 
 def rounded_outward(centres: Rationals, radii: Rationals, bits: int) -> tuple[Rationals, Rationals]:
+    if centres.denominator == radii.denominator == 1 << bits:
+        return centres, radii
     down = centres.floor(bits)
     moved = centres.ceil(bits) - down  # 1 where rounding has moved the centre
     return Rationals(down, 1 << bits), Rationals(radii.ceil(bits) + moved, 1 << bits)

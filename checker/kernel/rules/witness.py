@@ -1,9 +1,10 @@
-"""The lower bound: two points of the domain, evaluated exactly or, past an irrational number, enclosed."""
+"""The lower bound: two points of the domain, evaluated exactly or else enclosed."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ from checker.kernel import fields
 from checker.kernel.claim import Question
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals
-from checker.kernel.model.network import Network
+from checker.kernel.model.network import ENCLOSED_BITS, Network
 from checker.kernel.model.operators import Operator
+
+MAX_EXACT_PRODUCTS = 1 << 26  # in one pass; exact values grow with each layer, so a larger network's are enclosed
 
 
 class Witness(NamedTuple):
@@ -55,9 +58,16 @@ class Witness(NamedTuple):
         if question.weighting is not None:
             step = Operator.from_rows(network.inputs, question.weighting).apply(step)
 
-        centres, radii = network.evaluate(Rationals.of(self.x + self.y).at(np.arange(2 * len(step)).reshape(2, -1)))
+        centres, radii = _evaluated(network, self.x + self.y)
         matrix, (values, common) = question.output_matrix(network.outputs), centres
         change = matrix.forward(Rationals(values[:1] - values[1:], common)).fractions()
         doubt = matrix.forward(radii.at(np.s_[:1]).plus(radii.at(np.s_[1:])), absolute=True).fractions()
         at_least = [max(abs(centre) - radius, Fraction(0)) for centre, radius in zip(change, doubt, strict=True)]
         return question.output_norm.squared(at_least) / question.norm.squared(step)
+
+
+@lru_cache(2)  # the search has had the same pair evaluated just before the check
+def _evaluated(network: Network, both: tuple[Fraction, ...]) -> tuple[Rationals, Rationals]:
+    exact = sum(layer.weight.size for layer in network.layers) <= MAX_EXACT_PRODUCTS
+    points = Rationals.of(both).at(np.arange(len(both)).reshape(2, -1))
+    return network.evaluate(points, None if exact else ENCLOSED_BITS)
