@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from certify.bounds.passes import pass_seconds
 from certify.bounds.solver import SolverError, Subproof, root_above
 from certify.bounds.unstable.ascent import Ascent, Scales
 from certify.bounds.unstable.loop import Loop
@@ -40,14 +41,16 @@ class UnstableUnits:
 
     def cost(self, problem: Problem, case: Case) -> Cost:
         network = FloatNetwork.of(problem)
-        counts, (widths, inputs, entries) = network.counts(case.region.unstable[0]), network.sizes.T
+        counts = network.counts(case.region.unstable[0])
         order = int(counts.sum()) + len(case.goal.rows)
         area = order * (order + problem.dimension)
         if order > MAX_ORDER or area > MAX_ENTRIES:
             return Cost(math.inf, math.inf, math.inf)
-        passes = float((order - np.cumsum(counts)) @ (1e-7 * inputs + 4e-10 * entries))
-        check = 0.002 * len(widths) + passes + area * (6e-8 + 1.5e-10 * order) + 4e-11 * order**3
-        return Cost(400 * (4e-5 * len(widths) + 1e-8 * problem.size + 1.5e-10 * network.entries), check, 60e-6 * area)
+        passes = pass_seconds(network)
+        check = 4 * float(counts @ passes + len(case.goal.rows) * passes[-1])  # the numbers have two limbs or three
+        check += 2e-3 * len(passes) + area * (4e-8 + 1e-10 * order) + 3e-11 * order**3
+        sweep = 1e-4 * len(passes) + 1e-7 * problem.size + 6e-10 * network.entries
+        return Cost(60 * sweep, check, 60e-6 * area)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         question, loop, check = problem.question, Loop(problem, case), self.cost(problem, case).check_seconds

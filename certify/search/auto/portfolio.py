@@ -11,6 +11,7 @@ from certify.model.scaling import with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.auto.precision import ROOMY_BITS, adequate, precise, too_thin
+from certify.search.auto.ranges import LARGE, narrowed
 from certify.search.auto.relaxed_cases import RelaxedCases
 from certify.search.auto.relaxing import Relaxing
 from certify.search.auto.splitting import Splitting
@@ -21,19 +22,25 @@ from checker.elaborate.floats import image
 
 CHEAP = 0.1  # the part of the time left that a step may take without having been measured
 FEW_UNITS = 40  # with so few unstable ones, a tree often closes the gap before SciPy has loaded
+MANY_UNITS = 100  # from so many, CROWN on the gradient beats the zonotope
+LARGE_BLOCK = 700
 
 
 def first_answers(first: Start, incumbent: Incumbent) -> Start:
     """Settle the arithmetic, and try the leaves that need no search."""
     if incumbent.decided():
         return first
-    seconds = CHEAP * incumbent.budget().left()
-    start = first if too_thin(first.problem) else first.sharpened(seconds)
-    if too_thin(first.problem) or _enclosable(start):
+    seconds, large = CHEAP * incumbent.budget().left(), first.problem.size > LARGE
+
+    def sharpened(start: Start) -> Start:
+        return narrowed(start, incumbent) if large else start.sharpened(seconds)
+
+    start = first if too_thin(first.problem) else sharpened(first)
+    if too_thin(first.problem) or (start.case.region.unstable.sum() <= MANY_UNITS if large else _enclosable(start)):
         if (problem := precise(start.problem, incumbent)) is not start.problem:
             start = Start.of(problem)
             _enclose("interval", start, incumbent)
-            start = start if incumbent.decided() else start.sharpened(seconds)
+            start = start if incumbent.decided() or (large and problem.ranges != "interval") else sharpened(start)
         for rule in "interval", "linear":
             if not incumbent.decided():
                 _enclose(rule, start, incumbent)
@@ -84,13 +91,24 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     if tree_first:
         yield _tree(start, incumbent)
 
+    from certify.bounds import gradient
     from certify.bounds.ellipsoid.solvers import Layerwise
 
     budget, tuned = incumbent.budget(), start
     if problem.uses_crown and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
         tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
+    units = None
+    if _wide(start):
+        from certify.bounds.unstable.solver import UnstableUnits
+
+        yield (units := Relaxing(incumbent, tuned, UnstableUnits(), each_row=True))
+        if problem.bounded.any():
+            yield RelaxedCases(incumbent, tuned, units.solver, units, directions=False, scored=False)
     layers = Relaxing(incumbent, tuned, Layerwise())
-    yield layers
+    if not (units and units.history):  # on the same slopes, it has the same optimum
+        yield layers
+    if region.unstable.sum() > MANY_UNITS and gradient.applies(problem, start.case):
+        yield Relaxing(incumbent, tuned, gradient.Gradient(tunes=False), prior_factor=1.0)
     if splits and not tree_first:
         yield _tree(start, incumbent)
 
@@ -103,6 +121,12 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
         yield RelaxedCases(incumbent, tuned, Layerwise(tolerance=3e-3), layers, directions=False)
         yield RelaxedCases(incumbent, tuned, Sector(backend), layers, directions=True)
         yield RelaxedCases(incumbent, tuned, Tightening(backend), tightening, directions=True)
+
+
+def _wide(start: Start) -> bool:
+    """Whether blocks that hold whole layers would be large. Small ones are as cheap, and Coq checks them."""
+    network = FloatNetwork.of(start.problem)
+    return bool((network.sizes[1:, 0] + network.counts(start.case.region.unstable[0])[:-1]).max() > LARGE_BLOCK)
 
 
 def _tree(start: Start, incumbent: Incumbent) -> Splitting:

@@ -53,10 +53,16 @@ class _Node:
 
 
 class RelaxedCases(Strategy):
-    """Starts once `after`, a similar solver on the whole domain, has levelled off: that shows what a leaf costs."""
+    """Starts once `after`, a similar solver on the whole domain, has levelled off: that shows what a leaf costs.
 
-    def __init__(self, incumbent: Incumbent, start: Start, solver: Solver, after: Strategy, directions: bool) -> None:
+    Unless it is `scored`, a node gets no zonotope, which is slow on a large network: each unstable unit counts alike.
+    """
+
+    def __init__(
+        self, incumbent: Incumbent, start: Start, solver: Solver, after: Strategy, directions: bool, scored: bool = True
+    ) -> None:
         super().__init__(incumbent)
+        self.scored = scored
         self.start, self.solver, self.after, self.directions = start, solver, after, directions
         problem = start.problem
         self.brancher = Brancher(problem, start.case.region)
@@ -64,7 +70,7 @@ class RelaxedCases(Strategy):
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
         self._stretch, self._timed_at = incumbent.slowdown, 0  # the check's true time over the solver's estimate
         cost = solver.cost(problem, start.case)
-        self.done = not fits(cost.megabytes)
+        self.done = not fits(cost.megabytes) or not (scored or len(self.brancher.inputs))
         self._least_seconds = cost.seconds
         self._sharing = parallel.cores() if parallel.cores() * cost.megabytes < MAX_MEGABYTES else 1
 
@@ -98,7 +104,7 @@ class RelaxedCases(Strategy):
         if not self.leaves:
             self.root = self._node(self.start.case, None)
             self.leaves = [self.root]
-        while not self.done and clock.now() < end and self._left() > 0:
+        while not self.done and (clock.now() < end or not self._count) and self._left() > 0:
             each = self._solve_seconds / max(self._count, 1)
             self._split(1 + int(min(len(self.leaves) / 6, min(0.5, self._left() / 4) / max(each, 1e-3))))
         upper = max(leaf.reach for leaf in self.leaves)
@@ -155,11 +161,15 @@ class RelaxedCases(Strategy):
 
     def _node(self, case: Case, parent: _Node | None) -> _Node:
         problem, started = self.start.problem, clock.now()
-        enclosed = zonotope.gradients(problem, *case, symbols=True)
+        enclosed = zonotope.gradients(problem, *case, symbols=self.scored)
         bound = Fraction(zonotope.bounds(problem, *case, enclosed).item(0), problem.one)
-        proof = Subproof(bound, [{"rule": "linear"}], 4 * (clock.now() - started))  # with its share of the ranges
+        if self.scored:  # the check's time includes the node's share of the ranges
+            proof = Subproof(bound, [{"rule": "linear"}], 4 * (clock.now() - started))
+            score = self.brancher.branching_score(case.region, enclosed)
+        else:
+            proof = Subproof(bound, [{"rule": "interval"}], 2 * self.start.seconds)
+            score = 1.0 * case.region.unstable
         self._check_seconds += proof.check_seconds
-        score = self.brancher.branching_score(case.region, enclosed)
         units, progress = self.brancher.choose(case.region, score, parent.progress if parent else Progress.fresh(1))
         head = self._head(case, int(units[0]), enclosed)
         return _Node(case, [proof], min(bound, parent.reach) if parent else bound, head, progress)

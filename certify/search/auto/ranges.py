@@ -1,0 +1,91 @@
+"""Ranges for a large network: from CROWN, or from a forward zonotope if that is far cheaper.
+
+What either costs depends on how many units stay unstable, and that shows only while it runs. So the linearisation at
+the box's centre gives a forecast, and the work goes to another process, which is ended if it takes too long.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from certify.bounds.passes import pass_seconds
+from certify.model.network import FloatNetwork
+from certify.model.scaling import with_arithmetic
+from certify.runtime import clock
+from certify.runtime.threads import blas_threads
+from certify.search.incumbent import Incumbent
+from certify.search.start import Start
+from checker.elaborate.floats import image
+from checker.errors import Rejected
+from checker.kernel import Array
+from checker.kernel.problem import Problem
+from checker.kernel.rules.crown import root
+from checker.system import parallel
+
+LARGE, HUGE = 3000, 1 << 20  # units
+SHARE = 1 / 3  # of the time left; the check needs as much again
+AT_ONCE = 0.1  # seconds that do not repay another process
+DRAWS = 15
+
+
+def narrowed(start: Start, incumbent: Incumbent) -> Start:
+    """The same start with better ranges than intervals, if they fit the time and leave many units stable."""
+    problem, seconds = start.problem, SHARE * min(incumbent.budget().left(), 1200)
+    if not (start.case.region.unstable[0] & problem.has_bounds).any() or problem.size > HUGE:
+        return start
+    network = FloatNetwork.of(problem)
+    undecided, unstable = _forecast(start)
+    if not network.smooth and 2 * unstable.sum() > problem.relu.sum() and unstable.sum() > 1000:
+        return start
+    free = int((start.case.region.lower < start.case.region.upper)[0, problem.inputs].sum())
+    passes = pass_seconds(network)
+    forecast = start.seconds + 2 * float(undecided[1:] @ passes[1:])
+    # The rounding of a weight is charged for the whole layer, and the zonotope carries that on by intervals.
+    bits = max(problem.bits, round(math.log2(problem.size)) + 15)
+    chosen = with_arithmetic(problem, ranges="linear", bits=bits)
+    if forecast > AT_ONCE and 2 * (free + unstable.sum()) < undecided[1:].sum():  # a quarter of CROWN's passes
+        chosen = with_arithmetic(problem, ranges="zonotope", bits=bits + 8)
+        forecast = 2 * start.seconds + float(free * passes[-1] + unstable @ passes[::-1] / 2)
+    try:
+        if forecast < min(seconds / 3, math.inf if parallel.cores() == 1 else AT_ONCE):
+            return Start.of(chosen)
+        return (forecast < seconds and parallel.cores() > 1 and _attempt(chosen, seconds, incumbent)) or start
+    except (Rejected, parallel.WorkerDied):  # too many generators
+        return start
+
+
+def _forecast(start: Start) -> tuple[Array, Array]:
+    """Per layer: how many units a step of intervals leaves undecided, and how many a linear bound does."""
+    problem, network = start.problem, FloatNetwork.of(start.problem)
+    lower, upper = (image(end[0, problem.inputs], problem.bits) for end in start.case.region[:2])
+    at, radius = network.forward((lower + upper)[None] / 2), (upper - lower) / 2
+    # The median of |c·row| over Cauchy's vectors c is the row's 1 norm.
+    draws = np.random.default_rng(0).standard_cauchy((DRAWS, len(radius))) * radius
+    counts = []
+    for layer, z, slopes, moved in zip(network.layers, at.z, at.slopes, network.jvp(at.slopes, draws), strict=True):
+        radii = abs(layer.weight) @ radius, np.median(abs(moved), 0)
+        smooth, kinks = sum(map(len, layer.smooth.values())), layer.relu & problem.has_bounds[layer.units]
+        counts.append([smooth + np.count_nonzero(kinks & (abs(z[0]) < 1.5 * each)) for each in radii])
+        radius = radii[1] * np.where(abs(z[0]) < radii[1], 1, abs(slopes[0]))
+    return np.array(counts)[:, 0], np.array(counts)[:, 1]
+
+
+def _attempt(problem: Problem, seconds: float, incumbent: Incumbent) -> Start | None:
+    """None if it takes longer. Meanwhile this process looks for a witness."""
+
+    def timed(_: None) -> tuple[object, float]:
+        return root(problem), clock.now() - started
+
+    budget, started = incumbent.budget().within(seconds), clock.now()
+    with blas_threads(many=False):
+        worker = parallel.Worker(timed)
+        try:
+            worker.send(None)
+            while not (done := worker.pipe.poll()) and not budget.expired():
+                incumbent.witnesses.step(budget.within(max(0.3, (clock.now() - started) / 2)))
+            return Start(problem, *worker.receive()) if done or worker.pipe.poll() else None
+        finally:
+            worker.kill()
+            worker.pipe.close()
