@@ -9,14 +9,17 @@ import numpy as np
 from checker.elaborate.floats import image
 from checker.errors import Rejected
 from checker.kernel import Array, Integers
-from checker.kernel.exact.psd import FactorRequest, FormRequest
+from checker.kernel.exact.circulants import PLACES, Torus
+from checker.kernel.exact.psd import FormRequest, PeriodicRequest, Request
 
 FLOAT_BITS = 48  # how many bits of a float64 factor can be relied on
 MAX_PRECISE = 200  # the largest order that is factored in mpmath
 PANEL = 512
 
 
-def advise(request: FactorRequest | FormRequest) -> Array:
+def advise(request: Request) -> Array:
+    if isinstance(request, PeriodicRequest):
+        return _periodic_form(*request)
     if isinstance(request, FormRequest):
         return _form(*request)
     balanced, bits = request
@@ -95,6 +98,56 @@ def _form(corner: Integers, cross: Integers, inner: Integers, shift: int, bits: 
     if not (abs(form) < 2.0**62).all():
         raise Rejected("the shift of a dense step is too small for its form to be proposed")
     return np.rint(form).astype(np.int64)
+
+
+def _periodic_form(corner: Integers, cross: Integers, inner: Integers, torus: Torus, shift: int, bits: int) -> Array:
+    """Like `_form`, at each frequency."""
+    size, order, _ = corner.shape
+    spare = torus_margin(order + inner.shape[1], size, min(bits or FLOAT_BITS, FLOAT_BITS))
+    with np.errstate(all="ignore"):
+        pivots = symbol(image(inner, -(shift % 2)), torus)
+        try:
+            form = symbol(image(corner, shift), torus) + eliminated(
+                with_margin(pivots, torus, -spare), symbol(image(cross, shift // 2), torus)
+            )
+        except np.linalg.LinAlgError:
+            raise Rejected("the multipliers of a periodic step are too small for its form") from None
+        taps = taps_of(with_margin(form, torus, spare), torus)
+        taps[0] += np.eye(order) * (size * (order + 1) + 2)  # for rounding each entry of each tap
+        taps[:, *np.diag_indices(order)] /= 2
+    if not (abs(taps) < 2.0**62).all():
+        raise Rejected("the shift of a periodic step is too small for its form to be proposed")
+    return np.rint(taps).astype(np.int64)
+
+
+def torus_margin(order: int, taps: int, bits: int) -> float:
+    """Like `margin`, for a stencil: the share to take off both each frequency's diagonal and the stencil's own."""
+    return margin(2 * order, bits) + 24 * order * (taps + 1) * 2.0**-PLACES
+
+
+def symbol(taps: Array, torus: Torus) -> Array:
+    """A full stencil's block at each frequency, of which the last axis keeps half."""
+    return np.fft.rfftn(taps.reshape(*torus, *taps.shape[1:]), axes=range(len(torus)))
+
+
+def taps_of(blocks: Array, torus: Torus) -> Array:
+    """The inverse of `symbol`."""
+    return np.fft.irfftn(blocks, torus, range(len(torus))).reshape(math.prod(torus), *blocks.shape[-2:])
+
+
+def with_margin(blocks: Array, torus: Torus, share: float) -> Array:
+    """In place: each block gains that share of its own diagonal, and of the mean diagonal."""
+    at = (..., *np.diag_indices(blocks.shape[-1]))
+    blocks[at] += share * (blocks[at].real + taps_of(blocks[at][..., None], torus)[0, :, 0])
+    return blocks
+
+
+def eliminated(pivots: Array, cross: Array) -> Array:
+    """cross pivots⁻¹ cross*, at each frequency. Raises LinAlgError unless the pivots are positive definite."""
+    sizes = np.sqrt(abs(pivots.diagonal(0, -2, -1)))[..., None]
+    lower = np.linalg.cholesky(pivots / sizes / sizes.mT)
+    solved = np.linalg.solve(lower, cross.conj().mT / sizes)
+    return solved.conj().mT @ solved
 
 
 def _cholesky(matrix: Array) -> Array:

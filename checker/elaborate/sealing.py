@@ -10,7 +10,7 @@ import numpy as np
 from checker.elaborate.advisor import advise
 from checker.elaborate.walking import subtrees
 from checker.kernel import Array, Network, decoded
-from checker.kernel.exact.psd import Advisor, FactorRequest, FormRequest
+from checker.kernel.exact.psd import Advisor, Request
 from checker.system import parallel
 
 
@@ -30,11 +30,12 @@ def seal(network: Network, certificate: dict[str, Any]) -> dict[str, Any]:
 
 def with_seal(leaf: dict[str, Any], check: Callable[[Advisor], object]) -> dict[str, Any]:
     """The leaf with the answers that its `check` asks for, if there are any."""
-    answers = []
+    answers: list[Array] = []
 
-    def record(request: FactorRequest | FormRequest) -> Array:
-        answers.append(np.tril(advise(request)))
-        return answers[-1]
+    def record(request: Request) -> Array:
+        answer = np.tril(advise(request))
+        answers.extend(answer if answer.ndim == 3 else [answer])
+        return answer
 
     check(record)
     return leaf | {"sealed": [*map(_rows, answers)]} if answers else leaf

@@ -36,8 +36,20 @@ class FormRequest(NamedTuple):
     bits: int
 
 
+class PeriodicRequest(NamedTuple):
+    """The same for matrices that are full stencils on a torus (circulants.py). H has a triangle for each cell."""
+
+    corner: Integers
+    cross: Integers
+    inner: Integers
+    torus: tuple[int, ...]
+    shift: int
+    bits: int
+
+
+Request: TypeAlias = FactorRequest | FormRequest | PeriodicRequest
 # Untrusted help, which may use floating point. A wrong answer can only get a certificate rejected.
-Advisor: TypeAlias = Callable[[FactorRequest | FormRequest], Array]
+Advisor: TypeAlias = Callable[[Request], Array]
 
 
 class Seal(NamedTuple):
@@ -60,12 +72,15 @@ class Hints:
         self.bits, self._advisor = seal.bits, advisor if seal.triangles is None else None
         self._left = list(reversed(seal.triangles or []))
 
-    def triangle(self, order: int, request: FactorRequest | FormRequest) -> Integers:
-        if self._advisor is not None:
-            answer = self._advisor(type(request)(*map(_read_only, request)))
-            integral = answer.dtype == np.int64 or set(map(type, answer.flat)) == {int}
-            fields.require(integral and answer.shape == (order, order), "a proposed matrix is malformed")
-            return Integers.of(np.tril(answer))
+    def triangle(self, order: int, request: Request) -> Integers:
+        return self._sealed(order) if self._advisor is None else _proposed(self._advisor, request, (order, order))
+
+    def triangles(self, count: int, order: int, request: Request) -> Integers:
+        if self._advisor is None:
+            return Integers.join([self._sealed(order)[None] for _ in range(count)])
+        return _proposed(self._advisor, request, (count, order, order))
+
+    def _sealed(self, order: int) -> Integers:
         fields.require(self._left and len(self._left[-1]) == order, f"the leaf lacks a sealed matrix of order {order}")
         rows = [Integers.of(row) for row in self._left.pop()]
         matrix = np.zeros((order, order), np.result_type(np.int64, *{row.data.dtype for row in rows}))
@@ -75,6 +90,13 @@ class Hints:
 
     def finish(self) -> None:
         fields.require(not self._left, "a sealed leaf has a matrix too many")
+
+
+def _proposed(advisor: Advisor, request: Request, shape: tuple[int, ...]) -> Integers:
+    answer = advisor(type(request)(*map(_read_only, request)))
+    integral = answer.dtype == np.int64 or set(map(type, answer.flat)) == {int}
+    fields.require(integral and answer.shape == shape, "a proposed matrix is malformed")
+    return Integers.of(np.tril(answer))
 
 
 def _read_only(part: Any) -> Any:

@@ -1,7 +1,8 @@
 """The ellipsoid leaf: an ellipsoid around the tangents, passed from each layer to the next, as in LipSDP.
 
 A form G, with its scale, says that (g·w)² <= scale · gᵀGg for every g, where w holds the tangents that enter
-the current layer's units. It is a symmetric matrix, or a vector that stands for a diagonal one. Only the
+the current layer's units. It is a symmetric matrix, or a vector that stands for a diagonal one, or
+`Periodic` among convolutions (frequencies.py). Only the
 bounds on the slopes are used, and each step needs at most one block, so the work is linear in the depth.
 proofs/ellipsoid.md derives each formula.
 """
@@ -19,11 +20,14 @@ from checker.kernel.exact.integers import Integers, Mask, tiled
 from checker.kernel.exact.psd import Advisor, FormRequest, Hints, Seal, require_psd
 from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import IntegerOperator, Part
-from checker.kernel.model.patterns import Dense
+from checker.kernel.model.patterns import Dense, Sparse
 from checker.kernel.problem import MAX_BITS, Problem
+from checker.kernel.rules import frequencies
 from checker.kernel.rules.case import Case, Leaf
+from checker.kernel.rules.frequencies import Grid, Periodic
 
 MAX_ORDER = 10_000
+ON_A_GRID = "periodic", "spectral"
 
 
 class Link(NamedTuple):
@@ -54,7 +58,12 @@ def links(problem: Problem, case: Case, bits: int) -> list[Link]:
     """T, each stage, and the goal's rows. Slopes have problem.bits binary places, and weights have `bits`."""
     *stages, directions = (affine.weight for affine in problem.rounded(bits))
     (height, width), region = case.goal.rows.shape, case.region
-    goal = Part(np.arange(height), np.arange(width), Dense(height, width), case.goal.rows << bits)
+    rows, places = case.goal.rows, (np.arange(height), np.arange(width))
+    if height * width <= 1 << 16:
+        goal = Part(*places, Dense(height, width), rows << bits)
+    else:
+        sites = np.nonzero(rows.nonzero)
+        goal = Part(*places, Sparse((height, width), *sites), rows[sites] << bits)
     weights = [directions, *stages, IntegerOperator((height, width), [goal])]
     layers = [problem.inputs, *(stage.units for stage in problem.stages)]
     first, last = (Integers.zeros(count) + problem.one for count in (problem.dimension, height))
@@ -71,15 +80,17 @@ class EllipsoidStep(NamedTuple):
     kind: str
     numbers: Integers
     shift: int
+    grid: Any = None  # the step as it is written, for `Grid.decode`
 
     @staticmethod
     def decode(step: Any) -> EllipsoidStep:
-        fields.record(step, "a step", EllipsoidStep._fields)
-        kind = fields.text(step["kind"], "the kind of a step", ("dense", "sparse", "diagonal"))
+        kinds = "dense", "sparse", "diagonal", *ON_A_GRID
+        gridded = fields.mapping(step, "a step").get("kind") in ON_A_GRID
+        fields.record(step, "a step", ("kind", "numbers", "shift", *("torus", "before", "after") * gridded))
+        kind = fields.text(step["kind"], "the kind of a step", kinds)
         numbers = fields.integers(step["numbers"], f"a {kind} step", None, int(kind == "sparse"), 1 << MAX_BITS)
-        return EllipsoidStep(
-            kind, Integers.of(numbers), fields.integer(step["shift"], "a step's shift", 0, 8 * MAX_BITS)
-        )
+        shift = fields.integer(step["shift"], "a step's shift", 0, 8 * MAX_BITS)
+        return EllipsoidStep(kind, Integers.of(numbers), shift, step if gridded else None)
 
     def given(self, count: int) -> Integers:
         fields.require(len(self.numbers) == count, f"a {self.kind} step has {len(self.numbers)} numbers, not {count}")
@@ -108,11 +119,12 @@ class Ellipsoid(Leaf):
         )
 
     def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
-        bits, form, hints = self.bits, self.start, Hints(self.seal, advisor)
+        bits, hints = self.bits, Hints(self.seal, advisor)
+        form: Integers | Periodic = self.start
         if problem.question.norm is Norm.INF:
-            scale = Fraction(sum(4**bits // entry + 1 for entry in form.tolist()), 4**bits)  # Σ 1/G_j, rounded up
+            scale = Fraction(sum(4**bits // entry + 1 for entry in self.start.tolist()), 4**bits)  # Σ 1/G_j, rounded up
         else:
-            scale = Fraction(1, min(form.tolist(), default=1))
+            scale = Fraction(1, min(self.start.tolist(), default=1))
 
         ahead = links(problem, case, bits)
         for step in self.steps:
@@ -125,28 +137,49 @@ class Ellipsoid(Leaf):
             # With y what rounding takes from g·w and x the rest, (x + y)² <= (1 + 2^-k)(x² + 2^k y²) for k = bits / 2.
             charge = _charge(link, form) << bits // 2
             scale *= (1 + Fraction(1, 1 << bits // 2)) / 4 ** (bits + problem.bits)
-            form = (
-                _dense_step(link, form, charge, step, hints)
-                if step.kind == "dense"
-                else _sparse_step(link, form, charge, step)
-            )
+            form = _crossed(link, form, charge, step, hints)
         fields.require(not ahead, "the steps end before the last layer")
         hints.finish()
 
-        norm = problem.question.output_norm if len(form) > 1 else Norm.INF
-        fields.require(norm is Norm.INF or len(form.shape) == 1, "the last form must be diagonal for this norm")
+        norm = problem.question.output_norm if len(case.goal.rows) > 1 else Norm.INF
+        fields.require(norm is Norm.INF or _is_diagonal(form), "the last form must be diagonal for this norm")
         square = scale * (sum if norm is Norm.ONE else max)(_diagonal(form).tolist())
         fields.require(self.level >= 0 and square <= self.level**2, "the last form exceeds the leaf's bound")
         return self.level
 
 
-def _charge(link: Link, form: Integers) -> Integers:
+def _crossed(
+    link: Link, form: Integers | Periodic, charge: Integers, step: EllipsoidStep, hints: Hints
+) -> Integers | Periodic:
+    if step.kind == "dense":
+        if isinstance(form, Periodic):
+            fields.require(link.weight.shape[1] <= MAX_ORDER, f"a dense form has order above {MAX_ORDER}")
+            form = form.dense
+        return _dense_step(link, form, charge, step, hints)
+    fields.require(
+        _is_diagonal(form) or (step.kind == "periodic" and isinstance(form, Periodic)),
+        f"a {step.kind} step needs a diagonal form",
+    )
+    if step.kind == "sparse":
+        return _sparse_step(link, _diagonal(form), charge, step)
+    grid = Grid.decode(step.grid, link.weight)
+    if step.kind == "periodic":
+        return frequencies.periodic_step(grid, form, link[:2], charge, step.numbers, step.shift, hints)
+    entries = step.given(grid.after.channels)
+    room = (entries << step.shift) - grid.after.largest(charge)
+    frequencies.spectral_step(grid, link.steepest_squared * _diagonal(form), room, hints)
+    return entries[grid.after.channel]
+
+
+def _charge(link: Link, form: Integers | Periodic) -> Integers:
     """A diagonal form around what the rounding of the weights, each by less than 1, takes from the tangents."""
     height, width = link.weight.shape
     return Integers.of(link.live) * (height * width * sum((link.steepest_squared * _diagonal(form)).tolist()))
 
 
-def _diagonal_step(form: Integers, step: EllipsoidStep, hints: Hints) -> Integers:
+def _diagonal_step(form: Integers | Periodic, step: EllipsoidStep, hints: Hints) -> Integers:
+    if isinstance(form, Periodic):
+        return frequencies.diagonal_step(form, step.given(form.layout.channels), step.shift, hints)
     fields.require(len(form.shape) == 2, "the form is diagonal already")
     entries = step.given(len(form))
     require_psd([[_plus_diagonal(-form, entries << step.shift)]], hints, "a diagonal form less the dense one")
@@ -155,7 +188,6 @@ def _diagonal_step(form: Integers, step: EllipsoidStep, hints: Hints) -> Integer
 
 def _sparse_step(link: Link, form: Integers, charge: Integers, step: EllipsoidStep) -> Integers:
     """Schur's test: (Σ_i W_ij g_i)² <= (Σ_i |W_ij| p_i)(Σ_i |W_ij| g_i² / p_i) for all weights p > 0."""
-    fields.require(len(form.shape) == 1, "a sparse step needs a diagonal form")
     weights, sizes = step.given(len(link.live)), link.weight.absolute
     columns = sizes.backward((weights * link.live)[None]) * (link.steepest_squared * form)
     return (sizes.forward(columns)[0] * link.live // weights + 1 + charge).ceil(step.shift)  # 1 for the division
@@ -189,7 +221,13 @@ def _dense_step(link: Link, form: Integers, charge: Integers, step: EllipsoidSte
     return after
 
 
-def _diagonal(form: Integers) -> Integers:
+def _is_diagonal(form: Integers | Periodic) -> bool:
+    return isinstance(form, Integers) and len(form.shape) == 1
+
+
+def _diagonal(form: Integers | Periodic) -> Integers:
+    if isinstance(form, Periodic):
+        return form.diagonal
     return form if len(form.shape) == 1 else form[np.diag_indices(len(form))]
 
 

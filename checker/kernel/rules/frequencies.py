@@ -1,0 +1,172 @@
+"""The ellipsoid leaf's steps through convolutions, which take one block per frequency.
+
+proofs/frequencies.md derives each formula.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from checker.kernel import fields
+from checker.kernel.exact import circulants
+from checker.kernel.exact.circulants import PLACES, Stencil, Torus, cells, flat, plus_diagonal, require_psd_on_torus
+from checker.kernel.exact.integers import Index, Integers, Mask
+from checker.kernel.exact.psd import Hints, PeriodicRequest
+from checker.kernel.model.operators import IntegerOperator
+from checker.kernel.model.stencils import Layout, stencil_of
+
+MAX_AXES, MAX_SIDE = 3, 1 << 12
+NORM_BITS = 28  # of the weights whose spectral norm is bounded
+
+
+class Grid(NamedTuple):
+    """A link's weights as a stencil between the layouts of its two layers, and the torus that a step chooses."""
+
+    torus: Torus
+    before: Layout
+    after: Layout
+    weight: Stencil
+    padded: Mask
+
+    @staticmethod
+    def decode(step: dict[str, Any], weight: IntegerOperator) -> Grid:
+        torus = tuple(fields.integers(step["torus"], "a torus", None, 1, MAX_SIDE))
+        fields.require(1 <= len(torus) <= MAX_AXES, f"a torus must have from 1 to {MAX_AXES} axes")
+        after, before = (
+            Layout.decode(step[k], len(torus), n) for k, n in zip(("after", "before"), weight.shape, strict=True)
+        )
+        return Grid(torus, before, after, *stencil_of(weight, after, before))
+
+    @property
+    def least_torus(self) -> Index:
+        """Along each axis, from this size on the torus holds both layers, and no tap wraps around onto a unit."""
+        offsets = self.weight.offsets
+        return np.maximum(self.after.extent + offsets.max(0).clip(0), self.before.extent - offsets.min(0).clip(None, 0))
+
+    def slopes(self, lower: Integers, upper: Integers) -> tuple[Integers, Integers]:
+        """Per channel. Where padding is read, it is a place with the slope 0."""
+        lower, upper = -self.before.largest(-lower), self.before.largest(upper)
+        return (
+            Integers.where(self.padded, lower.minimum(0), lower).measure(),
+            Integers.where(self.padded, upper.maximum(0), upper),
+        )
+
+    @property
+    def coverage(self) -> int:
+        """The stencil's norm on the torus is at least coverage / 2^PLACES times the norm of the link's weights."""
+        result = 1 << PLACES
+        spans = np.ptp(self.weight.offsets, axis=0).tolist()
+        for side, least, span in zip(self.torus, self.least_torus.tolist(), spans, strict=True):
+            if span and side < least:
+                fields.require(side > span, "a torus is smaller than its stencil")
+                result = result * circulants.cosine_below(span, 4 * side) >> PLACES
+        return result
+
+
+class Periodic(NamedTuple):
+    """A form on all the places of a torus, as a full symmetric stencil. The units are some of those places."""
+
+    torus: Torus
+    layout: Layout
+    taps: Integers
+
+    @property
+    def diagonal(self) -> Integers:
+        return self.taps[0, self.layout.channel, self.layout.channel]
+
+    @property
+    def dense(self) -> Integers:
+        channel, cell, _ = self.layout
+        return self.taps[flat(cell - cell[:, None], self.torus), channel[:, None], channel]
+
+
+def regrouping(old: Layout, new: Layout, ratio: Index) -> tuple[Index, Index]:
+    """(a, o), where the new place (b, x) is the old place (a[b], ratio · x + o[b]). That must hold for each unit."""
+    pairs = np.column_stack([old.channel, old.cell - ratio * new.cell])
+    table = np.zeros((new.channels, pairs.shape[1]), np.intp)
+    table[new.channel] = pairs
+    fields.require((table[new.channel] == pairs).all(), "a step's layout does not fit the form's")
+    return table[:, 0], table[:, 1:]
+
+
+def regrouped(form: Periodic, layout: Layout, torus: Torus) -> tuple[Index, ...]:
+    """Where the form's taps stand for another layout of its units, whose cells are made of whole old cells."""
+    fits = len(torus) == len(form.torus) and not np.remainder(form.torus, torus).any()
+    fields.require(fits, "a step's torus does not divide the form's")
+    ratio = np.floor_divide(form.torus, torus)
+    channel, start = regrouping(form.layout, layout, ratio)
+    return flat((cells(torus) * ratio)[:, None, None] + start - start[:, None], form.torus), channel[:, None], channel
+
+
+def periodic_step(
+    grid: Grid,
+    form: Integers | Periodic,
+    slopes: tuple[Integers, Integers],
+    charge: Integers,
+    multipliers: Integers,
+    shift: int,
+    hints: Hints,
+) -> Periodic:
+    """The dense step, for the stencil on the whole torus, with one multiplier and one range of slopes per channel."""
+    torus, before, after, weight, _ = grid
+    fields.require((grid.least_torus <= torus).all(), "a torus is too small for its layers")
+    size, width = math.prod(torus), before.channels
+    circulants.require_affordable(torus, max(size, len(weight.taps)), width + after.channels)
+    fields.require(
+        len(weight.taps) * size * max(width, after.channels) ** 2 <= 4 * circulants.MAX_ENTRIES,
+        "a stencil is past the limit on work",
+    )
+    if isinstance(form, Periodic):
+        taps = form.taps[regrouped(form, before, torus)]
+    else:
+        taps = plus_diagonal(Integers.zeros(size, width, width), before.largest(form))
+    lower, upper = grid.slopes(*slopes)
+    unstable = np.flatnonzero(lower < upper)
+    fields.require(
+        len(multipliers) == len(unstable), f"a periodic step has {len(multipliers)} numbers, not {len(unstable)}"
+    )
+    steady = taps * lower[:, None]  # diag(slope_lower) G
+    pull = Integers.zeros(width).replaced(unstable, multipliers) * (upper - lower)
+    cross = weight.times(plus_diagonal(steady, pull)[:, :, unstable], torus)
+    corner = weight.times(circulants.transposed(weight.times(steady * lower, torus), torus), torus)
+    corner = plus_diagonal(corner, after.largest(charge))
+    inner = plus_diagonal(-taps[:, unstable[:, None], unstable], multipliers * 2)
+    half = hints.triangles(size, after.channels, PeriodicRequest(corner, cross, inner, torus, shift, hints.bits))
+    result = half + circulants.transposed(half, torus)
+    rows = [inner, circulants.transposed(cross, torus)], [cross, (result << shift) - corner]
+    block = Stencil(cells(torus), Integers.join([Integers.join(row, 2) for row in rows], 1))
+    require_psd_on_torus(block, torus, hints, "a layer's block at one frequency")
+    return Periodic(torus, after, result)
+
+
+def diagonal_step(form: Periodic, entries: Integers, shift: int, hints: Hints) -> Integers:
+    """`entries` has a number per channel."""
+    difference = Stencil(cells(form.torus), plus_diagonal(-form.taps, entries << shift))
+    require_psd_on_torus(difference, form.torus, hints, "a diagonal form less the periodic one")
+    return entries[form.layout.channel]
+
+
+def spectral_step(grid: Grid, worst: Integers, room: Integers, hints: Hints) -> None:
+    """That W diag(worst) Wᵀ <= diag(room), for `worst` per unit and `room` per channel: a scaled W has norm <= 1."""
+    count, height, width = grid.weight.taps.shape
+    circulants.require_affordable(grid.torus, count * (count + 1) // 2, min(height, width))
+    cheap = count**2 * height * width * min(height, width) <= 4 * circulants.MAX_PRODUCTS
+    fields.require(
+        cheap and (np.array(grid.torus) <= 2 * grid.least_torus).all(), "a spectral step is past the limit on work"
+    )
+    fields.require((room > 0).all(), "a spectral step leaves no room for the rounding of the weights")
+    places = room.bound.bit_length() // 2 + NORM_BITS + 2
+    inverses = Integers.of([(1 << places) // math.isqrt(entry) + 1 for entry in room.tolist()])  # > 2^places / √room
+    factors = inverses[:, None] * grid.before.largest(worst).sqrt()
+    taps = Integers.join([(grid.weight.taps[t] * factors >> places - NORM_BITS).measure()[None] for t in range(count)])
+    # The floor moves each entry by less than 1, so each tap by less than √(height · width) in norm.
+    limit = (grid.coverage >> PLACES - NORM_BITS) - count * (math.isqrt(height * width) + 1)
+    fields.require(taps.bound <= limit, "a scaled weight exceeds the norm of a spectral step")
+    scaled = Stencil(grid.weight.offsets, taps)
+    gram = (scaled if height <= width else scaled.T).gram()
+    origin = np.argsort(gram.offsets.any(1), kind="stable")
+    difference = plus_diagonal(-gram.taps[origin], Integers.of(limit**2))
+    require_psd_on_torus(Stencil(gram.offsets[origin], difference), grid.torus, hints, "a spectral norm's block")
