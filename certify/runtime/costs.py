@@ -49,9 +49,45 @@ def sweep_seconds(entries: int, units: int, rank: int) -> float:
     return 6e-5 + rank * (2e-10 * entries + 2e-8 * units)
 
 
-def link_cost(entries: int, diagonal: bool) -> Cost:
-    """Of taking an ellipsoid through a layer, apart from its block. A `diagonal` one needs none."""
-    return Cost(2e-4 + 3e-8 * entries, 5e-4 + (3e-7 if diagonal else 1e-7) * entries, 1e-4 * entries)
+def link_cost(coefficients: int, entries: int, units: int, diagonal: bool) -> Cost:
+    """Of taking an ellipsoid through a layer, apart from its block. A `diagonal` one needs none.
+
+    The matrix has these `entries`, which repeat fewer `coefficients` if it is a convolution.
+    """
+    stored = min(coefficients, entries)
+    check = 5e-4 + (3e-7 * stored + 1e-8 * entries + 1e-6 * units if diagonal else 1e-7 * stored + 3e-7 * units)
+    return Cost(2e-4 + 3e-8 * stored + 3e-10 * entries + 2e-7 * units, check, 1e-4 * (stored + units))
+
+
+def unrolling_cost(entries: int) -> Cost:
+    """Of a convolution's entries, where a dense step needs them one by one."""
+    return Cost(3e-8 * entries, 1e-7 * entries, 1e-4 * entries)
+
+
+def stencil_seconds(coefficients: int, units: int) -> float:
+    """To read a stencil off a layer's weights."""
+    return 2e-3 + 2e-7 * coefficients + 4e-7 * units
+
+
+def frequencies_seconds(cells: int, taps: int, order: int) -> float:
+    """To check that a stencil is positive semidefinite. Two opposite frequencies share a block of twice its order."""
+    return (cells + 1) / 2 * (6e-4 + (6e-7 + 6e-10 * taps) * order**2 + 3e-10 * order**3)
+
+
+def periodic_cost(cells: int, taps: int, height: int, width: int, multipliers: int, diagonalised: bool) -> Cost:
+    """Of a periodic step, whose stencil has `taps` matrices of this height and width."""
+    order = height + multipliers
+    check = frequencies_seconds(cells, cells, order) + diagonalised * frequencies_seconds(cells, cells, height)
+    check += cells * taps * width * (width + height) * (4e-8 + 1e-9 * height) + 3e-7 * cells * order**2
+    seconds = 1e-3 + cells * (height + width) ** 2 * (3e-8 + 1e-10 * order)
+    return Cost(seconds, check, 1e-4 * cells * (3 * (height + width) ** 2 + taps * width**2))
+
+
+def spectral_cost(cells: int, taps: int, height: int, width: int) -> Cost:
+    order, area = min(height, width), height * width
+    check = frequencies_seconds(cells, 2 * taps, order) + taps * area * (2e-7 + taps * (2e-8 + 8e-11 * order))
+    seconds = 1e-3 + cells / 2 * (1e-4 + area * (2e-8 + 2e-10 * order)) + 2e-9 * order**3
+    return Cost(seconds, check, 1e-4 * taps * area + 1e-3 * order**2)
 
 
 def block_cost(height: int, width: int, multipliers: int, area: int, diagonalised: bool) -> Cost:

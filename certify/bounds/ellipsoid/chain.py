@@ -1,36 +1,95 @@
-"""The kernel's chain of links in floating point, without the dead units, and the plans for crossing it."""
+"""The kernel's chain of links in floating point, without the dead units."""
 
 from __future__ import annotations
 
 import math
-from enum import Enum
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from certify.bounds.ellipsoid.tori import FloatGrid, grid_of
+from certify.model.images import Image, images
 from certify.model.network import FloatNetwork
-from certify.model.operators import FloatBlock, unrolled
+from certify.model.operators import FloatBlock, FloatOperator, unrolled
 from checker.elaborate.floats import coefficients_image, image
-from checker.kernel import Array, Index, IntegerOperator, Mask, Norm
+from checker.kernel import Array, Index, Integers, Mask, Norm
 from checker.kernel.problem import MAX_BITS, Problem
 from checker.kernel.rules import ellipsoid
 from checker.kernel.rules.case import Case
+from checker.kernel.rules.ellipsoid import Link
 
 LARGE = 1 << 21  # weights, from which the check's time goes with the lengths of its numbers
+UNROLLED = 1 << 17  # a convolution with more entries is unrolled only for a dense step
 
 
-class FloatLink(NamedTuple):
-    """Slopes within `radius` of `middle`, and then `weight`, from live units to live units."""
+class Restricted(NamedTuple):
+    """Some rows and columns of a matrix that is not formed."""
 
-    middle: Array
-    radius: Array
-    weight: Array  # or a SciPy sparse array
-    live: Mask  # over all the units that the link leads to
-    area: int  # of the kernel's matrix
-    entries: int
-    monomial: bool  # no two entries share a row or a column, so a sparse step loses nothing
-    natural: Array  # per live unit that it leads to: the size, in the rescaled problem, of a tangent 1 of the model
+    whole: FloatOperator
+    to: Mask
+    source: Mask
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.to.sum()), int(self.source.sum())
+
+    @property
+    def T(self) -> Restricted:
+        return Restricted(self.whole.T, self.source, self.to)
+
+    def mapped(self, change: Callable[[Array], Array]) -> Restricted:
+        return self._replace(whole=self.whole.mapped(change))
+
+    def __matmul__(self, columns: Array) -> Array:
+        padded = np.zeros((len(self.source), *columns.shape[1:]))
+        padded[self.source] = columns
+        return (self.whole @ padded)[self.to]
+
+
+def mapped(matrix: Any, change: Callable[[Any], Any]) -> Any:
+    """With a `change` that keeps 0 applied to each entry."""
+    return matrix.mapped(change) if hasattr(matrix, "mapped") else change(matrix)
+
+
+class FloatLink:
+    """Slopes within `radius` of `middle`, and then `operator`, from live units to live units.
+
+    `sizes` holds, for each unit that it leads to, the size in the rescaled problem of a tangent 1 of the model.
+    """
+
+    def __init__(self, exact: Link, source: Mask, sizes: Array, chain: Chain, layers: Sequence[list[Image]]) -> None:
+        self._exact, self._layers, self._bits, self._slope_bits = exact, layers, chain.bits, chain.problem.bits
+        self.source, self.live, self.sizes, self.shape = source, exact.live, sizes, exact.weight.shape
+        self.middle, self.radius = (part[source] for part in self._centred(exact.slope_lower, exact.slope_upper))
+        self._blocks = [FloatBlock(*part[:3], image(part.coefficients, chain.bits)) for part in exact.weight.parts]
+        self.coefficients = sum(block.coefficients.size for block in self._blocks)
+        if sum(block.pattern.size for block in self._blocks) <= self.coefficients + UNROLLED:
+            self.operator = self.matrix
+        else:
+            whole = FloatOperator(self.shape, self._blocks)
+            self.operator = whole if self.live.all() and source.all() else Restricted(whole, self.live, source)
+        support = mapped(self.operator, lambda entries: (entries != 0) * 1.0)
+        self.column_entries = support.T @ np.ones(support.shape[0])
+        self.entries = int(self.column_entries.sum())
+        # No two entries share a row or a column, so a sparse step loses nothing.
+        self.monomial = bool((self.column_entries <= 1).all() and (support @ np.ones(support.shape[1]) <= 1).all())
+        self.among_images = all(layers)
+
+    def _centred(self, lower: Integers, upper: Integers) -> tuple[Array, Array]:
+        low, high = image(lower, self._slope_bits), image(upper, self._slope_bits)
+        return (high + low) / 2, abs(high - low) / 2
+
+    @cached_property
+    def matrix(self) -> Any:
+        """The operator, unrolled into an array or a SciPy sparse array."""
+        matrix = unrolled(self.shape, self._blocks)
+        return matrix if self.live.all() and self.source.all() else matrix[self.live][:, self.source]
+
+    @property
+    def natural(self) -> Array:
+        return self.sizes[self.live]
 
     @property
     def steepest(self) -> Array:
@@ -40,16 +99,23 @@ class FloatLink(NamedTuple):
     def unstable(self) -> Index:
         return np.flatnonzero(self.radius > 0)
 
+    @property
+    def grid(self) -> FloatGrid | None:
+        return grid_of(self._exact.weight, self._layers[0], self._layers[1], self._bits)
 
-class Move(Enum):
-    """How a link is crossed."""
+    @property
+    def stencil(self) -> FloatGrid:
+        """The grid of a link that is known to have one."""
+        return cast(FloatGrid, self.grid)
 
-    BLOCK = "dense form to dense form, with a multiplier for each unstable slope"
-    GRAM = "diagonal form to dense form"
-    SPARSE = "diagonal form to diagonal form"
+    @cached_property
+    def channel_slopes(self) -> tuple[Array, Array]:
+        """The middle and the radius for each channel of the grid."""
+        return self._centred(*self.stencil.exact.slopes(*self._exact[:2]))
 
-
-Plan = tuple[Move, ...]
+    @property
+    def unstable_channels(self) -> Index:
+        return np.flatnonzero(self.channel_slopes[1] > 0)
 
 
 class Chain:
@@ -61,37 +127,21 @@ class Chain:
         places = [problem.inputs, *(layer.units for layer in hidden)]
         sizes = [np.exp2(np.maximum(exponents[at].min() - exponents[at], -200.0)) for at in places]
         sizes += [np.ones(last.width), np.ones(self.rows)]
-        self.links: list[FloatLink] = []
-        before = np.ones(problem.dimension, bool)
-        for link, natural in zip(ellipsoid.links(problem, case, self.bits), sizes, strict=True):
-            slope_lower, slope_upper = (
-                image(slopes, problem.bits)[before] for slopes in (link.slope_lower, link.slope_upper)
-            )
-            weight, entries, monomial = _restricted(link.weight, link.live, before, self.bits)
-            middle, radius, area = (
-                (slope_upper + slope_lower) / 2,
-                abs(slope_upper - slope_lower) / 2,
-                math.prod(link.weight.shape),
-            )
-            self.links.append(FloatLink(middle, radius, weight, link.live, area, entries, monomial, natural[link.live]))
-            before = link.live
+        exact = ellipsoid.links(problem, case, self.bits)
+        sources = [np.ones(problem.dimension, bool), *(link.live for link in exact)]
+        layers = images([*map(len, sources)], [link.weight.parts for link in exact])
+        self.links = [FloatLink(link, sources[k], sizes[k], self, layers[k : k + 2]) for k, link in enumerate(exact)]
+
+    @staticmethod
+    @lru_cache(1)
+    def of(problem: Problem, case: Case) -> Chain:
+        """A solver's cost and its proofs share one."""
+        return Chain(problem, case)
 
     @property
     def broken(self) -> bool:
         """Whether some link carries nothing, so that the constant is 0 but for rounding."""
         return not all(link.entries for link in self.links)
-
-    def plan(self, limit: int, blocks: bool = True) -> Plan:
-        """The tightest moves whose matrices have at most this order."""
-        moves, dense = [], False
-        for link in self.links:
-            order = len(link.live)
-            if dense and blocks and order + len(link.unstable) <= limit:
-                moves.append(Move.BLOCK)
-            else:
-                dense = order <= limit and not link.monomial
-                moves.append(Move.GRAM if dense else Move.SPARSE)
-        return tuple(moves)
 
 
 @lru_cache(2)
@@ -104,11 +154,3 @@ def _weight_bits(problem: Problem) -> int:
     if network.entries > LARGE:  # the kernel's charge for rounding is about height * width^2 / 2^(1.5 bits) of a form
         bits = math.ceil((18 + max(math.log2(layer.width * layer.inputs**2) for layer in network.layers)) / 1.5)
     return min(MAX_BITS, bits + 8 * int(-math.log2(smallest) / 6))
-
-
-def _restricted(weight: IntegerOperator, to: Mask, source: Mask, bits: int) -> tuple[Array, int, bool]:
-    """The image of the rows `to` and the columns `source`, its number of entries, and whether it is monomial."""
-    matrix = unrolled(weight.shape, [FloatBlock(*part[:3], image(part.coefficients, bits)) for part in weight.parts])
-    matrix = matrix if to.all() and source.all() else matrix[to][:, source]
-    counts = [(matrix != 0).sum(axis) for axis in (0, 1)]
-    return matrix, int(counts[0].sum()), all(count.max(initial=0) <= 1 for count in counts)

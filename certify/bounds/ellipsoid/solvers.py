@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
 from certify.bounds.ellipsoid.ascent import Ascent
-from certify.bounds.ellipsoid.chain import Chain, Plan
-from certify.bounds.ellipsoid.costs import affordable, cost_of
+from certify.bounds.ellipsoid.chain import Chain
+from certify.bounds.ellipsoid.plans import Plan, affordable, affordable_by_frequencies, by_units, cost_of
 from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
 from certify.bounds.solver import Branching, Subproof, by_rows
 from certify.bounds.zonotope import Enclosure
@@ -26,6 +26,8 @@ MAX_ROUNDS, PATIENCE = 24, 3
 MAX_ROW_CASES, MAX_ROW_SECONDS = 64, 300
 INTERVAL = Enclosure("interval")
 
+Beaten = Callable[[float], bool]  # whether a bound with this logarithm is above one that is proved already
+
 
 @dataclass(frozen=True)
 class Layerwise:
@@ -38,7 +40,7 @@ class Layerwise:
     name: str = "layers"
 
     def cost(self, problem: Problem, case: Case) -> Cost:
-        chain = Chain(problem, case)
+        chain = Chain.of(problem, case)
         return INTERVAL.cost(problem, case) if chain.broken else cost_of(chain, affordable(chain, AT_ONCE))
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
@@ -53,29 +55,42 @@ class Layerwise:
 
     def _together(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         """At least one proof, however little time is left."""
-        chain = Chain(problem, case)
+        chain = Chain.of(problem, case)
         if chain.broken:
             yield from INTERVAL.solve(problem, case, budget)
             return
         best: Fraction | float = math.inf
-        for plan, propagation in self._propagations(chain, budget):
+
+        def beaten(log_value: float) -> bool:
+            return isinstance(best, Fraction) and log_value > _log(best) + self.tolerance
+
+        for propagation in self._propagations(chain, budget, beaten):
             if propagation.bound < best:
                 best = propagation.bound
-                yield Subproof(best, [propagation.leaf], cost_of(chain, plan).check_seconds)
+                yield _subproof(propagation)
             if best <= budget.enough:
                 return
 
-    def _propagations(self, chain: Chain, budget: Budget) -> Iterator[tuple[Plan, EllipsoidPropagation]]:
-        first = affordable(chain, min(AT_ONCE, budget.left()))
-        yield first, EllipsoidPropagation(chain, first)
+    def _propagations(self, chain: Chain, budget: Budget, beaten: Beaten) -> Iterator[EllipsoidPropagation]:
+        """Frequencies come before the larger dense blocks, and get little time if those fit everywhere."""
+        first, tightest = affordable(chain, min(AT_ONCE, budget.left())), by_units(chain, math.inf)
+        yield EllipsoidPropagation(chain, first)
         plan = max(first, affordable(chain, budget.left(), passes=4), key=lambda p: cost_of(chain, p).check_seconds)
+        if first != tightest and not budget.expired():
+            share = budget.left() / (8 if plan == tightest else 1)
+            if periodic := affordable_by_frequencies(chain, share / 2, passes=4):
+                yield EllipsoidPropagation(chain, periodic)
+                reserved = min(share / 4, 4 * cost_of(chain, plan).seconds) + cost_of(chain, plan).check_seconds
+                check = cost_of(chain, periodic).check_seconds
+                seconds = max(share / 4, min(share, budget.left() - max(check, reserved)))
+                yield from self._optimised(chain, periodic, budget.within(seconds), beaten)
         if plan != first:
-            yield plan, EllipsoidPropagation(chain, plan)
+            yield EllipsoidPropagation(chain, plan)
         if (check := cost_of(chain, plan).check_seconds) > 1:
             budget = budget.within(budget.left() - check)
-        yield from ((plan, propagation) for propagation in self._optimised(chain, plan, budget))
+        yield from self._optimised(chain, plan, budget, beaten)
 
-    def _optimised(self, chain: Chain, plan: Plan, budget: Budget) -> Iterator[EllipsoidPropagation]:
+    def _optimised(self, chain: Chain, plan: Plan, budget: Budget, beaten: Beaten) -> Iterator[EllipsoidPropagation]:
         """Rounds of ever more sweeps. After each, the slack moves by factors of 4 while that helps."""
         if budget.expired():
             return
@@ -89,6 +104,8 @@ class Layerwise:
             before, sweeping = ascent.log_value, budget.within(max(budget.left() - 3 * seconds, budget.left() / 3))
             for _ in range(sweeps):
                 ascent.sweep()
+                if beaten(ascent.log_value):
+                    return
                 if sweeping.expired():
                     break
             guides, tried, now = ascent.guides(), dict[float, float](), slack
@@ -101,6 +118,8 @@ class Layerwise:
                 slack = min(tried, key=lambda s: (tried[s], -s))
                 if tried[slack] <= self.tolerance:
                     return
+                if not any(map(plan.joins, range(len(plan.moves)))):  # there are no multipliers
+                    break
                 now = slack / 4 if tried[slack] < math.inf and slack / 4 not in tried else slack * 4
             reached = min(tried.values(), default=math.inf)
             settled = abs(ascent.log_value - before) < min(reached, 1) / 20
@@ -133,24 +152,32 @@ class Product:
     name: str = "product"
 
     def cost(self, problem: Problem, case: Case) -> Cost:
-        chain = Chain(problem, case)
+        chain = Chain.of(problem, case)
         if not _euclidean(problem, chain):
             return INTERVAL.cost(problem, case)
         return cost_of(chain, affordable(chain, AT_ONCE, blocks=False))
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
-        chain, best = Chain(problem, case), None
+        chain, best = Chain.of(problem, case), None
         if (
             not _euclidean(problem, chain)
             or problem.question.norm is not Norm.TWO
             or problem.question.output_norm is not Norm.TWO
         ):
             yield (best := next(INTERVAL.solve(problem, case, budget)))
-        if _euclidean(problem, chain):
-            plan = affordable(chain, budget.left(), blocks=False)
-            propagation = EllipsoidPropagation(chain, plan)
-            if best is None or propagation.bound < best.bound:
-                yield Subproof(propagation.bound, [propagation.leaf], cost_of(chain, plan).check_seconds)
+        if not _euclidean(problem, chain):
+            return
+        plan = affordable(chain, budget.left(), blocks=False)
+        exact = plan == by_units(chain, math.inf, blocks=False)
+        for each in [plan] if exact else [plan, affordable_by_frequencies(chain, budget.left(), blocks=False)]:
+            if each and (
+                (proof := _subproof(EllipsoidPropagation(chain, each))).bound < (best.bound if best else math.inf)
+            ):
+                yield (best := proof)
+
+
+def _subproof(propagation: EllipsoidPropagation) -> Subproof:
+    return Subproof(propagation.bound, [propagation.leaf], cost_of(propagation.chain, propagation.plan).check_seconds)
 
 
 def _euclidean(problem: Problem, chain: Chain) -> bool:

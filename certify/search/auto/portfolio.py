@@ -53,7 +53,7 @@ def closed_form(start: Start, incumbent: Incumbent) -> None:
 
     On a deep network it beats the enclosures by orders of magnitude.
     """
-    from certify.bounds.ellipsoid.costs import ALWAYS_SECONDS
+    from certify.bounds.ellipsoid.plans import ALWAYS_SECONDS
     from certify.bounds.ellipsoid.solvers import Layerwise
 
     started = clock.now()

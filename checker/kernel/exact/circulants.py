@@ -17,7 +17,6 @@ from checker.kernel.exact.integers import Index, Integers
 from checker.kernel.exact.psd import Hints, require_psd
 
 PLACES = 40  # of the roots of unity, and of the entries that they multiply
-MAX_ENTRIES, MAX_PRODUCTS = 1 << 27, 1 << 36  # in all the blocks of one matrix, and to compute them
 
 Torus = tuple[int, ...]  # the number of cells along each axis
 
@@ -72,12 +71,6 @@ def plus_diagonal(taps: Integers, entries: Integers) -> Integers:
     """Where the first tap has the offset 0."""
     at = (0, *np.diag_indices(taps.shape[1]))
     return taps.replaced(at, taps[at] + entries)
-
-
-def require_affordable(torus: Torus, taps: int, order: int) -> None:
-    entries = math.prod(torus) * max(order, 16) ** 2
-    cheap = max(entries, taps * order**2) <= MAX_ENTRIES and entries * taps <= MAX_PRODUCTS
-    fields.require(cheap, f"blocks of order {order} on a torus of {math.prod(torus)} cells are past the limit on work")
 
 
 def require_psd_on_torus(matrix: Stencil, torus: Torus, hints: Hints, what: str) -> None:

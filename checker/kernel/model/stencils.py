@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.kernel import fields
-from checker.kernel.exact.circulants import MAX_ENTRIES, MAX_PRODUCTS, Stencil, cells
+from checker.kernel.exact.circulants import Stencil, cells, flat
 from checker.kernel.exact.integers import Index, Integers, Mask
 from checker.kernel.model.operators import IntegerOperator, Part
 from checker.kernel.model.patterns import Convolution
 
-MAX_LENGTH = 1 << 24
+MAX_ENTRIES, MAX_PRODUCTS = 1 << 27, 1 << 38  # in one array of a step on a torus, and to compute it
 _NOT_INVARIANT = "the weights do not commute with the translations of a step's layouts"
 
 
@@ -31,24 +31,25 @@ class Layout(NamedTuple):
 
     @staticmethod
     def decode(images: Any, axes: int, units: int) -> Layout:
-        """From images that follow each other, each as [channels, *lengths, *folds] and in row-major order.
+        """From images that follow each other. Each is an array of the `shape` (channels, *lengths, channels).
 
-        A cell spans `folds` positions, and each position within a cell counts as a channel of its own.
+        A `cell` spans some positions along each axis, and each of them counts as a channel of its own.
         """
-        sizes = [
-            fields.integers(x, "an image", 1 + 2 * axes, 1, MAX_LENGTH) for x in fields.sequence(images, "a layout")
-        ]
-        total = sum(math.prod(image[: 1 + axes]) for image in sizes)
+        shapes, spans = [], []
+        for image in fields.sequence(images, "a layout"):
+            fields.record(image, "an image", ("shape", "cell"))
+            shapes.append(fields.integers(image["shape"], "an image's shape", axes + 2, 1, units))
+            spans.append(fields.integers(image["cell"], "an image's cell", axes, 1, units))
+            fields.require(np.less_equal(spans[-1], shapes[-1][1:-1]).all(), "a cell is larger than its image")
+        total = sum(map(math.prod, shapes))
         fields.require(total == units > 0, f"a layout has {total} units, not {units}")
         channel, cell, first = [], [], 0
-        for count, *rest in sizes:
-            lengths, folds = tuple(rest[:axes]), tuple(rest[axes:])
-            fields.require(np.less_equal(folds, lengths).all(), "a cell is larger than its image")
-            whole, within = np.divmod(cells(lengths), folds)
-            starts = first + np.arange(count)[:, None] * math.prod(folds)
-            channel.append((starts + np.ravel_multi_index(tuple(within.T), folds)).ravel())
-            cell.append(np.tile(whole, (count, 1)))
-            first += count * math.prod(folds)
+        for (outer, *lengths, inner), span in zip(shapes, spans, strict=True):
+            whole, within = np.divmod(cells(tuple(lengths)), span)
+            numbers = np.arange(outer * inner).reshape(outer, 1, inner) * math.prod(span)
+            channel.append((first + numbers + flat(within, tuple(span))[:, None]).ravel())
+            cell.append(np.tile(whole.repeat(inner, 0), (outer, 1)))
+            first += outer * inner * math.prod(span)
         return Layout(np.concatenate(channel), np.concatenate(cell), first)
 
     @property

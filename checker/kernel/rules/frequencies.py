@@ -16,7 +16,7 @@ from checker.kernel.exact.circulants import PLACES, Stencil, Torus, cells, flat,
 from checker.kernel.exact.integers import Index, Integers, Mask
 from checker.kernel.exact.psd import Hints, PeriodicRequest
 from checker.kernel.model.operators import IntegerOperator
-from checker.kernel.model.stencils import Layout, stencil_of
+from checker.kernel.model.stencils import MAX_ENTRIES, MAX_PRODUCTS, Layout, stencil_of
 
 MAX_AXES, MAX_SIDE = 3, 1 << 12
 NORM_BITS = 28  # of the weights whose spectral norm is bounded
@@ -45,6 +45,15 @@ class Grid(NamedTuple):
         """Along each axis, from this size on the torus holds both layers, and no tap wraps around onto a unit."""
         offsets = self.weight.offsets
         return np.maximum(self.after.extent + offsets.max(0).clip(0), self.before.extent - offsets.min(0).clip(None, 0))
+
+    def require_affordable(self, periodic: bool) -> None:
+        size, (count, height, width) = math.prod(self.torus), self.weight.taps.shape
+        order = max(16, height + width if periodic else min(height, width))
+        taps = max(size, count) if periodic else count * (count + 1) // 2  # of the matrix whose blocks are checked
+        entries = max(size, taps) * order**2 * (1 + count // 8 * periodic)
+        products = max(size * taps * order**2, count**2 * height * width * order)
+        cheap = entries <= MAX_ENTRIES and products <= MAX_PRODUCTS and size <= 4 * math.prod(self.least_torus + 8)
+        fields.require(cheap, f"blocks of order {order} on a torus of {size} cells are past the limit on work")
 
     def slopes(self, lower: Integers, upper: Integers) -> tuple[Integers, Integers]:
         """Per channel. Where padding is read, it is a place with the slope 0."""
@@ -83,22 +92,22 @@ class Periodic(NamedTuple):
         return self.taps[flat(cell - cell[:, None], self.torus), channel[:, None], channel]
 
 
-def regrouping(old: Layout, new: Layout, ratio: Index) -> tuple[Index, Index]:
-    """(a, o), where the new place (b, x) is the old place (a[b], ratio · x + o[b]). That must hold for each unit."""
+def regrouping(old: Layout, old_torus: Torus, new: Layout, torus: Torus) -> tuple[Index, Index]:
+    """(a, y), where the new place (b, x) is the old place (a[b], y[x, b]). A new cell is made of whole old ones."""
+    fits = len(torus) == len(old_torus) and not np.remainder(old_torus, torus).any()
+    fields.require(fits, "a step's torus does not divide the form's")
+    ratio = np.floor_divide(old_torus, torus)
     pairs = np.column_stack([old.channel, old.cell - ratio * new.cell])
     table = np.zeros((new.channels, pairs.shape[1]), np.intp)
     table[new.channel] = pairs
     fields.require((table[new.channel] == pairs).all(), "a step's layout does not fit the form's")
-    return table[:, 0], table[:, 1:]
+    return table[:, 0], (cells(torus) * ratio)[:, None] + table[:, 1:]
 
 
-def regrouped(form: Periodic, layout: Layout, torus: Torus) -> tuple[Index, ...]:
-    """Where the form's taps stand for another layout of its units, whose cells are made of whole old cells."""
-    fits = len(torus) == len(form.torus) and not np.remainder(form.torus, torus).any()
-    fields.require(fits, "a step's torus does not divide the form's")
-    ratio = np.floor_divide(form.torus, torus)
-    channel, start = regrouping(form.layout, layout, ratio)
-    return flat((cells(torus) * ratio)[:, None, None] + start - start[:, None], form.torus), channel[:, None], channel
+def regrouped(old: Layout, old_torus: Torus, new: Layout, torus: Torus) -> tuple[Index, Index, Index]:
+    """Where a form's taps for the new layout stand among those for the old."""
+    channel, cell = regrouping(old, old_torus, new, torus)
+    return flat(cell[:, None] - cell[0, :, None], old_torus), channel[:, None], channel
 
 
 def periodic_step(
@@ -114,13 +123,9 @@ def periodic_step(
     torus, before, after, weight, _ = grid
     fields.require((grid.least_torus <= torus).all(), "a torus is too small for its layers")
     size, width = math.prod(torus), before.channels
-    circulants.require_affordable(torus, max(size, len(weight.taps)), width + after.channels)
-    fields.require(
-        len(weight.taps) * size * max(width, after.channels) ** 2 <= 4 * circulants.MAX_ENTRIES,
-        "a stencil is past the limit on work",
-    )
+    grid.require_affordable(periodic=True)
     if isinstance(form, Periodic):
-        taps = form.taps[regrouped(form, before, torus)]
+        taps = form.taps[regrouped(form.layout, form.torus, before, torus)]
     else:
         taps = plus_diagonal(Integers.zeros(size, width, width), before.largest(form))
     lower, upper = grid.slopes(*slopes)
@@ -152,11 +157,7 @@ def diagonal_step(form: Periodic, entries: Integers, shift: int, hints: Hints) -
 def spectral_step(grid: Grid, worst: Integers, room: Integers, hints: Hints) -> None:
     """That W diag(worst) Wᵀ <= diag(room), for `worst` per unit and `room` per channel: a scaled W has norm <= 1."""
     count, height, width = grid.weight.taps.shape
-    circulants.require_affordable(grid.torus, count * (count + 1) // 2, min(height, width))
-    cheap = count**2 * height * width * min(height, width) <= 4 * circulants.MAX_PRODUCTS
-    fields.require(
-        cheap and (np.array(grid.torus) <= 2 * grid.least_torus).all(), "a spectral step is past the limit on work"
-    )
+    grid.require_affordable(periodic=False)
     fields.require((room > 0).all(), "a spectral step leaves no room for the rounding of the weights")
     places = room.bound.bit_length() // 2 + NORM_BITS + 2
     inverses = Integers.of([(1 << places) // math.isqrt(entry) + 1 for entry in room.tolist()])  # > 2^places / √room
