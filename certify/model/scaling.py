@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from certify.model.images import channels
 from certify.model.network import FloatNetwork
 from certify.model.operators import operator_image
 from checker.errors import InputError
@@ -79,8 +80,11 @@ def _sampled(network: Network, question: Question) -> dict[str, Any]:
 
 
 def _alike_in_channels(network: Network, sizes: list[Array]) -> list[Array]:
-    """Units that share a convolution's weights need one size. They get their mean, or 1 if any of them is smooth."""
+    """The units of one channel need one size. They get their mean, or 1 if any of them is smooth."""
     ties: list[list[Array]] = [[] for _ in sizes]
+    for pairs, channel in zip(ties, channels(network), strict=True):
+        if channel is not None:  # also where no convolution touches them, as in a skip connection
+            pairs.append(np.stack([np.arange(len(channel)), np.unique(channel, return_index=True)[1][channel]]))
     for k, layer in enumerate(network.layers):
         for block in (block for block in layer.weight.blocks if isinstance(block.pattern, Convolution)):
             for axis, units in enumerate(block[:2]):
@@ -89,9 +93,9 @@ def _alike_in_channels(network: Network, sizes: list[Array]) -> list[Array]:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        pairs = np.concatenate(ties[k], 1)
+        edges = np.concatenate(ties[k], 1)
         _, groups = connected_components(
-            coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(sizes[k]),) * 2), False
+            coo_array((np.ones(edges.shape[1]), tuple(edges)), (len(sizes[k]),) * 2), False
         )
         means = np.bincount(groups, sizes[k]) / np.bincount(groups)
         for activation, units in network.layers[k - 1].groups.items() if k else ():

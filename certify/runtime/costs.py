@@ -16,7 +16,6 @@ from checker.kernel import Array
 FLOPS = 4e10  # of BLAS
 ITERATIONS = 20  # of the interior point method
 NODE_SECONDS = 1e-5  # to write a tree's node out, and to parse it
-WITNESS_SECONDS = 5e-7  # per weight, to evaluate a witness exactly
 
 
 class Cost(NamedTuple):

@@ -62,7 +62,8 @@ def links(problem: Problem, case: Case, bits: int) -> list[Link]:
     if height * width <= 1 << 16:
         goal = Part(*places, Dense(height, width), rows << bits)
     else:
-        sites = np.nonzero(rows.nonzero)
+        found = [np.flatnonzero(rows[i].nonzero) for i in range(height)]
+        sites = np.arange(height).repeat(list(map(len, found))), np.concatenate(found)
         goal = Part(*places, Sparse((height, width), *sites), rows[sites] << bits)
     weights = [directions, *stages, IntegerOperator((height, width), [goal])]
     layers = [problem.inputs, *(stage.units for stage in problem.stages)]
