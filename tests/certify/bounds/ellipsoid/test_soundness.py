@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 
 from certify.bounds.ellipsoid.ascent import Ascent
-from certify.bounds.ellipsoid.chain import Chain, Move
+from certify.bounds.ellipsoid.chain import Chain
+from certify.bounds.ellipsoid.plans import Move, by_units
 from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
 from certify.bounds.ellipsoid.solvers import Layerwise, Product
 from certify.runtime.budget import Budget
@@ -40,12 +41,12 @@ def test_layers_too_wide_for_a_block_fall_back_soundly(norms, limit):
     question = question_for(network, None, *norms)
     problem, case = posed(network, question)
     chain = Chain(problem, case)
-    plan = chain.plan(limit)
+    plan = by_units(chain, limit)
     ascent = Ascent(chain, plan)
     for _ in range(60):
         ascent.sweep()
     closed, tuned = EllipsoidPropagation(chain, plan), EllipsoidPropagation(chain, plan, ascent.guides(), 0.01)
-    assert plan != chain.plan(99)
+    assert plan != by_units(chain, 99)
     assert leaf_bound(problem, case, closed.leaf) == closed.bound
     assert leaf_bound(problem, case, tuned.leaf) == tuned.bound
     assert true_constant(network, question) <= tuned.bound * problem.unit <= closed.bound * problem.unit * 1.01
@@ -109,7 +110,7 @@ def optimal():
     network = convolutional()
     problem, case = posed(network, question_for(network, None, "2"))
     *_, proof = Layerwise().solve(problem, case, Budget())
-    assert Move.BLOCK in Chain(problem, case).plan(999)
+    assert Move.BLOCK in by_units(Chain(problem, case), 999).moves
     return problem, case, proof.nodes[0]
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from certify.bounds.ellipsoid.chain import Chain, Move
-from certify.bounds.ellipsoid.costs import affordable, cost_of
+from certify.bounds.ellipsoid.chain import Chain
+from certify.bounds.ellipsoid.plans import Move, affordable, cost_of
 from certify.bounds.ellipsoid.solvers import Layerwise, Product
 from certify.bounds.sdp.solvers import Sector
 from certify.runtime import clock
@@ -92,8 +92,8 @@ def test_the_plan_shrinks_with_the_time_left():
     network = convolutional(1500)
     chain = Chain(*posed(network, question_for(network, None, "2")))
     short, long = affordable(chain, 1), affordable(chain, 100)
-    assert short[1] is Move.SPARSE
-    assert long[1:3] == (Move.GRAM, Move.BLOCK)
+    assert short.moves[1] is Move.SPARSE
+    assert long.moves[1:3] == (Move.GRAM, Move.BLOCK)
     assert cost_of(chain, short).check_seconds < 1 < cost_of(chain, long).check_seconds
 
 
