@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -114,7 +115,7 @@ def _periodic_form(corner: Integers, cross: Integers, inner: Integers, torus: To
             raise Rejected("the multipliers of a periodic step are too small for its form") from None
         taps = taps_of(with_margin(form, torus, spare), torus)
         taps[0] += np.eye(order) * (size * (order + 1) + 2)  # for rounding each entry of each tap
-        taps[:, *np.diag_indices(order)] /= 2
+        taps /= 1 + np.eye(order)
     if not (abs(taps) < 2.0**62).all():
         raise Rejected("the shift of a periodic step is too small for its form to be proposed")
     return np.rint(taps).astype(np.int64)
@@ -137,7 +138,7 @@ def taps_of(blocks: Array, torus: Torus) -> Array:
 
 def with_margin(blocks: Array, torus: Torus, share: float) -> Array:
     """In place: each block gains that share of its own diagonal, and of the mean diagonal."""
-    at = (..., *np.diag_indices(blocks.shape[-1]))
+    at: Any = (..., *np.diag_indices(blocks.shape[-1]))
     blocks[at] += share * (blocks[at].real + taps_of(blocks[at][..., None], torus)[0, :, 0])
     return blocks
 

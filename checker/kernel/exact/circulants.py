@@ -113,9 +113,9 @@ def _nearby(angle: fmpq) -> int:
     """An integer within less than 1 of 2^PLACES cos(π angle)."""
     with ctx.workprec(4 * PLACES):
         ball = arb.cos_pi_fmpq(angle) * (1 << PLACES)
-        whole = (ball.mid() + arb(fmpq(1, 2))).mid().floor().unique_fmpz()
+        whole = int((ball + arb(fmpq(1, 2))).mid().floor().unique_fmpz() or 0)
         fields.require(abs(ball - whole) < 1, "a root of unity could not be enclosed")
-    return int(whole)
+    return whole
 
 
 def _real_matrix(real: Integers, imaginary: Integers) -> Integers:
