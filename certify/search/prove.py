@@ -56,8 +56,9 @@ def prove(network: Network, question: Question, settings: Settings) -> Certifica
     incumbent = Incumbent(WitnessSearch(first.problem, first.case.region, witness), settings)
     if settings.resume is not None:
         _resume(settings.resume, incumbent)
-    incumbent.witnesses.sample(incumbent.witnesses.batch, Budget())
     fallback = _first_bound(first, incumbent.budget().left())
+    budget = incumbent.budget(fallback.check_seconds)
+    incumbent.witnesses.begin(budget.within(budget.left() / 10))
 
     if too_many:
         if settings.method not in ("auto", "sample"):

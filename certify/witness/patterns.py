@@ -45,10 +45,15 @@ def climb(prober: Prober, slope_lower: Array, slope_upper: Array, t: Array, slop
     return Phases(float(value[k]), next(per_unit), next(per_unit), t[k])
 
 
+def fits(prober: Prober) -> bool:
+    """Whether `realise` applies."""
+    return not prober.network.smooth and prober.problem.size * len(prober.low) <= MAX_ENTRIES
+
+
 def realise(prober: Prober, pattern: Phases, budget: Budget) -> Array | None:
     """A point that misses the ReLUs' phases by as little as it can, weighted by their stakes."""
     inputs = len(prober.low)
-    if prober.network.smooth or prober.problem.size * inputs > MAX_ENTRIES:
+    if not fits(prober):
         return None
     forms = prober.network.affine_forms(pattern.slopes, np.zeros(0, int))
     kept = prober.problem.relu & (pattern.stakes > 0) & forms[:, :-1].any(1)

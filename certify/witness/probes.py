@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from checker.kernel import Array, Norm
 from checker.kernel.problem import Problem
 
 DUAL = {Norm.INF: Norm.ONE, Norm.TWO: Norm.TWO, Norm.ONE: Norm.INF}
+LARGE = 1 << 18  # work in one pass, from which single precision pays
+HELD = 1 << 22  # values of units, of all the points that are probed at a time
 ORDER = {Norm.INF: np.inf, Norm.TWO: 2, Norm.ONE: 1}
 
 
@@ -39,7 +43,7 @@ class Probes(NamedTuple):
 def align(vectors: Array, norm: Norm) -> Array:
     """For each row g, the v with ||v|| = 1 that makes g·v largest."""
     if norm is Norm.INF:
-        return np.where(vectors < 0, -1.0, 1.0)
+        return 1 - 2 * (vectors < 0).astype(vectors.dtype)
     if norm is Norm.TWO:
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.where(lengths > 0, vectors / np.where(lengths > 0, lengths, 1), vectors.shape[1] ** -0.5)
@@ -63,6 +67,39 @@ class Prober:
         self.low, self.high = self.lows.min(0), self.highs.max(0)
         self.width = np.where(np.isfinite(self.high - self.low), self.high - self.low, 8.0)
         self.origin = self.clip(np.zeros((1, len(self.low))))[0]  # the point of the domain nearest to 0
+
+    @cached_property
+    def quick(self) -> Prober:
+        """The same in single precision, if the network is large and that precision can tell the box's points apart."""
+        if self.work < LARGE or (self.width < 1e-4 * np.maximum(abs(self.origin), 1))[self.width > 0].any():
+            return self
+        other = copy(self)
+        other.network, other.directions = self.network.astype(np.float32), self.directions.astype(np.float32)
+        other.low, other.high, other.width = (part.astype(np.float32) for part in (self.low, self.high, self.width))
+        return other
+
+    def spreads(self) -> list[Array]:
+        """How far each pre-activation moves across the domain. With few points, a layer's mean makes up for them."""
+        points = self.sample(count := int(np.clip(HELD // self.problem.size, 2, 16)))
+        if np.isinf(self.high - self.low).any():
+            points = self.clip(self.origin + self.width * self.random.uniform(-0.5, 0.5, points.shape))
+        spreads = (z.std(0) for z in self.network.forward(points).z)
+        return [spread + spread.mean() * (1e-6 if count > 4 else 0.3) + 1e-16 for spread in spreads]
+
+    def around(self, points: Array) -> tuple[Array, list[Array]]:
+        """`width` and `spreads` for each point. Where the domain has no scale, they follow the point's own size."""
+        unbounded = np.isinf(self.high - self.low)
+        if not unbounded.any():
+            return self.width, self.spreads()
+        sizes = abs(points - self.origin)[:, unbounded].mean(1, keepdims=True)
+        width = np.where(unbounded, 4 * sizes.clip(1e-3, 1e3), self.width)
+        moved = self.clip(points + width * self.random.uniform(-0.5, 0.5, points.shape))
+        layers = zip(self.spreads(), self.network.forward(points).z, self.network.forward(moved).z, strict=True)
+        return width, [spread / spread.mean() * abs(a - b).mean(1, keepdims=True) + 1e-16 for spread, a, b in layers]
+
+    def rounded(self, rows: Array) -> Array:
+        """In the precision that this prober computes in, and in the layout of a layer's results."""
+        return np.asfortranarray(rows, self.width.dtype)
 
     def clip(self, points: Array) -> Array:
         """The nearest points of the domain."""
@@ -103,6 +140,9 @@ class Prober:
 
     def probe(self, points: Array, y: Array | None = None, rounds: int = 2, at: Pass | None = None) -> Probes:
         """Align t and y with each other in turn, which is the power method for any pair of norms."""
+        if at is None and len(points) > 1 and len(points) * self.problem.size > HELD:
+            halves = np.s_[: len(points) // 2], np.s_[len(points) // 2 :]
+            return Probes.joined(*(self.probe(points[k], None if y is None else y[k], rounds) for k in halves))
         slopes = (at or self.network.forward(points)).slopes
         y = self.covectors(self.random.normal(size=(len(points), self.outputs))) if y is None else y
         gradient, _ = self.vjp(slopes, y)

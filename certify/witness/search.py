@@ -11,10 +11,10 @@ import numpy as np
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.witness import patterns
-from certify.witness.ascent import ascend
+from certify.witness.ascent import BROAD, NEARBY, ascend
 from certify.witness.evolution import evolve
 from certify.witness.exact import NO_WITNESS, LowerBound, measured, pair, seconds_to_measure
-from certify.witness.probes import ORDER, Prober, Probes, align
+from certify.witness.probes import LARGE, ORDER, Prober, Probes, align
 from checker.elaborate.floats import image
 from checker.errors import Rejected
 from checker.kernel import Array
@@ -24,6 +24,7 @@ from checker.kernel.rules.case import Regions
 KEPT = 32
 FEW_INPUTS = 50
 SHORTEST = 48
+FIRST_POINTS, FIRST_STEPS = 256, 40
 SLOW = 2.0  # seconds for an exact evaluation, from which no second one is tried
 HUGE = 1 << 26  # products in one pass, from which points are taken one at a time
 
@@ -36,6 +37,8 @@ class WitnessSearch:
         self.narrow(problem, region)
         self.batch = int(np.clip(2e7 // self.prober.work, 4 if self.prober.work < HUGE else 1, 256))
         self.rounds, self.settle_seconds = 0, seconds_to_measure(problem)  # a guess, until it is measured
+        self.large = self.prober.work >= LARGE and problem.dimension > FEW_INPUTS
+        self._annealing = self.large  # the kind of round that gained last
         self.elite: Probes | None = None
         self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
         self._pattern: patterns.Phases | None = None
@@ -58,36 +61,63 @@ class WitnessSearch:
         self.witness = max(self.witness, witness, key=lambda witness: witness.lower)
 
     def sample(self, count: int, budget: Budget) -> None:
-        for start in range(0, count, 8 * self.batch):
+        step = self.batch * (8 if self.prober.work < HUGE // 8 else 1)
+        for start in range(0, count, step):
             if start and budget.expired():
                 break
-            self.offer(self.prober.sample(min(count - start, 8 * self.batch)))
+            self.offer(self.prober.sample(min(count - start, step)))
 
     def offer(self, points: Array) -> None:
         if self.problem.dimension and len(points):
             self._keep(self.prober.probe(self.prober.clip(points)))
 
     def step(self, budget: Budget) -> None:
-        """One round: fresh starts, and then the neighbourhood of the best."""
+        """One round, of one of three kinds."""
         prober, random = self.prober, self.prober.random
         if not self.problem.dimension:
             return
         self.rounds += 1
-        roomy = (
-            self.problem.dimension >= np.count_nonzero(self.slope_lower < self.slope_upper) / 2
-        )  # many patterns have a point
-        if not self.problem.network.has_biases or (roomy and self.rounds % 4 == 3):
+        roomy = 2 * self.problem.dimension >= np.count_nonzero(self.slope_lower < self.slope_upper)
+        realisable = roomy and patterns.fits(prober)  # many patterns have a point, and it can be found
+        if not self.problem.network.has_biases or (realisable and self.rounds % 4 == 3):
             t = align(random.normal(size=(self.batch, self.problem.dimension)), prober.norm)
             self._follow(t, random.uniform(self.slope_lower, self.slope_upper, (len(t), len(self.slope_lower))), budget)
             return
+        before = self.estimate
+        if self._annealing or prober.work >= HUGE // 4:
+            self._anneal(min(100 * self.rounds, 500), budget)
+        else:
+            self._explore(budget)
+        if self.large and self.estimate <= 1.002 * before:
+            self._annealing = not self._annealing
+
+    def begin(self, budget: Budget) -> None:
+        """A first witness. On a large network a short ascent gains far more than the same time in random points."""
+        self.sample(self.batch, budget)
+        if self.prober.work >= LARGE and not budget.expired():
+            self.sample(FIRST_POINTS, budget.within(budget.left() / (4 if self.large else 1)))
+        if self.large and self.problem.dimension and self.problem.network.has_biases and not budget.expired():
+            self._anneal(FIRST_STEPS, budget)
+
+    def _anneal(self, steps: int, budget: Budget) -> None:
+        """A few long ascents, of which one starts from the best probe. Small batches are no faster than one point."""
+        prober, count = self.prober, 8 if self.prober.work < HUGE // 4 else 1
+        starts = self.elite.take(np.s_[:1]) if self.elite else prober.probe(prober.sample(1))
+        starts = starts.joined(prober.probe(prober.sample(count - 1))) if count > 1 else starts
+        self._keep(ascend(prober, starts, steps, BROAD, budget))
+
+    def _explore(self, budget: Budget) -> None:
+        """Many short ascents from fresh starts, and then the neighbourhood of the best."""
+        prober, random = self.prober, self.prober.random
         fresh, started = prober.probe(prober.sample(8 * self.batch)), clock.now()
         steps = min(20 * self.rounds, 150)
         starts = fresh.best(self.batch // 2).joined(fresh.take(np.s_[: self.batch // 2]))
-        found = ascend(prober, starts, steps, 1.0, budget).best(KEPT)
+        found = ascend(prober, starts, steps, NEARBY, budget).best(KEPT)
         overall = self._keep(found)
         elite = overall if self.rounds % 3 == 0 else found  # the best so far tend to share one hill
         starts = elite.take(random.integers(len(elite.value), size=self.batch // 2))
-        elite = elite.joined(ascend(prober, starts, steps // 2, 10 ** random.uniform(-1.5, -0.2), budget))
+        closer = NEARBY.within(10 ** random.uniform(-1.5, -0.2))
+        elite = elite.joined(ascend(prober, starts, steps // 2, closer, budget))
         budget = budget.within((clock.now() - started) * (2 if len(prober.low) <= FEW_INPUTS else 0.2))
         self._keep(evolve(prober, self._keep(elite), self.batch, steps // 10, budget))
         while len(prober.low) <= FEW_INPUTS and not budget.expired():
@@ -116,7 +146,7 @@ class WitnessSearch:
             bounded = np.isfinite(prober.high - prober.low)
             points = np.where(bounded, prober.low, 0) + prober.width * (sides("x", len(bounded)) + bounded) / 2
             starts = prober.probe(prober.clip(points)).best(self.batch)
-            self._keep(ascend(prober, starts, 60, 0.3, budget))
+            self._keep(ascend(prober, starts, 60, NEARBY.within(0.3), budget))
 
     def _follow(self, t: Array, slopes: Array, budget: Budget) -> None:
         pattern = patterns.climb(self.prober, self.slope_lower, self.slope_upper, t, slopes)
@@ -125,8 +155,8 @@ class WitnessSearch:
         if not self.problem.network.has_biases:
             self._pattern = pattern
         elif (point := patterns.realise(self.prober, pattern, budget)) is not None:
-            start = self.prober.probe(np.repeat(point, self.batch // 2, 0))
-            self._keep(ascend(self.prober, start, 30, 0.03, budget))
+            start = self.prober.probe(np.repeat(point, (self.batch + 1) // 2, 0))
+            self._keep(ascend(self.prober, start, 30, NEARBY.within(0.03), budget))
 
     def _keep(self, probes: Probes) -> Probes:
         self.elite = (self.elite.joined(probes) if self.elite else probes).best(KEPT)
@@ -139,7 +169,7 @@ class WitnessSearch:
             self._settled, biases = self._pattern.value, patterns.biases_for(prober, self._pattern)
             self._try(np.zeros(problem.inputs.stop), self._pattern.t, biases)
         while self.elite and self.elite.value[0] > float(self.witness.lower / problem.unit) * (1 + 1e-6):
-            best = prober.probe(self.elite.x[:1], self.elite.y[:1], int(np.clip(3e9 // prober.work, 2, 30)))
+            best = prober.probe(self.elite.x[:1], self.elite.y[:1], int(np.clip(1e9 // prober.work, 2, 30)))
             if self._try(best.x[0], best.t[0]) >= self.elite.value[0] * (1 - 1e-6) or self.settle_seconds > SLOW:
                 break
             self.elite = self.elite.take(np.s_[1:]) if len(self.elite.value) > 1 else None
