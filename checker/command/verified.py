@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -21,6 +22,7 @@ from checker.system import document, files
 NAME = "lipcheck-verified"
 NETWORK = files.Kind.starting("an exported network", rb"lipcert-network-[0-9]")
 STACK = 1 << 30  # the extracted code recurses over lists
+UNCOVERED = {"ranges": ("zonotope",), "rule": ("forward", "gradient", "unstable"), "step": ("periodic", "spectral")}
 
 
 def program() -> str:
@@ -39,9 +41,12 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
         raise Unproved(f"the Coq theorem covers only piecewise-linear networks, and this one has {min(smooth)}")
     if any(layer.irrational for layer in network.layers):
         raise Unproved("the Coq theorem covers only rational weights, and a BatchNormalization makes these irrational")
+    nodes = [fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof")]
+    for part, name in _named(certificate, nodes):
+        if name in UNCOVERED[part]:
+            raise Unproved(f"the Coq theorem does not cover the {part} {name!r}, which this certificate uses")
     program()
     sealable = [name for name, rule in RULES.items() if "sealed" in rule.optional]
-    nodes = (fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof"))
     if any(node.get("rule") in sealable and "sealed" not in node for node in nodes):
         from checker.elaborate.sealing import seal
 
@@ -50,6 +55,15 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
     claim = Claim.from_json(certificate["claim"])
     fields.require(printed == _spelled_out(claim, network), f"{NAME} proved another claim than the certificate states")
     return claim
+
+
+def _named(certificate: dict[str, Any], nodes: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """The choices of a proof, by the keys of UNCOVERED. The program would reject those that it does not know."""
+    yield "ranges", fields.mapping(certificate.get("arithmetic"), "arithmetic").get("ranges")
+    for node in nodes:
+        yield "rule", node.get("rule")
+        for step in fields.sequence(node.get("steps", []), "the steps"):
+            yield "step", fields.mapping(step, "a step").get("kind")
 
 
 def run(certificate: Any, network: Network) -> Any:

@@ -159,3 +159,16 @@ def test_an_admitted_lemma_fails_the_build(tmp_path, missing, ending, passes):
     (tmp_path / "axioms.txt").write_text("Axioms:\nallowed\n")
     done = subprocess.run(["make", "build/axioms.txt"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode == 0, "> ours" not in done.stdout) == (passes, passes)
+
+
+@pytest.mark.parametrize(
+    ("leaf", "ranges", "named"),
+    [
+        ({"rule": "gradient", "units": []}, "linear", "rule 'gradient'"),
+        ({"rule": "linear"}, "zonotope", "ranges 'zonotope'"),
+        ({"rule": "layers", "steps": [{"kind": "dense"}, {"kind": "periodic"}]}, "linear", "step 'periodic'"),
+    ],
+)
+def test_a_rule_that_coq_lacks_is_named_as_outside_the_theorem(leaf, ranges, named):
+    with pytest.raises(Unproved, match=named):
+        verified.check_verified(certificate(ABSOLUTE, 2, [leaf], ranges=ranges), ABSOLUTE)

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from certify.bounds.unstable.loop import Loop
 from checker.kernel import Array, Norm
 
-FLOOR = 1e-6  # of a typical squared length: keeps the scales of idle units finite
+NUDGE = 1e-4  # of a typical length
 EXPLICIT = 64  # up to this order, all eigenvalues cost less than Lanczos's largest
 
 
@@ -51,69 +51,67 @@ class Scales(NamedTuple):
 
 
 class Ascent:
-    """`value` approaches the relaxation's optimum from below, but for the floors."""
+    """`value` approaches the relaxation's optimum from below, but for the nudges.
+
+    An idle unit would have no length, and so no scale. So each pass nudges every vector by a tiny fixed one, which
+    then moves on with it.
+    """
 
     def __init__(self, loop: Loop, cube: bool, output_norm: Norm) -> None:
         self.loop, self.cube, self.sums = loop, cube, output_norm is Norm.ONE
         self.random, self.value, self._streak = np.random.default_rng(0), 0.0, 0
-        self.rank = min(16, 2 + math.isqrt(2 * (loop.count + loop.directions * cube)))
+        self.rank = min(16, 4 + math.isqrt(2 * (loop.count + loop.directions * cube)))
 
-        def flipped(_: slice, vectors: Array) -> Array:
-            return vectors * self.random.choice([-1.0, 1.0], vectors.shape)
+        def turned(_: slice, vectors: Array) -> Array:
+            return self._noise(_lengths(vectors))
 
-        self.h, self.g = loop.backward(self._noise(len(loop.rows)) / len(loop.rows) ** 0.5, flipped)
-        w, o = loop.forward(self._noise(loop.directions) / (1 if cube else loop.directions**0.5), flipped)
-        self.floors = {name: _floor(x) for name, x in zip("hgwo", (self.h, self.g, w, o), strict=True)}
-        self._ahead = self.h, self.g
+        self.h, self.g = loop.backward(_aligned(self._noise(np.ones(len(loop.rows))), self.sums), turned)
+        w, o = loop.forward(_aligned(self._noise(np.ones(loop.directions)), cube), turned)
+        typical = [_lengths(vectors) for vectors in (self.h, self.g, w, o)]
+        self._sizes = [NUDGE * (lengths + NUDGE * (lengths.max(initial=0) or 1.0)) for lengths in typical]
+        self._restart()
 
     def widen(self) -> None:
         """Raise the rank by half, for an optimum of higher rank."""
-        self.h, self.g = (np.r_[x, self._noise(x.shape[1])[::2] * np.sqrt(_squares(x)) / 8] for x in (self.h, self.g))
-        self._ahead, self._streak, self.rank = (self.h, self.g), 0, len(self.h)
+        self.h, self.g = (np.r_[x, self._noise(_lengths(x) / 8)[::2]] for x in (self.h, self.g))
+        self.rank = len(self.h)
+        self._restart()
 
     def sweep(self) -> None:
         """One step, with Nesterov's momentum, which starts afresh whenever the value falls."""
         h, g, _, _ = self._passes(*self._ahead)
-        value = self._total(self._lengths("h", h), self.cube)
+        value = float(np.linalg.norm(_lengths(h), 1 if self.cube else 2))
         self._streak = self._streak + 1 if value >= self.value else 0
         push = self._streak / (self._streak + 3)
         self._ahead = h + push * (h - self.h), g + push * (g - self.g)
         self.h, self.g, self.value = h, g, value
 
     def scales(self) -> Scales:
-        h, g, w, o = (self._lengths(name, x) for name, x in zip("hgwo", self._passes(self.h, self.g), strict=True))
-        directions = h if self.cube else np.full(len(h), self._total(h, False))
-        rows = o if self.sums else np.full(len(o), self._total(o, False))
+        h, g, w, o = map(_lengths, self._passes(self.h, self.g))
+        directions = h if self.cube else np.full(len(h), np.linalg.norm(h))
+        rows = o if self.sums else np.full(len(o), np.linalg.norm(o))
         return Scales(np.sqrt(directions), np.sqrt(g / w), 1 / np.sqrt(rows))
 
+    def _restart(self) -> None:
+        self._nudges = [self._noise(sizes) for sizes in self._sizes]
+        self._ahead, self._streak = (self.h + self._nudges[0], self.g + self._nudges[1]), 0
+
     def _passes(self, h: Array, g: Array) -> tuple[Array, Array, Array, Array]:
-        t, against = self._aligned("h", h, self.cube), g / self._lengths("g", g)
-        w, o = self.loop.forward(t, lambda at, w: against[:, at] * self._lengths("w", w, at))
-        y, along = self._aligned("o", o, self.sums), w / self._lengths("w", w)
-        h, g = self.loop.backward(y, lambda at, g: along[:, at] * self._lengths("g", g, at))
-        return h, g, w, o
+        (on_h, on_g, on_w, on_o), against = self._nudges, _aligned(g, True)
+        w, o = self.loop.forward(_aligned(h, self.cube), lambda at, w: against[:, at] * _lengths(w + on_w[:, at]))
+        y, along = _aligned(o + on_o, self.sums), _aligned(w + on_w, True)
+        h, g = self.loop.backward(y, lambda at, g: along[:, at] * _lengths(g + on_g[:, at]))
+        return h + on_h, g + on_g, w + on_w, o + on_o
 
-    def _aligned(self, name: str, vectors: Array, each: bool) -> Array:
-        """Each column scaled to the length 1, or else all of them together."""
-        lengths = self._lengths(name, vectors)
-        return vectors / (lengths if each else self._total(lengths, False))
-
-    @staticmethod
-    def _total(lengths: Array, each: bool) -> float:
-        return float(np.linalg.norm(lengths, 1 if each else 2))
-
-    def _lengths(self, name: str, vectors: Array, at: slice = slice(None)) -> Array:
-        return np.sqrt(_squares(vectors) + self.floors[name][at])
-
-    def _noise(self, count: int) -> Array:
-        return self.random.normal(size=(self.rank, count)) / self.rank**0.5
+    def _noise(self, lengths: Array) -> Array:
+        """Random vectors of about these lengths."""
+        return self.random.normal(size=(self.rank, len(lengths))) * (lengths / self.rank**0.5)
 
 
-def _squares(vectors: Array) -> Array:
-    return np.einsum("ij,ij->j", vectors, vectors)
+def _lengths(vectors: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
 
 
-def _floor(vectors: Array) -> Array:
-    """A column that is always 0 takes a little of the others' size."""
-    squares = _squares(vectors)
-    return FLOOR * (squares + 1e-10 * (squares.max(initial=0) or 1.0))
+def _aligned(vectors: Array, each: bool) -> Array:
+    """Each column scaled to the length 1, or else all of them together."""
+    return vectors / (_lengths(vectors) if each else np.linalg.norm(vectors))
