@@ -56,10 +56,10 @@ def test_a_bound_a_hundredth_below_the_optimum_is_rejected():
 
 def test_fixing_directions_tightens_it():
     random = np.random.default_rng(0)
-    network = network_of((random.normal(size=(30, 2)), np.zeros(30)), (random.normal(size=(1, 30)), [0]))
+    network = network_of((random.normal(size=(30, 4)), np.zeros(30)), (random.normal(size=(1, 30)), [0]))
     problem, whole = solved(network, question_for(network))
     cases = [root(problem)]
-    for index in 0, 1:
+    for index in range(4):
         cases = [
             c for case in cases for c in children(problem, case, {"rule": "direction", "cases": 2, "index": index})
         ]
