@@ -107,7 +107,7 @@ def test_rounded_products_of_exact_weights_are_covered(norm, listed):
         problem = Problem(network, question_for(network, None, norm), unscaled(network))
         goal, region = root(problem)
         steep = region.slope_upper.replaced((0, 3), 1000 * problem.one)
-        case = Case(goal, region._replace(slope_lower=steep, slope_upper=steep))
+        case = Case(goal, region._replace(slope_lower=steep.replaced((0, 3), 999 * problem.one), slope_upper=steep))
         bound = GradientLeaf(np.array(listed, np.intp)).bound(problem, case, None)
         assert 0 <= bound - 1000 * abs(math.prod(weights)) < 0.1
 
