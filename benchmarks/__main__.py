@@ -8,7 +8,8 @@ from pathlib import Path
 
 from benchmarks.common import Selection
 
-SECTIONS = ("paper", "tight", "scale", "conic", "eclipse", "bands", "hierarchies", "growth", "branching", "interfaces")
+PUBLISHED = ("paper", "tight", "smooth", "conv", "scale")
+SECTIONS = (*PUBLISHED, "conic", "eclipse", "lirpa", "bands", "hierarchies", "growth", "branching", "interfaces")
 
 
 def main() -> None:
@@ -24,7 +25,7 @@ def main() -> None:
     options = Selection(arguments.networks, arguments.only, arguments.plots, arguments.patience)
     for section in arguments.sections or SECTIONS:
         print(f"\n## {section}\n", flush=True)
-        if section in ("paper", "tight", "scale"):
+        if section in PUBLISHED:
             importlib.import_module("benchmarks.published").run(section, options)
         else:
             importlib.import_module(f"benchmarks.{section}").run(options)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from certify.bounds.solver import reason
 from certify.sources import read_source
 from checker.kernel import Array, Network
 
@@ -59,7 +60,7 @@ def isolated(function: Callable[[], Any], patience: float, prepare: Callable[[],
         try:
             value, note = function(), ""
         except Exception as error:
-            value, note = None, str(error).splitlines()[0][:160]
+            value, note = None, reason(error)[:160]
         peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
         theirs.send(Measured(value, time.monotonic() - started, peak / 1024, note))
 
