@@ -90,7 +90,10 @@ class Question:
         return [i for i in allowed if box[i][0] is None or box[i][0] != box[i][1]]
 
     def output_matrix(self, outputs: int) -> Operator:
-        return Operator.from_rows(outputs, self.outputs or [{k: Fraction(1)} for k in range(outputs)])
+        if self.outputs:
+            return Operator.from_rows(outputs, self.outputs)
+        rows = np.arange(outputs)
+        return Operator.listed(Sparse((outputs, outputs), rows, rows), Integers.of(np.ones_like(rows)), 0 * rows)
 
     @property
     def _diagonal(self) -> bool:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +73,10 @@ class Propagation:
         (self.precision,), self.trace, self.starts = trace.precisions, trace, np.array(trace.starts)
         self.digits, self.range = PRECISIONS[self.precision]
         self.steps = [_as_product(step) if isinstance(step, steps.Add) else step for step in trace.steps]
-        self.weights = {
+
+    @cached_property
+    def weights(self) -> dict[int, Weights]:
+        return {
             k: Weights(step.pattern, step.weights.astype(float))
             for k, step in enumerate(self.steps)
             if isinstance(step, steps.Linear)

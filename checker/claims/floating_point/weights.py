@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from checker.kernel import Array, Index, IntegerOperator, Integers, Operator, decomposed
-from checker.kernel.model.patterns import SLAB, Pattern
+from checker.kernel import Array, IntegerOperator, Integers, Mask, Operator, decomposed
+from checker.kernel.model.patterns import Convolution, Pattern
 
 BITS = 256
 KEPT = 30  # leading bits of a vector that enter a product, if all columns have weights of one size
@@ -19,37 +20,22 @@ class Weights:
     """Per row there are `terms` nonzero weights, which lie below 2^growth. All others lie below 2^padded."""
 
     def __init__(self, pattern: Pattern, floats: Array) -> None:
-        self._pattern, self._nonzero = pattern, floats.ravel() != 0
-        operator = Operator.whole(pattern, *decomposed(floats))
-        self._bits = -int(operator.blocks[0].exponents.min(initial=0))  # so rounding changes no weight
-        self._exact = operator.rounded(self._bits)[0]
-        tops, unmet = np.frexp(floats.ravel())[1].astype(np.int64), self._nonzero.copy()
-        self.terms, self.growth = np.zeros((2, pattern.shape[0]), np.int64)
-        by_column = np.full(pattern.shape[1], NONE)
-        for rows, columns, at in self._entries():
-            np.add.at(self.terms, rows, 1)
-            np.maximum.at(self.growth, rows, tops[at])
-            np.maximum.at(by_column, columns, tops[at])
-            unmet[at] = False
-        self.padded = int(tops[unmet].max(initial=0)) if unmet.any() else None  # such weights meet only padding
-        self._used = by_column > NONE
+        self._operator = Operator.whole(pattern, *decomposed(floats))
+        self._bits = -int(self._operator.blocks[0].exponents.min(initial=0))  # so rounding changes no weight
+        self._exact = self._operator.rounded(self._bits)[0]
+        tops = np.where(floats != 0, np.frexp(floats)[1], NONE)
+        self.terms, self._used = pattern.sums(floats != 0, 0), pattern.sums(floats != 0, 1) > 0
+        self.growth = _largest(tops, pattern.sums(tops > 0, 0) > 0, lambda at: pattern.sums(at, 0)).clip(0)
+        by_column = _largest(tops, self._used, lambda at: pattern.sums(at, 1))
         self._kept = KEPT + (int(np.ptp(by_column[self._used])) if self._used.any() else 0)
-
-    def _entries(self) -> Iterator[tuple[Index, Index, Index]]:
-        """The row, the column and the coefficient of the nonzero entries, a few rows at a time."""
-        for rows in np.array_split(np.arange(self._pattern.shape[0]), 1 + self._pattern.size // SLAB):
-            k, columns, at = self._pattern.entries(rows)
-            kept = self._nonzero[at]
-            yield rows[k[kept]], columns[kept], at[kept]
+        unmet = tops[..., ~_taps_met(pattern)] if isinstance(pattern, Convolution) else tops[:0]
+        self.padded = int(unmet.max(initial=0)) if (unmet > NONE).any() else None  # such weights meet only padding
 
     def maxima(self, values: Array) -> Array:
         """Per row, the largest of the values that a nonzero weight meets."""
         if not np.ptp(values):
             return np.where(self.terms > 0, values[0], NONE)
-        result = np.full(len(self.terms), NONE)
-        for rows, columns, _ in self._entries():
-            np.maximum.at(result, rows, values[columns])
-        return result
+        return _largest(values, self.terms > 0, self._operator.nonzeros)
 
     def bounds(self, vectors: Integers) -> Integers:
         """Rows 0 and 1 bound v and -v, and become bounds on matrix @ v and on its negative. Any further row is
@@ -74,3 +60,22 @@ class Weights:
         )
         sums = squares.forward(Integers.of(np.ones((1, squares.shape[1]), bool)))[0]
         return (sums << 2 * BITS).sqrt().ceil(self._bits)
+
+
+def _largest(values: Array, lines: Mask, count: Callable[[Mask], Array]) -> Array:
+    """For each of these rows or columns, the largest value that it meets; NONE for the others.
+
+    `count(mask)` says how many of the marked values each meets. Few values differ, so they are tried from the top.
+    """
+    result, waiting = np.full(len(lines), NONE), lines
+    for value in np.unique(values)[::-1]:
+        if waiting.any():
+            result[found := waiting & (count(values == value) > 0)] = value
+            waiting = waiting & ~found
+    return result
+
+
+def _taps_met(pattern: Convolution) -> Mask:
+    """The taps that read an input in some window. They are the same for each filter."""
+    alone = replace(pattern, channels=1, filters=1, groups=1, samples=1)
+    return np.bincount(alone.entries(np.arange(alone.shape[0]))[2], minlength=alone.layout[2]) > 0
