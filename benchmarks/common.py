@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import resource
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -60,7 +61,8 @@ def isolated(function: Callable[[], Any], patience: float, prepare: Callable[[],
         try:
             value, note = function(), ""
         except Exception as error:
-            value, note = None, reason(error)[:160]
+            place = "" if str(error) else f" in {traceback.extract_tb(error.__traceback__)[-1].name}"
+            value, note = None, reason(error).partition(". ")[0][:160] + place
         peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
         theirs.send(Measured(value, time.monotonic() - started, peak / 1024, note))
 

@@ -111,7 +111,8 @@ def run(options: Selection) -> None:
     if options.networks is None:
         print("Skipped: give the folder of the published networks with --networks")
         return
-    importlib.import_module("torch._dynamo")  # its optimiser would load this again in each process
+    for late in "torch._dynamo", "scipy.sparse.csgraph":  # its optimiser and our convolutions load these on first use
+        importlib.import_module(late)
     print(f"auto_LiRPA {importlib.import_module('auto_LiRPA').__version__}\n")
     small = relu_network(random_layers([30, 30, 30, 1]))
     warm_peer, warm = partial(_warm_peer, small), partial(_ours, small, {"box": "-1:1"}, 0.5)

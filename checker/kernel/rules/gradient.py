@@ -144,10 +144,8 @@ def _steps(problem: Problem, region: Regions, units: Index) -> list[_Step]:
     *maps, directions = problem.rounded(problem.bits)
     slope, listed = _Range(region.slope_lower, region.slope_upper), np.bincount(units, minlength=problem.size) > 0
     passes = ((slope.lower >= problem.one) & (slope.upper <= problem.one))[0] & ~listed
-    layers = zip([directions, *maps], [problem.inputs, *(stage.units for stage in problem.stages)], strict=True)
-    return [_Step(affine, slope.at(np.s_[:, at]), np.flatnonzero(listed[at]), passes[at]) for affine, at in layers][
-        ::-1
-    ]
+    layers = [*zip([directions, *maps], [problem.inputs, *(stage.units for stage in problem.stages)], strict=True)]
+    return [_Step(affine, slope.at(np.s_[:, js]), listed[js].nonzero()[0], passes[js]) for affine, js in layers[::-1]]
 
 
 def _ranges(steps: list[_Step], row: Integers, bits: int) -> tuple[_Range, _Range, list[tuple[_Chords, int]]]:
