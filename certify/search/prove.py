@@ -57,6 +57,7 @@ def prove(network: Network, question: Question, settings: Settings) -> Certifica
     if settings.resume is not None:
         _resume(settings.resume, incumbent)
     fallback = _first_bound(first, incumbent.budget().left())
+    incumbent.witnesses.forgo_unless_within(settings.deadline - clock.now() - 2 * fallback.check_seconds)
     budget = incumbent.budget(fallback.check_seconds)
     incumbent.witnesses.begin(budget.within(budget.left() / 10))
 

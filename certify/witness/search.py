@@ -42,7 +42,7 @@ class WitnessSearch:
         self.elite: Probes | None = None
         self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
         self._pattern: patterns.Phases | None = None
-        self._settled = 0.0
+        self._settled, self._forgone = 0.0, False
 
     @property
     def estimate(self) -> float:
@@ -85,7 +85,7 @@ class WitnessSearch:
             return
         before = self.estimate
         if self._annealing or prober.work >= HUGE // 4:
-            self._anneal(min(100 * self.rounds, 500), budget)
+            self._anneal(min((100 if prober.work < 8 * HUGE else 20) * self.rounds, 500), budget)
         else:
             self._explore(budget)
         if self.large and self.estimate <= 1.002 * before:
@@ -98,6 +98,11 @@ class WitnessSearch:
             self.sample(FIRST_POINTS, budget.within(budget.left() / (4 if self.large else 1)))
         if self.large and self.problem.dimension and self.problem.network.has_biases and not budget.expired():
             self._anneal(FIRST_STEPS, budget)
+
+    def forgo_unless_within(self, seconds: float) -> None:
+        """If an exact evaluation is slow and would take longer than this, make none: the lower bound stays as it is."""
+        if self.settle_seconds > max(SLOW, seconds):
+            self._forgone, self.settle_seconds = True, 0.0
 
     def _anneal(self, steps: int, budget: Budget) -> None:
         """A few long ascents, of which one starts from the best probe. Small batches are no faster than one point."""
@@ -164,15 +169,19 @@ class WitnessSearch:
 
     def settle(self) -> Fraction:
         """Evaluate the best probes exactly. One that sits on a kink may prove worthless, and is dropped."""
+        if self._forgone:
+            return self.witness.lower
         started, problem, prober = clock.now(), self.problem, self.prober
         if self._pattern and self._pattern.value > self._settled:
             self._settled, biases = self._pattern.value, patterns.biases_for(prober, self._pattern)
             self._try(np.zeros(problem.inputs.stop), self._pattern.t, biases)
         while self.elite and self.elite.value[0] > float(self.witness.lower / problem.unit) * (1 + 1e-6):
             best = prober.probe(self.elite.x[:1], self.elite.y[:1], int(np.clip(1e9 // prober.work, 2, 30)))
-            if self._try(best.x[0], best.t[0]) >= self.elite.value[0] * (1 - 1e-6) or self.settle_seconds > SLOW:
+            if self._try(best.x[0], best.t[0]) >= self.elite.value[0] * (1 - 1e-6):
                 break
             self.elite = self.elite.take(np.s_[1:]) if len(self.elite.value) > 1 else None
+            if self.witness.lower and seconds_to_measure(problem) > SLOW:
+                break
         self.settle_seconds = max(self.settle_seconds, clock.now() - started)
         return self.witness.lower
 

@@ -35,6 +35,8 @@ class Batch(NamedTuple):
     regions: Regions
 
     def take(self, chosen: list[int]) -> Batch:
+        if chosen == list(range(len(self.nodes))):
+            return self
         return Batch(self.goal, [self.nodes[k] for k in chosen], self.regions.take(chosen))
 
 

@@ -72,7 +72,7 @@ def number(value: Any, what: str) -> Fraction:
     """A string such as "-3", "22/7" or "0.125". JSON's own numbers could be read as floats."""
     valid = isinstance(value, str) and len(value) <= MAX_DIGITS and _NUMBER.fullmatch(value)
     _expect(valid, what, f"a string that holds a rational of at most {MAX_DIGITS} characters", value)
-    return Fraction(value)
+    return Fraction(value) if "." in value else Fraction(*map(int, value.split("/")))  # the second is faster
 
 
 def numbers(value: Any, what: str, length: int | None = None) -> tuple[Fraction, ...]:
