@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ from checker.kernel.claim import MAX_ROWS
 
 __all__ = ["Certification", "Settings", "prove"]
 
+MANY_UNITS = 1 << 18
 WITNESS_ROUNDS = 4  # where there is no search for a proof to take turns with
 
 
@@ -43,8 +45,16 @@ class Certification(NamedTuple):
     method: str
 
 
-@np.errstate(over="ignore", invalid="ignore")  # a probe that overflows is only a bad probe
 def prove(network: Network, question: Question, settings: Settings) -> Certification:
+    started = clock.now()
+    candidates, witness = _search(network, question, settings)
+    if len(candidates[0].arithmetic["units"]) > MANY_UNITS:
+        gc.collect()  # the search's problem is in a cycle, and the check makes its own
+    return _accepted(network, question, settings, candidates, witness, clock.now() - started)
+
+
+@np.errstate(over="ignore", invalid="ignore")  # a probe that overflows is only a bad probe
+def _search(network: Network, question: Question, settings: Settings) -> tuple[list[Candidate], LowerBound]:
     started = clock.now()
     question.validate(network)
     require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
@@ -77,7 +87,7 @@ def prove(network: Network, question: Question, settings: Settings) -> Certifica
         if named and incumbent.budget().left() < (clock.now() - started) / 4:
             incumbent.offer(fallback)  # a relaxation that was cut short may be the looser of the two
     incumbent.witnesses.settle()
-    return _accepted(incumbent, clock.now() - started)
+    return incumbent.candidates, incumbent.witnesses.witness
 
 
 def _first_bound(first: Start, seconds: float) -> Candidate:
@@ -122,30 +132,34 @@ def _resume(certificate: dict[str, Any], incumbent: Incumbent) -> None:
     )
 
 
-def _accepted(incumbent: Incumbent, solve_seconds: float) -> Certification:
+def _accepted(
+    network: Network,
+    question: Question,
+    settings: Settings,
+    candidates: list[Candidate],
+    witness: LowerBound,
+    solve_seconds: float,
+) -> Certification:
     """The tightest candidate that the kernel accepts."""
-    problem, witness, at_most = incumbent.witnesses.problem, incumbent.witnesses.witness, incumbent.settings.at_most
-    incumbent.settings.report("checking the proof exactly")
-    started, reasons = clock.now(), []
-    for candidate in incumbent.candidates:
+    settings.report("checking the proof exactly")
+    started, reasons, at_most = clock.now(), [], settings.at_most
+    for candidate in candidates:
         upper = Fraction(Context(prec=12, rounding=ROUND_CEILING).divide(*candidate.upper.as_integer_ratio()))
         if at_most is not None and candidate.upper <= at_most < upper:
             upper = at_most
         certificate = {
             "format": FORMAT,
-            "claim": Claim(problem.question, witness.lower, upper).to_json(),
+            "claim": Claim(question, witness.lower, upper).to_json(),
             "witness": witness.points,
             "arithmetic": candidate.arithmetic,
             "proof": candidate.nodes(),
         }
         try:
-            claim = lipschitz.prove(problem.network, certificate)
+            claim = lipschitz.prove(network, certificate)
         except Rejected as rejection:
             reasons.append(f"{candidate.method}: {rejection}")
             continue
         draft = certificate | {"format": DRAFT, "proof": candidate.draft or certificate["proof"]}
         seconds = solve_seconds, clock.now() - started
-        return Certification(
-            claim, certificate, draft if incumbent.settings.draft else None, *seconds, candidate.method
-        )
+        return Certification(claim, certificate, draft if settings.draft else None, *seconds, candidate.method)
     raise SolverError(f"the checker accepted no proof ({'; '.join(reasons)}); try --method auto with --solver native")

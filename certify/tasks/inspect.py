@@ -14,10 +14,13 @@ import numpy as np
 from certify.model.agreement import Agreement, compare
 from certify.model.network import FloatNetwork
 from certify.model.scaling import problem_for
+from checker.errors import InputError
 from checker.kernel import RELU, Array, Box, Domain, Layer, Network, Question, Reading
 from checker.kernel.rules import crown
 from checker.readers import read_model
 from checker.readers.reading import reading_of
+
+MAX_PRODUCTS = 1 << 26  # CROWN's ranges take a pass for each unit, and there is no time limit here
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,10 @@ def inspect(
 def _stable(network: Network, box: Box | None) -> list[int | None]:
     if box is None:
         return [None] * len(network.layers)
+    if sum(layer.weight.size for layer in network.layers) > MAX_PRODUCTS:
+        raise InputError(
+            f"stable units are counted only up to {MAX_PRODUCTS:,} products in one pass; leave the box out"
+        )
     question = Question(network.digest, Domain(box))
     question.validate(network)
     problem = problem_for(network, question)

@@ -26,7 +26,8 @@ FEW_INPUTS = 50
 SHORTEST = 48
 FIRST_POINTS, FIRST_STEPS = 256, 40
 SLOW = 2.0  # seconds for an exact evaluation, from which no second one is tried
-HUGE = 1 << 26  # products in one pass, from which points are taken one at a time
+ALONE = 1 << 24  # work in one pass, from which an ascent takes one point at a time
+HUGE = 1 << 26  # the same for random points
 
 
 class WitnessSearch:
@@ -52,16 +53,16 @@ class WitnessSearch:
 
     def narrow(self, problem: Problem, region: Regions) -> None:
         """Take the slopes' ranges from a root region, in any arithmetic with the same exponents."""
-        self.slope_lower, self.slope_upper = (
-            image(region.slope_lower[0], problem.bits),
-            image(region.slope_upper[0], problem.bits),
-        )
+        self._region, self._bits = region, problem.bits
+
+    def _slopes(self) -> tuple[Array, Array]:
+        return image(self._region.slope_lower[0], self._bits), image(self._region.slope_upper[0], self._bits)
 
     def adopt(self, witness: LowerBound) -> None:
         self.witness = max(self.witness, witness, key=lambda witness: witness.lower)
 
     def sample(self, count: int, budget: Budget) -> None:
-        step = self.batch * (8 if self.prober.work < HUGE // 8 else 1)
+        step = self.batch * (8 if self.prober.work < ALONE // 2 else 1)
         for start in range(0, count, step):
             if start and budget.expired():
                 break
@@ -72,20 +73,19 @@ class WitnessSearch:
             self._keep(self.prober.probe(self.prober.clip(points)))
 
     def step(self, budget: Budget) -> None:
-        """One round, of one of three kinds."""
+        """One round: from steep patterns, by a few long ascents, or by many short ones."""
         prober, random = self.prober, self.prober.random
         if not self.problem.dimension:
             return
         self.rounds += 1
-        roomy = 2 * self.problem.dimension >= np.count_nonzero(self.slope_lower < self.slope_upper)
-        realisable = roomy and patterns.fits(prober)  # many patterns have a point, and it can be found
-        if not self.problem.network.has_biases or (realisable and self.rounds % 4 == 3):
+        roomy = 2 * self.problem.dimension >= self._region.unstable.sum()  # many patterns have a point
+        if not self.problem.network.has_biases or (roomy and patterns.fits(prober) and self.rounds % 4 == 3):
             t = align(random.normal(size=(self.batch, self.problem.dimension)), prober.norm)
-            self._follow(t, random.uniform(self.slope_lower, self.slope_upper, (len(t), len(self.slope_lower))), budget)
+            self._follow(t, random.uniform(*self._slopes(), (len(t), self.problem.size)), budget)
             return
         before = self.estimate
-        if self._annealing or prober.work >= HUGE // 4:
-            self._anneal(min((100 if prober.work < 8 * HUGE else 20) * self.rounds, 500), budget)
+        if self._annealing or prober.work >= ALONE:
+            self._anneal(min((100 if prober.work < HUGE else 20) * self.rounds, 500), budget)
         else:
             self._explore(budget)
         if self.large and self.estimate <= 1.002 * before:
@@ -106,7 +106,7 @@ class WitnessSearch:
 
     def _anneal(self, steps: int, budget: Budget) -> None:
         """A few long ascents, of which one starts from the best probe. Small batches are no faster than one point."""
-        prober, count = self.prober, 8 if self.prober.work < HUGE // 4 else 1
+        prober, count = self.prober, 8 if self.prober.work < ALONE else 1
         starts = self.elite.take(np.s_[:1]) if self.elite else prober.probe(prober.sample(1))
         starts = starts.joined(prober.probe(prober.sample(count - 1))) if count > 1 else starts
         self._keep(ascend(prober, starts, steps, BROAD, budget))
@@ -141,12 +141,8 @@ class WitnessSearch:
             return (np.array([moments.get(f"{kind}{j}", 0 * one) for j in range(count)]) @ planes).T
 
         t = align(sides("t", problem.dimension), prober.norm)
-        slopes = (
-            self.slope_lower
-            + self.slope_upper
-            + (self.slope_upper - self.slope_lower) * np.sign(sides("s", problem.size))
-        ) / 2
-        self._follow(t, slopes, budget)
+        least, most = self._slopes()
+        self._follow(t, (least + most + (most - least) * np.sign(sides("s", problem.size))) / 2, budget)
         if any(name[0] == "x" for name in moments):
             bounded = np.isfinite(prober.high - prober.low)
             points = np.where(bounded, prober.low, 0) + prober.width * (sides("x", len(bounded)) + bounded) / 2
@@ -154,7 +150,7 @@ class WitnessSearch:
             self._keep(ascend(prober, starts, 60, NEARBY.within(0.3), budget))
 
     def _follow(self, t: Array, slopes: Array, budget: Budget) -> None:
-        pattern = patterns.climb(self.prober, self.slope_lower, self.slope_upper, t, slopes)
+        pattern = patterns.climb(self.prober, *self._slopes(), t, slopes)
         if pattern.value <= self.estimate:
             return
         if not self.problem.network.has_biases:

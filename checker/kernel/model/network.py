@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
@@ -19,7 +19,8 @@ from checker.kernel.exact.rationals import Rationals, Real, approximation
 from checker.kernel.model.activations import Activation, Smooth
 from checker.kernel.model.operators import Operator
 
-ENCLOSED_BITS = 192  # binary places of a point's values after an irrational layer
+ENCLOSED_BITS = 192  # binary places of a point's values after an irrational layer, and in a large network
+LARGE = 1 << 26  # products in one pass; exact values grow with each layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +105,14 @@ class Network:
         """(centres, radii) of intervals that hold the outputs, with a row per point.
 
         With `bits`, each layer's results are rounded outward to so many binary places. Without, the radii are 0
-        unless a unit is smooth or a layer irrational.
+        unless a unit is smooth, a layer irrational or the network large.
         """
         values = points, Rationals(Integers.zeros(*points.numerators.shape), 1)
+        large = sum(layer.weight.size for layer in self.layers) > LARGE
+        bits = ENCLOSED_BITS if large and bits is None else bits
         for layer in self.layers:
-            centres, radii = layer.affine(*values)
+            # A large network's integer weights are kept with a copy of the layer, and so only for a moment.
+            centres, radii = (replace(layer, weight=replace(layer.weight)) if large else layer).affine(*values)
             parts = [kind.values(centres.at(np.s_[:, at]), radii.at(np.s_[:, at])) for kind, at in layer.groups.items()]
             order = np.argsort(np.concatenate(list(layer.groups.values())))
             centres, radii = (_joined(column).at(np.s_[:, order]) for column in zip(*parts, strict=True))

@@ -13,10 +13,8 @@ from checker.kernel import fields
 from checker.kernel.claim import Question
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals
-from checker.kernel.model.network import ENCLOSED_BITS, Network
+from checker.kernel.model.network import Network
 from checker.kernel.model.operators import Operator
-
-MAX_EXACT_PRODUCTS = 1 << 26  # in one pass; exact values grow with each layer, so a larger network's are enclosed
 
 
 class Witness(NamedTuple):
@@ -68,6 +66,4 @@ class Witness(NamedTuple):
 
 @lru_cache(2)  # the search has had the same pair evaluated just before the check
 def _evaluated(network: Network, both: tuple[Fraction, ...]) -> tuple[Rationals, Rationals]:
-    exact = sum(layer.weight.size for layer in network.layers) <= MAX_EXACT_PRODUCTS
-    points = Rationals.of(both).at(np.arange(len(both)).reshape(2, -1))
-    return network.evaluate(points, None if exact else ENCLOSED_BITS)
+    return network.evaluate(Rationals.of(both).at(np.arange(len(both)).reshape(2, -1)))

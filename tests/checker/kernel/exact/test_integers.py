@@ -240,6 +240,24 @@ def test_a_faulty_blas_is_caught(monkeypatch, fault):
         Integers.of(a) @ Integers.of(a)
 
 
+@pytest.mark.parametrize("wrong", [0, 7, -1])
+def test_a_fault_in_any_pair_of_limbs_of_one_long_vector_is_caught(wrong):
+    def apply(weights, rows):
+        result = integers.matmul(rows, weights)
+        if rows.dtype == float:
+            results.append(result)
+            result[0, -1] += len(results) - 1 == faulty
+        return result
+
+    random = Random(0)
+    weights, vector = drawn(random, 60, 128, 128), drawn(random, 200, 1, 128)
+    arguments, results, faulty = (apply, stored(weights), stored(vector), integers.Sizes(128, 128, 128**2)), [], None
+    same(integers.product(*arguments), vector @ weights)
+    results, faulty = [], wrong % len(results)
+    with pytest.raises(ArithmeticError):
+        integers.product(*arguments)
+
+
 @pytest.mark.parametrize("term", [(1 << 56) - 1, -(1 << 56)])
 def test_many_terms_overflow_no_word(term):
     found = words.total([(np.array([term]), 0), (np.array([term]), 55)] * 300, 3, (1,))

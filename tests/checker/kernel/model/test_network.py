@@ -219,3 +219,15 @@ def test_the_digest_covers_every_part_of_a_block():
     ]
     digests = [*map(digest, patterns), *(digest(patterns[0], **change) for change in changes)]
     assert len(set(digests)) == len(digests)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_networks_values_are_enclosed(monkeypatch, seed):
+    random = Random(seed)
+    network = blocks.network(random)
+    x = [Fraction(random.randint(-99, 99), 7) for _ in range(network.inputs)]
+    exact, none = network.at(x)
+    monkeypatch.setattr("checker.kernel.model.network.LARGE", 0)
+    centres, radii = network.at(x)
+    assert not any(none) and 0 < max(radii) < 2.0**-150
+    assert all(abs(value - centre) <= radius for value, centre, radius in zip(exact, centres, radii, strict=True))

@@ -10,11 +10,11 @@ from checker.errors import Rejected
 from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
 from checker.kernel.rules import forward
-from checker.kernel.rules.case import Case, Goal
+from checker.kernel.rules.case import Case, Goal, Regions
 from checker.kernel.rules.crown import root
 from checker.kernel.rules.forward import Forward
 from tests.checker.kernel import blocks, points
-from tests.checker.kernel.forge import affine, unscaled
+from tests.checker.kernel.forge import accept, affine, certificate, posed, reject, unscaled
 from tests.networks import network_of, question_for
 
 
@@ -75,3 +75,23 @@ def test_too_many_directions_are_refused(monkeypatch):
         bound_of(network, True)
     with pytest.raises(Rejected, match="true or false"):
         bound_of(network, 0)
+
+
+def test_a_certificate_cannot_claim_less():
+    network, proof = affine([[1, -2], [-5, 7]]), [{"rule": "forward", "apart": False}]
+    accept(network, certificate(network, Fraction(12001, 1000), proof))
+    reject(network, certificate(network, Fraction(11999, 1000), proof), "do not reach the upper bound")
+    reject(network, certificate(network, 13, [{"rule": "forward"}]), "has no field 'apart'")
+
+
+def test_a_rounded_weight_is_charged_for_the_centre_that_it_meets():
+    assert bound_of(network_of(([[1024]], [0]), ([[2**-17]], [0])), True, box=(1, 2)) >= Fraction(1024, 2**17)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(("least", "most"), [(0, 1), (-5, 0)])
+def test_both_ends_of_a_slope_count(apart, least, most):
+    problem, region = posed(network_of(([[1024]], [0]), ([[1]], [0])))
+    ends = region.slope_lower.replaced((0, 1), least), region.slope_upper.replaced((0, 1), most)
+    bound = Forward(apart).bound(problem, Case(Goal.whole(problem), Regions(*region[:2], *ends)), None)
+    assert bound * problem.one >= 1024 * max(-least, most)
