@@ -84,9 +84,7 @@ def _stable(network: Network, box: Box | None) -> list[int | None]:
     if box is None:
         return [None] * len(network.layers)
     if sum(layer.weight.size for layer in network.layers) > MAX_PRODUCTS:
-        raise InputError(
-            f"stable units are counted only up to {MAX_PRODUCTS:,} products in one pass; leave the box out"
-        )
+        raise InputError(f"stable units are counted only up to {MAX_PRODUCTS:,} products in a pass; omit the box")
     question = Question(network.digest, Domain(box))
     question.validate(network)
     problem = problem_for(network, question)
