@@ -70,14 +70,14 @@ def stencil_seconds(coefficients: int, units: int) -> float:
 
 def frequencies_seconds(cells: int, taps: int, order: int) -> float:
     """To check that a stencil is positive semidefinite. Two opposite frequencies share a block of twice its order."""
-    return (cells + 1) / 2 * (6e-4 + (6e-7 + 6e-10 * taps) * order**2 + 3e-10 * order**3)
+    return (cells + 1) / 2 * (4e-4 + (3e-7 + 3e-10 * taps) * order**2 + 2e-10 * order**3)
 
 
 def periodic_cost(cells: int, taps: int, height: int, width: int, multipliers: int, diagonalised: bool) -> Cost:
     """Of a periodic step, whose stencil has `taps` matrices of this height and width."""
     order = height + multipliers
     check = frequencies_seconds(cells, cells, order) + diagonalised * frequencies_seconds(cells, cells, height)
-    check += cells * taps * width * (width + height) * (4e-8 + 1e-9 * height) + 3e-7 * cells * order**2
+    check += cells * taps * width * (width + height) * (2e-8 + 5e-10 * height) + 2e-7 * cells * order**2
     seconds = 1e-3 + cells * (height + width) ** 2 * (3e-8 + 1e-10 * order)
     return Cost(seconds, check, 1e-4 * cells * (3 * (height + width) ** 2 + taps * width**2))
 

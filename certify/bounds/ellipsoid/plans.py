@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from itertools import groupby
 from typing import NamedTuple
@@ -16,10 +16,11 @@ from certify.runtime import costs
 from certify.runtime.costs import Cost
 from certify.runtime.memory import fits
 from checker.errors import Rejected
-from checker.kernel.exact.circulants import Torus
+from checker.kernel.exact.circulants import PLACES, Torus
 
 LIMITS = (5000, 4200, 3300, 2500, 1700, 1100, 600, 300, 128)  # on a block's order
 FINENESS = (32, 16, 8, 6, 4, 3, 2)  # a spectral step loses up to 1 / cos(π / (2 · fineness)) along each axis
+DIAGONAL_LOSS = 0.4  # about the logarithm of the factor that a diagonal form loses at one layer
 MAX_PERIODIC_ENTRIES, MAX_PERIODIC_CELLS = 1 << 23, 1 << 12
 ALWAYS_SECONDS, ALWAYS_MEGABYTES = 1.5, 500  # a plan below these is taken however little is left
 
@@ -58,31 +59,16 @@ def by_units(chain: Chain, limit: float, blocks: bool = True) -> Plan:
     return Plan(tuple(moves), ((),) * len(moves))
 
 
-def by_frequencies(chain: Chain, seconds: float, blocks: bool = True) -> Plan:
-    """For each link the tightest move that takes about this long to check, by frequencies where it has a stencil."""
+def by_frequencies(chain: Chain, patience: float, blocks: bool = True) -> Plan:
+    """For each link, the move that loses least, if so many seconds of checking count as a loss by a factor of e."""
     moves: list[Move] = []
-    tori, last = [], None
-    for link in chain.links:
-        before, grid = moves[-1] if moves else Move.SPARSE, link.grid
-        choices: list[tuple[Move, Torus]] = []
-        if before in (Move.SPARSE, Move.SPECTRAL) and link.monomial:
-            pass
-        elif grid and (len(link.live) > LIMITS[-1] or before is Move.PERIODIC):
-            least = tuple(grid.exact.least_torus.tolist())
-            nested = last is None or all(new % old == 0 for new, old in zip(grid.pitch, last.pitch, strict=False))
-            choices += [(Move.PERIODIC, least)] * (blocks and nested and _small(grid, least))
-            choices += [(Move.SPECTRAL, grid.spectral_torus(fineness)) for fineness in FINENESS if not link.monomial]
-        else:
-            order = max(len(link.live) + len(link.unstable), link.shape[1])
-            choices += [(Move.BLOCK, ())] * (
-                blocks and before not in (Move.SPARSE, Move.SPECTRAL) and order <= LIMITS[0]
-            )
-            choices += [(Move.GRAM, ())] * (len(link.live) <= LIMITS[0] and not link.monomial)
-        cheap = (choice for choice in choices if _move_cost(link, *choice, False).check_seconds <= seconds)
-        move, torus = next(cheap, (Move.SPARSE, ()))
+    tori: list[Torus] = []
+    for k, link in enumerate(chain.links):
+        before = moves[-1] if moves else Move.SPARSE
+        choices = _choices(link, before, chain.links[k - 1], blocks)
+        _, move, torus = min(choices, key=lambda c: c[0] * patience + _move_cost(link, *c[1:], False).check_seconds)
         moves.append(move)
         tori.append(torus)
-        last = grid if move is Move.PERIODIC else None
     for move, run in groupby(range(len(moves)), moves.__getitem__):
         if move is Move.PERIODIC:  # one torus, which the later links cut into ever larger cells
             grids = {k: chain.links[k].stencil for k in run}
@@ -92,6 +78,28 @@ def by_frequencies(chain: Chain, seconds: float, blocks: bool = True) -> Plan:
             for k, ratio in ratios.items():
                 tori[k] = tuple((sides * ratio).tolist())
     return Plan(tuple(moves), tuple(tori))
+
+
+def _choices(link: FloatLink, before: Move, previous: FloatLink, blocks: bool) -> Iterator[tuple[float, Move, Torus]]:
+    """The moves that can follow `before`, each with a guess at the logarithm of the factor that it loses."""
+    diagonal = before in (Move.SPARSE, Move.SPECTRAL)
+    if diagonal and link.monomial:
+        yield 0.0, Move.SPARSE, ()
+        return
+    terms = link.entries / max(link.operator.shape)
+    yield DIAGONAL_LOSS + 0.01 + math.log(max(terms, 1)) / 2, Move.SPARSE, ()
+    if (len(link.live) > LIMITS[-1] or before is Move.PERIODIC) and (grid := link.grid):
+        least, old = tuple(grid.exact.least_torus.tolist()), previous.stencil if before is Move.PERIODIC else grid
+        nested = len(old.pitch) == len(least) and not np.remainder(grid.pitch, old.pitch).any()
+        if blocks and nested and _small(grid, least):
+            yield 0.0, Move.PERIODIC, least
+        for torus in () if link.monomial else dict.fromkeys(map(grid.spectral_torus, FINENESS)):
+            yield DIAGONAL_LOSS - math.log(grid.exact._replace(torus=torus).coverage / 2**PLACES), Move.SPECTRAL, torus
+        return
+    if blocks and not diagonal and max(len(link.live) + len(link.unstable), link.shape[1]) <= LIMITS[0]:
+        yield 0.0, Move.BLOCK, ()
+    if len(link.live) <= LIMITS[0] and not link.monomial:
+        yield DIAGONAL_LOSS * (not diagonal), Move.GRAM, ()
 
 
 def _small(grid: FloatGrid, torus: Torus) -> bool:
@@ -110,7 +118,7 @@ def affordable_by_frequencies(chain: Chain, seconds: float, passes: int = 1, blo
     setup = sum(costs.stencil_seconds(link.coefficients, sum(link.shape)) for link in chain.links if link.among_images)
     if not setup or 3 * setup > max(seconds, ALWAYS_SECONDS):
         return None
-    plans = (by_frequencies(chain, 256 / 2 ** (k / 2), blocks) for k in range(28))
+    plans = (by_frequencies(chain, 2 ** (10 - k / 2), blocks) for k in range(36))
     return _first_to_fit(chain, (plan for plan in plans if any(plan.tori)), seconds - setup, passes)
 
 

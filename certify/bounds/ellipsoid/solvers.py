@@ -96,6 +96,7 @@ class Layerwise:
             return
         ascent, seconds = Ascent(chain, plan), cost_of(chain, plan).seconds
         sweeps = int(np.clip(2 * seconds / ascent.sweep_seconds, 30, 300))
+        multipliers = any(plan.joins(k) and (plan.tori[k] or len(link.unstable)) for k, link in enumerate(chain.links))
         slack, gap, stalls = 1 / 64, math.inf, 0
         for _ in range(MAX_ROUNDS):
             if stalls >= PATIENCE or budget.left() <= seconds:
@@ -118,7 +119,7 @@ class Layerwise:
                 slack = min(tried, key=lambda s: (tried[s], -s))
                 if tried[slack] <= self.tolerance:
                     return
-                if not any(map(plan.joins, range(len(plan.moves)))):  # there are no multipliers
+                if not multipliers:
                     break
                 now = slack / 4 if tried[slack] < math.inf and slack / 4 not in tried else slack * 4
             reached = min(tried.values(), default=math.inf)

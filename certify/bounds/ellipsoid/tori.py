@@ -42,7 +42,7 @@ def grid_of(weight: IntegerOperator, before: list[Image], after: list[Image], bi
     """None unless the kernel finds a stencil in the weights."""
     if weight not in _grids:
         _grids[weight] = None
-        if before and after and len(before[0].shape) == len(after[0].shape):
+        if before and after and len(before[0].pitch) == len(after[0].pitch):
             try:
                 _grids[weight] = _grid(weight, before, after, bits)
             except Rejected:
@@ -55,16 +55,17 @@ _grids = WeakKeyDictionary[IntegerOperator, FloatGrid | None]()
 
 def _grid(weight: IntegerOperator, before: list[Image], after: list[Image], bits: int) -> FloatGrid:
     pitch = tuple(map(max, zip(*(one.pitch for one in [*before, *after]), strict=True)))
-    layouts = {
-        name: [
-            {"shape": list(one.shape), "cell": [int(whole / own) for whole, own in zip(pitch, one.pitch, strict=True)]}
-            for one in layer
-        ]
-        for name, layer in (("before", before), ("after", after))
-    }
+    layouts = {"before": _layout(before, pitch), "after": _layout(after, pitch)}
     exact = Grid.decode({"torus": [1] * len(pitch), **layouts}, weight)
     sources, targets = per_channel(exact.before, channel_of(before)), per_channel(exact.after, channel_of(after))
     return FloatGrid(exact, image(exact.weight.taps, bits), pitch, layouts, sources, targets)
+
+
+def _layout(layer: list[Image], pitch: tuple[Fraction, ...]) -> dict[str, Any]:
+    spans = [[int(whole / own) for whole, own in zip(pitch, one.pitch, strict=True)] for one in layer]
+    written = [{"shape": list(one.units.shape), "cell": span} for one, span in zip(layer, spans, strict=True)]
+    order = np.concatenate([one.units.ravel() for one in layer])
+    return {"images": written} | ({"order": order.tolist()} if (np.diff(order) < 0).any() else {})
 
 
 def per_channel(layout: Layout, values: Array) -> Array:

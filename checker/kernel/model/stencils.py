@@ -30,27 +30,31 @@ class Layout(NamedTuple):
     channels: int
 
     @staticmethod
-    def decode(images: Any, axes: int, units: int) -> Layout:
-        """From images that follow each other. Each is an array of the `shape` (channels, *lengths, channels).
+    def decode(layout: Any, axes: int, units: int) -> Layout:
+        """From images, each an array of the `shape` (channels, *lengths), which hold the units in `order` or in turn.
 
         A `cell` spans some positions along each axis, and each of them counts as a channel of its own.
         """
         shapes, spans = [], []
-        for image in fields.sequence(images, "a layout"):
+        for image in fields.sequence(fields.record(layout, "a layout", ["images"], ["order"])["images"], "the images"):
             fields.record(image, "an image", ("shape", "cell"))
-            shapes.append(fields.integers(image["shape"], "an image's shape", axes + 2, 1, units))
-            spans.append(fields.integers(image["cell"], "an image's cell", axes, 1, units))
-            fields.require(np.less_equal(spans[-1], shapes[-1][1:-1]).all(), "a cell is larger than its image")
+            shapes.append(fields.integers(image["shape"], "an image's shape", axes + 1, 1, units))
+            spans.append(tuple(fields.integers(image["cell"], "an image's cell", axes, 1, units)))
+            fields.require(np.less_equal(spans[-1], shapes[-1][1:]).all(), "a cell is larger than its image")
         total = sum(map(math.prod, shapes))
         fields.require(total == units > 0, f"a layout has {total} units, not {units}")
+        places: Any = slice(None)
+        if "order" in layout:
+            order = np.array(fields.integers(layout["order"], "a layout's order", units, 0, units - 1))
+            fields.require(np.bincount(order).max() == 1, "a layout's order repeats a unit")
+            places = np.argsort(order)
         channel, cell, first = [], [], 0
-        for (outer, *lengths, inner), span in zip(shapes, spans, strict=True):
+        for (count, *lengths), span in zip(shapes, spans, strict=True):
             whole, within = np.divmod(cells(tuple(lengths)), span)
-            numbers = np.arange(outer * inner).reshape(outer, 1, inner) * math.prod(span)
-            channel.append((first + numbers + flat(within, tuple(span))[:, None]).ravel())
-            cell.append(np.tile(whole.repeat(inner, 0), (outer, 1)))
-            first += outer * inner * math.prod(span)
-        return Layout(np.concatenate(channel), np.concatenate(cell), first)
+            channel.append((first + np.arange(count)[:, None] * math.prod(span) + flat(within, span)).ravel())
+            cell.append(np.tile(whole, (count, 1)))
+            first += count * math.prod(span)
+        return Layout(np.concatenate(channel)[places], np.concatenate(cell)[places], first)
 
     @property
     def extent(self) -> Index:
