@@ -57,11 +57,13 @@ def _sampled(network: Network, question: Question) -> dict[str, Any]:
     sample = floats.forward(random.uniform(low, high, (count, network.inputs)))
 
     sizes = [_settled(np.maximum(abs(low), abs(high)))]
+    passed = sizes[0]  # a unit that is always near 0 passes on its spread, or a chain of them would shrink without end
     for layer, z in zip(floats.layers, sample.z, strict=True):
-        typical = abs(z).mean(0)
-        size = _settled(np.maximum(typical, _spread(layer.weight, layer.nonzeros, sizes[-1]) / 64))
+        typical, spread = abs(z).mean(0), _spread(layer.weight, layer.nonzeros, passed)
+        size, passed = _settled(np.maximum(typical, spread / 64)), _settled(np.where(typical > 0, typical, spread))
+        passed = np.maximum(passed, size)
         for units in layer.smooth.values():
-            size[units] = 1
+            size[units] = passed[units] = 1
         sizes.append(size)
     sizes = _alike_in_channels(network, sizes)
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.bounds.ellipsoid.chain import Chain, mapped
-from certify.bounds.ellipsoid.gates import gate, link_map
+from certify.bounds.ellipsoid.gates import coarsened, gate, link_map
 from certify.bounds.ellipsoid.plans import Move, Plan
 from certify.runtime import costs
 from checker.kernel import Array, Norm
@@ -38,6 +38,7 @@ class Guide(NamedTuple):
 
 class Ascent:
     def __init__(self, chain: Chain, plan: Plan) -> None:
+        plan = coarsened(chain, plan)
         self.chain, self.plan, self.random = chain, plan, np.random.default_rng(0)
         self.weights = [link_map(chain, plan, k) for k in range(len(chain.links))]
         self.gates = [gate(chain, plan, k) for k in range(len(chain.links) + 1)]

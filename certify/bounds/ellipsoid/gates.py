@@ -17,6 +17,8 @@ from checker.kernel import Array, Index, Norm
 from checker.kernel.exact.circulants import flat
 from checker.kernel.rules.frequencies import regrouping
 
+MANY_PRODUCTS = 1 << 22
+
 
 class Grouping(NamedTuple):
     """The group of each entry of a vector. With None, each is alone."""
@@ -42,6 +44,15 @@ class Gate(NamedTuple):
     entering: Grouping = Grouping()
     leaving: Grouping = Grouping()
     cells: int = 1
+
+
+def coarsened(chain: Chain, plan: Plan) -> Plan:
+    """A few frequencies are enough to choose the scales of a large spectral step."""
+    tori = list(plan.tori)
+    for k, link in enumerate(chain.links):
+        if plan.moves[k] is Move.SPECTRAL and link.stencil.taps.size * math.prod(tori[k]) > MANY_PRODUCTS:
+            tori[k] = tuple(map(min, tori[k], link.stencil.spectral_torus(3)))
+    return plan._replace(tori=tuple(tori))
 
 
 def link_map(chain: Chain, plan: Plan, k: int) -> Any:

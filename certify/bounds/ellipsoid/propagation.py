@@ -26,6 +26,7 @@ from checker.kernel.rules.frequencies import NORM_BITS, regrouped
 
 FORM_BITS = 56  # of a form's largest entry
 DIAGONAL_BITS = 22  # the same for a diagonal form in a large network
+MAX_ROOM = 1 << 14  # a channel's entry of a form over its mean need, as a multiple of the least such ratio
 WORD_FACTOR_BITS, FINE_FACTOR_BITS = 30, 44  # the first keeps the kernel's products within a machine word
 KINDS = {
     Move.BLOCK: "dense",
@@ -127,7 +128,7 @@ class EllipsoidPropagation:
 
         diagonal = (0,) * (after.ndim - 2) + np.diag_indices(after.shape[-1], min(2, after.ndim))
         places = 2 * (bits + self.chain.problem.bits)
-        short = move is Move.SPARSE and FloatNetwork.of(self.chain.problem).entries > LARGE
+        short = move is Move.SPARSE and FloatNetwork.of(self.chain.problem).entries > LARGE and not any(self.plan.tori)
         top = math.frexp(float(after[diagonal].max()))[1]
         exponent = max(-places + 2, top - (DIAGONAL_BITS if short else FORM_BITS))
         self.form = np.ldexp(after, -exponent)
@@ -150,7 +151,12 @@ class EllipsoidPropagation:
         grid, torus = link.stencil, self.plan.tori[k]
         count, height, width = grid.taps.shape
         shape = self.guides[k + 1].shape if self.guides else per_channel(grid.exact.after, link.sizes) ** 2
-        factors = np.sqrt(per_channel(grid.exact.before, _spread(worst, link.source)) / shape[:, None])
+        worst = per_channel(grid.exact.before, _spread(worst, link.source))
+        # A channel with far more room than it needs would take the bits of all the others.
+        needed = np.einsum("tab,tab,b->a", grid.taps, grid.taps, worst)
+        needed += needed.max() / 2**FORM_BITS + 1e-100
+        shape = np.minimum(shape, MAX_ROOM * needed / (needed / shape).max())
+        factors = np.sqrt(worst / shape[:, None])
         rounding = 2 * count * (math.sqrt(height * width) + 1) / 2**NORM_BITS
         limit = grid.exact._replace(torus=torus).coverage / 2**PLACES - rounding - 1e-7
         spare = 2 * self._torus_margin(min(height, width), count**2)

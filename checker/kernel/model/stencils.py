@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     channel: Index
     cell: Index
     channels: int
+    extent: Index  # along each axis, the number of cells
 
     @staticmethod
     def decode(layout: Any, axes: int, units: int) -> Layout:
@@ -54,11 +55,8 @@ class Layout(NamedTuple):
             channel.append((first + np.arange(count)[:, None] * math.prod(span) + flat(within, span)).ravel())
             cell.append(np.tile(whole, (count, 1)))
             first += count * math.prod(span)
-        return Layout(np.concatenate(channel)[places], np.concatenate(cell)[places], first)
-
-    @property
-    def extent(self) -> Index:
-        return self.cell.max(0) + 1
+        extent = np.max([part[-1] for part in cell], 0) + 1
+        return Layout(np.concatenate(channel)[places], np.concatenate(cell)[places], first, extent)
 
     def largest(self, values: Integers) -> Integers:
         """Per channel, of a value per unit."""

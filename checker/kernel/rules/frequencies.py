@@ -88,7 +88,7 @@ class Periodic(NamedTuple):
 
     @property
     def dense(self) -> Integers:
-        channel, cell, _ = self.layout
+        channel, cell = self.layout[:2]
         return self.taps[flat(cell - cell[:, None], self.torus), channel[:, None], channel]
 
 
