@@ -26,7 +26,7 @@ from checker.kernel.rules.gradient import GradientLeaf
 from checker.kernel.rules.sos.constraints import largest_constraint
 from checker.kernel.rules.sos.cuts import require_affordable
 from checker.kernel.rules.sos.leaf import SumOfSquares
-from checker.kernel.rules.unstable import Unstable
+from checker.kernel.rules.unstable.leaf import Unstable
 from checker.kernel.rules.zonotope import IntervalLeaf, ZonotopeLeaf
 
 RULES: dict[str, type[Inner | Leaf]] = {

@@ -57,10 +57,10 @@ class Ascent:
     then moves on with it.
     """
 
-    def __init__(self, loop: Loop, cube: bool, output_norm: Norm) -> None:
+    def __init__(self, loop: Loop, cube: bool, output_norm: Norm, rank: int = 16) -> None:
         self.loop, self.cube, self.sums = loop, cube, output_norm is Norm.ONE
         self.random, self.value, self._streak = np.random.default_rng(0), 0.0, 0
-        self.rank = min(16, 4 + math.isqrt(2 * (loop.count + loop.directions * cube)))
+        self.rank = min(rank, 4 + math.isqrt(2 * (loop.count + loop.directions * cube)))
 
         def turned(_: slice, vectors: Array) -> Array:
             return self._noise(_lengths(vectors))
@@ -69,6 +69,7 @@ class Ascent:
         w, o = loop.forward(_aligned(self._noise(np.ones(loop.directions)), cube), turned)
         typical = [_lengths(vectors) for vectors in (self.h, self.g, w, o)]
         self._sizes = [NUDGE * (lengths + NUDGE * (lengths.max(initial=0) or 1.0)) for lengths in typical]
+        self._ahead = self.h, self.g
         self._restart()
 
     def widen(self) -> None:
@@ -77,14 +78,18 @@ class Ascent:
         self.rank = len(self.h)
         self._restart()
 
-    def sweep(self) -> None:
-        """One step, with Nesterov's momentum, which starts afresh whenever the value falls."""
+    def sweep(self, momentum: bool = True) -> None:
+        """One step. Nesterov's momentum starts afresh whenever the value falls."""
         h, g, _, _ = self._passes(*self._ahead)
         value = float(np.linalg.norm(_lengths(h), 1 if self.cube else 2))
-        self._streak = self._streak + 1 if value >= self.value else 0
+        self._streak = self._streak + 1 if momentum and value >= self.value else 0
         push = self._streak / (self._streak + 3)
         self._ahead = h + push * (h - self.h), g + push * (g - self.g)
         self.h, self.g, self.value = h, g, value
+
+    @property
+    def directions(self) -> Array:
+        return _aligned(self.h, self.cube)
 
     def scales(self) -> Scales:
         h, g, w, o = map(_lengths, self._passes(self.h, self.g))

@@ -18,9 +18,12 @@ from checker.kernel.rules.case import Case
 
 
 class Loop:
-    """`spans[k]` are the places of layer k's unstable units among all `count` of them."""
+    """`spans[k]` are the places of layer k's unstable units among all `count` of them.
 
-    def __init__(self, problem: Problem, case: Case) -> None:
+    The last direction is the constant 1, if some are fixed or it is asked for.
+    """
+
+    def __init__(self, problem: Problem, case: Case, constant: bool = False) -> None:
         network, (goal, region) = FloatNetwork.of(problem), case
         lower, upper = (image(slopes[0], problem.bits) for slopes in (region.slope_lower, region.slope_upper))
         self.layers, self.middles = network.layers, network.by_layer((lower + upper) / 2)
@@ -31,7 +34,7 @@ class Loop:
         self.rows, self.to_inputs = image(goal.rows, 0), operator_image(problem.directions)
         self.free, self.fixed = np.delete(np.arange(problem.dimension), list(goal.fixed)), np.zeros(problem.dimension)
         self.fixed[list(goal.fixed)] = list(goal.fixed.values())
-        self.directions = len(self.free) + bool(goal.fixed)
+        self.directions = len(self.free) + bool(goal.fixed or constant)
 
     def forward(self, t: Array, answer: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
         """(w, the goal's values). `answer(span, w)` gives a layer's δ, once its w is known."""

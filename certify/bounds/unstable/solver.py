@@ -6,37 +6,40 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
-import numpy as np
-
 from certify.bounds.passes import pass_seconds
-from certify.bounds.solver import SolverError, Subproof, root_above
-from certify.bounds.unstable.ascent import Ascent, Scales
+from certify.bounds.solver import SolverError, Subproof
+from certify.bounds.unstable.ascent import Ascent
+from certify.bounds.unstable.cuts import CutLoop
 from certify.bounds.unstable.loop import Loop
+from certify.bounds.unstable.writing import FACTOR_BITS, LeafWriter
 from certify.model.network import FloatNetwork
 from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
 from checker.elaborate.advisor import margin
-from checker.errors import Rejected
-from checker.kernel import Integers, Norm
+from checker.kernel import Norm
 from checker.kernel.problem import Problem
-from checker.kernel.proof import decode
+from checker.kernel.rules import gradient
 from checker.kernel.rules.case import Case
-from checker.kernel.rules.unstable import MAX_ENTRIES, MAX_ORDER, SCALE_BITS, Tangents
+from checker.kernel.rules.ellipsoid import MAX_ORDER
+from checker.kernel.rules.unstable.leaf import MAX_ENTRIES
 
-FACTOR_BITS = 30  # the Gram matrix then fits machine words
-LEAST_BITS, MOST_BITS = 28, 256
 DOUBT = 2e-5  # of Lanczos's norm
 MAX_ROUNDS, PATIENCE = 12, 2
+MAX_CUT_AREA = 1 << 24  # unstable units times directions
+CUT_RANK, CUT_STEPS = 24, (30, 90, 270)
 
 
 @dataclass(frozen=True)
 class UnstableUnits:
-    """LipSDP's bound, or GeoLIP's for the inf norm, on the region's slopes, to within `tolerance` of its optimum."""
+    """LipSDP's bound, or GeoLIP's for the inf norm, on the region's slopes, to within `tolerance` of its optimum.
+
+    With `cuts`, one row in the inf norm then gets a tighter one.
+    """
 
     tolerance: float = 1e-3
+    cuts: bool = True
     name: str = "unstable units"
 
     def cost(self, problem: Problem, case: Case) -> Cost:
@@ -57,7 +60,27 @@ class UnstableUnits:
         if not loop.directions or check == math.inf:
             raise SolverError("the semidefinite bound over the unstable units does not suit this claim")
         ascent = Ascent(loop, question.norm is Norm.INF or bool(case.goal.fixed), question.output_norm)
-        writer, best, gap, sweeps, stalls = _Writer(problem, case, self.tolerance / 8), math.inf, math.inf, 20, 0
+        writer = LeafWriter(problem, case, self.tolerance / 8)
+        best: Fraction | float = math.inf
+        for leaf in self._converging(ascent, writer, budget):
+            yield Subproof(best := Fraction(leaf["bound"]), [leaf], check)
+
+        area = loop.count * len(loop.free)
+        cuttable = question.norm is Norm.INF and len(loop.rows) == 1 and 0 < area <= MAX_CUT_AREA
+        check = 1.6 * check + 3e-7 * area
+        if not (self.cuts and cuttable and gradient.affordable(problem, loop.count)):
+            return
+        budget = budget.within(budget.left() - check / 2)
+        if best > budget.enough and budget.left() > 2 * check:
+            for leaf in self._cutting(CutLoop(problem, case), writer, budget):
+                if (bound := Fraction(leaf["bound"])) < best:
+                    yield Subproof(best := bound, [leaf], check)
+
+    def _converging(
+        self, ascent: Ascent, writer: LeafWriter, budget: Budget, sweeps: int = 20
+    ) -> Iterator[dict[str, Any]]:
+        """Rounds of ever more sweeps, and a leaf after each that gains."""
+        loop, best, gap, stalls = ascent.loop, math.inf, math.inf, 0
         needed = 1 - 2.0 ** -(FACTOR_BITS // 2) - margin(loop.count + 1, FACTOR_BITS) - DOUBT
         for _ in range(MAX_ROUNDS):
             budget.report("tuning the scales of the unstable units")
@@ -69,8 +92,9 @@ class UnstableUnits:
             scales = ascent.scales()
             norm = scales.norm(loop)
             leaf = writer.leaf(scales.shrunk(loop, max(norm, 1) / needed)) if norm < math.inf else None
-            if leaf and (bound := Fraction(leaf["bound"])) < best:
-                yield Subproof(best := bound, [leaf], check)
+            if leaf and (bound := float(Fraction(leaf["bound"]))) < best:
+                best = bound
+                yield leaf
             stalls = 0 if norm - 1 < 0.7 * gap else stalls + 1
             close = best <= ascent.value * (1 + self.tolerance) or norm < 1 + DOUBT
             if close or best <= budget.enough or stalls > PATIENCE or budget.expired():
@@ -79,30 +103,21 @@ class UnstableUnits:
                 ascent.widen()
             gap, sweeps = min(gap, norm - 1), min(2 * sweeps, 400)
 
-
-class _Writer:
-    """Turns scales into a leaf, with the fewest bits at which the rounding takes at most `price` of its bound."""
-
-    def __init__(self, problem: Problem, case: Case, price: float) -> None:
-        self.problem, self.goal, self.price, self.bits = problem, case.goal, price, LEAST_BITS
-        self._errors = cache(lambda bits: Tangents(problem, case, bits).errors())
-
-    def leaf(self, scales: Scales) -> dict[str, Any] | None:
-        """None if the numbers are beyond the leaf's range."""
-        least, most = (extreme(np.concatenate(scales)) for extreme in (np.min, np.max))
-        if not 0 < most < least * 2.0 ** (SCALE_BITS - 22):
-            return None
-        whole = (np.rint(part * (2**21 / least)).astype(np.int64).tolist() for part in scales)
-        leaf = {"rule": "unstable", "bound": "0", "bits": self.bits, "factor_bits": FACTOR_BITS}
-        leaf |= dict(zip(Scales._fields, whole, strict=True))
-        while True:
-            try:
-                node, errors = decode(leaf | {"bits": self.bits}, self.problem), self._errors(self.bits)
-            except Rejected:
-                return None
-            squared = node.squared_bound(self.problem, self.goal, errors)
-            ideal = node.squared_bound(self.problem, self.goal, Integers.zeros(len(errors)))
-            excess = (squared / ideal - 1) / Fraction(self.price)
-            if excess <= 2 or self.bits >= MOST_BITS:
-                return leaf | {"bits": self.bits, "bound": str(root_above(squared, 2, 30))}
-            self.bits = min(MOST_BITS, self.bits + math.ceil(excess).bit_length() // 2 + 1)
+    def _cutting(self, loop: CutLoop, writer: LeafWriter, budget: Budget) -> Iterator[dict[str, Any]]:
+        """Rounds of ever more steps on the cuts. After each, the cuts rest and the scales converge."""
+        ascent, value = Ascent(loop, True, Norm.INF, CUT_RANK), math.inf
+        for _ in range(30):
+            ascent.sweep()
+        for steps in CUT_STEPS:
+            budget.report("tuning the cuts of the unstable units")
+            stepping = budget.within(budget.left() / 2)
+            for _ in range(steps):
+                if stepping.expired():
+                    break
+                ascent.sweep(momentum=False)
+                ascent.sweep(momentum=False)
+                loop.step(ascent.directions)
+            yield from self._converging(ascent, writer.with_cuts(loop), budget, 80)
+            if ascent.value > value * (1 - 5 * self.tolerance) or ascent.value < budget.enough or stepping.expired():
+                return
+            value = ascent.value

@@ -110,7 +110,7 @@ class GradientLeaf(Leaf):
             return Fraction(0)
         bits, one, norm, fixed = problem.bits, problem.one, problem.question.norm, case.goal.fixed
         steps = _steps(problem, case.region, self.units)
-        g, noise, layers = _ranges(steps, case.goal.rows << bits, bits)
+        (*_, g), noise, layers = _ranges(steps, case.goal.rows << bits, bits, np.arange(problem.dimension))
         scale = max(1, g.size.max(1).item(0))
         if norm is Norm.ONE and not fixed:
             return Fraction(scale, one)
@@ -131,6 +131,14 @@ class GradientLeaf(Leaf):
         return Fraction(total, one * one)
 
 
+def covector_ranges(problem: Problem, case: Case, units: Index) -> Integers:
+    """The lower ends (row 0) and the upper ends of g at these units, which are listed, for a goal of one row."""
+    fields.require(affordable(problem, len(units)), f"{len(units)} listed units are past the limit on work")
+    steps = _steps(problem, case.region, units)
+    *found, _ = _ranges(steps, case.goal.rows << problem.bits, problem.bits, units[:0])[0]
+    return Integers.join([Integers.join(g) for g in reversed(found)], 1)
+
+
 def affordable(problem: Problem, listed: int) -> bool:
     return listed * (listed + problem.dimension) * problem.bits <= MAX_TABLE_BITS
 
@@ -148,21 +156,25 @@ def _steps(problem: Problem, region: Regions, units: Index) -> list[_Step]:
     return [_Step(affine, slope.at(np.s_[:, js]), listed[js].nonzero()[0], passes[js]) for affine, js in layers[::-1]]
 
 
-def _ranges(steps: list[_Step], row: Integers, bits: int) -> tuple[_Range, _Range, list[tuple[_Chords, int]]]:
-    """The range of the directions' g, and its noise. Then, per step, its chords and a bound on the sum of its |h|.
+def _ranges(
+    steps: list[_Step], row: Integers, bits: int, directions: Index
+) -> tuple[list[_Range], _Range, list[tuple[_Chords, int]]]:
+    """The ranges of g at each step's listed units and at these directions, and the noise of all directions. Then, per
+    step, its chords and a bound on the sum of its |h|.
 
     The noise is g less the rounded weights' image of h. The rest is g less its form in the listed units' h.
     """
     g = rest = noise = _Range(row, row)
-    targets = [*(step.listed for step in steps), np.arange(steps[-1].affine.weight.shape[1])]
+    targets = [*(step.listed for step in steps), directions]
     tables = [[Integers.zeros(0, len(units))] for units in targets]
-    layers, done, reach = [], list[_Listed](), 0
+    found, layers, done, reach = [], [], list[_Listed](), 0
     for k, step in enumerate(steps):
         at = np.s_[:, step.listed]
         if len(step.listed):
             table = Integers.join(tables[k])
             narrow = _narrowed(g.at(at), rest.at(at), table, done, bits)
             g = _Range(*(old.replaced(at, new) for old, new in zip(g, narrow, strict=True)))
+        found.append(g.at(at))
         # The largest h and -h at each end of g. Both are convex in g.
         left, right = (Integers.join([step.slope.times(end), step.slope.times(-end)]) for end in g)
         largest = left.maximum(right).ceil(bits).measure()
@@ -181,7 +193,8 @@ def _ranges(steps: list[_Step], row: Integers, bits: int) -> tuple[_Range, _Rang
         noise, g = _Range(-error, error), _image(weight, h, bits).widened(error)
         # Rounding moves each entry of a form by less than 1, and it multiplies a listed unit's h.
         rest = _image(weight, rest, bits).widened(error + -(-reach >> bits))
-    return _narrowed(g, rest, Integers.join(tables[-1]), done, bits), noise, layers
+    at = np.s_[:, directions]
+    return [*found, _narrowed(g.at(at), rest.at(at), Integers.join(tables[-1]), done, bits)], noise, layers
 
 
 def _support(weight: IntegerOperator) -> IntegerOperator:
@@ -217,7 +230,7 @@ def _narrowed(g: _Range, rest: _Range, table: Integers, done: list[_Listed], bit
             on_v, constant = chords.substitute(weights[:, len(later) :], bits)
             weights = (weights[:, : len(later)] + ((on_v @ later.T) >> bits)).measure()
             total = total + constant + reach  # `reach` covers the rounding of the new weights
-        return total.ceil(bits).reshape(2, -1).T
+        return total.ceil(bits).reshape(2, len(total) // 2).T
 
     found = tiled(table.shape[1], both_sides, max(64, TILE // 2 // max(1, len(table)))).T
     return _Range(g.lower.maximum(rest.lower - found[:1]), g.upper.minimum(rest.upper + found[1:]))

@@ -8,9 +8,9 @@ import pytest
 
 from checker.elaborate.advisor import advise
 from checker.elaborate.sealing import seal
-from checker.kernel.rules import unstable
 from checker.kernel.rules.case import Case, Goal
-from checker.kernel.rules.unstable import Tangents
+from checker.kernel.rules.unstable import leaf as unstable
+from checker.kernel.rules.unstable.tangents import Tangents
 from tests.checker.kernel.forge import RAMP, accept, affine, certificate, node, reject
 from tests.checker.kernel.points import direction, scene, settled
 from tests.networks import network_of

@@ -1,0 +1,1 @@
+"""The semidefinite leaf over the unstable units."""
