@@ -1,24 +1,23 @@
 """The kernel's gradient leaf as a solver: CROWN on the backward pass, the cheap bound of a large network.
 
 The leaf's own lines are chords, which no tuning can improve (proofs/gradient.md). What is left to choose is which
-units to list, and the lines that bound the pre-activations, from which the slopes get their ranges.
+units to list, and the lines that bound the pre-activations, which α-CROWN tunes above the leaf.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from certify.bounds.branch_and_bound.alpha_crown import alpha_crown
 from certify.bounds.solver import Branching, SolverError, Subproof, by_rows
 from certify.model.network import FloatNetwork
 from certify.model.scaling import FAST_BITS
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.runtime.costs import Cost, crown_seconds
+from certify.runtime.costs import Cost
 from checker.kernel import Index
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
@@ -30,10 +29,9 @@ ALWAYS_SECONDS = 0.05  # a first proof may take this long, however little is lef
 
 @dataclass(frozen=True)
 class Gradient:
-    """The first proof lists as many unstable units as the time allows. If it `tunes`, a second has α-CROWN's ranges."""
+    """Its one proof lists as many unstable units as the time allows."""
 
     name = "gradient"
-    tunes: bool = True
 
     def cost(self, problem: Problem, case: Case) -> Cost:
         """Of the proof that lists every unstable unit, or as many as the kernel allows."""
@@ -42,19 +40,7 @@ class Gradient:
         return Cost(count * seconds, count * seconds, megabytes)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
-        yield (first := _proof(problem, case, budget))
-        if not (self.tunes and problem.uses_crown) or first.bound <= budget.enough:
-            return
-        # The check narrows the ranges again for each layer that has tuned lines, and then runs the leaves.
-        network = FloatNetwork.of(problem)
-        counts = network.counts(case.region.unstable[0] & problem.has_bounds)
-        each = crown_seconds(network.sizes, 2 * (counts.sum() - np.cumsum(counts)), problem.bits > FAST_BITS)
-        spare = budget.left() - 2 * first.check_seconds
-        if spare < 2 * each * np.count_nonzero(counts):
-            return
-        chain, narrowed = alpha_crown(problem, case, budget.within(spare / 2))
-        if chain and (tuned := _proof(problem, narrowed, budget)).bound < first.bound:
-            yield replace(tuned, nodes=[*chain, *tuned.nodes], check_seconds=tuned.check_seconds + len(chain) * each)
+        yield _proof(problem, case, budget)
 
 
 def applies(problem: Problem, case: Case) -> bool:

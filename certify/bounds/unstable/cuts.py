@@ -38,7 +38,7 @@ class CutLoop(Loop):
             picks = np.eye(min(BATCH, self.count - first), self.count, first)
             weights, _ = super().backward(np.zeros((len(picks), 1)), lambda at, _, picks=picks: picks[:, at])  # type: ignore[misc]
             self._strides[first : first + BATCH] = STRIDE * abs(weights[:, :-1])
-        self._sides, self._g = np.zeros((0, 2 * self.count)), np.zeros((0, self.count))
+        self._sides = np.zeros((0, 2 * self.count))
         self._assemble()
 
     def forward(self, t: Array, answer: Callable[[slice, Array], Array]) -> tuple[Array, Array]:
@@ -54,14 +54,14 @@ class CutLoop(Loop):
             answers[:, at] = answer(at, g)
             return answers[:, at]
 
-        h, self._g = super().backward(y, recorded)
-        chords = self.slopes * self._g + y * self.intercepts
+        h, g = super().backward(y, recorded)
+        chords = self.slopes * g + y * self.intercepts
         self._sides = np.stack([chords + answers, chords - answers], 2).reshape(len(y), -1)
-        return h + np.c_[(self._matrix.T @ self._sides.T).T, self._sides @ self._constants], self._g
+        return h + np.c_[(self._matrix.T @ self._sides.T).T, self._sides @ self._constants], g
 
-    def step(self, t: Array) -> None:
-        """Given the directions' unit vectors, and the sides of the last pass backward."""
-        sizes = np.repeat(np.linalg.norm(self._g, axis=0) + self.intercepts + 1e-300, 2)
+    def step(self, t: Array, g: Array) -> None:
+        """Given the directions' unit vectors and the units' covectors, with the sides of the last pass backward."""
+        sizes = np.repeat(np.linalg.norm(g, axis=0) + self.intercepts, 2)
         sides, t = (self._sides / sizes).T.astype(np.float32), t.astype(np.float32)
         for k in 0, 1:
             moved = self.numbers[k::2] - self._strides * (sides[k::2] @ t[:, :-1])

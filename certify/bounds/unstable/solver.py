@@ -27,6 +27,7 @@ from checker.kernel.rules.unstable.leaf import MAX_ENTRIES
 
 DOUBT = 2e-5  # of Lanczos's norm
 MAX_ROUNDS, PATIENCE = 12, 2
+FEW = 8  # with so few directions, cuts gain next to nothing
 MAX_CUT_AREA = 1 << 24  # unstable units times directions
 CUT_RANK, CUT_STEPS = 24, (30, 90, 270)
 
@@ -66,7 +67,7 @@ class UnstableUnits:
             yield Subproof(best := Fraction(leaf["bound"]), [leaf], check)
 
         area = loop.count * len(loop.free)
-        cuttable = question.norm is Norm.INF and len(loop.rows) == 1 and 0 < area <= MAX_CUT_AREA
+        cuttable = question.norm is Norm.INF and len(loop.rows) == 1 and FEW * loop.count < area <= MAX_CUT_AREA
         check = 1.6 * check + 3e-7 * area
         if not (self.cuts and cuttable and gradient.affordable(problem, loop.count)):
             return
@@ -116,7 +117,7 @@ class UnstableUnits:
                     break
                 ascent.sweep(momentum=False)
                 ascent.sweep(momentum=False)
-                loop.step(ascent.directions)
+                loop.step(ascent.directions, ascent.g)
             yield from self._converging(ascent, writer.with_cuts(loop), budget, 80)
             if ascent.value > value * (1 - 5 * self.tolerance) or ascent.value < budget.enough or stepping.expired():
                 return

@@ -19,7 +19,7 @@ from checker.kernel.proof import decode
 from checker.kernel.rules.case import Case
 from checker.kernel.rules.unstable.cuts import Chords, Cuts
 from checker.kernel.rules.unstable.leaf import SCALE_BITS
-from checker.kernel.rules.unstable.tangents import Tangents
+from checker.kernel.rules.unstable.tangents import TangentMatrix
 
 FACTOR_BITS = 30  # the Gram matrix then fits machine words
 LEAST_BITS, MOST_BITS = 28, 256
@@ -70,5 +70,5 @@ class LeafWriter:
             if self._cuts:
                 free = problem.dimension - len(self.case.goal.fixed)
                 injection = Cuts.decode(self._cuts[0], bits).injection(problem, self._cuts[1], free, bits)
-            self._errors[bits] = Tangents(problem, self.case, bits, injection).errors()
+            self._errors[bits] = TangentMatrix(problem, self.case, bits, injection).errors()
         return self._errors[bits]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from certify.bounds.branch_and_bound.warm_start import WarmStart
@@ -19,6 +20,7 @@ from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 from checker.elaborate.floats import image
+from checker.kernel import Norm
 
 CHEAP = 0.1  # the part of the time left that a step may take without having been measured
 FEW_UNITS = 40  # with so few unstable ones, a tree often closes the gap before SciPy has loaded
@@ -33,14 +35,15 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
     seconds, large = CHEAP * incumbent.budget().left(), first.problem.size > LARGE
 
     def sharpened(start: Start) -> Start:
-        return narrowed(start, incumbent) if large else start.sharpened(seconds)
+        start = start if large else start.sharpened(seconds)
+        return narrowed(start, incumbent) if start.problem.ranges == "interval" else start
 
     start = first if too_thin(first.problem) else sharpened(first)
     if too_thin(first.problem) or (start.case.region.unstable.sum() <= MANY_UNITS if large else _enclosable(start)):
         if (problem := precise(start.problem, incumbent)) is not start.problem:
             start = Start.of(problem)
             _enclose("interval", start, incumbent)
-            start = start if incumbent.decided() or (large and problem.ranges != "interval") else sharpened(start)
+            start = start if incumbent.decided() else sharpened(start)
         for rule in "interval", "linear":
             if not incumbent.decided():
                 _enclose(rule, start, incumbent)
@@ -97,29 +100,31 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     budget, tuned = incumbent.budget(), start
     if problem.uses_crown and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
         tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
-    units = None
-    if _wide(start):
+    wide, backend = _wide(start), incumbent.settings.solver
+    if not wide:
+        yield (layers := Relaxing(incumbent, tuned, Layerwise()))
+    if wide or (problem.dimension > LARGE_BLOCK and problem.question.norm is Norm.INF):  # its cuts are then the quicker
         from certify.bounds.unstable.solver import UnstableUnits
 
         yield (units := Relaxing(incumbent, tuned, UnstableUnits(), each_row=True))
-        if problem.bounded.any():
-            yield RelaxedCases(incumbent, tuned, units.solver, units, directions=False, scored=False)
-    layers = Relaxing(incumbent, tuned, Layerwise())
-    if not (units and units.history):  # on the same slopes, it has the same optimum
-        yield layers
+        if wide and not (units.history and units.history[-1][1] < math.inf):  # whole layers have the same optimum
+            yield Relaxing(incumbent, tuned, Layerwise())
     if region.unstable.sum() > MANY_UNITS and gradient.applies(problem, start.case):
-        yield Relaxing(incumbent, tuned, gradient.Gradient(tunes=False), prior_factor=1.0)
+        yield Relaxing(incumbent, tuned, gradient.Gradient(), prior_factor=1.0)
     if splits and not tree_first:
         yield _tree(start, incumbent)
 
     from certify.bounds.sdp.solvers import Sector, Tightening
 
-    backend = incumbent.settings.solver
     tightening = Relaxing(incumbent, tuned, Tightening(backend), each_row=True, prior_factor=0.8)
     yield tightening
-    if splits:
+    if wide and problem.bounded.any():
+        yield RelaxedCases(incumbent, tuned, UnstableUnits(cuts=False), units, directions=False, scored=splits)
+    elif splits and not wide:
         yield RelaxedCases(incumbent, tuned, Layerwise(tolerance=3e-3), layers, directions=False)
-        yield RelaxedCases(incumbent, tuned, Sector(backend), layers, directions=True)
+    if splits:
+        leaves, after = (UnstableUnits(cuts=False), units) if wide else (Sector(backend), layers)
+        yield RelaxedCases(incumbent, tuned, leaves, after, directions=True)
         yield RelaxedCases(incumbent, tuned, Tightening(backend), tightening, directions=True)
 
 

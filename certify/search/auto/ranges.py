@@ -26,7 +26,7 @@ from checker.system import parallel
 
 LARGE, HUGE = 3000, 1 << 20  # units
 SHARE = 1 / 3  # of the time left; the check needs as much again
-AT_ONCE = 0.1  # seconds that do not repay another process
+CHEAP, AT_ONCE = 0.1, 0.5  # seconds that do not repay looser ranges, and another process
 DRAWS = 15
 
 
@@ -45,11 +45,11 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
     # The rounding of a weight is charged for the whole layer, and the zonotope carries that on by intervals.
     bits = max(problem.bits, round(math.log2(problem.size)) + 15)
     chosen = with_arithmetic(problem, ranges="linear", bits=bits)
-    if forecast > AT_ONCE and 2 * (free + unstable.sum()) < undecided[1:].sum():  # a quarter of CROWN's passes
+    if forecast > CHEAP and 2 * (free + unstable.sum()) < undecided[1:].sum():  # a quarter of CROWN's passes
         chosen = with_arithmetic(problem, ranges="zonotope", bits=bits + 8)
         forecast = 2 * start.seconds + float(free * passes[-1] + unstable @ passes[::-1] / 2)
     try:
-        if forecast < min(seconds / 3, math.inf if parallel.cores() == 1 else AT_ONCE):
+        if forecast < min(seconds / 1.5, math.inf if parallel.cores() == 1 else AT_ONCE):
             return Start.of(chosen)
         return (forecast < seconds and parallel.cores() > 1 and _attempt(chosen, seconds, incumbent)) or start
     except (Rejected, parallel.WorkerDied):  # too many generators

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from certify.bounds import gradient
+from certify.bounds.branch_and_bound.alpha_crown import alpha_crown
 from certify.bounds.gradient import Gradient, applies
 from certify.bounds.solver import SolverError
 from certify.model.scaling import problem_for
@@ -38,14 +39,13 @@ def test_several_outputs_are_bounded_row_by_row(norm, output_norm):
         assert 0 < steepest <= tree_bound(problem, proof.nodes) == proof.bound * problem.unit
 
 
-def test_tuned_ranges_give_a_second_and_tighter_proof():
+def test_tuned_ranges_give_a_tighter_proof():
     network, question, steepest = convolutional_scene(5, activation="Tanh", radius=0.25)
     problem, case = posed(network, question)
-    first, second = Gradient().solve(problem, case, Budget())
-    assert second.nodes[0]["rule"] == "lines"
-    assert steepest <= tree_bound(problem, second.nodes) == second.bound * problem.unit < first.bound * problem.unit
-    for solver, budget in (Gradient(tunes=False), Budget()), (Gradient(), Budget(enough=2 * float(first.bound))):
-        assert [proof.bound for proof in solver.solve(problem, case, budget)] == [first.bound]
+    lines, tuned = alpha_crown(problem, case, Budget())
+    [first], [second] = (Gradient().solve(problem, each, Budget()) for each in (case, tuned))
+    assert steepest <= tree_bound(problem, lines + second.nodes) == second.bound * problem.unit
+    assert second.bound < first.bound
 
 
 def test_less_time_lists_fewer_units_and_keeps_the_last(monkeypatch):

@@ -26,7 +26,7 @@ from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case, Goal, Leaf
 from checker.kernel.rules.ellipsoid import MAX_ORDER
 from checker.kernel.rules.unstable.cuts import Cuts, covector_chords
-from checker.kernel.rules.unstable.tangents import Tangents
+from checker.kernel.rules.unstable.tangents import TangentMatrix
 
 MAX_ENTRIES = 1 << 28  # of M
 SCALE_BITS = 62
@@ -66,7 +66,7 @@ class Unstable(Leaf):
         fields.sequence(self.units, "the list of the unstable units' scales", int(case.region.unstable.sum()))
         fields.sequence(self.rows, "the list of the rows' scales", len(case.goal.rows))
         injection = self.cuts.injection(problem, covector_chords(problem, case), free, self.bits) if self.cuts else None
-        tangents = Tangents(problem, case, self.bits, injection)
+        tangents = TangentMatrix(problem, case, self.bits, injection)
         by_row, scales = Integers.of(self.units + self.rows), Integers.of(self.directions + self.units)
         order, area = len(by_row), len(by_row) * len(scales)
         squared = self.squared_bound(problem, case.goal, tangents.errors())

@@ -47,7 +47,7 @@ class Sectors(NamedTuple):
         return Sectors((middle >> bits - places).measure(), places, radius, np.flatnonzero(radius.nonzero))
 
 
-class Tangents:
+class TangentMatrix:
     """M, with `bits` binary places. Its rows are the unstable units' w, and then the goal's values.
 
     Its columns are the free directions, the constant 1 if any are fixed or there is an injection, and

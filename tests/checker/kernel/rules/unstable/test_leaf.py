@@ -10,7 +10,7 @@ from checker.elaborate.advisor import advise
 from checker.elaborate.sealing import seal
 from checker.kernel.rules.case import Case, Goal
 from checker.kernel.rules.unstable import leaf as unstable
-from checker.kernel.rules.unstable.tangents import Tangents
+from checker.kernel.rules.unstable.tangents import TangentMatrix
 from tests.checker.kernel.forge import RAMP, accept, affine, certificate, node, reject
 from tests.checker.kernel.points import direction, scene, settled
 from tests.networks import network_of
@@ -30,7 +30,7 @@ def test_each_row_of_the_matrix_gives_its_tangent_to_within_its_error():
             fixed = (
                 {0: random.choice([-1, 1])} if problem.dimension and problem.question.norm == "inf" and seed % 2 else {}
             )
-            tangents = Tangents(problem, Case(Goal(Goal.whole(problem).rows, fixed), region), 16)
+            tangents = TangentMatrix(problem, Case(Goal(Goal.whole(problem).rows, fixed), region), 16)
             t, at = direction(random, problem, fixed), region.unstable[0]
             middle = np.array(((region.slope_lower + region.slope_upper) >> 1)[0].tolist(), object) / Fraction(
                 problem.one
