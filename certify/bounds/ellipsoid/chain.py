@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from checker.elaborate.floats import coefficients_image, image
 from checker.kernel import Array, Index, Integers, Mask, Norm
 from checker.kernel.problem import MAX_BITS, Problem
 from checker.kernel.rules import ellipsoid
-from checker.kernel.rules.case import Case
+from checker.kernel.rules.case import Case, Goal, Regions
 from checker.kernel.rules.ellipsoid import Link
 
 LARGE = 1 << 21  # weights, from which the check's time goes with the lengths of its numbers
@@ -120,7 +121,8 @@ class FloatLink:
 
 class Chain:
     def __init__(self, problem: Problem, case: Case) -> None:
-        self.problem, self.bits, self.rows = problem, _weight_bits(problem), len(case.goal.rows)
+        self.problem, self.rows = problem, len(case.goal.rows)
+        self.bits = _bits.get(problem) or _bits.setdefault(problem, _weight_bits(problem))
         self.output_norm = problem.question.output_norm if self.rows > 1 else Norm.INF
         exponents = np.array(problem.arithmetic["units"])
         *hidden, last = FloatNetwork.of(problem).layers
@@ -133,10 +135,12 @@ class Chain:
         self.links = [FloatLink(link, sources[k], sizes[k], self, layers[k : k + 2]) for k, link in enumerate(exact)]
 
     @staticmethod
-    @lru_cache(1)
     def of(problem: Problem, case: Case) -> Chain:
         """A solver's cost and its proofs share one."""
-        return Chain(problem, case)
+        region, chain = _chains.get(case.goal, (None, None))
+        if chain is None or chain.problem is not problem or region is not case.region:
+            _chains[case.goal] = case.region, (chain := Chain(problem, case))
+        return chain
 
     @property
     def broken(self) -> bool:
@@ -144,7 +148,10 @@ class Chain:
         return not all(link.entries for link in self.links)
 
 
-@lru_cache(2)
+_chains = WeakKeyDictionary[Goal, tuple[Regions, Chain]]()
+_bits = WeakKeyDictionary[Problem, int]()
+
+
 def _weight_bits(problem: Problem) -> int:
     """Enough binary places for the layer with the smallest weights."""
     network, directions = FloatNetwork.of(problem), coefficients_image(problem.directions.blocks[0])

@@ -46,9 +46,9 @@ class Stencil(NamedTuple):
         """A stencil with the quadratic form of self @ self.T: one tap stands for itself and for its mirror image."""
         first, second = np.tril_indices(len(self.offsets))
         offsets, groups = np.unique(self.offsets[first] - self.offsets[second], axis=0, return_inverse=True)
-        taps = []
-        for k, offset in enumerate(offsets):  # the offsets are distinct, so only a tap with itself gives 0
-            left, right = (_side_by_side(self.taps[at[groups.ravel() == k]]) for at in (first, second))
+        taps, members = [], np.split(np.argsort(groups.ravel()), np.bincount(groups.ravel()).cumsum())
+        for offset, pairs in zip(offsets, members, strict=False):  # only a tap with itself gives the offset 0
+            left, right = (_side_by_side(self.taps[at[pairs]]) for at in (first, second))
             taps.append(((left @ right.T) << int(offset.any()))[None])
         return Stencil(offsets, Integers.join(taps))
 

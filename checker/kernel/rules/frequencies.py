@@ -18,7 +18,7 @@ from checker.kernel.exact.psd import Hints, PeriodicRequest
 from checker.kernel.model.operators import IntegerOperator
 from checker.kernel.model.stencils import MAX_ENTRIES, MAX_PRODUCTS, Layout, stencil_of
 
-MAX_AXES, MAX_SIDE = 3, 1 << 12
+MAX_AXES, MAX_SIDE = 3, 1 << 16
 NORM_BITS = 28  # of the weights whose spectral norm is bounded
 
 
