@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,9 +13,15 @@ MAX_PROBED = 1 << 23  # units times layers, up to which the patches are measured
 HALO = 3  # neighbours share a pass, so its patch is this much larger than one unit's
 
 
-@lru_cache(4)
+_known = WeakKeyDictionary[FloatNetwork, Array]()
+
+
 def pass_seconds(network: FloatNetwork) -> Array:
     """Per layer, for a pass that starts at one of its units, with numbers of one limb."""
+    return _known[network] if network in _known else _known.setdefault(network, _measured(network))
+
+
+def _measured(network: FloatNetwork) -> Array:
     widths, inputs, entries = network.sizes.T
     shares = np.tri(len(widths))
     if 1 << 12 < widths.sum() < MAX_PROBED // len(widths):

@@ -1,8 +1,10 @@
 """What the settings do to the search."""
 
+import math
 from fractions import Fraction
 from threading import Event
 
+import numpy as np
 import pytest
 
 from certify.bounds.ellipsoid.solvers import Layerwise
@@ -16,6 +18,7 @@ from certify.search.incumbent import Incumbent
 from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.witness.search import WitnessSearch
+from checker.elaborate.floats import dense_image
 from checker.errors import InputError
 from tests.certify.kernel import tree_bound
 from tests.certify.search.helpers import proved
@@ -83,3 +86,22 @@ def test_cases_with_semidefinite_leaves_beat_the_whole_domain(solver, directions
     proof = incumbent.best.nodes()
     assert proof[0]["rule"] == rule
     assert tree_bound(start.problem, proof) == incumbent.upper < upper
+
+
+def test_with_no_time_a_deep_network_still_gets_the_closed_form():
+    network = random_network([300] * 6, 0)
+    outcome = proved(network, question_for(network, norm="2"), seconds=0)
+    product = math.prod(np.linalg.norm(dense_image(layer.weight), 2) for layer in network.layers)
+    assert outcome.claim.upper < product
+
+
+def test_a_threshold_makes_a_slow_relaxation_wait_for_the_quick_ones():
+    start = Start.of(problem_for(NETWORK, QUESTION))
+    priors = []
+    for at_most in None, Fraction(1):
+        incumbent = Incumbent(WitnessSearch(start.problem, start.case.region), Settings(at_most=at_most))
+        incumbent.offer(start.candidate(next(Layerwise().solve(start.problem, start.case, Budget())), "layers"))
+        slow = Relaxing(incumbent, start, Shor(), prior_factor=0.8)
+        slow._step_seconds = 30
+        priors.append(slow.prior_bound())
+    assert priors[0] == 0 < priors[1]  # 0 asks for a trial at once

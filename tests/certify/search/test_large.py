@@ -7,8 +7,10 @@ from functools import cache
 import numpy as np
 import pytest
 
+from certify.bounds.gradient import Gradient
 from certify.model.scaling import problem_for
 from certify.runtime import clock
+from certify.runtime.budget import Budget
 from certify.search.auto import ranges
 from certify.search.incumbent import Incumbent
 from certify.search.settings import Settings
@@ -44,10 +46,11 @@ def narrowed(question, seconds=1000):
 
 
 def test_a_box_gets_the_leaf_over_its_unstable_units():
-    question = boxed(Fraction(1, 64))
-    outcome = proved(convolutional(), question, gap="0.5")
+    start = Start.of(problem_for(convolutional(), boxed(Fraction(1, 8))))
+    threshold = next(Gradient().solve(start.problem, start.case, Budget())).bound * start.problem.unit * Fraction(9, 10)
+    outcome = proved(convolutional(), start.problem.question, at_most=threshold)
+    assert outcome.claim.upper <= threshold
     assert "unstable" in rules(outcome)
-    assert outcome.claim.upper < outcome.claim.lower * Fraction(3, 2)
 
 
 def test_a_wide_box_is_no_looser_than_all_inputs():
