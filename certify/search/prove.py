@@ -31,6 +31,7 @@ from checker.kernel.claim import MAX_ROWS
 __all__ = ["Certification", "Settings", "prove"]
 
 MANY_UNITS = 1 << 18
+FIRST_WITNESS_SECONDS = 0.7  # however short the limit; only a large network uses them all
 WITNESS_ROUNDS = 4  # where there is no search for a proof to take turns with
 
 
@@ -68,8 +69,9 @@ def _search(network: Network, question: Question, settings: Settings) -> tuple[l
         _resume(settings.resume, incumbent)
     fallback = _first_bound(first, incumbent.budget().left())
     incumbent.witnesses.forgo_unless_within(settings.deadline - clock.now() - 2 * fallback.check_seconds)
-    budget = incumbent.budget(fallback.check_seconds)
-    incumbent.witnesses.begin(budget.within(budget.left() / 10))
+    share = max(incumbent.budget(fallback.check_seconds).left() / 10, FIRST_WITNESS_SECONDS)
+    proved = settings.at_most is not None and fallback.upper <= settings.at_most
+    incumbent.witnesses.begin(Budget(interrupt=settings.interrupt).within(0 if proved else share))
 
     if too_many:
         if settings.method not in ("auto", "sample"):

@@ -122,6 +122,13 @@ class Prober:
         beyond = np.where(np.isfinite(low), low + abs(noise), np.where(np.isfinite(high), high - abs(noise), noise))
         return np.where(bounded, inside, beyond)
 
+    def screened(self, count: int) -> Array:
+        """Random points. If single precision is to be had, only the two that it finds steepest."""
+        points = self.sample(count)
+        if self.quick is self or count < 8 or not self.problem.dimension:
+            return points
+        return points[np.argsort(-self.quick.probe(self.quick.rounded(points)).value)[:2]]
+
     def jvp(self, slopes: list[Array], t: Array) -> Iterator[Array]:
         """The network's, from directions t in the unit ball."""
         return self.network.jvp(slopes, (self.directions @ t.T).T)
@@ -144,7 +151,7 @@ class Prober:
             halves = np.s_[: len(points) // 2], np.s_[len(points) // 2 :]
             return Probes.joined(*(self.probe(points[k], None if y is None else y[k], rounds) for k in halves))
         slopes = (at or self.network.forward(points)).slopes
-        y = self.covectors(self.random.normal(size=(len(points), self.outputs))) if y is None else y
+        y = self.covectors(self.rounded(self.random.normal(size=(len(points), self.outputs)))) if y is None else y
         gradient, _ = self.vjp(slopes, y)
         for _ in range(rounds if self.outputs > 1 else 0):
             y = self.covectors(self.output_tangents(slopes, align(gradient, self.norm)))

@@ -66,7 +66,7 @@ class WitnessSearch:
         for start in range(0, count, step):
             if start and budget.expired():
                 break
-            self.offer(self.prober.sample(min(count - start, step)))
+            self.offer(self.prober.screened(min(count - start, step)))
 
     def offer(self, points: Array) -> None:
         if self.problem.dimension and len(points):
@@ -94,7 +94,8 @@ class WitnessSearch:
     def begin(self, budget: Budget) -> None:
         """A first witness. On a large network a short ascent gains far more than the same time in random points."""
         self.sample(self.batch, budget)
-        if self.prober.work >= LARGE and not budget.expired():
+        scaled = self.large and self.problem.bounded.all()  # an ascent takes no more from its start than the scale
+        if self.prober.work >= LARGE and not scaled and not budget.expired():
             self.sample(FIRST_POINTS, budget.within(budget.left() / (4 if self.large else 1)))
         if self.large and self.problem.dimension and self.problem.network.has_biases and not budget.expired():
             self._anneal(FIRST_STEPS, budget)
