@@ -25,8 +25,7 @@ from certify.witness.search import WitnessSearch
 from checker.claims import lipschitz
 from checker.elaborate import DRAFT
 from checker.errors import InputError, Rejected
-from checker.kernel import FORMAT, Claim, Network, Question, Theorem
-from checker.kernel.claim import MAX_ROWS
+from checker.kernel import FORMAT, MAX_ROWS, Claim, Network, Question, Theorem
 
 __all__ = ["Certification", "Settings", "prove"]
 

@@ -10,7 +10,7 @@ rules, to learn what the check will find; that makes no theorem. proofs/README.m
 takes part in a decision.
 """
 
-from checker.kernel.claim import LOWERING, OPTIONAL, Claim, Question, Reading, Rows
+from checker.kernel.claim import LOWERING, MAX_ROWS, OPTIONAL, Claim, Question, Reading, Rows
 from checker.kernel.exact.integers import WORD, Array, Index, Integers, Mask
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals, Real, Surd, ceil, common_denominator, floor, over_sqrt, root_above
@@ -23,7 +23,7 @@ from checker.kernel.rules.witness import Witness
 from checker.kernel.theorem import FORMAT, Theorem, decoded, verify
 
 __all__ = [
-    "LOWERING", "OPTIONAL", "Claim", "Question", "Reading", "Rows",
+    "LOWERING", "MAX_ROWS", "OPTIONAL", "Claim", "Question", "Reading", "Rows",
     "WORD", "Array", "Index", "Integers", "Mask",
     "Palette",
     "Rationals", "Real", "Surd", "ceil", "common_denominator", "floor", "over_sqrt", "root_above",

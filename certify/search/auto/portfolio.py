@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 from certify.bounds.branch_and_bound.warm_start import WarmStart
+from certify.bounds.solver import by_rows
 from certify.bounds.zonotope import Enclosure
 from certify.model.network import FloatNetwork
 from certify.model.scaling import with_arithmetic
@@ -106,9 +107,11 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     if wide or (problem.dimension > LARGE_BLOCK and problem.question.norm is Norm.INF):  # its cuts are then the quicker
         from certify.bounds.unstable.solver import UnstableUnits
 
-        yield (units := Relaxing(incumbent, tuned, UnstableUnits(), each_row=True))
+        yield (units := Relaxing(incumbent, tuned, UnstableUnits()))
         if wide and not (units.history and units.history[-1][1] < math.inf):  # whole layers have the same optimum
             yield Relaxing(incumbent, tuned, Layerwise())
+        if by_rows(problem, start.case).head:
+            yield (units := Relaxing(incumbent, tuned, UnstableUnits(), each_row=True, prior_factor=0.5))
     if region.unstable.sum() > MANY_UNITS and gradient.applies(problem, start.case):
         yield Relaxing(incumbent, tuned, gradient.Gradient(), prior_factor=1.0)
     if splits and not tree_first:

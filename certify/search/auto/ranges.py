@@ -51,7 +51,7 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
     try:
         if forecast < min(seconds / 1.5, math.inf if parallel.cores() == 1 else AT_ONCE):
             return Start.of(chosen)
-        return (forecast < seconds and parallel.cores() > 1 and _attempt(chosen, seconds, incumbent)) or start
+        return (forecast < 2 * seconds and parallel.cores() > 1 and _attempt(chosen, seconds, incumbent)) or start
     except (Rejected, parallel.WorkerDied):  # too many generators
         return start
 
@@ -65,10 +65,15 @@ def _forecast(start: Start) -> tuple[Array, Array]:
     draws = np.random.default_rng(0).standard_cauchy((DRAWS, len(radius))) * radius
     counts = []
     for layer, z, slopes, moved in zip(network.layers, at.z, at.slopes, network.jvp(at.slopes, draws), strict=True):
-        radii = abs(layer.weight) @ radius, np.median(abs(moved), 0)
-        smooth, kinks = sum(map(len, layer.smooth.values())), layer.relu & problem.has_bounds[layer.units]
-        counts.append([smooth + np.count_nonzero(kinks & (abs(z[0]) < 1.5 * each)) for each in radii])
-        radius = radii[1] * np.where(abs(z[0]) < radii[1], 1, abs(slopes[0]))
+        loose, tight = abs(layer.weight) @ radius, np.median(abs(moved), 0)
+        bent = layer.relu.copy()
+        for units in layer.smooth.values():
+            bent[units] = True
+        undecided, unstable = (
+            bent & problem.has_bounds[layer.units] & ((abs(z[0]) < each) | ~layer.relu) for each in (loose, 1.2 * tight)
+        )
+        counts.append([undecided.sum(), unstable.sum()])
+        radius = np.where(undecided, tight, loose) * np.where(unstable & layer.relu, 1, abs(slopes[0]))
     return np.array(counts)[:, 0], np.array(counts)[:, 1]
 
 
