@@ -55,7 +55,7 @@ def prove(network: Network, question: Question, settings: Settings) -> Certifica
 
 @np.errstate(over="ignore", invalid="ignore")  # a probe that overflows is only a bad probe
 def _search(network: Network, question: Question, settings: Settings) -> tuple[list[Candidate], LowerBound]:
-    started = clock.now()
+    started, computed = clock.now(), clock.computed()
     question.validate(network)
     require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
     witness = _given_witness(network, question, settings)
@@ -67,10 +67,7 @@ def _search(network: Network, question: Question, settings: Settings) -> tuple[l
     if settings.resume is not None:
         _resume(settings.resume, incumbent)
     fallback = _first_bound(first, incumbent.budget().left())
-    incumbent.witnesses.forgo_unless_within(settings.deadline - clock.now() - 2 * fallback.check_seconds)
-    share = max(incumbent.budget(fallback.check_seconds).left() / 10, FIRST_WITNESS_SECONDS)
-    proved = settings.at_most is not None and fallback.upper <= settings.at_most
-    incumbent.witnesses.begin(Budget(interrupt=settings.interrupt).within(0 if proved else share))
+    _first_witness(incumbent, fallback, (clock.now() - started + 1) / (clock.computed() - computed + 1))
 
     if too_many:
         if settings.method not in ("auto", "sample"):
@@ -98,6 +95,17 @@ def _first_bound(first: Start, seconds: float) -> Candidate:
     if cost.seconds > np.clip(seconds / 10, 1, 3) or cost.megabytes > 500 or len(first.case.goal.rows) > MAX_ROWS:
         solver = Tangents()
     return first.candidate(next(solver.solve(first.problem, first.case, Budget())), solver.name)
+
+
+def _first_witness(incumbent: Incumbent, fallback: Candidate, slowdown: float) -> None:
+    """`slowdown` is wall time over processor time. A witness that is slow to evaluate deserves some search."""
+    settings, witnesses = incumbent.settings, incumbent.witnesses
+    witnesses.settle_seconds *= max(1.0, slowdown)
+    witnesses.forgo_unless_within(settings.deadline - clock.now() - 2 * fallback.check_seconds)
+    tenth = incumbent.budget(fallback.check_seconds).left() / 10
+    seconds = max(min(tenth, witnesses.settle_seconds + 3), witnesses.settle_seconds / 5, FIRST_WITNESS_SECONDS)
+    proved = settings.at_most is not None and fallback.upper <= settings.at_most
+    witnesses.begin(Budget(interrupt=settings.interrupt).within(0 if proved else seconds))
 
 
 def _witnesses_alone(incumbent: Incumbent) -> None:
