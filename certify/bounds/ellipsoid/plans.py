@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from itertools import groupby
@@ -66,7 +67,7 @@ def by_frequencies(chain: Chain, patience: float, blocks: bool = True) -> Plan:
     for k, link in enumerate(chain.links):
         before = moves[-1] if moves else Move.SPARSE
         choices = _choices(link, before, chain.links[k - 1], blocks)
-        _, move, torus = min(choices, key=lambda c: c[0] * patience + _move_cost(link, *c[1:], False).check_seconds)
+        _, move, torus = min(choices, key=lambda c: c[0] * patience + _move_cost(link, c[1], c[2], False).check_seconds)
         moves.append(move)
         tori.append(torus)
     for move, run in groupby(range(len(moves)), moves.__getitem__):
@@ -90,7 +91,7 @@ def _choices(link: FloatLink, before: Move, previous: FloatLink, blocks: bool) -
     yield DIAGONAL_LOSS + 0.01 + math.log(max(terms, 1)) / 2, Move.SPARSE, ()
     if (len(link.live) > LIMITS[-1] or before is Move.PERIODIC) and (grid := link.grid):
         least, old = tuple(grid.exact.least_torus.tolist()), previous.stencil if before is Move.PERIODIC else grid
-        nested = len(old.pitch) == len(least) and not np.remainder(grid.pitch, old.pitch).any()
+        nested = len(old.pitch) == len(least) and not any(map(operator.mod, grid.pitch, old.pitch))
         if blocks and nested and _small(grid, least):
             yield 0.0, Move.PERIODIC, least
         for torus in () if link.monomial else dict.fromkeys(map(grid.spectral_torus, FINENESS)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from certify.bounds.ellipsoid.ascent import Ascent
 from certify.bounds.ellipsoid.chain import Chain
-from certify.bounds.ellipsoid.plans import Plan, affordable, affordable_by_frequencies, by_units, cost_of
+from certify.bounds.ellipsoid.plans import Move, Plan, affordable, affordable_by_frequencies, by_units, cost_of
 from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
 from certify.bounds.solver import Branching, Subproof, by_rows
 from certify.bounds.zonotope import Enclosure
@@ -80,9 +80,9 @@ class Layerwise:
             share = budget.left() / (8 if plan == tightest else 1)
             if periodic := affordable_by_frequencies(chain, share / 2, passes=4):
                 yield EllipsoidPropagation(chain, periodic)
-                reserved = min(share / 4, 4 * cost_of(chain, plan).seconds) + cost_of(chain, plan).check_seconds
-                check = cost_of(chain, periodic).check_seconds
-                seconds = max(share / 4, min(share, budget.left() - max(check, reserved)))
+                later = cost_of(chain, plan)
+                reserved = max(cost_of(chain, periodic).check_seconds, 4 * later.seconds + later.check_seconds)
+                seconds = float(np.clip(budget.left() - reserved, share / 4, share))
                 yield from self._optimised(chain, periodic, budget.within(seconds), beaten)
         if plan != first:
             yield EllipsoidPropagation(chain, plan)
@@ -97,9 +97,10 @@ class Layerwise:
         ascent, seconds = Ascent(chain, plan), cost_of(chain, plan).seconds
         sweeps = int(np.clip(2 * seconds / ascent.sweep_seconds, 30, 300))
         multipliers = any(plan.joins(k) and (plan.tori[k] or len(link.unstable)) for k, link in enumerate(chain.links))
+        patience = 1 if Move.SPECTRAL in plan.moves else PATIENCE  # its torus loses what no sweep can win back
         slack, gap, stalls = 1 / 64, math.inf, 0
         for _ in range(MAX_ROUNDS):
-            if stalls >= PATIENCE or budget.left() <= seconds:
+            if stalls >= patience or budget.left() <= seconds:
                 return
             budget.report("tuning the multipliers, layer by layer")
             before, sweeping = ascent.log_value, budget.within(max(budget.left() - 3 * seconds, budget.left() / 3))

@@ -13,14 +13,17 @@ from certify.model.images import Image, channel_of
 from checker.elaborate.advisor import symbol, taps_of
 from checker.elaborate.floats import image
 from checker.errors import Rejected
-from checker.kernel import Array, Index, IntegerOperator
+from checker.kernel import Array, Index, IntegerOperator, Integers
 from checker.kernel.exact.circulants import Torus, cells, flat
 from checker.kernel.model.stencils import Layout
 from checker.kernel.rules.frequencies import Grid
 
 
 class FloatGrid(NamedTuple):
-    """The kernel's grid, on a torus that is still to be chosen. A cell is `pitch` wide, in the images' measure."""
+    """The kernel's grid, on a torus that is still to be chosen. A cell is `pitch` wide, in the images' measure.
+
+    `exact` keeps only the shape of its taps, to save memory.
+    """
 
     exact: Grid
     taps: Array
@@ -58,7 +61,9 @@ def _grid(weight: IntegerOperator, before: list[Image], after: list[Image], bits
     layouts = {"before": _layout(before, pitch), "after": _layout(after, pitch)}
     exact = Grid.decode({"torus": [1] * len(pitch), **layouts}, weight)
     sources, targets = per_channel(exact.before, channel_of(before)), per_channel(exact.after, channel_of(after))
-    return FloatGrid(exact, image(exact.weight.taps, bits), pitch, layouts, sources, targets)
+    taps = np.ascontiguousarray(image(exact.weight.taps, bits).transpose(1, 2, 0)).transpose(2, 0, 1)  # for TorusMap
+    hollow = exact.weight._replace(taps=Integers.of(np.broadcast_to(0, taps.shape)))
+    return FloatGrid(exact._replace(weight=hollow), taps, pitch, layouts, sources, targets)
 
 
 def _layout(layer: list[Image], pitch: tuple[Fraction, ...]) -> dict[str, Any]:
