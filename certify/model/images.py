@@ -1,20 +1,23 @@
 """Find the images among a network's units: which of them make a channel, and how far apart its positions lie.
 
-Convolutions say so of the units that they read and write, and blocks that copy units pass that on. The rest is a
-guess, which the kernel tests before it relies on it.
+Convolutions say so of the units that they read and write, and blocks that copy units pass that on. Other units
+may repeat a pattern. All this is a guess, which the kernel tests before it relies on it.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from checker.kernel import Index, Network
+from checker.kernel import Index, Mask, Network
 from checker.kernel.model.patterns import Convolution, Diagonal, Sparse
 
+MAX_LISTED = 1 << 20  # entries of a layer in which a repeating pattern is looked for
+MAX_PERIOD = 4
 Blocks = Sequence[Any]  # of an `Operator`, or the parts of an `IntegerOperator`
 
 
@@ -49,10 +52,15 @@ def images(widths: Sequence[int], weights: Sequence[Blocks]) -> list[list[Image]
             found[k] += _copied(_apart(found[k + 1], widths[k + 1]), widths[k + 1], block.rows, block.columns)
     layers: list[list[Image]] = []
     for k, width in enumerate(widths):
-        apart = sorted(_apart(found[k], width), key=np.min)
-        covered = sum(units.size for units in apart) == width and len({units.ndim for units in apart}) == 1
         before, blocks = (layers[-1], weights[k - 1]) if k else ([], [])
-        layers.append([Image(units, _pitch(units, before, blocks)) for units in apart if covered])
+        layer = [Image(units, _pitch(units, before, blocks)) for units in _apart(found[k], width)]
+        rest = np.ones(width, bool)
+        for image in layer:
+            rest[image.units] = False
+        if before and rest.any():
+            layer += _repeated(before, blocks, rest)
+        covered = sum(image.units.size for image in layer) == width and len({len(image.pitch) for image in layer}) == 1
+        layers.append(sorted(layer, key=lambda image: image.units.min()) if covered else [])
     return layers
 
 
@@ -94,6 +102,55 @@ def _apart(known: list[Index], width: int) -> list[Index]:
             taken[units] = True
             result.append(units)
     return result
+
+
+def _repeated(before: list[Image], blocks: Blocks, rest: Mask) -> list[Image]:
+    """Images among the `rest` of a layer's units, as in max pooling: units that read alike at even spacing."""
+    blocks = [block for block in blocks if rest[block.rows].any()]
+    if not blocks or sum(block.pattern.size for block in blocks) > MAX_LISTED:
+        return []
+    channel, fine = channel_of(before), math.lcm(*(pitch.denominator for image in before for pitch in image.pitch))
+    spots = np.zeros((len(channel), len(before[0].pitch)), np.intp)
+    for image in before:
+        spots[image.units] = np.moveaxis(np.indices(image.lengths), 0, -1) * [int(p * fine) for p in image.pitch]
+    rows, columns = np.concatenate([*map(_support, blocks)], 1)
+    first = np.full(len(rest), len(channel) - 1)
+    np.minimum.at(first, rows, columns)
+    codes = np.random.default_rng(0).integers(1 << 62, size=spots.shape[1] + 1)
+    hashes = (spots[columns] - spots[first[rows]]) @ codes[1:] + (channel[columns] + 1) * codes[0]
+    signatures = np.zeros(len(rest), np.int64)
+    np.add.at(signatures, rows, (hashes ^ hashes >> 29) * codes[0])
+
+    units, own = np.flatnonzero(rest), np.max([[int(p * fine) for p in image.pitch] for image in before], 0)
+    for period in range(1, MAX_PERIOD + 1):  # units that read alike may have different parts in a window
+        phases = spots[first[units]] % (own * period) @ codes[1:]
+        if grids := _grids(units, spots[first[units]], signatures[units] + phases * (period > 1), own):
+            return [
+                Image(np.concatenate(parts), tuple(Fraction(s, fine) for s in steps))
+                for (_, steps), parts in grids.items()
+            ]
+    return []
+
+
+def _grids(units: Index, spots: Index, kinds: Index, own: Index) -> dict[tuple[tuple[int, ...], ...], list[Index]]:
+    """The units of each kind as channels, by their lengths and spacing. Empty unless each kind fills a grid."""
+    order, grids = np.lexsort([*spots.T[::-1], kinds]), dict[tuple[tuple[int, ...], ...], list[Index]]()
+    for alike in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
+        axes = [np.unique(along) for along in spots[alike].T]
+        lengths = tuple(map(len, axes))
+        steps = tuple(int(x[1] - x[0] if len(x) > 1 else step) for x, step in zip(axes, own, strict=True))
+        even = all((x // step == np.arange(len(x))).all() for x, step in zip(axes, steps, strict=True))
+        if not even or math.prod(lengths) == 1 or len(alike) % math.prod(lengths):
+            return {}
+        grids.setdefault((lengths, steps), []).append(np.moveaxis(units[alike].reshape(*lengths, -1), -1, 0))
+    return grids
+
+
+def _support(block: Any) -> Index:
+    """The rows and the columns of the block's entries other than 0."""
+    rows, columns, pattern, coefficients, *_ = block
+    k, j, at = pattern.entries(np.arange(len(rows)))
+    return np.stack([rows[k], columns[j]])[:, coefficients.nonzero.ravel()[at]]
 
 
 def _pitch(units: Index, before: list[Image], blocks: Blocks) -> tuple[Fraction, ...]:

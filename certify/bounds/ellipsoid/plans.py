@@ -70,8 +70,10 @@ def by_frequencies(chain: Chain, patience: float, blocks: bool = True) -> Plan:
         _, move, torus = min(choices, key=lambda c: c[0] * patience + _move_cost(link, c[1], c[2], False).check_seconds)
         moves.append(move)
         tori.append(torus)
-    for move, run in groupby(range(len(moves)), moves.__getitem__):
-        if move is Move.PERIODIC:  # one torus, which the later links cut into ever larger cells
+    for move, run in [(move, list(run)) for move, run in groupby(range(len(moves)), moves.__getitem__)]:
+        if move is Move.PERIODIC and len(run) == 1 and moves[run[0] + 1 : run[0] + 2] not in ([], [Move.BLOCK]):
+            moves[run[0]] = Move.SPECTRAL  # between two diagonal forms, that loses no more and costs less
+        elif move is Move.PERIODIC:  # one torus, which the later links cut into ever larger cells
             grids = {k: chain.links[k].stencil for k in run}
             whole = np.array(grids[max(grids)].pitch)
             ratios = {k: (whole // grid.pitch).astype(int) for k, grid in grids.items()}

@@ -85,7 +85,7 @@ def stack(layers, shape=(1, 2, 6, 5), activation="Relu"):
 
 STACKS = {
     "strided": [("Conv", (4, 2, 3, 3), {"pads": [1] * 4}), ("Conv", (2, 2, 3, 2), {"strides": [3, 2], "group": 2})],
-    "transposed": [("ConvTranspose", (2, 2, 3, 2), {"strides": [2, 2]}), ("Conv", (1, 2, 2, 2), {"dilations": [2, 1]})],
+    "transposed": [("Conv", (2, 2, 2, 2), {"dilations": [2, 1]}), ("ConvTranspose", (2, 1, 3, 2), {"strides": [2, 2]})],
 }
 
 
@@ -95,7 +95,7 @@ def test_a_network_may_end_in_an_image(small, name, norms, activation):
     network = stack(STACKS[name], activation=activation)
     for blocks in True, False:
         moves, *bounds = checked(network, question_for(network, None, *norms), blocks)
-        assert moves[1] is (Move.PERIODIC if blocks else Move.SPECTRAL)
+        assert moves[1] is moves[2] is (Move.PERIODIC if blocks else Move.SPECTRAL)
         assert steepest(network, *norms) <= min(bounds)
 
 
@@ -130,3 +130,15 @@ def test_images_too_large_for_dense_blocks_get_the_product_of_norms_and_better()
     *_, tuned = Layerwise(tolerance=0.02).solve(problem, case, Budget())
     assert proved(problem, product) == pytest.approx(np.prod(norms), rel=5e-3)
     assert tuned.bound < 0.95 * product.bound
+
+
+@pytest.mark.parametrize("window", [2, 3])
+def test_max_pooling_goes_by_frequencies_too(small, window):
+    model, random = Model((1, 1, 7, 6)), np.random.default_rng(0)
+    x = model("Relu", model("Conv", "x", random.normal(size=(2, 1, 3, 3)), pads=[1] * 4))
+    x = model("MaxPool", x, kernel_shape=[window] * 2, strides=[window] * 2)
+    model("Conv", x, random.normal(size=(1, 2, 2, 2)), pads=[1, 0, 0, 1])
+    network = lowered(model)
+    moves, *bounds = checked(network, question_for(network, None, "2"))
+    assert set(moves[1:]) == {Move.PERIODIC}
+    assert steepest(network, "2", "2") <= min(bounds)
