@@ -14,6 +14,7 @@ from typing import Any
 
 from checker.errors import Rejected
 from checker.kernel import fields
+from checker.kernel.claim import MAX_ROWS
 from checker.kernel.exact.psd import Advisor
 from checker.kernel.problem import Problem
 from checker.kernel.rules.branching import ByRows, Direction, Split, Vertices
@@ -52,6 +53,8 @@ def decode(node: Any, problem: Problem) -> Any:
     """One node of a certificate, as an `Inner` or a `Leaf`."""
     rule = RULES[fields.text(fields.mapping(node, "a node").get("rule"), "a rule", RULES)]
     fields.record(node, "the node", ("rule", *["cases"] * issubclass(rule, Inner), *rule.fields), rule.optional)
+    fitting = rule is Forward or problem.stages[-1].width <= MAX_ROWS  # the others hold a matrix of outputs² entries
+    fields.require(fitting, f"only the rule forward takes more than {MAX_ROWS} outputs")
     return rule.decode(node, problem)
 
 

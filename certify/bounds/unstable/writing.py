@@ -56,8 +56,8 @@ class LeafWriter:
                 node, errors = decode(leaf | {"bits": self.bits}, self.problem), self._errors_now()
             except Rejected:
                 return None
-            squared = node.squared_bound(self.problem, self.case.goal, errors)
-            ideal = node.squared_bound(self.problem, self.case.goal, Integers.zeros(len(errors)))
+            squared = node.squared_bound(self.problem, errors)
+            ideal = node.squared_bound(self.problem, Integers.zeros(len(errors)))
             excess = (squared / ideal - 1) / Fraction(self.price)
             if excess <= 2 or self.bits >= MOST_BITS:
                 leaf |= {"bits": self.bits, "bound": str(root_above(squared, 2, 30))}

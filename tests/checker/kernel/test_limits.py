@@ -3,6 +3,7 @@
 from fractions import Fraction
 from random import Random
 
+import numpy as np
 import pytest
 
 import checker
@@ -74,3 +75,9 @@ def test_a_tall_output_matrix_is_refused():
 def test_the_released_certificates_of_high_degree_stay_within_the_limits(shared, name, model):
     theorem = checker.check(shared / "released" / f"{name}.cert.json", shared / model)
     assert 0 < theorem.lower <= theorem.upper
+
+
+def test_only_the_forward_leaf_takes_a_claim_of_very_many_outputs():
+    network = affine(np.ones((8193, 1)))
+    accept(network, certificate(network, 2, [{"rule": "forward", "apart": False}]))
+    reject(network, certificate(network, 2), "only the rule forward takes more than 8192 outputs")

@@ -23,7 +23,7 @@ from checker.kernel.exact.integers import Integers
 from checker.kernel.exact.psd import Advisor, Hints, Seal, require_psd
 from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
-from checker.kernel.rules.case import Case, Goal, Leaf
+from checker.kernel.rules.case import Case, Leaf
 from checker.kernel.rules.ellipsoid import MAX_ORDER
 from checker.kernel.rules.unstable.cuts import Cuts, covector_chords
 from checker.kernel.rules.unstable.tangents import TangentMatrix
@@ -69,7 +69,7 @@ class Unstable(Leaf):
         tangents = TangentMatrix(problem, case, self.bits, injection)
         by_row, scales = Integers.of(self.units + self.rows), Integers.of(self.directions + self.units)
         order, area = len(by_row), len(by_row) * len(scales)
-        squared = self.squared_bound(problem, case.goal, tangents.errors())
+        squared = self.squared_bound(problem, tangents.errors())
         fields.require(self.level >= 0 and squared <= self.level**2, "the scales do not give the leaf's bound")
 
         # radius / scale, rounded up: that is as if the column's scale were smaller than stated, which is safe.
@@ -90,10 +90,10 @@ class Unstable(Leaf):
         """The scaled matrix must have a norm of at most 1 - 2^-spare_bits."""
         return self.seal.bits // 2
 
-    def squared_bound(self, problem: Problem, goal: Goal, errors: Integers) -> Fraction:
+    def squared_bound(self, problem: Problem, errors: Integers) -> Fraction:
         """Of the goal, if the scaled matrix has that norm."""
         squares = [scale * scale for scale in self.directions]
-        entering = sum(squares) if problem.question.norm is Norm.INF or goal.fixed else max(squares, default=0)
+        entering = sum(squares) if problem.question.norm is Norm.INF else max(squares, default=0)
         lost = sum((scale * error) ** 2 for scale, error in zip(self.units + self.rows, errors.tolist(), strict=True))
         leaving = entering + Fraction(lost << self.spare_bits, 4**self.bits)
         inverses = [Fraction(1, scale * scale) for scale in self.rows]

@@ -9,10 +9,12 @@ import pytest
 from certify.model.network import FloatNetwork
 from certify.model.scaling import problem_for, with_arithmetic
 from checker.elaborate.floats import image
+from checker.kernel import IDENTITY, Network, Smooth
 from checker.kernel.rules import forward_zonotope
 from checker.kernel.rules.branching import split
 from checker.kernel.rules.crown import root
-from tests.checker.kernel.forge import INTERVAL, accept, certificate, reject
+from checker.kernel.rules.intervals import activate
+from tests.checker.kernel.forge import INTERVAL, accept, certificate, layer_with, posed, reject
 from tests.checker.kernel.points import descend, scene, settled
 from tests.convolutional import convolutional_scene
 from tests.networks import network_of
@@ -61,3 +63,21 @@ def test_it_proves_a_unit_off_that_intervals_cannot_and_not_one_that_can_be_on()
 def test_too_many_generators_are_refused(monkeypatch):
     monkeypatch.setattr(forward_zonotope, "MAX_ENTRIES", 1)
     reject(ramp(0), certificate(ramp(0), 9, [INTERVAL], ranges="zonotope", box=(-1, 1)), "too many generators")
+
+
+def test_a_smooth_unit_may_bulge_between_the_corners_of_its_hull():
+    """tanh(x) - x / 4 exceeds 0.52 near x = 1.3, but not at 0, 1, 2, 3 or 4."""
+    first, *later = network_of(([[1], [1]], [0, 0]), ([[1, -0.25]], [-0.52]), ([[1]], [0])).layers
+    network = Network((layer_with(first, [Smooth("tanh"), IDENTITY]), *later))
+    reject(network, certificate(network, 0, [INTERVAL], ranges="zonotope", box=(0, 4)), SHORT)
+
+
+def test_generators_that_a_slope_rounds_away_are_charged():
+    """Each of 400 generators is 3 last places, 1.98 after its weight, and rounded to 1 and then to 0."""
+    last_place = 2.0**-16
+    layers = (np.full((1, 400), 0.66015625), [780 * last_place]), ([[100]], [0]), ([[1]], [0])
+    problem, region = posed(network_of(*layers), (-3 * last_place, 3 * last_place))
+    zonotope, stage = forward_zonotope.ForwardZonotope(problem, 0), problem.stages[0]
+    zonotope.advance(activate(problem, {}, region.take(np.s_[:, problem.inputs]))[1])
+    _, upper = zonotope.advance(activate(problem, stage.relaxed, region.take(np.s_[:, stage.units]))[1])
+    assert upper.item(0, 0) >= 100 * (780 + 400 * 3 * 0.66015625)

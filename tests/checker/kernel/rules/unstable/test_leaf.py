@@ -8,10 +8,11 @@ import pytest
 
 from checker.elaborate.advisor import advise
 from checker.elaborate.sealing import seal
+from checker.kernel import Network, Smooth
 from checker.kernel.rules.case import Case, Goal
 from checker.kernel.rules.unstable import leaf as unstable
 from checker.kernel.rules.unstable.tangents import TangentMatrix
-from tests.checker.kernel.forge import RAMP, accept, affine, certificate, node, reject
+from tests.checker.kernel.forge import RAMP, accept, affine, certificate, layer_with, node, posed, reject
 from tests.checker.kernel.points import direction, scene, settled
 from tests.networks import network_of
 
@@ -119,3 +120,31 @@ def test_malformed_scales_are_rejected(change, reason):
 def test_too_large_a_matrix_is_refused_before_it_is_formed(monkeypatch):
     monkeypatch.setattr(unstable, "MAX_ENTRIES", 3)
     reject(RAMP, certificate(RAMP, 2, [leaf(2, [1415], [1000], [1413])]), "too many unstable units")
+
+
+def test_errors_add_to_the_bound_and_not_only_to_its_square():
+    network, false = affine([[1000.99 / 2**16]]), Fraction(1000_5, 10 << 16)
+    reject(network, certificate(network, false, [leaf(false, [1000_200], [], [1000 << 16], bits=16)]), SHORT)
+
+
+def test_the_rounding_of_a_large_scaled_matrix_is_charged():
+    """Each entry loses nearly a last place, and together they hide that the norm is 1.0008."""
+    network = affine(np.full((16, 40_000), 81.99 / 2**16))
+    proof = [leaf("1.0001", [1] * 40_000, [], [1] * 16, factor_bits=16)]
+    reject(network, certificate(network, "1.0001", proof, norm="2"), INDEFINITE)
+
+
+def test_a_tiny_radius_is_not_rounded_away():
+    """The slopes of tanh on [10, 11] reach 8.2e-9, and their middle is 4.7e-9."""
+    network = Network((layer_with(affine([[1]]).layers[0], [Smooth("tanh")]),))
+    proof = [leaf("0.000000006", [1 << 20], [1 << 18], [180 << 40], factor_bits=16, bits=120)]
+    reject(network, certificate(network, "0.000000006", proof, bits=60, box=(10, 11)), "an entry above 1")
+
+
+def test_both_roundings_of_a_covector_are_charged():
+    """Each of the 400 coefficients is 1.98 last places, becomes 1, and then 0 instead of a half."""
+    layers = (np.ones((400, 1)), np.zeros(400)), (np.full((1, 400), 2.0**-8), [9]), ([[507 / 2**16]], [0])
+    problem, region = posed(network_of(*layers), (-1, 1))
+    matrix = TangentMatrix(problem, Case(Goal.whole(problem), region), 16)
+    found = matrix.passed_back(len(matrix.rows) - 1, np.arange(1)).data[0] @ [1, *[0.5] * 400]
+    assert 590 < 400 * 507 / 2**8 - found <= matrix.errors().item(-1)
