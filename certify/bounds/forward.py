@@ -13,7 +13,7 @@ from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
-from checker.kernel.rules.forward import MAX_ENTRIES, Forward
+from checker.kernel.rules.forward import MAX_WORK, Forward, work_apart
 
 MAX_PRODUCTS = 1 << 31  # up to which the directions are kept apart
 
@@ -35,5 +35,5 @@ class Tangents:
     @staticmethod
     def apart(problem: Problem) -> bool:
         """Whether the directions are so few that each can have a centre of its own."""
-        few = problem.dimension * problem.size <= MAX_ENTRIES // 8
+        few = work_apart(problem) <= MAX_WORK // 4
         return few and problem.dimension * FloatNetwork.of(problem).entries <= MAX_PRODUCTS

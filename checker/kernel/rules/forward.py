@@ -19,7 +19,12 @@ from checker.kernel.exact.rationals import root_above
 from checker.kernel.problem import Problem, Rounded
 from checker.kernel.rules.case import Case, Leaf
 
-MAX_ENTRIES = 1 << 25  # directions that are kept apart, times units
+MAX_WORK = 1 << 31
+
+
+def work_apart(problem: Problem) -> int:
+    """The bits of all centres, as far as the certificate chooses their length."""
+    return problem.dimension * problem.size * max(problem.length, 64)
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Forward(Leaf):
     @classmethod
     def decode(cls, node: dict[str, Any], problem: Problem) -> Forward:
         apart = fields.boolean(node["apart"], "apart")
-        fields.require(apart * problem.dimension * problem.size <= MAX_ENTRIES, "too many directions to keep apart")
+        fields.require(not apart or work_apart(problem) <= MAX_WORK, "too many directions to keep apart")
         return cls(apart)
 
     def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:

@@ -68,11 +68,11 @@ def test_directions_kept_apart_cancel():
 
 
 def test_too_many_directions_are_refused(monkeypatch):
-    monkeypatch.setattr(forward, "MAX_ENTRIES", 100)
+    monkeypatch.setattr(forward, "MAX_WORK", 10 * 12 * 64)
     network = affine(np.ones((1, 10)))
-    assert bound_of(network, False) >= 10
+    assert bound_of(network, True, 64) >= 10 and bound_of(network, False, 65) >= 10
     with pytest.raises(Rejected, match="too many directions"):
-        bound_of(network, True)
+        bound_of(network, True, 65)
     with pytest.raises(Rejected, match="true or false"):
         bound_of(network, 0)
 
