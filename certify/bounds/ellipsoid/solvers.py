@@ -147,7 +147,7 @@ class Layerwise:
 class Product:
     """The product of the layers' induced norms, or a bound below it.
 
-    Euclidean norms give spectral norms, or Schur's bound on them where a layer is too wide for the time left.
+    Euclidean norms give spectral norms: of a large convolution on a torus, and Schur's bound where neither fits.
     For the other two, the kernel's interval leaf is no looser than the product. Mixed norms take the better.
     """
 

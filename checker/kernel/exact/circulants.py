@@ -75,6 +75,7 @@ def plus_diagonal(taps: Integers, entries: Integers) -> Integers:
 
 def require_psd_on_torus(matrix: Stencil, torus: Torus, hints: Hints, what: str) -> None:
     """That the quadratic form is nowhere negative. The matrix need not be symmetric. Its first offset is 0."""
+    fields.require(16 <= hints.bits <= 62, "a step on a torus needs factor_bits from 16 to 62")  # a limit on work
     (count, order, _), period = matrix.taps.shape, math.lcm(*torus)
     diagonal = matrix.taps[(0, *np.diag_indices(order))].tolist()
     shifts = np.array([(PLACES - entry.bit_length()) // 2 for entry in diagonal], np.int32)

@@ -80,7 +80,7 @@ def stencil_of(weight: IntegerOperator, after: Layout, before: Layout) -> tuple[
     In those, some unit's row has a tap other than 0 at a place where there is no unit.
     """
     found = [_taps(part, after, before) for part in weight.parts if part.coefficients.nonzero.any()]
-    fields.require(found, "a layer has no weights")
+    fields.require(any(part.entries for part in found), "a layer has no weights")
     offsets, places = np.unique(np.concatenate([part.offsets for part in found]), axis=0, return_inverse=True)
     shape = len(offsets), after.channels, before.channels
     cheap = math.prod(shape) <= MAX_ENTRIES and math.prod([*shape, *after.extent.tolist()]) <= MAX_PRODUCTS

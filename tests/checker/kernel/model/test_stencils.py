@@ -86,6 +86,13 @@ def test_a_channel_is_padded_if_a_unit_reads_beyond_it():
     assert not stencil_of(integer_operator(matrix[:5]), layout([1, 5], [1]), LINE)[1].any()
 
 
+def test_taps_that_all_miss_the_input_make_no_stencil():
+    pattern, point = Convolution((Axis(1, 1, 3, padding=1),), 1, 1), layout([1, 1], [1])
+    weight = IntegerOperator((1, 1), [Part(np.arange(1), np.arange(1), pattern, Integers.of([[[1, 0, 1]]]))])
+    with pytest.raises(Rejected, match="no weights"):
+        stencil_of(weight, point, point)
+
+
 def test_a_layout_may_hold_its_units_in_any_order():
     order = np.random.default_rng(0).permutation(12)
     matrix, before = matrix_of(convolution(SAME))[:, np.argsort(order)], layout([2, 6], [1], order=order.tolist())

@@ -9,8 +9,11 @@ import pytest
 
 from checker.elaborate.advisor import advise
 from checker.elaborate.sealing import seal
-from checker.kernel import IDENTITY
-from tests.checker.kernel.forge import accept, affine, certificate, layer_with, reject
+from checker.errors import Rejected
+from checker.kernel import IDENTITY, Integers
+from checker.kernel.exact.psd import Hints, Seal
+from checker.kernel.rules.frequencies import Grid, spectral_step
+from tests.checker.kernel.forge import accept, affine, certificate, integer_operator, layer_with, reject
 from tests.networks import network_of
 
 START, SHIFT, LENGTH = 1 << 40, 2 * (40 + 16), 12
@@ -68,6 +71,32 @@ def test_padding_counts_as_a_slope_of_zero():
     accept(CANCELLING, document(CANCELLING, "1.1", *honest), advisor=advise)
     forged = SPREAD, step("periodic", before=2), diagonal(0.01)
     reject(CANCELLING, document(CANCELLING, "0.2", *forged), "has 0 numbers, not 1", advisor=advise)
+
+
+def grid(matrix, before, after):
+    return Grid.decode({"torus": [LENGTH + 1], "before": before, "after": after}, integer_operator(matrix))
+
+
+@pytest.mark.parametrize(("slopes", "padded"), [((2, 3), [0, 3]), ((-3, -2), [-3, 0])])
+def test_a_padded_channel_gains_the_slope_zero_on_either_side(slopes, padded):
+    lower, upper = grid(SHIFTS[1], line(2), line()).slopes(*(Integers.zeros(24) + slope for slope in slopes))
+    assert list(zip(lower.tolist(), upper.tolist(), strict=True)) == [tuple(padded), slopes]
+
+
+def test_a_spectral_step_pays_for_rounding_its_scaled_weights():
+    """A thousand entries of 2²⁸ / √1000 = 8488674.45 have the norm 2²⁸. The floor hides an excess of 0.45 in each."""
+    row = grid([[1] * 1000], line(1000, 1), line(1, 1))._replace(torus=(1,))
+    room, hints = Integers.of([(10 << 28) ** 2]), Hints(Seal(30, []), None)
+    spectral_step(row, Integers.zeros(1000) + 84886700**2, room, hints)
+    with pytest.raises(Rejected, match="not positive"):
+        spectral_step(row, Integers.zeros(1000) + 84886749**2, room, hints)
+
+
+@pytest.mark.parametrize("bits", [0, 15, 63])
+def test_the_blocks_of_a_torus_take_factors_of_ordinary_length(bits):
+    forged = document(DIFFERENCE, 2, step("spectral", 3.95))
+    forged["proof"][0]["factor_bits"] = bits
+    reject(DIFFERENCE, forged, "factor_bits from 16 to 62", advisor=advise)
 
 
 HONEST = [SPREAD, step("periodic", 2, 2, before=2), diagonal(4.1)]
