@@ -53,14 +53,16 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
 
 
 def closed_form(start: Start, incumbent: Incumbent) -> None:
-    """Offer the first ellipsoid bound, even past the deadline, if no relaxation has run.
+    """Offer the first ellipsoid bound, even past the deadline, if no relaxation has run and it is quick.
 
     On a deep network it beats the enclosures by orders of magnitude.
     """
     from certify.bounds.ellipsoid.plans import ALWAYS_SECONDS
     from certify.bounds.ellipsoid.solvers import Layerwise
 
-    started = clock.now()
+    cost, started = Layerwise().cost(start.problem, start.case), clock.now()
+    if cost.seconds + cost.check_seconds > 2 * ALWAYS_SECONDS + incumbent.budget().left():
+        return
     for count, proof in enumerate(Layerwise().solve(start.problem, start.case, Budget().within(ALWAYS_SECONDS))):
         incumbent.offer(start.candidate(proof, Layerwise.name))
         if count or clock.now() - started > proof.check_seconds / 2:  # a second costs little beside the check

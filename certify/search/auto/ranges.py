@@ -15,6 +15,7 @@ from certify.model.network import FloatNetwork
 from certify.model.scaling import with_arithmetic
 from certify.runtime import clock
 from certify.runtime.threads import blas_threads
+from certify.search.auto.relaxing import Relaxing
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 from checker.elaborate.floats import image
@@ -51,7 +52,9 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
     try:
         if forecast < min(seconds / 1.5, math.inf if parallel.cores() == 1 else AT_ONCE):
             return Start.of(chosen)
-        return (forecast < 2 * seconds and parallel.cores() > 1 and _attempt(chosen, seconds, incumbent)) or start
+        if 1.25 * forecast > seconds or parallel.cores() == 1:
+            return start
+        return _attempt(chosen, seconds, incumbent, start if 3 * forecast > seconds else None) or start
     except (Rejected, parallel.WorkerDied):  # too many generators
         return start
 
@@ -77,8 +80,9 @@ def _forecast(start: Start) -> tuple[Array, Array]:
     return np.array(counts)[:, 0], np.array(counts)[:, 1]
 
 
-def _attempt(problem: Problem, seconds: float, incumbent: Incumbent) -> Start | None:
-    """None if it takes longer. Meanwhile this process looks for a witness."""
+def _attempt(problem: Problem, seconds: float, incumbent: Incumbent, fallback: Start | None = None) -> Start | None:
+    """None if it takes longer. Meanwhile this process bounds the `fallback` layer by layer, and looks for a witness."""
+    from certify.bounds.ellipsoid.solvers import Layerwise
 
     def timed(_: None) -> tuple[object, float]:
         return root(problem), clock.now() - started
@@ -88,9 +92,13 @@ def _attempt(problem: Problem, seconds: float, incumbent: Incumbent) -> Start | 
         worker = parallel.Worker(timed)
         try:
             worker.send(None)
-            while not (done := worker.pipe.poll()) and not budget.expired():
-                incumbent.witnesses.step(budget.within(max(0.3, (clock.now() - started) / 2)))
-            return Start(problem, *worker.receive()) if done or worker.pipe.poll() else None
+            layers = fallback and Relaxing(incumbent, fallback, Layerwise())
+            while not worker.pipe.poll() and not budget.expired():
+                if layers and not layers.done and layers.horizon():
+                    layers.advance(0.1)
+                else:
+                    incumbent.witnesses.step(budget.within(max(0.3, (clock.now() - started) / 2)))
+            return Start(problem, *worker.receive()) if worker.pipe.poll() else None
         finally:
             worker.kill()
             worker.pipe.close()

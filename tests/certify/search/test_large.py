@@ -3,6 +3,7 @@
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
+from threading import Event
 
 import numpy as np
 import pytest
@@ -72,8 +73,11 @@ def test_ranges_follow_the_number_of_inputs_and_the_width_of_the_box(monkeypatch
 
 
 def test_ranges_from_another_process_are_the_same_unless_they_come_late():
-    _, start, incumbent = narrowed(boxed(Fraction(1, 32)))
-    assert ranges._attempt(start.problem, 0, incumbent) is None
+    first, start, incumbent = narrowed(boxed(Fraction(1, 32)), 3)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ranges, "root", lambda _: Event().wait())
+        assert ranges._attempt(start.problem, 0.02, incumbent, first) is None
+    assert incumbent.best.method == "layers"
     incumbent.settings = replace(incumbent.settings, deadline=float("inf"))
     found = ranges._attempt(start.problem, float("inf"), incumbent)
     assert [part.tolist() for part in found.case.region] == [part.tolist() for part in start.case.region]
