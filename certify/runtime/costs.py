@@ -85,7 +85,7 @@ def periodic_cost(cells: int, taps: int, height: int, width: int, multipliers: i
 def spectral_cost(cells: int, taps: int, height: int, width: int) -> Cost:
     order, area = min(height, width), height * width
     check = frequencies_seconds(cells, 2 * taps, order) + taps * area * (2e-7 + taps * (2e-8 + 8e-11 * order))
-    seconds = 1e-3 + cells / 2 * (1e-4 + area * (2e-8 + 2e-10 * order)) + 2e-9 * order**3
+    seconds = 1e-3 + cells / 2 * (1e-4 + area * (1e-8 + 1e-10 * order)) + 1e-9 * order**3
     return Cost(seconds, check, 1e-4 * taps * area + 1e-3 * order**2)
 
 

@@ -78,7 +78,7 @@ class Layerwise:
         plan = max(first, affordable(chain, budget.left(), passes=4), key=lambda p: cost_of(chain, p).check_seconds)
         if first != tightest and not budget.expired():
             share = budget.left() / (8 if plan == tightest else 1)
-            if periodic := affordable_by_frequencies(chain, share / 2, passes=4):
+            if periodic := affordable_by_frequencies(chain, 0.8 * share, passes=4):
                 yield EllipsoidPropagation(chain, periodic)
                 later = cost_of(chain, plan)
                 reserved = max(cost_of(chain, periodic).check_seconds, 4 * later.seconds + later.check_seconds)
