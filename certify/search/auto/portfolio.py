@@ -26,7 +26,7 @@ from checker.kernel import Norm
 CHEAP = 0.1  # the part of the time left that a step may take without having been measured
 FEW_UNITS = 40  # with so few unstable ones, a tree often closes the gap before SciPy has loaded
 MANY_UNITS = 100  # from so many, CROWN on the gradient beats the zonotope
-LARGE_BLOCK = 700
+LARGE_BLOCK, HUGE_BLOCK = 700, 2500
 
 
 def first_answers(first: Start, incumbent: Incumbent) -> Start:
@@ -103,14 +103,17 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     budget, tuned = incumbent.budget(), start
     if problem.uses_crown and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
         tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
-    wide, backend = _wide(start), incumbent.settings.solver
+    # Whole layers and the unstable units alone have the same optimum. Coq checks the first, so it leads where it can.
+    block, backend = _largest_block(start), incumbent.settings.solver
+    wide = block > LARGE_BLOCK and 2 * region.unstable.sum() < problem.relu.sum()
+    quick_cuts = problem.dimension > LARGE_BLOCK and problem.question.norm is Norm.INF
     if not wide:
         yield (layers := Relaxing(incumbent, tuned, Layerwise()))
-    if wide or (problem.dimension > LARGE_BLOCK and problem.question.norm is Norm.INF):  # its cuts are then the quicker
+    if wide or quick_cuts or block > HUGE_BLOCK:
         from certify.bounds.unstable.solver import UnstableUnits
 
-        yield (units := Relaxing(incumbent, tuned, UnstableUnits()))
-        if wide and not (units.history and units.history[-1][1] < math.inf):  # whole layers have the same optimum
+        yield (units := Relaxing(incumbent, tuned, UnstableUnits(), prior_factor=0 if wide else 0.8))
+        if wide and not (units.history and units.history[-1][1] < math.inf):
             yield Relaxing(incumbent, tuned, Layerwise())
         if by_rows(problem, start.case).head:
             yield (units := Relaxing(incumbent, tuned, UnstableUnits(), each_row=True, prior_factor=0.5))
@@ -133,10 +136,10 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
         yield RelaxedCases(incumbent, tuned, Tightening(backend), tightening, directions=True)
 
 
-def _wide(start: Start) -> bool:
-    """Whether blocks that hold whole layers would be large. Small ones are as cheap, and Coq checks them."""
+def _largest_block(start: Start) -> int:
+    """The order of the layer-by-layer proof's largest block, if each holds a whole layer."""
     network = FloatNetwork.of(start.problem)
-    return bool((network.sizes[1:, 0] + network.counts(start.case.region.unstable[0])[:-1]).max() > LARGE_BLOCK)
+    return int((network.sizes[1:, 0] + network.counts(start.case.region.unstable[0])[:-1]).max())
 
 
 def _tree(start: Start, incumbent: Incumbent) -> Splitting:
