@@ -127,7 +127,8 @@ def crown_backward(problem: Problem, passed: list[Outputs], owner: Index, unit: 
     for k in range(depth, 0, -1):
         layer, affine = passed[k], maps[k - 1]
         units, coefficients = patch if affine.weight.full and patch.units is ALL else patch.only(layer.alive)
-        row, column = np.nonzero(layer.needs_relaxation[:, units][regions] & coefficients.nonzero)
+        bent = layer.needs_relaxation[:, units][regions] & coefficients.nonzero
+        row, column = np.divmod(np.flatnonzero(bent), max(1, bent.shape[1]))
         relaxed = column if units is ALL else units[column]
         weight, at = coefficients[row, column], layer.place[owner[row], relaxed]
         slope = Integers.where(weight > 0, layer.hull.above[at], layer.hull.below[at])
@@ -144,7 +145,8 @@ def crown_backward(problem: Problem, passed: list[Outputs], owner: Index, unit: 
         patch = exact._replace(values=exact.values >> bits)
         total = total + gaps.sum_by(row, len(owner)) + (on_z @ affine.bias[units, None])[:, 0]
         # The rounding of this layer's weights and biases.
-        total = total + (abs(on_z) * affine.inexact[units]).sum(1) * noise(passed[k - 1], bits)[owner]
+        size = (abs(on_z) @ Integers.of(affine.inexact[units, None]))[:, 0]
+        total = total + size * noise(passed[k - 1], bits)[owner]
         # The rounding of the new coefficients, each by less than 2^-bits.
         total = total + passed[k - 1].size[owner] * exact.values.inexact(bits).any(1)
     units, coefficients = patch
