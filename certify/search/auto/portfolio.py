@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 from certify.bounds.branch_and_bound.warm_start import WarmStart
-from certify.bounds.solver import by_rows
+from certify.bounds.solver import Solver, SolverError, by_rows
 from certify.bounds.zonotope import Enclosure
 from certify.model.network import FloatNetwork
 from certify.model.scaling import with_arithmetic
@@ -53,20 +54,30 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
 
 
 def closed_form(start: Start, incumbent: Incumbent) -> None:
-    """Offer the first ellipsoid bound, even past the deadline, if no relaxation has run and it is quick.
+    """Offer a first semidefinite bound, even past the deadline, if no relaxation has run and it is quick.
 
     On a deep network it beats the enclosures by orders of magnitude.
     """
     from certify.bounds.ellipsoid.plans import ALWAYS_SECONDS
     from certify.bounds.ellipsoid.solvers import Layerwise
 
-    cost, started = Layerwise().cost(start.problem, start.case), clock.now()
-    if cost.seconds + cost.check_seconds > 2 * ALWAYS_SECONDS + incumbent.budget().left():
+    def quick(solver: Solver, seconds: float) -> bool:
+        cost = solver.cost(start.problem, start.case)
+        return cost.seconds + cost.check_seconds <= seconds + incumbent.budget().left()
+
+    solver: Solver = Layerwise()
+    if _wide(start):
+        from certify.bounds.unstable.solver import UnstableUnits
+
+        solver = units if quick(units := UnstableUnits(cuts=False), ALWAYS_SECONDS) else solver
+    if not quick(solver, 2 * ALWAYS_SECONDS):
         return
-    for count, proof in enumerate(Layerwise().solve(start.problem, start.case, Budget().within(ALWAYS_SECONDS))):
-        incumbent.offer(start.candidate(proof, Layerwise.name))
-        if count or clock.now() - started > proof.check_seconds / 2:  # a second costs little beside the check
-            break
+    started = clock.now()
+    with suppress(SolverError):
+        for count, proof in enumerate(solver.solve(start.problem, start.case, Budget().within(ALWAYS_SECONDS))):
+            incumbent.offer(start.candidate(proof, solver.name))
+            if count or clock.now() - started > proof.check_seconds / 2:  # a second costs little beside the check
+                break
 
 
 def _enclosable(start: Start) -> bool:
@@ -104,12 +115,11 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     if problem.uses_crown and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
         tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
     # Whole layers and the unstable units alone have the same optimum. Coq checks the first, so it leads where it can.
-    block, backend = _largest_block(start), incumbent.settings.solver
-    wide = block > LARGE_BLOCK and 2 * region.unstable.sum() < problem.relu.sum()
+    wide, backend = _wide(start), incumbent.settings.solver
     quick_cuts = problem.dimension > LARGE_BLOCK and problem.question.norm is Norm.INF
     if not wide:
         yield (layers := Relaxing(incumbent, tuned, Layerwise()))
-    if wide or quick_cuts or block > HUGE_BLOCK:
+    if wide or quick_cuts or _largest_block(start) > HUGE_BLOCK:
         from certify.bounds.unstable.solver import UnstableUnits
 
         yield (units := Relaxing(incumbent, tuned, UnstableUnits(), prior_factor=0 if wide else 0.8))
@@ -134,6 +144,11 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
         leaves, after = (UnstableUnits(cuts=False), units) if wide else (Sector(backend), layers)
         yield RelaxedCases(incumbent, tuned, leaves, after, directions=True)
         yield RelaxedCases(incumbent, tuned, Tightening(backend), tightening, directions=True)
+
+
+def _wide(start: Start) -> bool:
+    """Whether blocks for whole layers would be large, and most of their units stable."""
+    return _largest_block(start) > LARGE_BLOCK and 2 * start.case.region.unstable.sum() < start.problem.relu.sum()
 
 
 def _largest_block(start: Start) -> int:

@@ -27,7 +27,8 @@ from checker.system import parallel
 
 LARGE, HUGE = 3000, 1 << 20  # units
 SHARE = 1 / 3  # of the time left; the check needs as much again
-CHEAP, AT_ONCE = 0.1, 0.5  # seconds that do not repay looser ranges, and another process
+CHEAP = 0.1  # seconds that never repay looser ranges, however short the limit
+AT_ONCE = 0.8  # seconds that do not repay another process
 DRAWS = 15
 
 
@@ -50,7 +51,7 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
         chosen = with_arithmetic(problem, ranges="zonotope", bits=bits + 8)
         forecast = 2 * start.seconds + float(free * passes[-1] + unstable @ passes[::-1] / 2)
     try:
-        if forecast < min(seconds / 1.5, math.inf if parallel.cores() == 1 else AT_ONCE):
+        if forecast < max(np.clip(1.5 * seconds, CHEAP, AT_ONCE), seconds / 1.5 * (parallel.cores() == 1)):
             return Start.of(chosen)
         if 1.25 * forecast > seconds or parallel.cores() == 1:
             return start

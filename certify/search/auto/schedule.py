@@ -76,9 +76,8 @@ def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: fl
 
     strategies = [strategy for strategy in strategies if not hopeless(strategy)]
     for strategy in strategies:
-        if not forecasts[strategy] or (
-            strategy.history and strategy.spent < max(min(trial, elapsed / 3), TRAILING * elapsed)
-        ):
+        due = trial if len(strategy.history) == 1 else min(trial, elapsed / 3)  # a forecast needs two steps
+        if not forecasts[strategy] or (strategy.history and strategy.spent < max(due, TRAILING * elapsed)):
             return strategy
     return min(strategies, key=forecasts.__getitem__, default=None)
 
