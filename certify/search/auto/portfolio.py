@@ -54,7 +54,7 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
 
 
 def closed_form(start: Start, incumbent: Incumbent) -> None:
-    """Offer a first semidefinite bound, even past the deadline, if no relaxation has run and it is quick.
+    """Offer a first semidefinite bound, even past the deadline, if none has been found and it is quick.
 
     On a deep network it beats the enclosures by orders of magnitude.
     """

@@ -57,9 +57,8 @@ def run_auto(first: Start, incumbent: Incumbent) -> None:
     finally:
         for strategy in strategies:
             strategy.close()
-    if not incumbent.decided() and not any(
-        isinstance(strategy, Relaxing) and strategy.history for strategy in strategies
-    ):
+    relaxed = {strategy.solver.name for strategy in strategies if isinstance(strategy, Relaxing) and strategy.history}
+    if not incumbent.decided() and relaxed <= {"gradient"}:  # which is no semidefinite bound
         closed_form(start, incumbent)
 
 
