@@ -40,7 +40,19 @@ class Gradient:
         return Cost(count * seconds, count * seconds, megabytes)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
-        yield _proof(problem, case, budget)
+        """It takes as long to check as to find, so it gets half of the time."""
+        if not applies(problem, case):
+            raise SolverError(
+                f"CROWN on the gradient bounds one output, the inf norm of several, or the 1 norm of up to "
+                f"{MAX_SIGNS.bit_length()}; choose --output or --output-norm inf"
+            )
+        rows, proofs = _rows(problem, case), []
+        units = _listed(problem, case, max(budget.left() / 2, ALWAYS_SECONDS) / len(rows.cases))
+        for row in rows.cases:
+            started, listed = clock.now(), units[:0] if budget.interrupt.is_set() else units
+            bound = GradientLeaf(listed).bound(problem, row, None)
+            proofs.append(Subproof(bound, [{"rule": "gradient", "units": listed.tolist()}], clock.now() - started))
+        yield rows.joined(proofs)
 
 
 def applies(problem: Problem, case: Case) -> bool:
@@ -50,22 +62,6 @@ def applies(problem: Problem, case: Case) -> bool:
 
 def _rows(problem: Problem, case: Case) -> Branching:
     return by_rows(problem, case, signs=MAX_SIGNS)
-
-
-def _proof(problem: Problem, case: Case, budget: Budget) -> Subproof:
-    """It takes as long to check as to find, so it gets half of the time."""
-    if not applies(problem, case):
-        raise SolverError(
-            f"CROWN on the gradient bounds one output, the inf norm of several, or the 1 norm of up to "
-            f"{MAX_SIGNS.bit_length()}; choose --output or --output-norm inf"
-        )
-    rows, proofs = _rows(problem, case), []
-    units = _listed(problem, case, max(budget.left() / 2, ALWAYS_SECONDS) / len(rows.cases))
-    for row in rows.cases:
-        started, listed = clock.now(), units[:0] if budget.interrupt.is_set() else units
-        bound = GradientLeaf(listed).bound(problem, row, None)
-        proofs.append(Subproof(bound, [{"rule": "gradient", "units": listed.tolist()}], clock.now() - started))
-    return rows.joined(proofs)
 
 
 def _listed(problem: Problem, case: Case, seconds: float) -> Index:

@@ -57,6 +57,8 @@ class Ascent:
     then moves on with it.
     """
 
+    _ahead: tuple[Array, Array]  # where the momentum has moved h and g
+
     def __init__(self, loop: Loop, cube: bool, output_norm: Norm, rank: int = 16) -> None:
         self.loop, self.cube, self.sums = loop, cube, output_norm is Norm.ONE
         self.random, self.value, self._streak = np.random.default_rng(0), 0.0, 0
@@ -69,7 +71,6 @@ class Ascent:
         w, o = loop.forward(_aligned(self._noise(np.ones(loop.directions)), cube), turned)
         typical = [_lengths(vectors) for vectors in (self.h, self.g, w, o)]
         self._sizes = [NUDGE * (lengths + NUDGE * (lengths.max(initial=0) or 1.0)) for lengths in typical]
-        self._ahead = self.h, self.g
         self._restart()
 
     def widen(self) -> None:

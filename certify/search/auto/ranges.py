@@ -45,11 +45,11 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
     passes = pass_seconds(network)
     forecast = start.seconds + 2 * float(undecided[1:] @ passes[1:])
     # The rounding of a weight is charged for the whole layer, and the zonotope carries that on by intervals.
-    bits = max(problem.bits, round(math.log2(problem.size)) + 15)
-    chosen = with_arithmetic(problem, ranges="linear", bits=bits)
+    ranges, bits = "linear", max(problem.bits, round(math.log2(problem.size)) + 15)
     if forecast > CHEAP and 2 * (free + unstable.sum()) < undecided[1:].sum():  # a quarter of CROWN's passes
-        chosen = with_arithmetic(problem, ranges="zonotope", bits=bits + 8)
+        ranges, bits = "zonotope", bits + 8
         forecast = 2 * start.seconds + float(free * passes[-1] + unstable @ passes[::-1] / 2)
+    chosen = with_arithmetic(problem, ranges=ranges, bits=bits)
     try:
         if forecast < max(np.clip(1.5 * seconds, CHEAP, AT_ONCE), seconds / 1.5 * (parallel.cores() == 1)):
             return Start.of(chosen)

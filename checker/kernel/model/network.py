@@ -70,11 +70,10 @@ class Layer:
     @cached_property
     def _approximated(self) -> Operator:
         """With rational scales. The mantissas stay as they are, since long weights would make the products slow."""
-        blocks = []
-        for block in self.weight.blocks:
-            size = block.mantissas.bound.bit_length() + int(block.exponents.max(initial=0))  # no coefficient is longer
-            scales = tuple(approximation(scale, ENCLOSED_BITS + size) for scale in block.scales.values)
-            blocks.append(block._replace(scales=Palette(scales, block.scales.places)))
+        blocks = (
+            block._replace(scales=Palette(block.rational_scales(ENCLOSED_BITS), block.scales.places))
+            for block in self.weight.blocks
+        )
         return Operator(self.weight.shape, tuple(blocks))
 
 

@@ -71,10 +71,12 @@ class Block(NamedTuple):
             down = self.floor(bits, scales)
             return down, (down + self.floor(bits, scales, -1)).nonzero
         # The approximate scales move an entry by at most 1/4 in the last place, and rounding to nearest by 1/2.
+        return (self.floor(bits + 1, self.rational_scales(bits + 2)) + 1) >> 1, self.mantissas.nonzero
+
+    def rational_scales(self, bits: int) -> tuple[Fraction, ...]:
+        """In the place of scales.values, they move no coefficient by more than 2^-bits."""
         size = self.mantissas.bound.bit_length() + int(self.exponents.max(initial=0))
-        return (
-            self.floor(bits + 1, [approximation(s, bits + size + 2) for s in scales]) + 1
-        ) >> 1, self.mantissas.nonzero
+        return tuple(approximation(scale, bits + size) for scale in self.scales.values)
 
 
 @dataclass(frozen=True, eq=False)

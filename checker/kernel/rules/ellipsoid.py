@@ -1,10 +1,9 @@
 """The ellipsoid leaf: an ellipsoid around the tangents, passed from each layer to the next, as in LipSDP.
 
 A form G, with its scale, says that (g·w)² <= scale · gᵀGg for every g, where w holds the tangents that enter
-the current layer's units. It is a symmetric matrix, or a vector that stands for a diagonal one, or
-`Periodic` among convolutions (frequencies.py). Only the
-bounds on the slopes are used, and each step needs at most one block, so the work is linear in the depth.
-proofs/ellipsoid.md derives each formula.
+the current layer's units. It is a symmetric matrix, or a vector that stands for a diagonal one, or `Periodic` among
+convolutions (frequencies.py). Only the bounds on the slopes are used, and each step needs at most one block, so the
+work is linear in the depth. proofs/ellipsoid.md derives each formula.
 """
 
 from __future__ import annotations

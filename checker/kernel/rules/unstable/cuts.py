@@ -21,7 +21,7 @@ from checker.kernel.model.norms import Norm
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
 from checker.kernel.rules.gradient import covector_ranges
-from checker.kernel.rules.unstable.tangents import Injection
+from checker.kernel.rules.unstable.tangents import Injection, Sectors
 
 SLOPE_BITS = 12
 
@@ -37,10 +37,9 @@ class Chords(NamedTuple):
 def covector_chords(problem: Problem, case: Case) -> Chords:
     fitting = problem.question.norm is Norm.INF and len(case.goal.rows) == 1
     fields.require(fitting, "these cuts need the inf norm on the inputs, and a goal of one row")
-    units, region, bits = np.flatnonzero(case.region.unstable[0]), case.region, problem.bits
-    radii = (region.slope_upper - ((region.slope_lower + region.slope_upper) >> 1))[0, units]
-    ends = covector_ranges(problem, case, units)
-    heights = (abs(ends) * radii << SLOPE_BITS).ceil(bits)
+    *_, radius, units = Sectors.of(case.region.slope_lower[0], case.region.slope_upper[0], problem.bits)
+    radii, ends = radius[units], covector_ranges(problem, case, units)
+    heights = (abs(ends) * radii << SLOPE_BITS).ceil(problem.bits)
     slopes = ((heights[1] - heights[0]) // (ends[1] - ends[0]).maximum(1)).measure()  # any slope would be sound
     return Chords(radii, slopes, (heights - slopes * ends).max(0))  # |g| is convex, so the ends decide
 

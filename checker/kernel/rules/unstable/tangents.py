@@ -32,7 +32,7 @@ class Injection(NamedTuple):
 
 
 class Sectors(NamedTuple):
-    """The slopes before one link: within `radius` of `middle`, which has only the binary `places` that it needs."""
+    """Some units' slopes: within `radius` of `middle`, which has only the binary `places` that it needs."""
 
     middle: Integers
     places: int
@@ -98,11 +98,8 @@ class TangentMatrix:
         """What is added to an outgoing tangent reaches the later ones as its radius · δ does."""
         if not self.injection:
             return band
-        (before, after, places, _), direct, later = (
-            self.injection,
-            band[:, : self.directions],
-            band[:, self.directions :],
-        )
+        before, after, places, _ = self.injection
+        direct, later = band[:, : self.directions], band[:, self.directions :]
         return Integers.join([direct + before[rows] + ((later @ after[: later.shape[1]]) >> places), later], 1)
 
     def passed_back(self, depth: int, rows: Index) -> Integers:
