@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import base64
+import math
 import re
 import reprlib
+import zlib
 from collections.abc import Collection
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from checker.errors import Rejected
+from checker.kernel.exact.integers import Integers
 
 MAX_DIGITS = 4000
 
@@ -86,6 +92,21 @@ def integers(value: Any, what: str, length: int | None, least: int, most: int) -
     )
     require(valid, f"{what} must hold integers from {reprlib.repr(least)} to {reprlib.repr(most)}")
     return entries
+
+
+def packed(value: Any, what: str, shape: tuple[int, ...]) -> Integers:
+    """An array of 32-bit integers: Base64 of zlib's compression of the lowest byte of each, then the next, and so on.
+
+    A number n stands for n / 2 if it is even, and for -(n + 1) / 2 if it is odd. So small numbers have zero bytes.
+    """
+    size, stream = 4 * math.prod(shape), zlib.decompressobj()
+    try:
+        data = stream.decompress(base64.b64decode(text(value, what), validate=True), size + 1)
+    except (ValueError, zlib.error):
+        raise Rejected(f"{what} must be a packed array") from None
+    require(len(data) == size and stream.eof and not stream.unused_data, f"{what} must hold {size // 4} numbers")
+    codes = np.frombuffer(data, np.uint8).reshape(4, -1).T.copy().view("<u4").astype(np.int64).reshape(shape)
+    return Integers.of((codes >> 1) ^ -(codes & 1))
 
 
 def triangle(value: Any, what: str) -> list[list[int]]:

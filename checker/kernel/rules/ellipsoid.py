@@ -8,6 +8,8 @@ work is linear in the depth. proofs/ellipsoid.md derives each formula.
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -97,6 +99,18 @@ class EllipsoidStep(NamedTuple):
         return self.numbers
 
 
+class Shown(NamedTuple):
+    """A layer's form and scale, and the exponent of the powers of two among the scale's factors.
+
+    `multipliers` are those of the step that leaves the layer, per unit. From a diagonal form, its entries serve.
+    """
+
+    form: Integers | Periodic
+    scale: Fraction
+    power: int
+    multipliers: Integers
+
+
 @dataclass(frozen=True, eq=False)
 class Ellipsoid(Leaf):
     """The rule `layers`."""
@@ -119,7 +133,16 @@ class Ellipsoid(Leaf):
         )
 
     def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
-        bits, hints = self.bits, Hints(self.seal, advisor)
+        form, scale = deque(self.forms(problem, case, advisor), 1)[0][:2]
+        norm = problem.question.output_norm if len(case.goal.rows) > 1 else Norm.INF
+        fields.require(norm is Norm.INF or is_diagonal(form), "the last form must be diagonal for this norm")
+        square = scale * (sum if norm is Norm.ONE else max)(diagonal(form).tolist())
+        fields.require(self.level >= 0 and square <= self.level**2, "the last form exceeds the leaf's bound")
+        return self.level
+
+    def forms(self, problem: Problem, case: Case, advisor: Advisor | None) -> Iterator[Shown]:
+        """The last form of the directions, of the inputs, of each stage and of the goal's rows."""
+        bits, hints, power = self.bits, Hints(self.seal, advisor), 0
         form: Integers | Periodic = self.start
         if problem.question.norm is Norm.INF:
             scale = Fraction(sum(4**bits // entry + 1 for entry in self.start.tolist()), 4**bits)  # Σ 1/G_j, rounded up
@@ -128,53 +151,51 @@ class Ellipsoid(Leaf):
 
         ahead = links(problem, case, bits)
         for step in self.steps:
-            scale *= 1 << step.shift
             if step.kind == "diagonal":
-                form = _diagonal_step(form, step, hints)
+                form, scale, power = _diagonal_step(form, step, hints), scale * 2**step.shift, power + step.shift
                 continue
             fields.require(ahead, "a step goes beyond the last layer")
             link = ahead.pop(0)
             # With y what rounding takes from g·w and x the rest, (x + y)² <= (1 + 2^-k)(x² + 2^k y²) for k = bits / 2.
             charge = _charge(link, form) << bits // 2
-            scale *= (1 + Fraction(1, 1 << bits // 2)) / 4 ** (bits + problem.bits)
-            form = _crossed(link, form, charge, step, hints)
+            after, multipliers = _crossed(link, form, charge, step, hints)
+            yield Shown(form, scale, power, multipliers)
+            change = step.shift - 2 * (bits + problem.bits)
+            form, power = after, power + change
+            scale *= (1 + Fraction(1, 1 << bits // 2)) * Fraction(2) ** change
         fields.require(not ahead, "the steps end before the last layer")
         hints.finish()
-
-        norm = problem.question.output_norm if len(case.goal.rows) > 1 else Norm.INF
-        fields.require(norm is Norm.INF or _is_diagonal(form), "the last form must be diagonal for this norm")
-        square = scale * (sum if norm is Norm.ONE else max)(_diagonal(form).tolist())
-        fields.require(self.level >= 0 and square <= self.level**2, "the last form exceeds the leaf's bound")
-        return self.level
+        yield Shown(form, scale, power, diagonal(form))
 
 
 def _crossed(
     link: Link, form: Integers | Periodic, charge: Integers, step: EllipsoidStep, hints: Hints
-) -> Integers | Periodic:
+) -> tuple[Integers | Periodic, Integers]:
+    """The next form, and the multipliers as `Shown` has them."""
     if step.kind == "dense":
         if isinstance(form, Periodic):
             fields.require(link.weight.shape[1] <= MAX_ORDER, f"a dense form has order above {MAX_ORDER}")
             form = form.dense
         return _dense_step(link, form, charge, step, hints)
     fields.require(
-        _is_diagonal(form) or (step.kind == "periodic" and isinstance(form, Periodic)),
+        is_diagonal(form) or (step.kind == "periodic" and isinstance(form, Periodic)),
         f"a {step.kind} step needs a diagonal form",
     )
     if step.kind == "sparse":
-        return _sparse_step(link, _diagonal(form), charge, step)
+        return _sparse_step(link, diagonal(form), charge, step), diagonal(form)
     grid = Grid.decode(step.grid, link.weight)
     if step.kind == "periodic":
         return frequencies.periodic_step(grid, form, link[:2], charge, step.numbers, step.shift, hints)
     entries = step.given(grid.after.channels)
     room = (entries << step.shift) - grid.after.largest(charge)
-    frequencies.spectral_step(grid, link.steepest_squared * _diagonal(form), room, hints)
-    return entries[grid.after.channel]
+    frequencies.spectral_step(grid, link.steepest_squared * diagonal(form), room, hints)
+    return entries[grid.after.channel], diagonal(form)
 
 
 def _charge(link: Link, form: Integers | Periodic) -> Integers:
     """A diagonal form around what the rounding of the weights, each by less than 1, takes from the tangents."""
     height, width = link.weight.shape
-    return Integers.of(link.live) * (height * width * sum((link.steepest_squared * _diagonal(form)).tolist()))
+    return Integers.of(link.live) * (height * width * sum((link.steepest_squared * diagonal(form)).tolist()))
 
 
 def _diagonal_step(form: Integers | Periodic, step: EllipsoidStep, hints: Hints) -> Integers:
@@ -193,7 +214,9 @@ def _sparse_step(link: Link, form: Integers, charge: Integers, step: EllipsoidSt
     return (sizes.forward(columns)[0] * link.live // weights + 1 + charge).ceil(step.shift)  # 1 for the division
 
 
-def _dense_step(link: Link, form: Integers, charge: Integers, step: EllipsoidStep, hints: Hints) -> Integers:
+def _dense_step(
+    link: Link, form: Integers, charge: Integers, step: EllipsoidStep, hints: Hints
+) -> tuple[Integers, Integers]:
     """The covector that g leaves on the tangents is h = slope_lower · Wᵀg + d, with d (gap · Wᵀg - d) >= 0.
 
     The block is  2^shift gᵀG'g - gᵀ charge g - hᵀGh - 2 Σ multiplier × constraint,  in g and the unstable units' d.
@@ -218,18 +241,18 @@ def _dense_step(link: Link, form: Integers, charge: Integers, step: EllipsoidSte
     after = half + half.T
     corner = tiled(order, lambda at: (after[at] << step.shift) - corner[at], few)
     require_psd([[inner, cross.T], [cross, corner]], hints, "a layer's block")  # in -d and g
-    return after
+    return after, diagonal(form).replaced(unstable, multipliers)
 
 
-def _is_diagonal(form: Integers | Periodic) -> bool:
+def is_diagonal(form: Integers | Periodic) -> bool:
     return isinstance(form, Integers) and len(form.shape) == 1
 
 
-def _diagonal(form: Integers | Periodic) -> Integers:
+def diagonal(form: Integers | Periodic) -> Integers:
     if isinstance(form, Periodic):
         return form.diagonal
     return form if len(form.shape) == 1 else form[np.diag_indices(len(form))]
 
 
 def _plus_diagonal(matrix: Integers, entries: Integers) -> Integers:
-    return matrix.replaced(np.diag_indices(len(matrix)), _diagonal(matrix) + entries)
+    return matrix.replaced(np.diag_indices(len(matrix)), diagonal(matrix) + entries)

@@ -118,8 +118,11 @@ def periodic_step(
     multipliers: Integers,
     shift: int,
     hints: Hints,
-) -> Periodic:
-    """The dense step, for the stencil on the whole torus, with one multiplier and one range of slopes per channel."""
+) -> tuple[Periodic, Integers]:
+    """The dense step, for the stencil on the whole torus, with one multiplier and one range of slopes per channel.
+
+    Returns the next form, and each unit's multiplier.
+    """
     torus, before, after, weight, _ = grid
     fields.require((grid.least_torus <= torus).all(), "a torus is too small for its layers")
     size, width = math.prod(torus), before.channels
@@ -134,7 +137,8 @@ def periodic_step(
         len(multipliers) == len(unstable), f"a periodic step has {len(multipliers)} numbers, not {len(unstable)}"
     )
     steady = taps * lower[:, None]  # diag(slope_lower) G
-    pull = Integers.zeros(width).replaced(unstable, multipliers) * (upper - lower)
+    by_channel = Integers.zeros(width).replaced(unstable, multipliers)
+    pull = by_channel * (upper - lower)
     cross = weight.times(plus_diagonal(steady, pull)[:, :, unstable], torus)
     corner = weight.times(circulants.transposed(weight.times(steady * lower, torus), torus), torus)
     corner = plus_diagonal(corner, after.largest(charge))
@@ -144,7 +148,7 @@ def periodic_step(
     rows = [inner, circulants.transposed(cross, torus)], [cross, (result << shift) - corner]
     block = Stencil(cells(torus), Integers.join([Integers.join(row, 2) for row in rows], 1))
     require_psd_on_torus(block, torus, hints, "a layer's block at one frequency")
-    return Periodic(torus, after, result)
+    return Periodic(torus, after, result), by_channel[before.channel]
 
 
 def diagonal_step(form: Periodic, entries: Integers, shift: int, hints: Hints) -> Integers:
