@@ -15,7 +15,7 @@ from checker.kernel.exact.integers import WORD, Array, Index, Integers, Mask
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals, Real, Surd, ceil, common_denominator, floor, over_sqrt, root_above
 from checker.kernel.model.activations import IDENTITY, RELU, Activation, Smooth
-from checker.kernel.model.domains import Box, Domain, Interval, within
+from checker.kernel.model.domains import Ball, Box, Domain, Interval, cut, within
 from checker.kernel.model.network import Layer, Network, as_words
 from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import Block, IntegerOperator, Operator, decomposed
@@ -28,7 +28,7 @@ __all__ = [
     "Palette",
     "Rationals", "Real", "Surd", "ceil", "common_denominator", "floor", "over_sqrt", "root_above",
     "IDENTITY", "RELU", "Activation", "Smooth",
-    "Box", "Domain", "Interval", "within",
+    "Ball", "Box", "Domain", "Interval", "cut", "within",
     "Layer", "Network", "as_words",
     "Norm",
     "Block", "IntegerOperator", "Operator", "decomposed",

@@ -20,7 +20,7 @@ from checker.kernel import fields
 from checker.kernel.exact.integers import Integers
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals
-from checker.kernel.model.domains import Domain
+from checker.kernel.model.domains import Domain, within
 from checker.kernel.model.network import Network
 from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import Operator
@@ -33,7 +33,7 @@ MAX_ROWS = 8192  # of an output matrix
 MAX_OUTPUTS = 1 << 20
 MAX_INVERSE = 1 << 22  # the order of a weighting that is not diagonal, times the bits of an entry of its inverse
 MAX_INVERSE_BITS = 1 << 14
-OPTIONAL = ("input_shape", "normalized", "names")  # the fields that a claim leaves out where they have their default
+OPTIONAL = ("input_shape", "normalized", "names", "ball")  # a claim leaves these out where they have their default
 
 
 class Reading(NamedTuple):
@@ -89,6 +89,17 @@ class Question:
         allowed = range(inputs) if self.varying is None else self.varying
         return [i for i in allowed if box[i][0] is None or box[i][0] != box[i][1]]
 
+    def squared_distance(self, x: Sequence[Fraction], y: Sequence[Fraction]) -> Fraction:
+        """||W (x - y)||²."""
+        step = [a - b for a, b in zip(x, y, strict=True)]
+        return self.norm.squared(Operator.from_rows(len(x), self.weighting).apply(step) if self.weighting else step)
+
+    def contains(self, point: Sequence[Fraction]) -> bool:
+        """Whether the point lies in the domain."""
+        ball, boxes = self.domain.ball, self.domain.boxes(len(point))
+        in_ball = ball is None or self.squared_distance(point, ball.centre) <= ball.radius**2
+        return in_ball and any(within([(x, x) for x in point], box) for box in boxes)
+
     def output_matrix(self, outputs: int) -> Operator:
         if self.outputs:
             return Operator.from_rows(outputs, self.outputs)
@@ -96,12 +107,13 @@ class Question:
         return Operator.listed(Sparse((outputs, outputs), rows, rows), Integers.of(np.ones_like(rows)), 0 * rows)
 
     @property
-    def _diagonal(self) -> bool:
+    def diagonal(self) -> bool:
+        """Whether the weighting only scales each input."""
         return all(row.keys() == {i} and row[i] for i, row in enumerate(self.weighting or ()))
 
     def direction_matrix(self, inputs: int) -> Operator:
         """T, such that the differences x - y of norm 1 are the T t with ||t|| = 1."""
-        if self._diagonal:
+        if self.diagonal:
             rows = np.array(self.free_inputs(inputs), np.intp)
             columns, scales = np.arange(len(rows)), Palette.of(1 / row[i] for i, row in enumerate(self.weighting or ()))
             numbers = Integers.of(np.ones_like(rows)), np.zeros_like(rows)
@@ -142,7 +154,7 @@ class Question:
             raise InputError(f"the weighting has {len(self.weighting)} rows, but the model has {inputs} inputs")
         if self.names and (len(self.names) != inputs or len(set(self.names)) < inputs):
             raise InputError(f"the model's {inputs} inputs need a name each, and no two the same")
-        if not self._diagonal and self._integral_weighting(inputs)[0].rank() < inputs:
+        if not self.diagonal and self._integral_weighting(inputs)[0].rank() < inputs:
             raise InputError("the weighting of the input norm is not invertible")
 
     def to_json(self) -> dict[str, Any]:
@@ -173,7 +185,7 @@ class Question:
         varying = None if claim["varying"] is None else fields.sequence(claim["varying"], "varying")
         return Question(
             digest=fields.text(claim["digest"], "the digest"),
-            domain=Domain.from_json(claim["box"], claim["union"]),
+            domain=Domain.from_json(claim["box"], claim["union"], claim.get("ball")),
             norm=Norm(fields.text(claim["norm"], "the norm", tuple(Norm))),
             output_norm=Norm(fields.text(claim["output_norm"], "the output norm", tuple(Norm))),
             outputs=rows("outputs"),

@@ -59,7 +59,7 @@ def test_pairs_lie_in_the_exact_domain_and_differ_only_where_they_may(model, opt
     def check(pair):
         x, y = pair
         assert x.dtype == y.dtype == dtype and (x[0] == y[0] or "vary" not in options)
-        assert all([*map(Fraction, p.tolist())] in proved.claim.question.domain for p in pair)
+        assert all(proved.claim.question.contains([*map(Fraction, p.tolist())]) for p in pair)
         apart.append((x != y).any())
 
     check()

@@ -17,6 +17,7 @@ from checker.kernel.exact.integers import Index, Integers
 from checker.kernel.exact.rationals import ceil, floor
 from checker.kernel.model.patches import ALL, Patch, tiles
 from checker.kernel.problem import Problem, Stage
+from checker.kernel.rules.balls import first_layer, misses, support
 from checker.kernel.rules.case import Case, Goal, Inner, Regions
 from checker.kernel.rules.forward_zonotope import ForwardZonotope
 from checker.kernel.rules.intervals import Outputs, activate, interval, noise
@@ -51,18 +52,15 @@ class Lines(Inner):
 
 
 def root(problem: Problem) -> Case:
-    """The whole claim: all rows of C, on the whole box."""
+    """The whole claim: all rows of C, on the whole domain."""
     bits, first = problem.bits, problem.inputs.stop
-    ends = [
-        (floor(lower, bits), ceil(upper, bits)) if bounded and lower is not None and upper is not None else (0, 0)
-        for (lower, upper), bounded in zip(problem.box, problem.bounded, strict=True)
-    ]
+    ends = Integers.join([end[:, None] for end in problem.ends], 1)
     kinds, slopes = np.zeros(problem.size, np.intp), [(problem.one, problem.one)]
     for stage in problem.stages:
         for activation, units in stage.groups.items():
             kinds[stage.units.start + units] = len(slopes)
             slopes.append((floor(activation.slopes[0], bits), ceil(activation.slopes[1], bits)))
-    tables = Integers.join([Integers.of(ends), Integers.zeros(problem.size - first, 2)]), Integers.of(slopes)[kinds]
+    tables = Integers.join([ends, Integers.zeros(problem.size - first, 2)]), Integers.of(slopes)[kinds]
     start = Regions(*(table[None, :, k] for table in tables for k in (0, 1)))
     return Case(Goal.whole(problem), refine(problem, start, fresh=True))
 
@@ -73,17 +71,22 @@ def refine(problem: Problem, regions: Regions, lines: Lines | None = None, fresh
         return regions
     done = [regions.take(np.s_[:, problem.inputs])]
     passed = [activate(problem, {}, done[0])[1]]
+    if problem.ball is not None and not fresh and (outside := misses(problem, problem.ball, passed[0])).any():
+        done[0] = done[0]._replace(upper=Integers.where(outside[:, None], done[0].lower - 1, done[0].upper))  # empty
     forward = [ForwardZonotope(problem, k) for k in range(regions.total)] if problem.ranges == "zonotope" else []
     for stage, affine in zip(problem.stages, problem.rounded(problem.bits)[:-1], strict=True):
         old = regions.take(np.s_[:, stage.units])
         lower, upper = interval(affine, passed[-1], problem.bits)
+        if problem.ball is not None and len(passed) == 1:
+            least, most = first_layer(problem, problem.ball, passed[0])
+            lower, upper = lower.maximum(least), upper.minimum(most)
         if forward:
-            least, most = zip(*(zonotope.advance(passed[-1]) for zonotope in forward), strict=True)
-            lower, upper = lower.maximum(Integers.join(least)), upper.minimum(Integers.join(most))
+            lows, highs = zip(*(zonotope.advance(passed[-1]) for zonotope in forward), strict=True)
+            lower, upper = lower.maximum(Integers.join(lows)), upper.minimum(Integers.join(highs))
         if not fresh:
             lower, upper = lower.maximum(old.lower), upper.minimum(old.upper)
         lower, upper = lower * stage.has_bounds, upper * stage.has_bounds
-        if len(passed) > 1 and problem.uses_crown:
+        if problem.uses_crown and (len(passed) > 1 or problem.ball is not None):
             lower, upper = _by_crown(problem, stage, passed, lower, upper, lines)
         new, outputs = activate(problem, stage.relaxed, old._replace(lower=lower, upper=upper))
         done.append(new)
@@ -150,5 +153,5 @@ def crown_backward(problem: Problem, passed: list[Outputs], owner: Index, unit: 
         # The rounding of the new coefficients, each by less than 2^-bits.
         total = total + passed[k - 1].size[owner] * exact.values.inexact(bits).any(1)
     units, coefficients = patch
-    corner = Integers.where(coefficients > 0, passed[0].upper[:, units][regions], passed[0].lower[:, units][regions])
-    return (total + (coefficients * corner).sum(1)).ceil(bits).reshape(-1, 2).T
+    lower, upper = passed[0].lower[:, units][regions], passed[0].upper[:, units][regions]
+    return (total + support(problem, coefficients, lower, upper, units)).ceil(bits).reshape(-1, 2).T

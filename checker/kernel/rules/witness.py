@@ -14,7 +14,6 @@ from checker.kernel.claim import Question
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals
 from checker.kernel.model.network import Network
-from checker.kernel.model.operators import Operator
 
 
 class Witness(NamedTuple):
@@ -40,7 +39,7 @@ class Witness(NamedTuple):
     def objection(self, question: Question) -> str:
         """Why the points are no pair that the question is about, or nothing."""
         moved = {i for i, (a, b) in enumerate(zip(self.x, self.y, strict=True)) if a != b}
-        if self.x not in question.domain or self.y not in question.domain:
+        if not (question.contains(self.x) and question.contains(self.y)):
             return "a point of the witness lies outside the domain"
         if not moved <= set(question.free_inputs(len(self.x))):
             return "the witness's points differ in a masked input"
@@ -52,16 +51,12 @@ class Witness(NamedTuple):
         if self.biases is not None:
             pairs = zip(network.layers, self.biases, strict=True)
             network = Network(tuple(replace(layer, bias=Palette.of(bias)) for layer, bias in pairs))
-        step = [a - b for a, b in zip(self.x, self.y, strict=True)]
-        if question.weighting is not None:
-            step = Operator.from_rows(network.inputs, question.weighting).apply(step)
-
         centres, radii = _evaluated(network, self.x + self.y)
         matrix, (values, common) = question.output_matrix(network.outputs), centres
         change = matrix.forward(Rationals(values[:1] - values[1:], common)).fractions()
         doubt = matrix.forward(radii.at(np.s_[:1]).plus(radii.at(np.s_[1:])), absolute=True).fractions()
         at_least = [max(abs(centre) - radius, Fraction(0)) for centre, radius in zip(change, doubt, strict=True)]
-        return question.output_norm.squared(at_least) / question.norm.squared(step)
+        return question.output_norm.squared(at_least) / question.squared_distance(self.x, self.y)
 
 
 @lru_cache(2)  # the search has had the same pair evaluated just before the check
