@@ -3,6 +3,7 @@
     exact/    arithmetic: integers, rationals, polynomials, semidefiniteness
     model/    what a claim is about: operators, activations, networks, domains, norms
     claim.py  what a certificate says
+    values.py the same for the values of the outputs
     rules/    one file per rule; proof.py lists them, and batches.py applies them in bulk
 
 The names below are the interface for stating a claim and having it checked. Code that looks for proofs also runs single
@@ -21,6 +22,7 @@ from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import Block, IntegerOperator, Operator, decomposed
 from checker.kernel.rules.witness import Witness
 from checker.kernel.theorem import FORMAT, Theorem, decoded, verify
+from checker.kernel.values import Combinations, ValueClaim, Values, ValueTheorem
 
 __all__ = [
     "LOWERING", "MAX_ROWS", "OPTIONAL", "Claim", "Question", "Reading", "Rows",
@@ -34,4 +36,5 @@ __all__ = [
     "Block", "IntegerOperator", "Operator", "decomposed",
     "Witness",
     "FORMAT", "Theorem", "decoded", "verify",
+    "Combinations", "ValueClaim", "Values", "ValueTheorem",
 ]  # fmt: skip

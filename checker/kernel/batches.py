@@ -18,7 +18,6 @@ from checker.kernel.exact.psd import Advisor
 from checker.kernel.proof import Proof
 from checker.kernel.rules.branching import Split, split
 from checker.kernel.rules.case import Case, Goal, Regions
-from checker.kernel.rules.crown import root
 from checker.kernel.rules.zonotope import ZonotopeLeaf
 
 # (task, count) -> task(0), ..., task(count - 1), in any order and on any number of processes. It is trusted.
@@ -40,10 +39,9 @@ class Batch(NamedTuple):
         return Batch(self.goal, [self.nodes[k] for k in chosen], self.regions.take(chosen))
 
 
-def largest_bound(proof: Proof, advisor: Advisor | None, runner: Runner) -> Fraction:
+def largest_bound(proof: Proof, start: Case, advisor: Advisor | None, runner: Runner) -> Fraction:
     """Of all leaves, for the rescaled problem. The top of the tree is expanded here, and the rest handed out."""
-    goal, region = root(proof.problem)
-    found, frontier = [Fraction(0)], [Batch(goal, [0], region)]
+    found, frontier = [start.goal.least], [Batch(start.goal, [0], start.region)]
     while 0 < sum(len(batch.nodes) for batch in frontier) < 4 * SHARES:
         inner = [[k for k, node in enumerate(batch.nodes) if proof.children[node]] for batch in frontier]
         if not any(inner):
@@ -63,7 +61,7 @@ def largest_bound(proof: Proof, advisor: Advisor | None, runner: Runner) -> Frac
 
 def walk(proof: Proof, stack: list[Batch], advisor: Advisor | None) -> Fraction:
     """The largest bound of the leaves of these subtrees."""
-    problem, found = proof.problem, [Fraction(0)]
+    problem, found = proof.problem, [batch.goal.least for batch in stack]
     size = max(1, min(256, (1 << 17) // (problem.size * problem.stages[-1].width)))
     while stack:
         parts = [stack.pop()]

@@ -1,4 +1,4 @@
-"""A proof of an upper bound, decoded once into typed nodes. `RULES` is the list of all that the kernel accepts.
+"""A proof of an upper bound, decoded once into typed nodes. `RULES` and `VALUE_RULES` list all that is accepted.
 
 A certificate lists the nodes of one tree in preorder, and an inner node says how many `cases` follow. A node whose
 cases are all proved is proved, so the whole tree proves the largest bound of its leaves.
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from checker.errors import Rejected
 from checker.kernel import fields
@@ -28,9 +28,12 @@ from checker.kernel.rules.sos.constraints import largest_constraint
 from checker.kernel.rules.sos.cuts import require_affordable
 from checker.kernel.rules.sos.leaf import SumOfSquares
 from checker.kernel.rules.unstable.leaf import Unstable
+from checker.kernel.rules.value import ValueLeaf
 from checker.kernel.rules.zonotope import IntervalLeaf, ZonotopeLeaf
 
-RULES: dict[str, type[Inner | Leaf]] = {
+Rules: TypeAlias = dict[str, type[Inner | Leaf]]
+
+RULES: Rules = {
     "split": Split,
     "rows": ByRows,
     "direction": Direction,
@@ -46,12 +49,13 @@ RULES: dict[str, type[Inner | Leaf]] = {
     "layers": Ellipsoid,
     "unstable": Unstable,
 }
-_NAMES = {rule: name for name, rule in RULES.items()}
+VALUE_RULES = {name: RULES[name] for name in ("split", "rows", "lines", "empty")} | {"value": ValueLeaf}
+_NAMES = {rule: name for name, rule in (RULES | VALUE_RULES).items()}
 
 
-def decode(node: Any, problem: Problem) -> Any:
+def decode(node: Any, problem: Problem, rules: Rules = RULES) -> Any:
     """One node of a certificate, as an `Inner` or a `Leaf`."""
-    rule = RULES[fields.text(fields.mapping(node, "a node").get("rule"), "a rule", RULES)]
+    rule = rules[fields.text(fields.mapping(node, "a node").get("rule"), "a rule", rules)]
     fields.record(node, "the node", ("rule", *["cases"] * issubclass(rule, Inner), *rule.fields), rule.optional)
     fitting = rule is Forward or problem.stages[-1].width <= MAX_ROWS  # the others hold a matrix of outputs² entries
     fields.require(fitting, f"only the rule forward takes more than {MAX_ROWS} outputs")
@@ -59,7 +63,7 @@ def decode(node: Any, problem: Problem) -> Any:
 
 
 class Proof:
-    def __init__(self, problem: Problem, proof: Any) -> None:
+    def __init__(self, problem: Problem, proof: Any, rules: Rules = RULES) -> None:
         self.problem, listed = problem, fields.sequence(proof, "the proof")
         self.nodes: list[Node] = []
         self.children: list[list[int]] = [[] for _ in listed]
@@ -69,7 +73,7 @@ class Proof:
             if (parent := waiting.pop()) >= 0:
                 self.children[parent].append(k)
             try:
-                self.nodes.append(decode(node, problem))
+                self.nodes.append(decode(node, problem, rules))
             except Rejected as rejection:
                 raise Rejected(f"node {k}: {rejection}") from None
             if isinstance(self.nodes[k], Inner):

@@ -115,7 +115,7 @@ def ellipsoid_leaf(problem, region, kind):
         if kind == "dense":
             unstable = int((link.slope_lower < link.slope_upper).sum()) * (len(form.shape) == 2)
             step = step._replace(numbers=Integers.of([abs(form).measure().bound * len(form) + 1] * unstable))
-            form = ellipsoid._dense_step(link, form, ellipsoid._charge(link, form) << 12, step, hints)
+            form = ellipsoid._dense_step(link, form, ellipsoid._charge(link, form) << 12, step, hints)[0]
         steps.append({"kind": kind, "numbers": step.numbers.tolist(), "shift": step.shift})
     leaf = {
         "rule": "layers",

@@ -44,7 +44,7 @@ class Layerwise:
         return INTERVAL.cost(problem, case) if chain.broken else cost_of(chain, affordable(chain, AT_ONCE))
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
-        for best in self._together(problem, case, budget):
+        for best in self.together(problem, case, budget):
             yield best
         rows = by_rows(problem, case, MAX_ROW_CASES, MAX_ROW_CASES)
         checks = len(rows.cases) * best.check_seconds  # and the rows take about as long to solve
@@ -53,7 +53,7 @@ class Layerwise:
         if best.bound > budget.enough and 2 * checks < min(budget.left(), MAX_ROW_SECONDS):
             yield from self._row_by_row(problem, rows, budget.within(budget.left() - checks), best)
 
-    def _together(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
+    def together(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
         """At least one proof, however little time is left."""
         chain = Chain.of(problem, case)
         if chain.broken:
@@ -136,7 +136,7 @@ class Layerwise:
         for child in rows.cases:
             share = budget.within(2 * budget.left() / (len(rows.cases) - len(proofs) + 1))
             enough = max([budget.enough, *(float(proof.bound) for proof in proofs)])
-            *_, proof = self._together(problem, child, replace(share, enough=enough))
+            *_, proof = self.together(problem, child, replace(share, enough=enough))
             if proof.bound >= together.bound:
                 return
             proofs.append(proof)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -54,7 +54,7 @@ class ByRows(Inner):
     def cases(self, problem: Problem, case: Case) -> list[Case]:
         norm, rows = problem.question.output_norm, case.goal.rows
         if norm is Norm.INF:
-            return [Case(Goal(rows[k : k + 1]), case.region) for k in range(len(rows))]
+            return [Case(replace(case.goal, rows=rows[k : k + 1]), case.region) for k in range(len(rows))]
         fields.require(norm is Norm.ONE and len(rows) <= MAX_SIGNED_ROWS, "these outputs cannot be taken row by row")
         signs = product((1, -1), repeat=len(rows) - 1)
         return [Case(Goal(Integers.of([[1, *rest]]) @ rows), case.region) for rest in signs]

@@ -25,8 +25,10 @@ class Goal:
     """Bound the output norm of `rows @ C J T t` over the directions t that have the `fixed` entries.
 
     With one row, the goal is the signed value: the ball is symmetric, so the root loses nothing by that.
+    No bound is stated below `least`. A `ValueGoal` has another meaning, and other rules.
     """
 
+    least: ClassVar[Fraction] = Fraction(0)
     rows: Integers
     fixed: dict[int, int] = field(default_factory=dict)
 

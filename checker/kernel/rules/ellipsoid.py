@@ -133,15 +133,15 @@ class Ellipsoid(Leaf):
         )
 
     def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
-        form, scale = deque(self.forms(problem, case, advisor), 1)[0][:2]
+        form, scale = deque(self.forms(problem, links(problem, case, self.bits), advisor), 1)[0][:2]
         norm = problem.question.output_norm if len(case.goal.rows) > 1 else Norm.INF
         fields.require(norm is Norm.INF or is_diagonal(form), "the last form must be diagonal for this norm")
         square = scale * (sum if norm is Norm.ONE else max)(diagonal(form).tolist())
         fields.require(self.level >= 0 and square <= self.level**2, "the last form exceeds the leaf's bound")
         return self.level
 
-    def forms(self, problem: Problem, case: Case, advisor: Advisor | None) -> Iterator[Shown]:
-        """The last form of the directions, of the inputs, of each stage and of the goal's rows."""
+    def forms(self, problem: Problem, ahead: list[Link], advisor: Advisor | None) -> Iterator[Shown]:
+        """The last form of the directions, and then of the layer after each link."""
         bits, hints, power = self.bits, Hints(self.seal, advisor), 0
         form: Integers | Periodic = self.start
         if problem.question.norm is Norm.INF:
@@ -149,7 +149,6 @@ class Ellipsoid(Leaf):
         else:
             scale = Fraction(1, min(self.start.tolist(), default=1))
 
-        ahead = links(problem, case, bits)
         for step in self.steps:
             if step.kind == "diagonal":
                 form, scale, power = _diagonal_step(form, step, hints), scale * 2**step.shift, power + step.shift

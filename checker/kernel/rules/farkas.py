@@ -37,7 +37,7 @@ class Empty(Leaf):
     def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
         total, _ = excess(problem, case.region, self.multipliers)
         fields.require(total < 0, "the multipliers do not show that the case is empty")
-        return Fraction(0)
+        return case.goal.least
 
 
 @dataclass(frozen=True, eq=False)

@@ -137,7 +137,7 @@ def test_a_unit_with_negative_slopes_is_live():
 
 def dense_step(link, form, multipliers, half):
     given, hints = ellipsoid.EllipsoidStep("dense", Integers.of(multipliers), 0), Hints(Seal(0, [half]), None)
-    return ellipsoid._dense_step(link, Integers.of(form), Integers.zeros(len(half)), given, hints)
+    return ellipsoid._dense_step(link, Integers.of(form), Integers.zeros(len(half)), given, hints)[0]
 
 
 @pytest.mark.parametrize("weight", [np.eye(9, dtype=int), np.arange(81).reshape(9, 9)], ids=["sparse", "dense"])

@@ -1,0 +1,1 @@
+"""Solvers for a value as a goal."""

@@ -1,0 +1,1 @@
+"""Searches for bounds on the values of the outputs."""

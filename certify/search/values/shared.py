@@ -1,0 +1,67 @@
+"""What the value proofs of all points share: the arithmetic, and LipSDP's matrix for the whole domain."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from certify.bounds.ellipsoid.solvers import Layerwise
+from certify.model.scaling import problem_for
+from certify.runtime import clock
+from certify.runtime.budget import Budget
+from certify.search.start import Start
+from checker.elaborate.advisor import advise
+from checker.errors import Rejected
+from checker.kernel import Domain, Integers, Network, Norm, Question, Values
+from checker.kernel.problem import Problem
+from checker.kernel.rules.case import Case, Goal, Regions
+
+BITS = 36  # a leaf's rounding terms add up over all units, and stay near a millionth of the value
+TOLERANCE = 2e-3
+
+
+class Shared(NamedTuple):
+    """`seconds` is the time that the check took."""
+
+    json: dict[str, Any]
+    values: Values
+    seconds: float
+
+
+def find(network: Network, question: Question, budget: Budget, matrix: bool = True) -> Shared:
+    """The budget includes the check. Without `matrix`, or if none is found, the proofs share only the arithmetic."""
+    plain = Question(network.digest, Domain(question.domain.box), question.norm, reading=question.reading)
+    start = Start.of(problem_for(network, replace(plain, output_norm=Norm.TWO), BITS, "interval"))
+    if matrix and start.problem.bounded.any() and start.setup_seconds(BITS) < budget.left() / 50:
+        start = Start.of(Problem(network, start.problem.question, start.problem.arithmetic | {"ranges": "linear"}))
+    found = sectors(start.problem, start.case.region, _centred(network.outputs), budget) if matrix else []
+    budget.report("checking the shared matrix")
+    for layers in found:
+        with suppress(Rejected):
+            return _checked(network, plain, {"arithmetic": start.problem.arithmetic, "layers": layers})
+    return _checked(network, plain, {"arithmetic": start.problem.arithmetic, "layers": None})
+
+
+def _checked(network: Network, question: Question, shared: dict[str, Any]) -> Shared:
+    started = clock.now()
+    return Shared(shared, Values(network, question, shared, advise), clock.now() - started)
+
+
+def _centred(outputs: int) -> Integers:
+    """A margin does not change if all outputs move together."""
+    return Integers.of(outputs * np.eye(outputs, dtype=np.int64) - (outputs > 1))
+
+
+def sectors(problem: Problem, region: Regions, rows: Integers, budget: Budget) -> list[dict[str, Any]]:
+    """Sector inequalities that suit these rows, the best first: ellipsoid leaves without their last link."""
+    found = []
+    for proof in Layerwise(TOLERANCE).together(problem, Case(Goal(rows), region), budget):
+        (leaf,) = proof.nodes
+        if leaf["rule"] == "layers":
+            last = max(k for k, step in enumerate(leaf["steps"]) if step["kind"] != "diagonal")
+            last -= leaf["steps"][last - 1]["kind"] == "diagonal"
+            found.append({key: leaf[key] for key in ("bits", "factor_bits", "start")} | {"steps": leaf["steps"][:last]})
+    return found[:-3:-1]
