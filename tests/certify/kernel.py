@@ -2,13 +2,14 @@
 
 from checker.elaborate.advisor import advise
 from checker.kernel.batches import largest_bound
-from checker.kernel.proof import Proof, decode
+from checker.kernel.proof import Proof
+from checker.kernel.rules.crown import decode, root
 from checker.system import parallel
 
 
 def tree_bound(problem, nodes, advisor=advise):
     """In the claim's units."""
-    return largest_bound(Proof(problem, nodes), advisor, parallel.run) * problem.unit
+    return largest_bound(Proof(problem, nodes), root(problem), advisor, parallel.run) * problem.unit
 
 
 def leaf_bound(problem, case, leaf, advisor=advise):

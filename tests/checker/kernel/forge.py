@@ -44,7 +44,10 @@ def integer_operator(rows):
 def kernel_bound(network, document, advisor=None):
     """What the proof proves, whatever the claim says."""
     proof = decoded(network, document)[2]
-    return largest_bound(proof, advisor, lambda task, count: map(task, range(count))) * proof.problem.unit
+    return (
+        largest_bound(proof, root(proof.problem), advisor, lambda task, count: map(task, range(count)))
+        * proof.problem.unit
+    )
 
 
 def unscaled(network, bits=16, ranges="linear"):
