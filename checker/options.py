@@ -28,9 +28,10 @@ def _numbers(metavar: str, help: str) -> Option:
 
 class BoxOptions(TypedDict, total=False):
     box: Annotated[Any, _numbers("SPEC", "LO:HI,... (one pair serves all inputs), a .vnnlib file, or a table of lo,hi")]
-    center: Annotated[Any, _numbers("X", "the box X ± R; X is a list of numbers, a text file or a .npy file")]
-    radius: Annotated[Any, _numbers("R", "one number, or one per input")]
-    clip: Annotated[Any, _numbers("LO:HI", "cut the box to the valid range of the inputs")]
+    center: Annotated[Any, _numbers("X", "for --radius or --ball: a list of numbers, a text file or a .npy file")]
+    radius: Annotated[Any, _numbers("R", "the box X ± R; one number, or one per input")]
+    ball: Annotated[Any, Option("R", "the points within R of X, in the input norm")]
+    clip: Annotated[Any, _numbers("LO:HI", "cut the domain to the valid range of the inputs")]
 
 
 class DomainOptions(BoxOptions, total=False):

@@ -7,6 +7,7 @@ domain, ||C F(x) - C F(y)|| <= upper ||W (x - y)|| + 2E. `assert_obeys` decides 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
@@ -15,7 +16,7 @@ import numpy as np
 from checker.claims import describe, formats, loading, thresholds
 from checker.claims.floating_point.execution import CONDITIONS, Execution, execution_error
 from checker.errors import InputError, Rejected
-from checker.kernel import Array, Box, Interval, Network, Operator, Theorem, root_above
+from checker.kernel import Array, Box, Interval, Network, Operator, Question, Theorem, root_above
 from checker.options import Options
 from checker.readers import questions
 from checker.readers.domains import numbers
@@ -97,7 +98,7 @@ def pairs(proved: Certified, dtype: Any = None) -> SearchStrategy[tuple[Array, A
         if place == "witness" and steepest is not None:
             x, step = steepest[0], steepest[1] * width.max() * random.choice([-1, 1]) if course == "any" else step
         y = x + free * step / 2**halvings
-        return np.clip(x, low, high).astype(kind), np.clip(y, low, high).astype(kind)
+        return _in_ball(question, np.clip([x, y], low, high), kind)
 
     return st.builds(
         pair,
@@ -107,6 +108,21 @@ def pairs(proved: Certified, dtype: Any = None) -> SearchStrategy[tuple[Array, A
         st.integers(0, 2**32),
         st.integers(0, len(boxes) - 1),
     )
+
+
+def _in_ball(question: Question, pair: Array, kind: np.dtype[Any]) -> tuple[Array, Array]:
+    """The two points of the box in this precision, drawn toward the centre of any ball until both lie in it."""
+    if (ball := question.domain.ball) is None:
+        return pair[0].astype(kind), pair[1].astype(kind)
+    centre, (low, high) = np.array(ball.centre, float), _representable(question.domain.hull(len(ball.centre)), kind)
+    farthest = max(question.squared_distance([*map(Fraction, point.tolist())], ball.centre) for point in pair)
+    factor = float(ball.radius / root_above(farthest)) if farthest > ball.radius**2 else 1.0
+    for spare in 0, 1e-6, 1e-3, 0.1, 1:  # for the rounding
+        x, y = np.clip(centre + factor * (1 - spare) * (pair - centre), low, high).astype(kind)
+        with suppress(InputError):
+            _in_domain(x, question, len(x)), _in_domain(y, question, len(y))
+            return x, y
+    raise InputError(f"the ball is too small for {kind}")
 
 
 def _representable(box: Box, kind: np.dtype[Any]) -> tuple[Array, Array]:
@@ -142,7 +158,7 @@ def assert_obeys(
         raise InputError(f"no rounding error is certified, since {proved.execution.reason}; state one with error=")
     source = f"E assumes {CONDITIONS}" if error is None else "E is the error that the test states"
     arrays = [np.asarray(point).ravel() for point in (x, y)]
-    points = [_in_domain(array, question.domain.hull(network.inputs), question.names) for array in arrays]
+    points = [_in_domain(array, question, network.inputs) for array in arrays]
     step = _minus(*points)
     if not {i for i, entry in enumerate(step) if entry} <= set(question.free_inputs(network.inputs)):
         raise InputError("x and y differ in an input that the claim does not let vary")
@@ -171,7 +187,7 @@ def assert_obeys(
             )
 
 
-def _in_domain(array: Array, box: Box, names: Sequence[str]) -> list[Fraction]:
+def _in_domain(array: Array, question: Question, inputs: int) -> list[Fraction]:
     """The exact point. E covers the rounding of inputs, so the number nearest to an interval's end stands for it."""
 
     def entry(i: int, value: Any, interval: Interval) -> Fraction:
@@ -179,13 +195,16 @@ def _in_domain(array: Array, box: Box, names: Sequence[str]) -> list[Fraction]:
         end = low if low is not None and exact < low else high if high is not None and exact > high else exact
         if end != exact and (array.dtype.kind != "f" or array.dtype.type(float(end)) != value):
             raise InputError(
-                f"input {describe.Wording(names).input(i)} is {value}, which is outside the certified domain"
+                f"input {describe.Wording(question.names).input(i)} is {value}, which is outside the certified domain"
             )
         return end
 
-    if len(array) != len(box) or array.dtype.kind not in "fiu":
-        raise InputError(f"a point needs {len(box)} numbers, one for each of the model's inputs")
-    return [entry(i, value, interval) for i, (value, interval) in enumerate(zip(array, box, strict=True))]
+    if len(array) != inputs or array.dtype.kind not in "fiu":
+        raise InputError(f"a point needs {inputs} numbers, one for each of the model's inputs")
+    point = [entry(i, *pair) for i, pair in enumerate(zip(array, question.domain.hull(inputs), strict=True))]
+    if question.domain.ball is not None and not question.contains(point):
+        raise InputError("a point is outside the certified ball")
+    return point
 
 
 def _outputs(result: Any, count: int) -> list[Fraction]:

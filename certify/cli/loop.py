@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "the bounds per state",
         ("box", "center", "radius", "columns", "activation", "input_shape", "normalized"),
     )
+    parser.add_argument("--ball", help=argparse.SUPPRESS)  # so that the task can say why it takes none
 
 
 def run(arguments: argparse.Namespace) -> int:

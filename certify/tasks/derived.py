@@ -20,8 +20,9 @@ from checker.claims.loop import Loop
 from checker.claims.radius import Radii
 from checker.claims.scope import Scope
 from checker.claims.sensitivity import Sensitivity
+from checker.errors import InputError
 from checker.kernel import Network, Question
-from checker.options import DOMAIN_OPTIONS, READING_OPTIONS, BoxOptions, DomainOptions, ReadingOptions
+from checker.options import DOMAIN_OPTIONS, READING_OPTIONS, BoxOptions, DomainOptions, ReadingOptions, SlopeOptions
 from checker.readers import questions
 from checker.readers.domains.points import Account
 from checker.system import parallel
@@ -84,11 +85,14 @@ class Derived(Generic[C]):
 
 
 class Job:
-    def __init__(self, model: Any, options: Shared, margins: Any = None) -> None:
-        """`margins` is an earlier certificate whose proofs are to be reused."""
+    def __init__(self, model: Any, options: Shared, margins: Any = None, metric: SlopeOptions | None = None) -> None:
+        """`margins` is an earlier certificate whose proofs are to be reused. `metric` has the norm and the scale in
+        which a ball is measured, and is None for a claim that cannot have one."""
         if unknown := options.keys() - Common.__annotations__.keys():
             raise TypeError(f"unknown option {min(unknown)!r}")
         get: Any = options.get
+        if get("ball") is not None and metric is None:
+            raise InputError("this claim has no input norm of its own to measure --ball in; give a box")
         self.settings = Search.parse(options).settings(
             get("started", clock.now()),
             interrupt=get("interrupt") or Event(),
@@ -102,10 +106,13 @@ class Job:
         self.margins = None
         if margins is not None:
             self.margins, network = earlier(margins, network, "--margins")
-        asked = questions.ask(network, **{key: get(key) for key in DOMAIN_OPTIONS}, **reading)
+        domain: Any = {key: get(key) for key in DOMAIN_OPTIONS}
+        asked = questions.ask(network, **domain, **reading, **(metric or {} if get("ball") is not None else {}))
         box = asked.domain.box
         precision = None if get("real") else output_errors(network, box).precision
         self.scope = Scope(network, box, precision, asked.reading, asked.names)
+        if asked.domain.ball is not None:
+            self.scope = replace(self.scope, ball=asked.domain.ball, norm=asked.norm, weighting=asked.weighting)
 
     def result(self, form: str, claim: C, proofs: Sequence[dict[str, Any]], chosen: tuple[str, ...] = ()) -> Derived[C]:
         certificate = {"format": form, "claim": claim.to_json(), "proofs": list(proofs)}

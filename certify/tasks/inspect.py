@@ -25,7 +25,7 @@ MAX_PRODUCTS = 1 << 26  # CROWN's ranges take a pass for each unit, and there is
 
 @dataclass(frozen=True)
 class LayerSummary:
-    """`stable` counts the ReLUs that provably keep their phase on the box, and is None without a box."""
+    """`stable` counts the ReLUs that provably keep their phase on the domain, and is None without one."""
 
     inputs: int
     width: int
@@ -60,32 +60,33 @@ class Inspection:
 
 def inspect(
     model: str | os.PathLike[str] | Network,
-    box: Box | None = None,
+    box: Box | Question | None = None,
     activation: str | None = None,
     logits: bool = False,
     input_shape: Any = None,
     normalized: bool = False,
 ) -> Inspection:
+    """A question in the place of the box brings its whole domain, which may be a ball."""
     reading = reading_of(
         {"activation": activation, "logits": logits, "input_shape": input_shape, "normalized": normalized}
     )
     network = read_model(model, *reading)
-    layers = []
-    for layer, stable in zip(network.layers, _stable(network, box), strict=True):
+    question = box if box is None or isinstance(box, Question) else Question(network.digest, Domain(box))
+    layers, hull = [], question.domain.box if question else None
+    for layer, stable in zip(network.layers, _stable(network, question), strict=True):
         layers.append(LayerSummary.of(layer, stable))
     if isinstance(model, Network) or Path(model).suffix.lower() != ".onnx":
         comparison, note = None, "only ONNX files are compared with onnxruntime"
     else:
-        comparison, note = _against_runtime(network, Path(model), box, reading)
+        comparison, note = _against_runtime(network, Path(model), hull, reading)
     return Inspection(network.digest, network.inputs, network.outputs, network.has_biases, layers, comparison, note)
 
 
-def _stable(network: Network, box: Box | None) -> list[int | None]:
-    if box is None:
+def _stable(network: Network, question: Question | None) -> list[int | None]:
+    if question is None or question.domain.box is None:
         return [None] * len(network.layers)
     if sum(layer.weight.size for layer in network.layers) > MAX_PRODUCTS:
         raise InputError(f"stable units are counted only up to {MAX_PRODUCTS:,} products in a pass; omit the box")
-    question = Question(network.digest, Domain(box))
     question.validate(network)
     problem = problem_for(network, question)
     settled = problem.relu & ~crown.root(problem).region.unstable[0]

@@ -67,7 +67,11 @@ def ascend(prober: Prober, start: Probes, steps: int, schedule: Schedule, budget
 
         cooled = 0.02 ** max(step / steps, (clock.now() - started) / seconds)
         gradient, y = _gradient(quick, at, y, [part / cooled for part in sharpness], schedule)
-        mean, square = 0.7 * mean + 0.3 * gradient, 0.9 * square + 0.1 * gradient**2
+        squares = gradient**2
+        if prober.ball is not None:  # steps of one size in each input would head for a corner of the box
+            gradient = gradient * width
+            squares = (gradient**2).mean(1, keepdims=True)
+        mean, square = 0.7 * mean + 0.3 * gradient, 0.9 * square + 0.1 * squares
         stride = 0.3 * cooled**schedule.slowing * pace * (mean / (np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-30))
         x = quick.rounded(quick.clip(x + stride * width))
     return best if quick is prober else prober.probe(prober.clip(best.x), best.y, 1)

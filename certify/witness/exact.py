@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from certify.model.network import FloatNetwork
-from checker.kernel import Array, Box, Network, Question, Witness
+from checker.kernel import Array, Box, Network, Question, Witness, floor
 from checker.kernel.problem import Problem
 
 
@@ -61,13 +61,24 @@ def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[
         for (lo, hi), move in zip(box, step, strict=True)
     )
     point = _clipped(inner, point)
-    result: dict[str, Any] = {"x": [str(v) for v in point], "y": [str(v + m) for v, m in zip(point, step, strict=True)]}
+    x_and_y = pulled_in(problem.question, [point, [v + m for v, m in zip(point, step, strict=True)]], shortness + 12)
+    result: dict[str, Any] = {key: [*map(str, each)] for key, each in zip("xy", x_and_y, strict=True)}
     if biases is not None:
         result["biases"] = [
             [str(Fraction(b) * f) for b, f in zip(bias.tolist(), factors[layer.units], strict=True)]
             for layer, bias in zip(FloatNetwork.of(problem).layers[:-1], biases, strict=False)
         ]
     return result
+
+
+def pulled_in(question: Question, points: list[list[Fraction]], bits: int) -> list[list[Fraction]]:
+    """Points of the box, moved toward the ball's centre by one factor of so many bits, so that all lie in the ball."""
+    if (ball := question.domain.ball) is None:
+        return points
+    if (farthest := max(question.squared_distance(point, ball.centre) for point in points)) <= ball.radius**2:
+        return points
+    factor = Fraction(math.isqrt(floor(ball.radius**2 / farthest, 2 * bits)), 1 << bits)
+    return [[c + factor * (x - c) for x, c in zip(point, ball.centre, strict=True)] for point in points]
 
 
 @cache

@@ -63,6 +63,9 @@ def realise(prober: Prober, pattern: Phases, budget: Budget) -> Array | None:
     signed /= np.linalg.norm(signed[:, :-1] * prober.width, axis=1, keepdims=True) + 1e-300
     matrix, needed = signed[:, :-1], 1e-5 - signed[:, -1]
 
+    if prober.ball is not None:
+        found = prober.ball.widest_margin(signed, prober.low, prober.high)
+        return found and prober.clip(found.point[None])
     if len(matrix) <= inputs:
         point = prober.origin + np.linalg.lstsq(matrix, needed - matrix @ prober.origin, rcond=None)[0]
         if ((matrix @ prober.clip(point[None])[0] - needed) > -5e-6).all():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from certify.model.balls import FloatBall
 from certify.model.network import FloatNetwork, Pass
 from certify.model.operators import operator_image
 from checker.kernel import Array, Norm
@@ -66,6 +67,9 @@ class Prober:
         self.lows, self.highs = (np.array(ends, float) * self.factors[:, None]).transpose(2, 0, 1)
         self.low, self.high = self.lows.min(0), self.highs.max(0)
         self.width = np.where(np.isfinite(self.high - self.low), self.high - self.low, 8.0)
+        self.ball = FloatBall.of(problem)
+        if self.ball is not None and self.norm is not Norm.INF:  # so that a move in all inputs stays the ball's size
+            self.width /= (np.count_nonzero(self.width) or 1) ** 0.5
         self.origin = self.clip(np.zeros((1, len(self.low))))[0]  # the point of the domain nearest to 0
 
     @cached_property
@@ -103,6 +107,8 @@ class Prober:
 
     def clip(self, points: Array) -> Array:
         """The nearest points of the domain."""
+        if self.ball is not None:
+            return self.ball.project(points, self.low, self.high)
         if len(self.lows) == 1:
             return np.clip(points, self.low, self.high)
         moved = np.clip(points[:, None], self.lows, self.highs)
@@ -112,6 +118,8 @@ class Prober:
     def sample(self, count: int) -> Array:
         """Uniform in the box, some pushed to its faces. Unbounded inputs are drawn at many scales."""
         random, shape = self.random, (count, len(self.low))
+        if self.ball is not None:
+            return self.clip(self.ball.sample(count, random))
         part = random.integers(len(self.lows), size=count)
         low, high = self.lows[part], self.highs[part]
         bounded = np.isfinite(high - low)

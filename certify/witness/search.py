@@ -146,7 +146,8 @@ class WitnessSearch:
         self._follow(t, (least + most + (most - least) * np.sign(sides("s", problem.size))) / 2, budget)
         if any(name[0] == "x" for name in moments):
             bounded = np.isfinite(prober.high - prober.low)
-            points = np.where(bounded, prober.low, 0) + prober.width * (sides("x", len(bounded)) + bounded) / 2
+            width = np.where(bounded, prober.high - prober.low, prober.width)
+            points = np.where(bounded, prober.low, 0) + width * (sides("x", len(bounded)) + bounded) / 2
             starts = prober.probe(prober.clip(points)).best(self.batch)
             self._keep(ascend(prober, starts, 60, NEARBY.within(0.3), budget))
 

@@ -104,6 +104,15 @@ class Wording(NamedTuple):
             return f"every input in {_interval(box[0])}"
         return self.listed(f"{text} in {_interval(ends)}" for text, ends in self.runs(dict(enumerate(box))))
 
+    def point(self, point: Sequence[Fraction]) -> str:
+        if len(point) > 1 and len(set(point)) == 1:
+            return f"{exactly(point[0])} in every input"
+        return f"({self.listed(map(exactly, point))})"
+
+    def norm(self, question: Question) -> str:
+        weighting = question.weighting
+        return NORM_NAMES[question.norm] + ("" if weighting is None else f" of ({self.weighting(weighting)})")
+
     def outputs(self, rows: Rows | None) -> str:
         return "all" if rows is None else self.listed(self._sum(row, "f{}".format) for row in rows)
 
@@ -160,11 +169,10 @@ def asked(question: Question, network: Network, limit: int | None = SHOWN) -> li
     wording, lines = Wording(question.names, limit), setting(question, network, limit)
     if question.varying is not None:
         lines.append(("Varying", f"x and y differ only in these inputs: {wording.inputs(question.varying)}"))
-    weighted = "" if question.weighting is None else f" of ({wording.weighting(question.weighting)})"
     return [
         *lines,
         ("Outputs", wording.outputs(question.outputs)),
-        ("Input norm", NORM_NAMES[question.norm] + weighted),
+        ("Input norm", wording.norm(question)),
         ("Output norm", NORM_NAMES[question.output_norm]),
     ]
 
@@ -189,9 +197,12 @@ def setting(question: Question, network: Network, limit: int | None) -> list[Lin
         lines.append(("Domain", f"all of R^{network.inputs}"))
     else:
         fixed = sum(low is not None and low == high for low, high in question.domain.box)
-        lines.append(
-            ("Domain", wording.box(question.domain.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else ""))
-        )
+        box = wording.box(question.domain.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else "")
+        if (ball := question.domain.ball) is None:
+            lines.append(("Domain", box))
+        else:
+            lines.append(("Domain", f"the ball of radius {exactly(ball.radius)} in the norm {wording.norm(question)}"))
+            lines += [("Centre", wording.point(ball.centre)), ("Within", box)]
     if question.domain.union:
         boxes = _count(len(question.domain.union), "box")
         lines.append(("Union", f"the upper bound holds on all of that, and a witness lies in these {boxes}"))

@@ -7,15 +7,29 @@ must answer, has the kernel verify them, draws its own conclusions, and accepts 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from checker.claims import describe, lipschitz, loading
 from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import CONDITIONS, Execution, output_errors
 from checker.errors import InputError, Rejected, rejecting
-from checker.kernel import OPTIONAL, Box, Domain, Network, Question, Reading, Theorem, fields
+from checker.kernel import (
+    OPTIONAL,
+    Ball,
+    Box,
+    Domain,
+    Network,
+    Norm,
+    Question,
+    Reading,
+    Rows,
+    Theorem,
+    fields,
+    root_above,
+)
 from checker.system import parallel
 
 KEYS = "digest", "box", "activation", "logits", "lowering", "precision"
@@ -24,16 +38,35 @@ MAX_PROOFS = 5000
 
 @dataclass(frozen=True)
 class Scope:
-    """The model runs in floating point of this `precision`, or with None in real arithmetic."""
+    """The model runs in floating point of this `precision`, or with None in real arithmetic.
+
+    The domain is the part of the box that lies in the `ball`, if there is one. `norm` and `weighting` are the ball's.
+    """
 
     network: Network
     box: Box | None
     precision: str | None
     reading: Reading = Reading()
     names: tuple[str, ...] = ()
+    ball: Ball | None = None
+    norm: Norm = Norm.INF
+    weighting: Rows | None = None
+
+    @cached_property
+    def whole(self) -> Question:
+        """It states the domain."""
+        stated = Question(self.network.digest, Domain(self.box, (), self.ball), self.norm, weighting=self.weighting)
+        return replace(stated, reading=self.reading, names=self.names)
 
     def question(self, **parts: Any) -> Question:
-        return Question(self.network.digest, Domain(self.box), reading=self.reading, **parts)
+        """One in another norm than the ball's cannot state the ball, and is about the whole box."""
+        question = Question(self.network.digest, Domain(self.box), reading=self.reading, **parts)
+        alike = question.norm == self.norm and question.weighting == self.weighting
+        return replace(question, domain=self.whole.domain) if alike else question
+
+    def room(self, point: Sequence[Fraction]) -> Fraction | None:
+        """The ball holds all points this near to the point, which is outside if that is negative. None without one."""
+        return self.ball and self.ball.radius - root_above(self.whole.squared_distance(point, self.ball.centre))
 
     def errors(self) -> tuple[Fraction, ...]:
         """Per output, how far the model as it runs is from the real function."""
@@ -45,11 +78,11 @@ class Scope:
         return errors
 
     def to_json(self) -> dict[str, Any]:
-        whole = self.question(names=self.names).to_json() | {"precision": self.precision}
+        whole = self.whole.to_json() | {"precision": self.precision}
         return {key: whole[key] for key in (*KEYS, *OPTIONAL) if key in whole}
 
     def setting(self, limit: int | None) -> list[describe.Line]:
-        return describe.setting(self.question(names=self.names), self.network, limit)
+        return describe.setting(self.whole, self.network, limit)
 
     def execution(self, scales: Sequence[tuple[int, Fraction]] = ()) -> Execution:
         """With the largest error of any output, or of the (output, factor) pairs `scales`."""
@@ -82,9 +115,13 @@ class Statement(NamedTuple):
 def opened(
     certificate: dict[str, Any], model: Any, keys: Sequence[str], optional: Sequence[str] = ()
 ) -> tuple[Scope, dict[str, Any]]:
-    """The scope, and the claim, which has these further keys and no others."""
+    """The scope, and the claim, which has these further keys and no others.
+
+    A claim that can have a ball lists "ball" as optional, and its "norm" is the ball's.
+    """
     fields.record(certificate, "the certificate", ("format", "claim", "proofs"))
     claim = fields.record(certificate["claim"], "the claim", (*KEYS, *keys), (*OPTIONAL, *optional))
+    fields.require("ball" in optional or "ball" not in claim, "this kind of claim cannot have a ball")
     question = Question.from_json(
         Question("").to_json() | {key: claim[key] for key in (*KEYS[:-1], *OPTIONAL) if key in claim}
     )
@@ -92,7 +129,12 @@ def opened(
     with rejecting():
         question.validate(network)
     precision = None if claim["precision"] is None else fields.text(claim["precision"], "the precision")
-    return Scope(network, question.domain.box, precision, question.reading, question.names), claim
+    scope = Scope(network, question.domain.box, precision, question.reading, question.names)
+    if question.domain.ball is not None:
+        scope = replace(
+            scope, ball=question.domain.ball, norm=Norm(fields.text(claim["norm"], "the norm", tuple(Norm)))
+        )
+    return scope, claim
 
 
 def proved(network: Network, count: int, proofs: Any) -> list[Theorem]:

@@ -6,11 +6,25 @@ Options that say the same give the same Question: indices are sorted, and a defa
 from __future__ import annotations
 
 import reprlib
+from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from typing import Any, Unpack
 
 from checker.errors import InputError, Rejected
-from checker.kernel import LOWERING, Box, Domain, Network, Norm, Question, Reading, Rows, within
+from checker.kernel import (
+    LOWERING,
+    Ball,
+    Box,
+    Domain,
+    Network,
+    Norm,
+    Operator,
+    Question,
+    Reading,
+    Rows,
+    root_above,
+    within,
+)
 from checker.options import CLAIM_OPTIONS, Options
 from checker.readers.domains import arrays, boxes, numbers
 from checker.readers.models.trace import TracedNetwork
@@ -25,19 +39,19 @@ def reading(options: Options) -> Reading:
 
 def ask(network: Network, **options: Unpack[Options]) -> Question:
     get, inputs = options.get, network.inputs
-    box, union, names = boxes.domain(get("box"), get("center"), get("radius"), get("clip"), inputs, get("columns"))
-    _require_within_clipping(network, box)
-    norm = _norm(get("norm"), "inf")
+    norm, weighting = _norm(get("norm"), "inf"), _unless_identity(_weighting(options, inputs), inputs)
+    domain, names = _domain(options, Question(network.digest, norm=norm, weighting=weighting), network)
+    _require_within_clipping(network, domain.box)
     if get("scale") is not None:
         arrays.require_order(get("scale"), "--scale", names)
     varying = None if get("vary") is None else arrays.indices(get("vary"), "--vary", inputs, "input")
     question = Question(
         digest=network.digest,
-        domain=Domain(box, union),
+        domain=domain,
         norm=norm,
         output_norm=_norm(get("output_norm"), norm),
         outputs=_unless_identity(_outputs(options, network.outputs), network.outputs),
-        weighting=_unless_identity(_weighting(options, inputs), inputs),
+        weighting=weighting,
         varying=None if varying is None or len(varying) == inputs else varying,
         reading=reading(options)._replace(lowering=getattr(network, "lowering", LOWERING)),
         names=names,
@@ -48,6 +62,33 @@ def ask(network: Network, **options: Unpack[Options]) -> Question:
         raise InputError(f"the claim does not fit into a certificate: {reason}") from None
     question.validate(network)
     return question
+
+
+def _domain(options: Options, metric: Question, network: Network) -> tuple[Domain, tuple[str, ...]]:
+    """The domain, and the inputs' names. `metric` has the norm and the weighting of a ball."""
+    get, inputs, sides = options.get, network.inputs, options.get("radius")
+    if (radius := get("ball")) is not None:
+        if sides is not None:
+            raise InputError("give either --radius, for a box, or --ball, but not both")
+        metric.validate(network)
+        sides = _reach(metric, inputs, radius := numbers.non_negative(radius, "--ball"))
+    box, union, names = boxes.domain(get("box"), get("center"), sides, get("clip"), inputs, get("columns"))
+    if radius is None or box is None:
+        return Domain(box, union), names
+    centre = tuple(arrays.vector(get("center"), "--center", inputs, get("columns")))
+    if not within([(x, x) for x in centre], box):
+        raise InputError("the centre of --ball must lie within --clip")
+    is_box = not radius or inputs == 1 or (metric.norm is Norm.INF and metric.diagonal)
+    return Domain(box, union, None if is_box else Ball(centre, radius)), names
+
+
+def _reach(metric: Question, inputs: int, radius: Fraction) -> list[Fraction]:
+    """Per input, at least how far the ball extends from its centre."""
+    if metric.diagonal:
+        return [radius / abs(row[i]) for i, row in enumerate(metric.weighting or _identity(inputs))]
+    inverse, upward = metric.direction_matrix(inputs), Context(12, ROUND_CEILING)
+    sizes = (radius * root_above(metric.norm.dual.squared([*inverse.row(i).values()])) for i in range(inputs))
+    return [Fraction(upward.divide(*size.as_integer_ratio())) for size in sizes]
 
 
 def _require_within_clipping(network: Network, box: Box | None) -> None:
@@ -75,9 +116,9 @@ def witness(source: Any, inputs: int) -> tuple[tuple[Fraction, ...], tuple[Fract
 
 
 def differences(proved: Question, stated: Question, network: Network) -> list[str]:
-    """The parts in which a bound for `proved` is none for `stated`. One on a larger box is."""
+    """The parts in which a bound for `proved` is none for `stated`. One on a larger domain is."""
     inputs = network.inputs
-    inside = within(stated.domain.hull(inputs), proved.domain.hull(inputs))
+    inside = within(stated.domain.hull(inputs), proved.domain.hull(inputs)) and _in_ball(stated, proved, inputs)
     rows = [_unsigned(question.outputs, network.outputs) for question in (proved, stated)]
     agreed = {
         "model": proved.digest == stated.digest,
@@ -89,6 +130,26 @@ def differences(proved: Question, stated: Question, network: Network) -> list[st
         "output norm": proved.output_norm == stated.output_norm or len(rows[0]) == 1,
     }
     return [part for part, same in agreed.items() if not same]
+
+
+def _in_ball(inner: Question, outer: Question, inputs: int) -> bool:
+    """Whether the outer domain has no ball, or one that surely holds the inner one's ball or else its finite box."""
+    if outer.domain.ball is None:
+        return True
+    (centre, radius), ball = outer.domain.ball, inner.domain.ball
+    alike = inner.norm == outer.norm and _unsigned(inner.weighting, inputs) == _unsigned(outer.weighting, inputs)
+    if (
+        ball
+        and alike
+        and ball.radius <= radius
+        and outer.squared_distance(ball.centre, centre) <= (radius - ball.radius) ** 2
+    ):
+        return True
+    box: Any = inner.domain.box
+    weighting = Operator.from_rows(inputs, outer.weighting or _identity(inputs))
+    middle = weighting.apply([(low + high) / 2 - x for (low, high), x in zip(box, centre, strict=True)])
+    spread = weighting.apply([(high - low) / 2 for low, high in box], absolute=True)
+    return outer.norm.squared([abs(a) + b for a, b in zip(middle, spread, strict=True)]) <= radius**2
 
 
 def _unsigned(rows: Rows | None, count: int) -> list[list[tuple[int, Fraction]]]:

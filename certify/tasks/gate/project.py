@@ -37,7 +37,8 @@ MAY_BE_FILES = [key for key, option in CLAIM_OPTIONS.items() if option.may_be_fi
 SWITCHES = [key for key, option in CLAIM_OPTIONS.items() if option.metavar is None]
 # A claim that chooses one way to say something drops the defaults of the other ways.
 RIVALS = (
-    ({"box"}, {"center", "radius"}),
+    ({"box"}, {"center", "radius", "ball"}),
+    ({"radius"}, {"ball"}),
     ({"output"}, {"margin"}, {"output_matrix"}),
     ({"scale"}, {"weighting"}),
 )

@@ -16,9 +16,12 @@ from fractions import Fraction
 from typing import Any
 
 from checker.kernel import fields
+from checker.kernel.exact.integers import Integers
 from checker.kernel.exact.psd import Advisor
+from checker.kernel.exact.rationals import floor
 from checker.kernel.model.domains import Interval
 from checker.kernel.problem import Problem
+from checker.kernel.rules.balls import support
 from checker.kernel.rules.case import Case, Inner, Leaf, Regions
 from checker.kernel.rules.crown import refine
 
@@ -92,8 +95,15 @@ def excess(problem: Problem, region: Regions, multipliers: dict[int, Fraction]) 
                 if inside and (lower == 0 or left > 0) and (upper == 0 or right < 0):
                     pinned.add(unit)
         on_a = stage.weight.apply_transposed(on_z) if any(on_z) else [Fraction(0)] * stage.weight.shape[1]
-    total += sum(_peak(slope, slope, interval(problem, region, i)) for i, slope in enumerate(on_a) if slope)
-    return total, pinned
+    on_box = sum(_peak(slope, slope, interval(problem, region, i)) for i, slope in enumerate(on_a) if slope)
+    return total + (on_box if problem.ball is None else min(on_box, _on_ball(problem, region, on_a))), pinned
+
+
+def _on_ball(problem: Problem, region: Regions, form: list[Fraction]) -> Fraction:
+    lower, upper, *_ = region.take((slice(None), problem.inputs))
+    bound = support(problem, Integers.of([[floor(slope, problem.bits) for slope in form]]), lower, upper)
+    rounding = abs(lower).maximum(abs(upper)).sum(1)  # of each coefficient, by less than one last place
+    return Fraction((bound + rounding).item(0), problem.one**2)
 
 
 def interval(problem: Problem, region: Regions, unit: int) -> Interval:

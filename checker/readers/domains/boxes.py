@@ -39,9 +39,9 @@ def domain(box: Any, center: Any, radius: Any, clip: Any, inputs: int, columns: 
     if columns is not None and (not arrays.is_file(source) or re.search(r"(?i)\.(npy|vnnlib|smt2)$", str(source))):
         raise InputError("--columns needs a table as --box or --center")
     if box is not None and (center is not None or radius is not None):
-        raise InputError("give either --box, or --center with --radius, but not both")
+        raise InputError("give either --box, or --center with --radius or --ball, but not both")
     if (center is None) != (radius is None):
-        raise InputError("--center and --radius go together")
+        raise InputError("--center and --radius go together, as do --center and --ball")
     if center is not None:
         radii = arrays.vector(radius, "--radius", inputs)
         if min(radii) < 0:
@@ -51,7 +51,7 @@ def domain(box: Any, center: Any, radius: Any, clip: Any, inputs: int, columns: 
     elif box is not None:
         parts, names = _read(box, "--box", inputs, columns)
     elif clip is not None:
-        raise InputError("--clip cuts a domain, so it needs --center and --radius, or --box")
+        raise InputError("--clip cuts a domain, so it needs --center and --radius or --ball, or --box")
     else:
         return NamedDomain()
     if clip is not None:
