@@ -55,6 +55,9 @@ class Ascent:
             for weight, move in crossed
         ]
         self.ahead, self.streak = self.covectors, 0
+        # Per layer and group: the squared length of a covector of its own, for a goal that also weighs hidden units.
+        self.injected: list[Array | float] = [0.0] * len(self.gates)
+        self._shares = list(self.injected)  # the same, beside covectors of norm 1
         self.log_value = -math.inf  # but for the floors, no multipliers for this plan prove less
 
     @property
@@ -123,6 +126,7 @@ class Ascent:
             at, w, g = self.gates[k], tangents[k], self.weights[k].T @ h
             size = float(np.linalg.norm(g)) + 1e-100
             g, log_value = g / size, log_value + math.log(size)
+            self._shares[k] = self.injected[k] * math.exp(-2 * np.clip(log_value, -100, 100))
             along, against = self._floored(k, w, g)
             h = at.entering.spread(at.radius * against / along)[:, None] * w
             if at.middle is not None:
@@ -136,7 +140,7 @@ class Ascent:
         (a, b), at = self.typical[k], self.gates[k]
         along, against = at.entering.total(np.einsum("ij,ij->i", w, w)), at.leaving.total(np.einsum("ij,ij->i", g, g))
         along, against = along + (FLOOR * (along @ b) + 1e-100) * a, against + (FLOOR * (against @ a) + 1e-100) * b
-        return np.sqrt(along), np.sqrt(against)
+        return np.sqrt(along), np.sqrt(against + self._shares[k])
 
     def _typical(self) -> list[tuple[Array, Array]]:
         """Per layer, the variances a of the tangents and b of the covectors under random signs, with a·b = 1."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.bounds.ellipsoid.solvers import Layerwise
+from certify.bounds.values.multipliers import for_slopes
 from certify.model.scaling import problem_for
 from certify.runtime import clock
 from certify.runtime.budget import Budget
@@ -17,10 +17,9 @@ from checker.elaborate.advisor import advise
 from checker.errors import Rejected
 from checker.kernel import Domain, Integers, Network, Norm, Question, Values
 from checker.kernel.problem import Problem
-from checker.kernel.rules.case import Case, Goal, Regions
+from checker.kernel.rules.case import Case, Goal
 
 BITS = 36  # a leaf's rounding terms add up over all units, and stay near a millionth of the value
-TOLERANCE = 2e-3
 
 
 class Shared(NamedTuple):
@@ -37,7 +36,8 @@ def find(network: Network, question: Question, budget: Budget, matrix: bool = Tr
     start = Start.of(problem_for(network, replace(plain, output_norm=Norm.TWO), BITS, "interval"))
     if matrix and start.problem.bounded.any() and start.setup_seconds(BITS) < budget.left() / 50:
         start = Start.of(Problem(network, start.problem.question, start.problem.arithmetic | {"ranges": "linear"}))
-    found = sectors(start.problem, start.case.region, _centred(network.outputs), budget) if matrix else []
+    margins = Case(Goal(_centred(network.outputs)), start.case.region)
+    found = for_slopes(start.problem, margins, budget)[:2] if matrix else []
     budget.report("checking the shared matrix")
     for layers in found:
         with suppress(Rejected):
@@ -53,15 +53,3 @@ def _checked(network: Network, question: Question, shared: dict[str, Any]) -> Sh
 def _centred(outputs: int) -> Integers:
     """A margin does not change if all outputs move together."""
     return Integers.of(outputs * np.eye(outputs, dtype=np.int64) - (outputs > 1))
-
-
-def sectors(problem: Problem, region: Regions, rows: Integers, budget: Budget) -> list[dict[str, Any]]:
-    """Sector inequalities that suit these rows, the best first: ellipsoid leaves without their last link."""
-    found = []
-    for proof in Layerwise(TOLERANCE).together(problem, Case(Goal(rows), region), budget):
-        (leaf,) = proof.nodes
-        if leaf["rule"] == "layers":
-            last = max(k for k, step in enumerate(leaf["steps"]) if step["kind"] != "diagonal")
-            last -= leaf["steps"][last - 1]["kind"] == "diagonal"
-            found.append({key: leaf[key] for key in ("bits", "factor_bits", "start")} | {"steps": leaf["steps"][:last]})
-    return found[:-3:-1]
