@@ -69,7 +69,7 @@ class Anchors:
         self.weights = np.sqrt((pulls.sum(1, keepdims=True) + typical**2) / self.spread) / 2 + TINY
 
     def resize(self, radius: float, ends: tuple[Array, Array] | None = None) -> None:
-        """`radius` is in the units of the directions. `ends` are the units' ranges, if the sector's are not to serve."""
+        """`radius` is in the units of the directions. `ends` are other ranges than the sector's own."""
         sector, self.radius = self.sector, radius
         lower = np.maximum(self.point - radius * sector.scales, self.box[0])
         upper = np.minimum(self.point + radius * sector.scales, self.box[1])
