@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,25 @@ def tournament(x: Array, combine: Callable[[Array, Array], Array]) -> Array:
     while (size := x.shape[-1]) > 1:
         x = np.concatenate([combine(x[..., 0 : size - 1 : 2], x[..., 1::2]), x[..., size - size % 2 :]], -1)
     return x[..., 0]
+
+
+def ranked(trace: Trace, x: Array, count: int, sign: int = 1) -> Array:
+    """The `count` largest entries along the last axis, the largest first, or for the sign -1 the smallest.
+
+    Several are found by Batcher's merge exchange, a sorting network. Each round compares disjoint pairs.
+    """
+    size = x.shape[-1]
+    require(0 < count <= size, f"it asks for {count} of {size} values")
+    if count == 1:
+        return tournament(trace.variable(x), partial(maximum, trace, sign=sign))[..., None]
+    at_most(size, limits.SORTED, "values in a group that it sorts")
+    x, places, powers = trace.variable(x).copy(), np.arange(size), [1 << k for k in range((size - 1).bit_length())]
+    for p in reversed(powers):
+        for distance, bit in [(p, 0), *((q - p, p) for q in reversed(powers) if q > p)]:
+            first = places[(places & p == bit) & (places + distance < size)]
+            a, b = x[..., first], x[..., first + distance]
+            x[..., first], x[..., first + distance] = maximum(trace, a, b, sign), maximum(trace, a, b, -sign)
+    return x[..., :count]
 
 
 def softmax(trace: Trace, x: Array, logarithm: bool = False) -> Array:

@@ -7,6 +7,7 @@ ENTRIES = 1 << 25  # of one tensor, and of the weights as they are stored
 PRODUCTS = 1 << 34  # with weights, in one pass through the model
 VALUES = 1 << 26  # that the file's operations compute
 EXTREMES = 1 << 22  # maxima and minima of two variables, which cost the most memory
+SORTED = 256  # values in a group, which take 36 rounds of comparisons
 UNITS = 1 << 25
 FRACTIONS = 1 << 21  # of a tensor of constants that takes part in exact arithmetic
 LAYERS = 2000

@@ -156,7 +156,7 @@ REFUSED = {
     "Dropout.*training mode": lambda m: m("Dropout", "x", 0.5, True),
     "BatchNormalization.*training mode": lambda m: m("BatchNormalization", "x", *np.ones((4, 1)), training_mode=1),
     "variance": lambda m: m("BatchNormalization", "x", *-np.ones((4, 1))),
-    "'v0_1' is not defined": lambda m: m("Identity", m("MaxPool", "x", kernel_shape=[2, 2], parts=2)[1]),
+    r"'v0_1' of.*MaxPool.*is used": lambda m: m("Identity", m("MaxPool", "x", kernel_shape=[2, 2], parts=2)[1]),
     "cyclic": lambda m: m("Relu", m("Relu", "v1")),
     r"'n0' \(Mul\).*GELU": lambda m: m("Relu", m("Mul", "x", "x")),
     r"'n0' \(Erf\).*GELU": lambda m: m("Mul", "x", m("Add", m("Erf", "x"), 2.0)),

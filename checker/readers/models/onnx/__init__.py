@@ -74,6 +74,7 @@ class _State:
         self.types: dict[Any, Any] = {}  # as the file has them; only casts need these
         self.steps: dict[str, gates.Step] = {}
         self.marks: dict[Any, batch.Mark] = {}
+        self.skipped: dict[Any, str] = {}  # the node of each output that is not read, such as TopK's indices
         self.single = False  # whether some input's open axis can have no other length than 1
 
     def define(self, name: Any, tensor: Any, dtype: Any = None) -> None:
@@ -84,7 +85,9 @@ class _State:
         at_most(self.size, 2 * limits.VALUES, "values in all its tensors")
 
     def look_up(self, name: Any) -> Any:
-        cause = "the graph is cyclic or unsorted, or uses an output that is not supported"
+        if name and name in self.skipped:
+            raise InputError(f"the output {name[:80]!r} of {self.skipped[name]} is used, and is not supported")
+        cause = "the graph is cyclic or unsorted"
         require(name and name in self.values, f"the value {name[:80]!r} is not defined before its use: {cause}")
         return self.values[name]
 
@@ -114,9 +117,10 @@ class _State:
         if kind == "SplitToSequence":
             outputs = [(outputs[0], k) for k in range(len(results))]
         mark = self._mark(Node(*parts), [self.marks.get(name) if name else None for name in names], results[0], label)
-        for name, result in zip(outputs, results, strict=False):  # further outputs stay undefined
+        for name, result in zip(outputs, results, strict=False):
             self.define(name, result, node.dtype)
             self.marks[name] = mark
+        self.skipped.update(dict.fromkeys(outputs[len(results) :], label))
 
     def _mark(self, node: Node, marks: list[batch.Mark], result: Any, label: str) -> batch.Mark:
         if all(mark is None for mark in marks):

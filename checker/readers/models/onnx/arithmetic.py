@@ -13,7 +13,7 @@ from checker.kernel import Array, Smooth
 from checker.readers.models import functions, limits
 from checker.readers.models.arrays import broadcast, exact, is_variable
 from checker.readers.models.limits import require
-from checker.readers.models.onnx.node import Node, operator
+from checker.readers.models.onnx.node import Node, integers, operator
 from checker.readers.models.trace import Folded
 
 
@@ -40,6 +40,14 @@ def elementwise(node: Node) -> Array:
         return functions.add(node.trace, a, b, 1 if node.operator == "Add" else -1)
     require(not (is_variable(a) and is_variable(b)), "both factors depend on the model's input")
     return node.trace.affine(a, b) if is_variable(a) else node.trace.affine(b, a)
+
+
+@operator("Mod", since=10)
+def remainder(node: Node) -> Array:
+    """PyTorch computes axes with it."""
+    (a, b), truncated = node.inputs(2), node.flag("fmod")
+    require(a.dtype.kind == b.dtype.kind == "i" and b.all(), "it needs constant integers, and no divisor 0")
+    return (np.fmod if truncated else np.mod)(*broadcast(a, b))
 
 
 @operator("Neg")
@@ -72,7 +80,7 @@ def gemm(node: Node) -> Array:
     return node.trace.record(Folded(node.trace.numbers(result), 2, (exact(c), exact(beta))), result.shape)
 
 
-@operator("ReduceSum", "ReduceMean")
+@operator("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 def reduce(node: Node) -> Array:
     since = 13 if node.operator == "ReduceSum" else 18
     (x, listed), keep = node.with_list("axes", since), node.flag("keepdims", 1)
@@ -81,7 +89,11 @@ def reduce(node: Node) -> Array:
     axes = normalize_axis_tuple(listed or range(x.ndim), x.ndim)
     count = math.prod(x.shape[axis] for axis in axes)
     moved = np.moveaxis(x, axes, range(-len(axes), 0))
-    result = functions.total(node.trace, moved.reshape(*moved.shape[: x.ndim - len(axes)], count))
+    groups = moved.reshape(*moved.shape[: x.ndim - len(axes)], count)
+    if node.operator in ("ReduceMax", "ReduceMin"):
+        result = functions.ranked(node.trace, groups, 1, 1 if node.operator == "ReduceMax" else -1)[..., 0]
+    else:
+        result = functions.total(node.trace, groups)
     if node.operator == "ReduceMean":
         result = node.trace.affine(result, 1 / exact(count))
     return np.expand_dims(result, axes) if keep else result
@@ -158,6 +170,17 @@ def extreme(node: Node) -> Array:
     while len(tensors) > 1:
         tensors = [*tensors[2:], combine(*tensors[:2])]
     return tensors[0]
+
+
+@operator("TopK")
+def top_k(node: Node) -> Array:
+    """The values alone. The indices stay undefined."""
+    x, *rest = node.inputs(1 + (node.opset >= 10))
+    counts, axis = integers(rest[0]) if rest else [node.get("k", "i")], node.get("axis", "i", -1)
+    sign, ordered = 1 if node.flag("largest", 1, since=11) else -1, node.flag("sorted", 1, since=11)
+    require(len(counts) == 1, "k must be one number")
+    require(ordered or counts == [1], "sorted=0 leaves the order of its values open")
+    return np.moveaxis(functions.ranked(node.trace, np.moveaxis(x, axis, -1), counts[0], sign), -1, axis)
 
 
 @operator("Softmax", "LogSoftmax")

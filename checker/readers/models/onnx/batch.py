@@ -150,7 +150,9 @@ def _touched(node: Node) -> Iterable[int]:
         return every[node.get("axis", "i", 1) :] if node.opset < 13 else [node.get("axis", "i", -1)]
     if kind in ("Gather", "Split", "SplitToSequence"):
         return [node.get("axis", "i", 0)]
-    if kind in ("ReduceSum", "ReduceMean"):
+    if kind == "TopK":
+        return [node.get("axis", "i", -1)]
+    if kind in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"):
         listed = node.get("axes", "ints", None) or integers(lists[0])
         return listed or ([] if node.flag("noop_with_empty_axes") else every)
     if kind == "Pad":
