@@ -2,8 +2,8 @@
 
 from checker.elaborate.advisor import advise
 from checker.kernel.batches import largest_bound
-from checker.kernel.proof import Proof
-from checker.kernel.rules.crown import decode, root
+from checker.kernel.proof import Proof, decode
+from checker.kernel.rules.crown import root
 from checker.system import parallel
 
 

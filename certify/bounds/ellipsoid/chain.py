@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from certify.bounds.ellipsoid.comparators import compared
 from certify.bounds.ellipsoid.tori import FloatGrid, grid_of
 from certify.model.images import Image, images
 from certify.model.network import FloatNetwork
@@ -141,6 +143,12 @@ class Chain:
         if chain is None or chain.problem is not problem or region is not case.region:
             _chains[case.goal] = case.region, (chain := Chain(problem, case))
         return chain
+
+    @cached_property
+    def comparators(self) -> list[float]:
+        """Per link: if the ReLUs that it leaves compare pairs of its other units, the s in relu(s (a - b)). Else 0."""
+        pairs = pairwise(self.links)
+        return [0.0, *(compared(into.operator, into.natural, link.radius > 0) for into, link in pairs)]
 
     @property
     def broken(self) -> bool:

@@ -19,7 +19,7 @@ from certify.bounds.ellipsoid.tori import per_channel, quadratic, squared_norm, 
 from certify.bounds.solver import root_above
 from certify.model.network import FloatNetwork
 from checker.elaborate.advisor import eliminated, forward_solve, margin, symbol, taps_of, torus_margin, with_margin
-from checker.kernel import Array, Mask, Norm
+from checker.kernel import Array, Index, Mask, Norm
 from checker.kernel.exact.circulants import PLACES, Torus, flat
 from checker.kernel.model.stencils import Layout
 from checker.kernel.rules.frequencies import NORM_BITS, regrouped
@@ -53,6 +53,7 @@ class EllipsoidPropagation:
         self.live: Mask = np.ones(chain.problem.dimension, bool)
         self.natural = self.form = np.ones(chain.problem.dimension)  # a periodic form has three axes
         self.torus: Torus = ()
+        self.spare = 0.0  # the margin that the last step put on the form's diagonal
         self.scale = Fraction(1)
         if chain.problem.question.norm is Norm.INF:
             shape = guides[0].shape if guides else self.form
@@ -121,10 +122,11 @@ class EllipsoidPropagation:
                     channel, cell = self.layout.channel[self.live], self.layout.cell[self.live]
                     self.form = self.form[flat(cell - cell[:, None], self.torus), channel[:, None], channel]
                     self.natural = self.natural[channel]
-                multipliers, spare = self._multipliers(k, link), self._margin(order + len(link.unstable))
+                spare = self._margin(order + len(link.unstable))
+                multipliers = self._multipliers(k, link, spare)
                 after, numbers = self._block(link, multipliers, spare), _integers(multipliers)
             np.fill_diagonal(after, (after.diagonal() + charge) * (1 + spare))
-            rounding = 2 * order + 6
+            rounding, self.spare = 2 * order + 6, spare
 
         diagonal = (0,) * (after.ndim - 2) + np.diag_indices(after.shape[-1], min(2, after.ndim))
         places = 2 * (bits + self.chain.problem.bits)
@@ -175,12 +177,13 @@ class EllipsoidPropagation:
             level = np.maximum(per_channel(before, _spread(self.form, self.live)), 1)
             taps = np.diag(level) * (np.arange(size) == 0)[:, None, None]
             form = symbol(taps, torus)
+        spare = self._torus_margin(grid.taps.shape[1] + len(at), size)
         if self.guides and self.form.ndim == 3:
             shape, probe, _ = self.guides[k]
             doubled = np.maximum(shape * quadratic(taps, torus, probe), taps[0].diagonal())[at] * (1 + self.slack)
-        else:
+        elif self.form.ndim < 3 or (doubled := self._sorting(k, form, natural, at, 2 * spare)) is None:
             doubled = level[at] * (1 + np.maximum(abs(middle[at]) / radius[at], 1e-3))
-        multipliers, spare = _halved(doubled), self._torus_margin(grid.taps.shape[1] + len(at), size)
+        multipliers, self.spare = _halved(doubled), spare
         weight = stencil_symbol(grid.offsets, grid.taps, torus)
         steady = weight * (middle - radius)
         carried = steady @ form
@@ -189,17 +192,30 @@ class EllipsoidPropagation:
         after = carried @ steady.conj().mT + eliminated(inner, cross) + charge * np.eye(grid.taps.shape[1])
         return taps_of(with_margin(after, torus, spare), torus), multipliers
 
-    def _multipliers(self, k: int, link: FloatLink) -> Array:
+    def _multipliers(self, k: int, link: FloatLink, spare: float) -> Array:
         at = link.unstable
         if not len(at):
             return np.zeros(0)
         if self.guides:
             shape, probe, _ = self.guides[k]
             doubled = np.maximum(shape * np.vdot(probe, self.form @ probe), self.form.diagonal())[at] * (1 + self.slack)
-        else:
+        elif (doubled := self._sorting(k, self.form, self.natural, at, spare)) is None:
             level = self.natural**2 * _top(self.form, self.natural**2)
             doubled = level[at] * (1 + np.maximum(abs(link.middle[at]) / link.radius[at], 1e-3))
         return _halved(doubled)
+
+    def _sorting(self, k: int, form: Array, natural: Array, at: Index, spare: float) -> Array | None:
+        """If the units `at` compare pairs, twice the multipliers that keep the ball around the other units.
+
+        Those would make the block singular. With a margin m on its diagonal, an excess of 2 m loses least.
+        """
+        if not (scale := self.chain.comparators[k]) or len(at) == len(natural):
+            return None
+        others = np.delete(np.arange(len(natural)), at)
+        ball, own = (_top(form[..., part[:, None], part], natural[part] ** 2) for part in (others, at))
+        if own > 2.02 * scale**2 * ball:  # some unit is in several pairs
+            return None
+        return natural[at] ** 2 * max(2 * scale**2 * ball, own) * (1 + 2 * spare + self.spare)
 
     def _block(self, link: FloatLink, multipliers: Array, spare: float) -> Array:
         """The Schur complement of the kernel's block."""

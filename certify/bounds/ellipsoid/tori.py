@@ -132,7 +132,7 @@ def quadratic(form: Array, torus: Torus, columns: Array) -> float:
 
 def squared_norm(offsets: Index, taps: Array, torus: Torus) -> float:
     """Of the stencil on the torus. Most frequencies need only a Cholesky factor, to show that another is larger."""
-    from scipy.linalg import blas, eigvalsh, lapack
+    from scipy.linalg import blas, lapack
 
     taps = taps if taps.shape[1] <= taps.shape[2] else taps.swapaxes(1, 2)
     rows, frequencies, order, top = taps.reshape(len(taps), -1), cells(torus), taps.shape[1], 0.0
@@ -142,5 +142,6 @@ def squared_norm(offsets: Index, taps: Array, torus: Torus) -> float:
         block = (np.stack([np.cos(angles), np.sin(angles)]) @ rows).T.copy().view(complex).reshape(order, -1)
         gram = blas.zherk(1.0, block.T, trans=2)
         if lapack.zpotrf(top * np.eye(order) - gram)[1]:
-            top = max(top, float(eigvalsh(gram, lower=False, subset_by_index=(order - 1, order - 1))[0]))
+            # LAPACK's driver for a single eigenvalue can fail if all are equal, as for an orthogonal layer.
+            top = max(top, float(np.linalg.eigvalsh(gram, "U")[-1]))
     return top
