@@ -29,7 +29,7 @@ FLOOR = 0.05  # of its layer's mean need: a unit that the anchors leave alone ma
 def for_slopes(problem: Problem, case: Case, budget: Budget) -> list[dict[str, Any]]:
     """Those that bound the slope of the case's goal best, the best first."""
     leaves = [proof.nodes[0] for proof in Layerwise(TOLERANCE).together(problem, case, budget)]
-    return [_sector(leaf) for leaf in reversed(leaves) if leaf["rule"] == "layers"]
+    return [as_sector(leaf) for leaf in reversed(leaves) if leaf["rule"] == "layers"]
 
 
 class OwnMultipliers:
@@ -61,10 +61,10 @@ class OwnMultipliers:
         for slack in SLACKS:
             with suppress(np.linalg.LinAlgError):
                 if not budget.expired():
-                    yield _sector(EllipsoidPropagation(self.chain, self.plan, guides, slack).leaf)
+                    yield as_sector(EllipsoidPropagation(self.chain, self.plan, guides, slack).leaf)
 
 
-def _sector(leaf: dict[str, Any]) -> dict[str, Any]:
+def as_sector(leaf: dict[str, Any]) -> dict[str, Any]:
     """An ellipsoid leaf without its bound and its last link."""
     steps = leaf["steps"]
     last = max(k for k, step in enumerate(steps) if step["kind"] != "diagonal")
