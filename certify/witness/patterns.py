@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.model.activations import value_and_slope
+from certify.model.balls import FloatBall
 from certify.runtime.budget import Budget
 from certify.runtime.highs import solve_lp
 from certify.witness.probes import Prober, align
@@ -64,8 +65,7 @@ def realise(prober: Prober, pattern: Phases, budget: Budget) -> Array | None:
     matrix, needed = signed[:, :-1], 1e-5 - signed[:, -1]
 
     if prober.ball is not None:
-        found = prober.ball.widest_margin(signed, prober.low, prober.high)
-        return found and prober.clip(found.point[None])
+        return _in_ball(prober, prober.ball, signed, weights, budget)
     if len(matrix) <= inputs:
         point = prober.origin + np.linalg.lstsq(matrix, needed - matrix @ prober.origin, rcond=None)[0]
         if ((matrix @ prober.clip(point[None])[0] - needed) > -5e-6).all():
@@ -80,6 +80,16 @@ def realise(prober: Prober, pattern: Phases, budget: Budget) -> Array | None:
         seconds=budget.left(),
     )
     return None if solution is None else prober.clip(solution.x[None, :inputs])
+
+
+def _in_ball(prober: Prober, ball: FloatBall, rows: Array, stakes: Array, budget: Budget) -> Array | None:
+    """Give up the phases that stand most in the way, for their stakes, until a point has all the others."""
+    while (found := ball.widest_margin(rows, prober.low, prober.high)) and found.size <= 0 and not budget.expired():
+        kept = np.argsort(found.multipliers / stakes)[: -1 - len(rows) // 32]
+        if not len(kept):
+            break
+        rows, stakes = rows[kept], stakes[kept]
+    return found and prober.clip(found.point[None])
 
 
 def biases_for(prober: Prober, pattern: Phases) -> list[Array]:

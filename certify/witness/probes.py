@@ -17,6 +17,7 @@ from checker.kernel.problem import Problem
 
 DUAL = {Norm.INF: Norm.ONE, Norm.TWO: Norm.TWO, Norm.ONE: Norm.INF}
 LARGE = 1 << 18  # work in one pass, from which single precision pays
+BALL_BLUR = 4  # random points of a ball keep close to its centre along any one direction
 HELD = 1 << 22  # values of units, of all the points that are probed at a time
 ORDER = {Norm.INF: np.inf, Norm.TWO: 2, Norm.ONE: 1}
 
@@ -87,7 +88,8 @@ class Prober:
         points = self.sample(count := int(np.clip(HELD // self.problem.size, 2, 16)))
         if np.isinf(self.high - self.low).any():
             points = self.clip(self.origin + self.width * self.random.uniform(-0.5, 0.5, points.shape))
-        spreads = (z.std(0) for z in self.network.forward(points).z)
+        blur = 1 if self.ball is None else BALL_BLUR
+        spreads = (blur * z.std(0) for z in self.network.forward(points).z)
         return [spread + spread.mean() * (1e-6 if count > 4 else 0.3) + 1e-16 for spread in spreads]
 
     def around(self, points: Array) -> tuple[Array, list[Array]]:
