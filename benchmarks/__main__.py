@@ -9,7 +9,18 @@ from pathlib import Path
 from benchmarks.common import Selection
 
 PUBLISHED = ("paper", "tight", "smooth", "conv", "scale")
-SECTIONS = (*PUBLISHED, "conic", "eclipse", "lirpa", "bands", "hierarchies", "growth", "branching", "interfaces")
+SECTIONS = (
+    *PUBLISHED,
+    "radii",
+    "conic",
+    "eclipse",
+    "lirpa",
+    "bands",
+    "hierarchies",
+    "growth",
+    "branching",
+    "interfaces",
+)
 
 
 def main() -> None:
