@@ -6,6 +6,7 @@ import argparse
 import json
 import shlex
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import chain
 
 from certify.cli import terminal
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
     require_writable("./*.cert.json" if arguments.out is None else arguments.out, CERTIFICATE, used)
     if arguments.plot is not None:
         require_writable(arguments.plot, PICTURES[kind_of(arguments.plot)], (arguments.out, *used))
+        import_module("matplotlib.figure")  # now, since that takes a second of the time limit
     if arguments.table is not None:
         require_writable(arguments.table, TABLE, (arguments.out, arguments.plot, *used))
 

@@ -20,11 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--norm", metavar="inf|2|1", help="the norm in which radii are measured (default: inf)")
     add("--smallest", action="store_true", help="the class is the smallest output, not the largest")
     add("--threshold", metavar="T", help="for a model with one output: the class is 1 above T, and 0 below")
+    add("--target", metavar="R", help="spend the time on proving this radius at as many points as possible")
     add("--margins", metavar="CERT", help="reuse the margin constants of an earlier radius certificate")
     claim = [name for name in derived.CLAIM if name != "columns"]
-    derived.configure(parser, "certified accuracy against radius", "each point's class and radius", claim)
+    derived.configure(parser, "certified accuracy against radius", "each point's class, radius and upper end", claim)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    own = "points", "labels", "label_column", "norm", "smallest", "threshold", "margins"
+    own = "points", "labels", "label_column", "norm", "smallest", "threshold", "target", "margins"
     return derived.run(arguments, "radius", own)

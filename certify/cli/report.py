@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 from certify.cli import terminal
+from checker.command.arguments import add_data_options, data_sources
 
 HELP = "Check a certificate, and write one HTML page about it, with the sealed certificate beside the page."
 
@@ -18,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", dest="out", metavar="PAGE", help="default: the certificate's name, with .html")
     parser.add_argument("--verified", action="store_true", help="also run the checker that is proved correct in Coq")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+    add_data_options(parser, "--points")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -25,7 +27,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     stem = Path(arguments.certificate).stem.removesuffix(".cert").removesuffix(".sealed")
     out = f"{stem}.html" if arguments.out is None else arguments.out
-    page, sealed, checked = write_report(arguments.certificate, arguments.model, out, arguments.verified)
+    data = data_sources(arguments)
+    page, sealed, checked = write_report(arguments.certificate, arguments.model, out, arguments.verified, data)
     if arguments.json:
         print(json.dumps({"status": "accepted", **checked.summary, "page": str(page), "certificate": str(sealed)}))
     else:

@@ -71,13 +71,24 @@ def _heat_map(claim: Sensitivity, axes: Any) -> None:
 
 
 def _accuracy(claim: Radii, axes: Any) -> None:
-    radii = np.sort(np.array(claim.right, float))
-    shares = 100 * np.arange(len(radii), -1, -1) / len(claim.radii)
-    axes.step([0, *radii], shares, where="post")
-    noun = "points certified" if claim.classifier.labels is None else "certified accuracy"
+    radii, broken = (np.sort(np.array(part, float)) for part in (claim.right, claim.broken))
+    edge = (
+        1.05 * max(radii.max(initial=0), np.quantile(broken, 0.9) if len(broken) else 0, float(claim.target or 0)) or 1
+    )
+    steps = np.unique(np.r_[0, radii, broken, edge])
+    least = 100 * (len(radii) - np.searchsorted(radii, steps, "right")) / len(claim.radii)
+    most = 100 * (len(radii) + claim.unknown - np.searchsorted(broken, steps, "right")) / len(claim.radii)
+    axes.step(steps, least, where="post", label="certified")
+    if len(broken):
+        axes.step(steps, most, where="post", linewidth=1, label="at most, by the attacks")
+        axes.fill_between(steps, least, most, step="post", color="gray", alpha=0.2, linewidth=0, label="undecided")
+    if claim.target is not None:
+        axes.axvline(float(claim.target), color="gray", linestyle=":", label="target")
+    axes.legend(loc="upper right")
+    noun = "points" if claim.classifier.labels is None else "accuracy"
     axes.set(xlabel=f"radius (norm {claim.classifier.norm})", ylabel=f"{noun} (%)", ylim=(0, 102))
-    axes.set_xlim(0, 1.05 * radii.max(initial=0) or 1)
-    axes.set_title(f"{len(claim.radii)} points, in {claim.classifier.scope.precision or 'real'} arithmetic")
+    axes.set_xlim(0, edge)
+    axes.set_title(f"{len(claim.radii)} points, in {claim.evidence.rounding.precision or 'real'} arithmetic")
     axes.grid(alpha=0.3)
 
 

@@ -19,7 +19,7 @@ HEADERS = {
     "compare": ("method", "upper", "lower", "solve_seconds", "check_seconds", "note"),
 }
 TABLE = Kind.starting(
-    "a table that lipcert wrote", f"({'|'.join(map(','.join, HEADERS.values()))})(,name)?\r?\n".encode()
+    "a table that lipcert wrote", f"({'|'.join(map(','.join, HEADERS.values()))})(,name|,upper)?\r?\n".encode()
 )
 
 
@@ -36,9 +36,10 @@ def _rows(claim: Sensitivity | Radii | Loop) -> Iterator[Sequence[object]]:
             for group, upper, lower in zip(claim.sensors.groups, uppers, lowers, strict=True):
                 yield _text(output.name), _text(group.name), above(upper), below(lower)
     elif isinstance(claim, Radii):
-        yield HEADERS["radius"]
+        yield *HEADERS["radius"], "upper"
         labels = claim.classifier.labels or [None] * len(claim.radii)
-        yield from zip(range(len(labels)), labels, claim.classes, map(below, claim.radii), strict=True)
+        ends = (None if end is None else above(end) for end in claim.upper)
+        yield from zip(range(len(labels)), labels, claim.classes, map(below, claim.radii), ends, strict=True)
     else:
         names = claim.system.scope.names
         yield *HEADERS["loop"], *["name"] * bool(names)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from checker.claims import lipschitz, loading, loop, polynomial, radius, sensitivity
 from checker.claims.describe import Checked
+from checker.claims.radius.evidence import Evidence
 from checker.elaborate import DRAFT
-from checker.elaborate.sealing import seal, with_seal
-from checker.kernel import FORMAT, fields
+from checker.elaborate.sealing import seal, seal_value, with_seal
+from checker.kernel import FORMAT, Values, fields
 from checker.readers.released.formats import renamed
+from checker.system import parallel
 
-FORMATS = {
+FORMATS: dict[str, Callable[[dict[str, Any], Any], Checked]] = {
     FORMAT: lipschitz.check,
     sensitivity.FORMAT: sensitivity.check,
     radius.FORMAT: radius.check,
@@ -20,13 +24,17 @@ FORMATS = {
 }
 
 
-def examine(certificate: Any, model: Any = None) -> Checked:
+def examine(certificate: Any, model: Any = None, data: radius.Supplier | None = None) -> Checked:
+    """`data` gives the points and labels that a radius certificate must be about."""
     certificate = loading.loaded(certificate)
     fields.require(certificate.get("format") != DRAFT, "this is a draft, which needs --round")
-    return FORMATS[fields.text(certificate.get("format"), "the format", FORMATS)](certificate, model)
+    form = fields.text(certificate.get("format"), "the format", FORMATS)
+    return radius.check(certificate, model, data) if form == radius.FORMAT else FORMATS[form](certificate, model)
 
 
-def sealed(certificate: dict[str, Any], model: Any) -> tuple[dict[str, Any], Checked]:
+def sealed(
+    certificate: dict[str, Any], model: Any, data: radius.Supplier | None = None
+) -> tuple[dict[str, Any], Checked]:
     """The certificate with its LDL^T factors, and what that proves."""
     certificate = dict(loading.loaded(certificate))
     if certificate.get("format") == FORMAT:
@@ -35,6 +43,25 @@ def sealed(certificate: dict[str, Any], model: Any) -> tuple[dict[str, Any], Che
         leaf = fields.mapping(certificate.get("proof"), "the proof")
         certificate["proof"] = with_seal(leaf, lambda advisor: polynomial.verify(certificate, advisor))
     else:
-        subject = examine(certificate, model).claim.subject
+        claim = examine(certificate, model, data).claim
+        subject = claim.subject
         certificate["proofs"] = [seal(subject, renamed(proof, subject.digest)) for proof in certificate["proofs"]]
-    return certificate, examine(certificate, model)
+        if isinstance(claim, radius.Radii):
+            certificate |= _sealed_values(certificate, claim.evidence)
+    return certificate, examine(certificate, model, data)
+
+
+def _sealed_values(certificate: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
+    """The shared matrix and the value proofs of an accepted radius certificate, with their factors."""
+    if (values := evidence.constants.values) is None:
+        return {}
+    shared, entries = certificate["shared"], certificate.get("values", [])
+    if values.sector and "sealed" not in shared["layers"]:
+        check = partial(Values, values.problem.network, values.problem.question, shared)
+        shared = shared | {"layers": with_seal(shared["layers"], check)}
+
+    def task(k: int) -> dict[str, Any]:
+        asked = evidence.local[entries[k]["point"]].around.asked(evidence.classifier, evidence.leads)
+        return entries[k] | {"proof": seal_value(values, *asked, entries[k]["proof"])}
+
+    return {"shared": shared, "values": parallel.run(task, len(entries))}

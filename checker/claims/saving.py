@@ -13,8 +13,10 @@ from typing import Any
 from checker import elaborate
 from checker.claims import formats, loading
 from checker.claims.describe import Checked
+from checker.claims.radius import Supplier
 from checker.errors import InputError, Rejected, rejecting
 from checker.kernel import fields
+from checker.readers.released.formats import with_data_digest
 from checker.system import document, files
 
 # By the name of a format: the field of a claim that holds its bounds, 1 if smaller ones are tighter and -1 if larger
@@ -23,7 +25,7 @@ _RESULTS = {
     "lipschitz": ("upper", 1, {"lower", "names"}),
     "polynomial": ("upper", 1, {"lower"}),
     "sensitivity": ("upper", 1, {"lower", "changes"}),
-    "radius": ("radii", -1, {"margins", "classes"}),
+    "radius": ("radii", -1, {"margins", "classes", "upper", "target", "reach", "bits", "classified", "points"}),
     "loop": ("rate", 1, {"weighting", "radius", "gain", "offset", "ultimate"}),
 }
 
@@ -38,9 +40,16 @@ CERTIFICATE = files.Kind("a certificate", lambda path: _format_in(path) in tuple
 DRAFT = files.Kind("a draft", lambda path: _format_in(path) == elaborate.DRAFT)
 
 
-def save(certificate: dict[str, Any], path: files.Location, model: Any, chosen: tuple[str, ...] = ()) -> Checked | None:
+def save(
+    certificate: dict[str, Any],
+    path: files.Location,
+    model: Any,
+    chosen: tuple[str, ...] = (),
+    data: Supplier | None = None,
+) -> Checked | None:
     """Leave the tighter proof and the steeper witness in the file. If either is the earlier file's, return what the
-    file now proves. `chosen` names further fields of the claim that the search chose, and not the user."""
+    file now proves. `chosen` names further fields of the claim that the search chose, and not the user.
+    `data` gives the points of a radius certificate."""
     with suppress(Rejected):  # there is no earlier certificate, or it proves nothing
         earlier = _earlier(path)
         if (lead := advantage(earlier, certificate, chosen)) is not None:
@@ -52,16 +61,16 @@ def save(certificate: dict[str, Any], path: files.Location, model: Any, chosen: 
                     document.save(both, path, CERTIFICATE)
                     return checked
             if best is earlier:
-                return _examined(earlier, model)
+                return _examined(earlier, model, data)
     document.save(certificate, path, CERTIFICATE)
     return None
 
 
-def save_exactly(certificate: dict[str, Any], path: files.Location, model: Any) -> None:
+def save_exactly(certificate: dict[str, Any], path: files.Location, model: Any, data: Supplier | None = None) -> None:
     """For a command that must write this very certificate: it fails if the file holds a tighter one."""
     with suppress(Rejected):
         if (advantage(earlier := _earlier(path), certificate) or 0) > 0:
-            _examined(earlier, model)
+            _examined(earlier, model, data)
             raise InputError(f"cannot write {path}: it proves a tighter bound; delete it or choose another name")
     document.save(certificate, path, CERTIFICATE)
 
@@ -71,6 +80,7 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
     names = [fields.text(c.get("format"), "the format", formats.FORMATS).rpartition("-")[0] for c in (first, second)]
     key, sign, results = _RESULTS[names[0]]
     claims = [fields.mapping(certificate.get("claim"), "the claim") for certificate in (first, second)]
+    claims = [*map(with_data_digest, claims)] if names[0] == "radius" else claims
     asked = [
         {k: value for k, value in claim.items() if k not in {key, "digest", "lowering", *results, *chosen}}
         for claim in claims
@@ -81,9 +91,9 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
     return sign * sum((a < b) - (a > b) for a, b in zip(ours, theirs, strict=True))
 
 
-def _examined(certificate: dict[str, Any], model: Any) -> Checked:
+def _examined(certificate: dict[str, Any], model: Any, data: Supplier | None = None) -> Checked:
     with rejecting():  # the model may be past the limits of the earlier certificate's lowering
-        return formats.examine(certificate, model)
+        return formats.examine(certificate, model, data)
 
 
 def _earlier(path: files.Location) -> dict[str, Any]:

@@ -10,11 +10,14 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn, TextIO, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO, cast
 
 from checker.errors import InputError, Rejected, Unproved
 from checker.options import CLAIM_OPTIONS, Option, Options
 from checker.system.parallel import WorkerDied
+
+if TYPE_CHECKING:
+    from checker.readers.domains.points import Sources
 
 
 class _Once(argparse.Action):
@@ -41,6 +44,24 @@ def add_claim_options(
     title: str = "the claim (default: all outputs, on all of R^n)",
 ) -> None:
     add_options(parser.add_argument_group(title), {name: CLAIM_OPTIONS[name] for name in names}, _Once)
+
+
+def add_data_options(parser: argparse.ArgumentParser, columns: str) -> None:
+    add = parser.add_argument_group("for a radius certificate: pass only if it is about your data").add_argument
+    add("--points", metavar="FILE", help="a table or a .npy file, with a row per point; needed for a large data set")
+    add("--labels", metavar="FILE", help="the true class of each point, counted from 0")
+    add("--label-column", metavar="NAME", help="the labels' column: a heading, first, last, or a place from 0")
+    add("--columns", metavar="A,B", help=f"the columns to read of {columns}: headings, or places")
+
+
+def data_sources(arguments: argparse.Namespace) -> Sources | None:
+    if arguments.points is None:
+        if (arguments.labels, arguments.label_column) != (None, None):
+            raise InputError("--labels and --label-column need --points FILE")
+        return None
+    from checker.readers.domains.points import Sources
+
+    return Sources(arguments.points, arguments.labels, arguments.label_column, arguments.columns)
 
 
 def add_options(group: Any, options: Mapping[str, Option], action: Any = "store") -> None:

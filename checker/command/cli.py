@@ -8,13 +8,14 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from checker.command.arguments import Parser, add_claim_options, claim_options, guarded
+from checker.command.arguments import Parser, add_claim_options, add_data_options, claim_options, data_sources, guarded
 from checker.elaborate import DRAFT
-from checker.errors import InputError, Rejected
+from checker.errors import InputError
 from checker.options import CLAIM_OPTIONS
 
 if TYPE_CHECKING:
     from checker.claims.describe import Checked
+    from checker.readers.domains.points import Sources
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,11 +39,7 @@ def _parser() -> Parser:
     parser.add_argument("--verified", action="store_true", help="also run the checker that is proved correct in Coq")
     parser.add_argument("--export", metavar="FILE", help="write the network in the form that lipcheck-verified reads")
     parser.add_argument("-o", dest="out", metavar="FILE", help="where --round and --seal write")
-    add = parser.add_argument_group("for a radius certificate: pass only if it is about your data").add_argument
-    add("--points", metavar="FILE", help="a table or a .npy file, with a row per point")
-    add("--labels", metavar="FILE", help="the true class of each point, counted from 0")
-    add("--label-column", metavar="NAME", help="the labels' column: a heading, first, last, or a place from 0")
-    add("--columns", metavar="A,B", help="the columns to read of --points, or else of --box: headings, or places")
+    add_data_options(parser, "--points, or else of --box")
     add_claim_options(parser, [name for name in CLAIM_OPTIONS if name != "columns"])
     return parser
 
@@ -57,8 +54,7 @@ def _run(argv: Sequence[str]) -> int:
         raise InputError(f"--{name} states the claim for --at-most; without that, the certificate states its own")
     if (arguments.round or arguments.seal) != (arguments.out is not None):
         raise InputError("--round and --seal need -o FILE, and -o needs one of them")
-    if arguments.points is None and (arguments.labels, arguments.label_column) != (None, None):
-        raise InputError("--labels and --label-column need --points FILE")
+    data = data_sources(arguments)
 
     from checker.claims import describe, loading, saving, thresholds
     from checker.command import verified
@@ -77,11 +73,11 @@ def _run(argv: Sequence[str]) -> int:
     if threshold is not None:
         network = loading.read(arguments.model, options)
         stated = questions.ask(network, **options)
-    certificate, checked = _examine(certificate, arguments)
+    certificate, checked = _examine(certificate, arguments, data)
 
     words, summary, verdict = list(checked.words), {"status": "accepted", **checked.summary}, None
-    if arguments.points is not None:
-        words += _compared(checked, arguments)
+    if data is not None:
+        words += _compared(checked, data)
         summary["data_matches"] = True
     if arguments.verified:
         verified.check_verified(certificate, checked.network)
@@ -96,7 +92,7 @@ def _run(argv: Sequence[str]) -> int:
     if arguments.export is not None and checked.network is None:
         raise InputError("--export needs a certificate about a model")
     if arguments.out is not None:
-        saving.save_exactly(certificate, arguments.out, checked.network)
+        saving.save_exactly(certificate, arguments.out, checked.network, data)
         words.append(("Written", arguments.out))
         summary["certificate"] = arguments.out
     if arguments.export is not None and checked.network is not None:
@@ -109,26 +105,19 @@ def _run(argv: Sequence[str]) -> int:
     return 1
 
 
-def _compared(checked: Checked, arguments: argparse.Namespace) -> list[tuple[str, str]]:
-    """What was read from the auditor's files, if that is the certificate's data."""
-    from checker.claims.radius import Radii, data_digest
-    from checker.readers.domains.points import read_points
+def _compared(checked: Checked, sources: Sources) -> list[tuple[str, str]]:
+    """What was read from the auditor's files. The check has compared that with the certificate's data."""
+    from checker.claims.radius.checking import described
 
-    if not isinstance(checked.claim, Radii):
+    if (data := sources.data) is None:
         raise InputError("--points applies to radius certificates only")
-    stated, files = checked.claim.classifier, (arguments.points, arguments.labels)
-    data = read_points(*files, arguments.label_column, arguments.columns, stated.scope.network.inputs, stated.count)
-    ours, theirs = (
-        f"{len(part.points)} points {'without' if part.labels is None else 'with'} labels and the digest "
-        + data_digest(part.points, part.labels)
-        for part in (data, stated)
-    )
-    if ours != theirs:
-        raise Rejected(f"the certificate is about other data: it has {theirs}, but your files have {ours}")
+    ours = described(len(data.points), data.labels, checked.claim.classifier.digest)
     return [*data.account.words(), ("Your data", f"the same as the certificate's: {ours}")]
 
 
-def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tuple[dict[str, Any], Checked]:
+def _examine(
+    certificate: dict[str, Any], arguments: argparse.Namespace, data: Sources | None
+) -> tuple[dict[str, Any], Checked]:
     """The certificate as it is to be written, and what it proves."""
     from checker.claims import formats, loading
 
@@ -141,5 +130,5 @@ def _examine(certificate: dict[str, Any], arguments: argparse.Namespace) -> tupl
     elif arguments.seal and certificate.get("format") == DRAFT:
         raise InputError("--seal needs a certificate; a draft needs --round too")
     if arguments.seal:
-        return formats.sealed(certificate, arguments.model)
-    return certificate, formats.examine(certificate, arguments.model)
+        return formats.sealed(certificate, arguments.model, data)
+    return certificate, formats.examine(certificate, arguments.model, data)

@@ -9,7 +9,7 @@ import numpy as np
 
 from checker.elaborate.advisor import advise
 from checker.elaborate.walking import subtrees
-from checker.kernel import Array, Network, decoded
+from checker.kernel import Array, Combinations, Domain, Network, Values, decoded
 from checker.kernel.exact.psd import Advisor, Request
 from checker.system import parallel
 
@@ -26,6 +26,15 @@ def seal(network: Network, certificate: dict[str, Any]) -> dict[str, Any]:
     for (k, _), leaf in zip(found, parallel.run(task, len(found)), strict=True):
         nodes[k] = leaf
     return certificate | {"proof": nodes}
+
+
+def seal_value(values: Values, domain: Domain, rows: Combinations, proof: dict[str, Any]) -> dict[str, Any]:
+    """A value proof that is one leaf, with its own matrix sealed. No search puts such a matrix into a tree."""
+    leaf, *others = proof["nodes"]
+    if others or leaf.get("sector") is None or "sealed" in leaf["sector"]:
+        return proof
+    sector = with_seal(leaf["sector"], lambda advisor: values.verify(domain, rows, proof, advisor))
+    return proof | {"nodes": [leaf | {"sector": sector}]}
 
 
 def with_seal(leaf: dict[str, Any], check: Callable[[Advisor], object]) -> dict[str, Any]:

@@ -31,9 +31,10 @@ KINDS = {
     "radius-2": Explanation(
         "Robustness radii",
         "The certificate lists points p, each with a class and a radius r(p). If that is positive, every valid input "
-        "within this distance of the point has the same class. Inputs that the domain fixes stay fixed.",
+        "within this distance of the point has the same class. Inputs that the domain fixes stay fixed. Where it "
+        "lists an upper end, some valid input that near has another class or a tie, in real arithmetic.",
         "0 < r(p) and ‖x − p‖ ≤ r(p)  ⟹  class(x) = class(p)",
-        "The share of the points that are certified up to each radius.",
+        "The share of the points that are certified up to each radius, and the share that the attacks leave.",
     ),
     "loop-2": Explanation(
         "Closed-loop contraction",

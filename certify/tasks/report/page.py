@@ -22,6 +22,7 @@ from checker.claims.floating_point.execution import Execution, execution_error
 from checker.elaborate import DRAFT
 from checker.errors import InputError
 from checker.kernel import FORMAT, Network, Theorem
+from checker.readers.domains.points import Sources
 from checker.system import files
 from checker.system.files import Location
 
@@ -49,7 +50,9 @@ class File(NamedTuple):
         return File(describe.printable(path.name), _shell_word(path.name), sha256)
 
 
-def write_report(certificate: Location, model: Location, page: Location, verified: bool = False) -> Report:
+def write_report(
+    certificate: Location, model: Location, page: Location, verified: bool = False, data: Sources | None = None
+) -> Report:
     """Write PAGE.html and PAGE.sealed.json. A certificate that is not accepted raises, and nothing is written."""
     page = Path(page)
     if page.suffix.lower() not in (".html", ".htm"):
@@ -60,13 +63,15 @@ def write_report(certificate: Location, model: Location, page: Location, verifie
     loaded, served = loading.loaded(certificate), (FORMAT, *derived.KINDS)
     if loaded.get("format") not in served and loaded.get("format") in (DRAFT, *formats.FORMATS):
         raise InputError(f"a report needs a certificate in one of the formats {', '.join(served)}")
-    sealed, checked = formats.sealed(loaded, model)
+    sealed, checked = formats.sealed(loaded, model, data)
+    if data is not None and data.data is None:
+        raise InputError("--points applies to radius certificates only")
     if verified:
         from checker.command.verified import check_verified
 
         check_verified(sealed, checked.network)
     facts = _facts(sealed, checked) | {"model": File.of(Path(model)), "verified": verified}
-    saving.save_exactly(sealed, beside, checked.network)
+    saving.save_exactly(sealed, beside, checked.network, data)
     files.write(_render(facts | {"sealed": File.of(beside)}), page, PAGE)
     return Report(page, beside, checked)
 
@@ -74,13 +79,16 @@ def write_report(certificate: Location, model: Location, page: Location, verifie
 def _facts(sealed: dict[str, Any], checked: Checked) -> dict[str, Any]:
     network, claim = cast(Network, checked.network), checked.claim
     proofs = [sealed] if sealed["format"] == FORMAT else sealed["proofs"]
+    trees = [proof["proof"] for proof in proofs] + [entry["proof"]["nodes"] for entry in sealed.get("values", ())]
+    if layers := (sealed.get("shared") or {}).get("layers"):
+        trees.append([layers | {"rule": "layers"}])
     facts = {
-        "stated": dict.fromkeys(("noise", "valid", "points", "labels")) | sealed["claim"],
+        "stated": dict.fromkeys(("noise", "valid", "points", "labels", "radii")) | sealed["claim"],
         "network": network,
         "layers": _layers(network),
         "smooth": bool(network.smooth) or any(layer.irrational for layer in network.layers),
-        "proofs": len(proofs),
-        "shape": shape(proof["proof"] for proof in proofs),
+        "proofs": len(trees),
+        "shape": shape(trees),
         "date": datetime.now(UTC).date().isoformat(),
         "python": platform.python_version(),
         "versions": {name: version(name) for name in ("lipcert", "numpy", "python-flint")},

@@ -23,6 +23,7 @@ RULES = {
     "empty": "Leaf: multipliers show that no input has these phases.",
     "sos": "Leaf: a sum-of-squares identity, with a positive semidefinite Gram matrix.",
     "layers": "Leaf: a quadratic form that bounds the tangents, passed from layer to layer.",
+    "value": "Leaf: CROWN's backward pass bounds a value, perhaps with the shared matrix.",
 }
 
 

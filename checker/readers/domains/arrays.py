@@ -47,6 +47,11 @@ def read(source: Any, what: str, columns: Any = None, any_height: bool = False) 
         if columns is None and table.header and (wrong := tables.misplaced([table.header[j] for j in used])):
             raise InputError(f"{source}: the column {wrong!r} is out of order; sort the columns, or rename them")
         return table.values(used)
+    return converted(stored(source, what), source, what)
+
+
+def stored(source: Any, what: str) -> Any:
+    """The entries of anything but a table, as they are given."""
     if is_file(source):
         return _npy(source)
     if isinstance(source, str):
@@ -57,9 +62,19 @@ def read(source: Any, what: str, columns: Any = None, any_height: bool = False) 
         array = np.asarray(source) if hasattr(source, "__array__") else np.array(source, object)
     except ValueError:
         raise InputError(f"{what}: the rows differ in length") from None
-    if any(isinstance(entry, list | tuple) for entry in array.flat):
+    if array.dtype == object and any(isinstance(entry, list | tuple) for entry in array.flat):
         raise InputError(f"{what}: the rows differ in length")
-    return np.array([numbers.extended(entry, what) for entry in array.flat], object).reshape(array.shape)
+    return array
+
+
+def converted(entries: Any, source: Any, what: str) -> Any:
+    """Some of the source's `stored` entries as `Extended` numbers. Those of a file mean their binary values."""
+    if is_file(source):
+        cells.require_few(entries.size, source)
+        exact = [numbers.binary(entry, str(source)) for entry in entries.ravel().tolist()]
+    else:
+        exact = [numbers.extended(entry, what) for entry in entries.flat]
+    return np.array(exact, object).reshape(entries.shape)
 
 
 def require_order(source: Any, what: str, names: Sequence[str], labels: Sequence[str] = ()) -> None:
@@ -142,6 +157,4 @@ def _npy(path: Any) -> Any:
         raise InputError(f"cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}") from None
     if array.dtype.kind not in "fiu":
         raise InputError(f"{path} holds values of type {array.dtype}, not real numbers")
-    cells.require_few(array.size, path)
-    exact = [numbers.binary(entry, str(path)) for entry in array.ravel().tolist()]
-    return np.array(exact, object).reshape(array.shape)
+    return array

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from checker.errors import InputError
-from checker.readers.domains import arrays, tables
-from checker.readers.domains.exact_points import Points
+from checker.readers.domains import arrays, cells, tables
+from checker.readers.domains.exact_points import Binary, Listed, Points
+
+MAX_NUMBERS = 100_000_000  # in an array of points; a table has its own limit
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|mittelwert", re.IGNORECASE)
 
@@ -40,13 +43,28 @@ class Data(NamedTuple):
     account: Account
 
 
+@dataclass
+class Sources:
+    """The options that name a user's points and labels. They are read once, when a check knows the model's sizes."""
+
+    points: Any
+    labels: Any = None
+    label_column: Any = None
+    columns: Any = None
+    data: Data | None = None
+
+    def __call__(self, inputs: int, classes: int) -> tuple[Points, tuple[int, ...] | None]:
+        self.data = self.data or read_points(self.points, self.labels, self.label_column, self.columns, inputs, classes)
+        return self.data.points, self.data.labels
+
+
 def read_points(source: Any, labels: Any, label_column: Any, columns: Any, inputs: int, classes: int) -> Data:
     """The arguments are the options of `lipcert radius`, and the model's numbers of inputs and classes."""
     if label_column is not None and labels is not None:
         raise InputError("give either --labels or --label-column, but not both")
     table, needed = arrays.table_in(source), inputs + (label_column is not None)
     if table is None:
-        array = _in_rows(arrays.read(source, "the points"), needed, columns is not None)
+        array = _in_rows(arrays.stored(source, "the points"), needed, columns is not None)
         header, width = [str(heading) for heading in getattr(source, "columns", ())], array.shape[1]
         data = list(range(width))
     else:
@@ -57,7 +75,7 @@ def read_points(source: Any, labels: Any, label_column: Any, columns: Any, input
     used = [j for j in used if j != label]
     read = used if label is None else [*used, label]
     titles: list[str | int] = [header[j] if len(header) == width and header[j] else j for j in range(width)]
-    array = array[:, read] if table is None else table.values(read)
+    array = np.asarray(array).take(read, 1) if table is None else table.values(read)
     # One point may be written as a column, perhaps beside its inputs' names.
     upright = len(read) == 1 and label is None and width <= 2 and len(array) == inputs > 1
     if len(used) != inputs and not upright:
@@ -73,9 +91,8 @@ def read_points(source: Any, labels: Any, label_column: Any, columns: Any, input
         raise InputError(f"the points' column {wrong!r} is out of order; give the inputs' order with --columns")
     if label is not None:
         labels, array = array[:, -1], array[:, :-1]
-    if not all(isinstance(entry, Fraction) for entry in array.flat):
-        raise InputError("a point has an infinite coordinate")
-    points = Points.of((entry.as_integer_ratio() for entry in array.flat), inputs, lambda ratio: Fraction(*ratio))
+        labels = labels if table else arrays.converted(labels, source, "the points")
+    points = _points(array.reshape(-1, inputs), source) if table is None else _exact(array, inputs)
     account = Account(
         len(points),
         [titles[j] for j in used],
@@ -91,8 +108,30 @@ def _in_rows(array: Any, needed: int, named: bool) -> Any:
     array = np.atleast_1d(array)
     if not array.size:
         raise InputError("there are no points")
+    if array.size > MAX_NUMBERS:
+        raise InputError(f"the points have {array.size:,} numbers, more than the limit of {MAX_NUMBERS:,}; split them")
     single = array.ndim == 1 and named or array.size == needed and (array.ndim != 2 or 1 in array.shape)
     return array.reshape(1 if single else len(array), -1)
+
+
+def _points(array: Any, source: Any) -> Points:
+    """From `stored` entries. A large array never becomes a Python object per number."""
+    if array.dtype.kind not in "fiu":
+        return _exact(arrays.converted(array, source, "the points"), array.shape[1])
+    if not (finite := np.isfinite(array)).all():
+        _exact(arrays.converted(array[~finite][:1], source, "the points"), 1)  # this says what is wrong with it
+    if array.dtype.kind == "f" and array.itemsize <= (8 if arrays.is_file(source) else 4):
+        return Binary(array)
+    if len(values := np.unique(array)) > cells.MAX_CELLS:
+        advice = "give them as float32, or as float64 in a .npy file"
+        raise InputError(f"the points have over {cells.MAX_CELLS:,} different values; {advice}")
+    return Listed(np.searchsorted(values, array), arrays.converted(values, source, "the points").tolist())
+
+
+def _exact(array: Any, inputs: int) -> Points:
+    if not all(isinstance(entry, Fraction) for entry in array.flat):
+        raise InputError("a point has an infinite coordinate")
+    return Listed.of((entry.as_integer_ratio() for entry in array.flat), inputs, lambda ratio: Fraction(*ratio))
 
 
 def _require_only_points(table: tables.Table, data: Sequence[int]) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from typing import Any
 
 FORMATS = ("lipschitz-1", "draft-1", "sensitivity-1", "radius-1", "loop-1")
@@ -18,6 +20,12 @@ def migrated(certificate: Any) -> Any:
     if isinstance(result.get("proofs"), list):
         result["proofs"] = [migrated(proof) for proof in result["proofs"]]
     return result
+
+
+def with_data_digest(claim: dict[str, Any]) -> dict[str, Any]:
+    """For comparing radius claims. The release stated no digest, but wrote its points as the digest spells them."""
+    text = json.dumps([claim.get("points"), claim.get("labels")])
+    return claim if "data_digest" in claim else claim | {"data_digest": hashlib.sha256(text.encode()).hexdigest()}
 
 
 def renamed(proof: Any, digest: str) -> Any:

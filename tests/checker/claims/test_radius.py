@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import certify
 import checker
-from checker.claims.radius import _scores
-from checker.kernel import RELU, Smooth
-from checker.readers.domains.exact_points import Points
+from checker.claims.radius.classifier import Classifier
+from checker.claims.scope import Scope
+from checker.kernel import RELU, Norm, Rationals, Smooth
+from checker.readers.domains.exact_points import Listed
 from tests.checker.claims.forge import assert_rejected, changed, saved
 from tests.checker.readers.graphs import Model, session
 from tests.examples import run_page
@@ -32,8 +33,19 @@ def result(model):
     return certify.radius(model, POINTS, box=(0, 1), labels=[0, 0, 0, 1, 0])
 
 
+@pytest.fixture(scope="module")
+def by_pairs(result, model):
+    """A certificate like those of the first release: the radii rest on a Lipschitz certificate for each pair."""
+    pairs, claim = [[0, 1], [0, 2], [1, 2]], result.certificate["claim"]
+    proofs = [certify.bound(model, box=(0, 1), margin=pair).certificate for pair in pairs]
+    claim = {key: value for key, value in claim.items() if key not in ("data_digest", "upper")} | {"margins": pairs}
+    assert checker.check(certificate := {"format": "radius-2", "claim": claim, "proofs": proofs}, model).radii[0] > 0
+    return certificate
+
+
 def just_below(radii, truths):
-    return all(truth - 1e-5 < radius <= Fraction(str(truth)) for radius, truth in zip(radii, truths, strict=True))
+    """Within the default gap."""
+    return all(0.989 * truth <= radius <= Fraction(str(truth)) for radius, truth in zip(radii, truths, strict=True))
 
 
 def test_a_tie_gives_zero_and_no_radius_leaves_the_box(result, model):
@@ -145,14 +157,16 @@ def test_a_huge_box_does_not_cost_a_small_point_its_radius(model):
         ({"proofs.0.claim.upper": "1.9", "proofs.0.claim.lower": "0", "proofs.0.witness": None}, "do not reach"),
     ],
 )
-def test_a_forged_certificate_is_rejected(result, model, changes, reason):
-    assert_rejected(result.certificate, model, changes, reason)
+def test_a_forged_certificate_is_rejected(by_pairs, model, changes, reason):
+    assert_rejected(by_pairs, model, changes, reason)
 
 
-def test_margins_are_reused_only_for_the_same_question(result, model, monkeypatch):
-    monkeypatch.setattr("certify.tasks.radius.prove_all", None)
+def test_margins_are_reused_only_for_the_same_question(result, by_pairs, model, monkeypatch):
+    monkeypatch.setattr("certify.tasks.radius.margins.prove_all", None)
+    assert certify.radius(model, [0.3, 0.6], box=(0, 1), margins=by_pairs).certificate["proofs"] == by_pairs["proofs"]
+    monkeypatch.setattr("certify.search.values.shared.find", None)
     assert just_below(certify.radius(model, [0.3, 0.6], box=(0, 1), margins=result).claim.radii, [0.15])
-    for earlier, options in (result, {"norm": 2}), (changed(result.certificate, {"proofs.0.proof": []}), {}):
+    for earlier, options in (result, {"norm": 2}), (changed(by_pairs, {"proofs.0.proof": []}), {}):
         with pytest.raises(certify.InputError, match="--margins"):
             certify.radius(model, [0.3, 0.6], box=(0, 1), margins=earlier, **options)
 
@@ -160,9 +174,12 @@ def test_margins_are_reused_only_for_the_same_question(result, model, monkeypatc
 @given(st.sampled_from([RELU, Smooth("tanh"), Smooth("gelu")]).flatmap(tiny_networks), st.integers(0, 99))
 def test_batched_enclosures_hold_the_outputs(network, seed):
     numerators = np.random.default_rng(seed).integers(-3000, 3000, 3 * network.inputs).tolist()
-    points = Points.of(numerators, network.inputs, lambda n: Fraction(n, 7))
-    for p, enclosures in enumerate(_scores(network, points)):
-        for (low, high), value, doubt in zip(enclosures, *network.at(points[p]), strict=True):
+    points = Listed.of(numerators, network.inputs, lambda n: Fraction(n, 7))
+    classifier = Classifier(Scope(network, None, None), Norm.INF, None, False, None, points, None, "")
+    ends = classifier.scores(points.exact(np.s_[:]), 96)
+    for p in range(3):
+        lows, highs = (Rationals(end[p], 1 << 96).fractions() for end in ends)
+        for low, high, value, doubt in zip(lows, highs, *network.at(points[p]), strict=True):
             assert low <= value - doubt and value + doubt <= high < low + Fraction(1, 10**12)
 
 

@@ -12,8 +12,9 @@ from certify.tasks.gate.outcome import Outcome
 from certify.tasks.gate.project import Requirement
 from certify.tasks.report import page
 from checker import testing
-from checker.claims import describe, loop, radius, sensitivity, thresholds
-from checker.kernel import Claim, Theorem
+from checker.claims import describe, loop, sensitivity, thresholds
+from checker.claims.radius.constants import Constants
+from checker.kernel import Claim, Norm, Theorem
 from checker.readers import questions
 from tests.checker.claims.forge import saved
 
@@ -50,14 +51,17 @@ def derivation(request, model):
         made = certify.sensitivity(model, box=(-1, 3))
         derive = lambda theorem: sensitivity.derive(made.claim.sensors, [theorem])  # noqa: E731
     elif request.param == "radius":
-        made = certify.radius(model, [[1]], threshold=0, box=(-1, 3))
-        derive = lambda theorem: radius.derive(made.claim.classifier, {(0, 1): theorem})  # noqa: E731
+        made = certify.radius(model, [[1]], threshold=0, box=(-1, 3), margins=certify.bound(model, box=(-1, 3)))
+
+        def derive(theorem):
+            constants = Constants(made.claim.classifier, {Norm.INF: theorem}, None)
+            return replace(made.claim, evidence=replace(made.claim.evidence, constants=constants))
     else:
         made = certify.loop(model, {"A": 1, "B": 1, "box": (-1, 3)})
         given = made.claim.radius, made.claim.disturbance
         derive = lambda theorem: loop.derive(made.claim.system, theorem, *given)  # noqa: E731
     (proof,) = made.certificate["proofs"]
-    assert derive(checker.check(proof, made.claim.subject)).to_json() == made.certificate["claim"]
+    assert derive(checker.check(proof, made.claim.subject)).to_json() == made.claim.to_json()
     return derive, proof, made.claim.subject
 
 

@@ -63,7 +63,8 @@ def test_python_checks_a_path_or_an_object_against_a_file_or_a_network(name):
     given = loaded(f"{name}.json")
     for certificate in f"{name}.json", given:
         for model in MODELS[name], read_model(MODELS[name]):
-            assert checker.check(certificate, model).to_json().items() >= (given["claim"] | {"lowering": 1}).items()
+            stated = {key: value for key, value in given["claim"].items() if key != "points"} | {"lowering": 1}
+            assert checker.check(certificate, model).to_json().items() >= stated.items()
     assert given == loaded(f"{name}.json")
 
 
@@ -136,9 +137,10 @@ def test_a_search_resumes_from_it(lipcert, lipcheck):
 
 
 def test_its_margins_are_reused(monkeypatch):
-    monkeypatch.setattr("certify.tasks.radius.prove_all", None)
+    monkeypatch.setattr("certify.tasks.radius.margins.prove_all", None)
     made = certify.radius(PENDULUM, [["0.1", "0.2"]], threshold=0, box=BOX, margins="radius.json")
-    assert checker.check(made.save("c.json"), PENDULUM).radii == checker.check("radius.json", PENDULUM).radii[:1]
+    assert made.certificate["proofs"][0]["proof"] == loaded("radius.json")["proofs"][0]["proof"]
+    assert checker.check(made.save("c.json"), PENDULUM).radii >= checker.check("radius.json", PENDULUM).radii[:1]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,53 @@
+"""Ask for value proofs where the constants fall short, and keep what the checker proves."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from functools import partial
+
+from certify.runtime.budget import Budget
+from certify.search.values.asks import Ask
+from certify.search.values.local import raise_radii
+from certify.tasks.radius import errors
+from certify.tasks.radius.goals import Work
+from checker.claims.floating_point.weights import BITS
+from checker.claims.radius.local import Around, Local
+from checker.kernel import Index, Rationals
+
+HELD = 1 << 20  # inputs and rivals of the points that are worked on together; each theorem holds its whole domain
+
+
+def raise_open(work: Work, points: list[int], budget: Budget) -> None:
+    """Group by group, each with its share of the time that is left."""
+    evidence = work.evidence
+    classifier, leads = evidence.classifier, evidence.leads
+    size = max(1, min(2000, HELD // (classifier.scope.network.inputs + 4 * classifier.count)))
+    points = sorted(points, key=lambda p: -evidence.upper.get(p, 0)) if work.aim and len(points) > size else points
+    far = 4 * max(evidence.upper.values(), default=Fraction(1))  # for a point that no attack has moved
+    for first in range(0, len(points), size):
+        if work.shared is None or budget.expired():
+            return
+        group = points[first : first + size]
+        goals = {p: work.goal(p) for p in group}
+        if work.aim is None:
+            goals |= {p: min(goals[p], max(far, 4 * work.real(p))) for p in group if p not in evidence.upper}
+        share = budget.within(budget.left() * len(group) / (len(points) - first))
+        errors.narrow(work, goals, budget.within(budget.left() / 2))
+        asks = {p: _ask(work, p, goals[p]) for p in work.open(group) if not budget.expired()}
+        budget.report(f"raising the radii of {len(points) - first} points")
+        needed = [ask for ask, _ in asks.values() if ask.rows]
+        for p, raised in raise_radii(work.shared, needed, share, max(float(work.gap), 1e-4)).items():
+            around = Around(p, raised.radius, tuple(asks[p][1][raised.rows].tolist()))
+            evidence.local[p] = Local.of(around, raised.theorem, classifier, leads)
+            work.values[p] = around.to_json(raised.proof)
+
+
+def _ask(work: Work, p: int, goal: Fraction) -> tuple[Ask, Index]:
+    """With the rival of each row."""
+    classifier, best, allowed = work.evidence.classifier, work.best(p), work.errors(p, goal)
+    rivals, proved = work.rivals(p, goal, allowed)
+    gains = [classifier.gain(best, j) for j in rivals.tolist()]
+    allowances = Rationals(allowed[rivals] + allowed.item(best), 1 << BITS).fractions()
+    limits = [offset - allowance for (_, offset), allowance in zip(gains, allowances, strict=True)]
+    centre, rows = partial(classifier.points.__getitem__, p), [row for row, _ in gains]
+    return Ask(p, centre, rows, limits, Rationals(proved, 1 << BITS).fractions(), goal, work.aim), rivals
