@@ -279,7 +279,7 @@ class Integers:
 def sum_by(rows: Array, sizes: Index) -> Array:
     """The sums of consecutive groups of rows, of these sizes."""
     (present,), count = sizes.nonzero(), len(sizes)
-    sums = np.add.reduceat(rows, (sizes.cumsum() - sizes)[present])
+    sums = rows if len(present) == len(rows) else np.add.reduceat(rows, (sizes.cumsum() - sizes)[present])
     if len(present) == count:
         return sums
     result = np.zeros((count, *rows.shape[1:]), rows.dtype)

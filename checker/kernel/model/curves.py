@@ -152,8 +152,8 @@ def ends(ball: arb) -> Enclosure:
     """An interval of rationals that holds the ball."""
 
     def exact(point: arb) -> Fraction:
-        mantissa, exponent = point.man_exp()
-        return int(mantissa) * Fraction(2) ** int(exponent)
+        mantissa, exponent = map(int, point.man_exp())
+        return Fraction(mantissa << max(exponent, 0), 1 << max(-exponent, 0))
 
     fields.require(ball.is_finite(), "a smooth activation could not be enclosed")
     # The ends of a tiny ball could have huge denominators, so it is widened first.

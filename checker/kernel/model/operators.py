@@ -23,6 +23,7 @@ from checker.kernel.exact.rationals import Rationals, Real, Surd, approximation,
 from checker.kernel.model.patterns import Dense, Pattern, Sparse
 
 ONE = Fraction(1)
+WIDE = 1 << 14  # entries of a dense block, from which it pays to leave out the lines that meet only zeros
 
 
 def decomposed(floats: Array) -> tuple[Integers, Array]:
@@ -233,9 +234,14 @@ class Part(NamedTuple):
 
     def applied(self, x: Integers, to: int, gain: int) -> Integers:
         """The result runs along the axis `to` of the pattern. `gain` is as in `Sizes`."""
-        pattern = self.pattern
+        pattern, coefficients = self.pattern, self.coefficients
+        if isinstance(pattern, Dense) and pattern.size >= WIDE:
+            used = np.flatnonzero(x.nonzero.any(0))  # a unit that is off all over the region adds nothing
+            if 0 < 3 * len(used) < 2 * x.shape[1]:
+                x, coefficients = x[:, used], coefficients[used] if to else coefficients[:, used]
+                pattern = Dense(*coefficients.shape)
         sizes = Sizes(pattern.shape[to], pattern.terms, pattern.size, gain)
-        return product(pattern.backward if to else pattern.forward, self.coefficients, x, sizes)
+        return product(pattern.backward if to else pattern.forward, coefficients, x, sizes)
 
 
 class IntegerOperator:

@@ -13,17 +13,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
+
+from flint import fmpq
 
 from checker.kernel import fields
 from checker.kernel.exact.integers import Integers
+from checker.kernel.exact.polynomials import rational
 from checker.kernel.exact.psd import Advisor
 from checker.kernel.exact.rationals import floor
-from checker.kernel.model.domains import Interval
 from checker.kernel.problem import Problem
 from checker.kernel.rules.balls import support
 from checker.kernel.rules.case import Case, Inner, Leaf, Regions
 from checker.kernel.rules.crown import refine
+
+Ends: TypeAlias = tuple[fmpq | None, fmpq | None]  # FLINT's rationals are several times faster than Python's
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,58 +79,59 @@ def excess(problem: Problem, region: Regions, multipliers: dict[int, Fraction]) 
     """The excess, and the ReLUs whose term is largest at z = 0 alone."""
     fields.require(problem.network.has_biases, "the biases are unknown, so no phase case can be ruled out")
     fields.require(all(problem.relu[unit] for unit in multipliers), "only a ReLU takes a multiplier")
-    slopes = region.slope_lower[0].tolist()
-    total, pinned = Fraction(0), set()
-    on_a = [Fraction(0)] * problem.stages[-1].width
+    slopes, columns = region.slope_lower[0].tolist(), list(zip(*(part[0].tolist() for part in region), strict=True))
+    total, pinned, zero = fmpq(0), set(), Fraction(0)
+    on_a = [zero] * problem.stages[-1].width
     for stage in reversed(problem.stages):
         smooth = any(on_a[k] for units in stage.smooth.values() for k in units.tolist())
         fields.require(not smooth, "a smooth unit lies before a multiplier")
-        on_z = [Fraction(0)] * stage.width
+        on_z = [zero] * stage.width
         for k, unit in enumerate(range(stage.units.start, stage.units.stop)):
             if not on_a[k] and unit not in multipliers:
                 continue
-            on_z[k] = (on_a[k] if slopes[unit] else 0) + multipliers.get(unit, Fraction(0))
-            total += on_z[k] * stage.bias[k]
+            on_z[k] = (on_a[k] if slopes[unit] else zero) + multipliers.get(unit, zero)
+            total += rational(on_z[k]) * rational(stage.bias[k])
             if problem.relu[unit]:
-                lower, upper = interval(problem, region, unit)
-                left, right = -on_z[k], on_a[k] - on_z[k]
+                lower, upper = _interval(problem, unit, *columns[unit])
+                left, right = -rational(on_z[k]), rational(on_a[k]) - rational(on_z[k])
                 total += _peak(left, right, (lower, upper))
                 inside = (lower is None or lower <= 0) and (upper is None or upper >= 0)
                 if inside and (lower == 0 or left > 0) and (upper == 0 or right < 0):
                     pinned.add(unit)
-        on_a = stage.weight.apply_transposed(on_z) if any(on_z) else [Fraction(0)] * stage.weight.shape[1]
-    on_box = sum(_peak(slope, slope, interval(problem, region, i)) for i, slope in enumerate(on_a) if slope)
-    return total + (on_box if problem.ball is None else min(on_box, _on_ball(problem, region, on_a))), pinned
+        on_a = stage.weight.apply_transposed(on_z) if any(on_z) else [zero] * stage.weight.shape[1]
+    on_x = sum(_peak(c, c, _interval(problem, i, *columns[i])) for i, c in enumerate(map(rational, on_a)) if c)
+    total += on_x if problem.ball is None else min(on_x, _on_ball(problem, region, on_a))
+    return Fraction(int(total.p), int(total.q)), pinned
 
 
-def _on_ball(problem: Problem, region: Regions, form: list[Fraction]) -> Fraction:
+def _on_ball(problem: Problem, region: Regions, form: list[Fraction]) -> fmpq:
     lower, upper, *_ = region.take((slice(None), problem.inputs))
     bound = support(problem, Integers.of([[floor(slope, problem.bits) for slope in form]]), lower, upper)
     rounding = abs(lower).maximum(abs(upper)).sum(1)  # of each coefficient, by less than one last place
-    return Fraction((bound + rounding).item(0), problem.one**2)
+    return fmpq((bound + rounding).item(0), problem.one**2)
 
 
-def interval(problem: Problem, region: Regions, unit: int) -> Interval:
-    """All that is known of an input, or of a ReLU's pre-activation."""
-    ends = [problem.box[unit]] if unit < problem.inputs.stop else []
-    if problem.has_bounds[unit]:
-        ends.append(
-            (Fraction(region.lower.item(0, unit), problem.one), Fraction(region.upper.item(0, unit), problem.one))
-        )
-    if problem.relu[unit]:
-        on, off = region.slope_lower.item(0, unit) > 0, region.slope_upper.item(0, unit) == 0
-        ends.append((Fraction(0) if on else None, Fraction(0) if off else None))
-    lows, highs = ([end for end in side if end is not None] for side in zip(*ends, strict=True))
-    return max(lows, default=None), min(highs, default=None)
+def _interval(problem: Problem, unit: int, lower: int, upper: int, slope_lower: int, slope_upper: int) -> Ends:
+    """All that is known of an input, or of a ReLU's pre-activation, given its entries in the region."""
+    low, high = (fmpq(lower, problem.one), fmpq(upper, problem.one)) if problem.has_bounds[unit] else (None, None)
+    if unit < problem.inputs.stop:
+        least, most = problem.box[unit]
+    else:
+        least, most = (Fraction(0) if decided else None for decided in (slope_lower > 0, slope_upper == 0))
+    if least is not None:
+        low = rational(least) if low is None else max(low, rational(least))
+    if most is not None:
+        high = rational(most) if high is None else min(high, rational(most))
+    return low, high
 
 
-def _peak(left: Fraction, right: Fraction, ends: Interval) -> Fraction:
+def _peak(left: fmpq, right: fmpq, ends: Ends) -> fmpq:
     """The maximum on an interval of the function that is 0 at 0, with slopes `left` and `right` of it."""
     lower, upper = ends
     fields.require(
         (lower is not None or left >= 0) and (upper is not None or right <= 0), "the multipliers' sum is unbounded"
     )
-    points = [end for end in ends if end is not None]
+    values = [z * (right if z > 0 else left) for z in ends if z is not None]
     if (lower is None or lower <= 0) and (upper is None or upper >= 0):
-        points.append(Fraction(0))
-    return max(z * (right if z > 0 else left) for z in points)
+        values.append(0 * left)
+    return max(values)
