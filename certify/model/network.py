@@ -135,20 +135,14 @@ class FloatNetwork:
             gradients.append(layer.transposed(through + on_z[k] if on_z else through))
         return gradients[::-1]
 
-    def affine_forms(self, slopes: Array, free: Index, depth: int | None = None) -> Array:
-        """Row j gives unit j's pre-activation in the inputs, the outputs of the `free` units, and the constant 1.
-
-        Every other unit passes on its pre-activation times its slope. The rows end after `depth` layers.
-        """
-        inputs = self.layers[0].inputs
-        outputs = np.eye(inputs, inputs + len(free) + 1)
+    def affine_forms(self, slopes: Array) -> Array:
+        """Row j gives unit j's pre-activation in the inputs and the constant 1, if each unit has this slope."""
+        outputs = np.eye(self.layers[0].inputs, self.layers[0].inputs + 1)
         forms = [0 * outputs]
-        for layer in self.layers[:depth]:
+        for layer in self.layers:
             forms.append(layer.weight @ outputs)
             forms[-1][:, -1] += layer.bias
             outputs = forms[-1] * slopes[layer.units, None]
-            here = np.flatnonzero((layer.units.start <= free) & (free < layer.units.stop))
-            outputs[free[here] - layer.units.start] = np.arange(outputs.shape[1]) == inputs + here[:, None]
         return np.concatenate(forms)
 
     def exact_gradient(self, unit: int, active: Mask) -> list[Fraction]:

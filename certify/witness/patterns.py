@@ -56,7 +56,7 @@ def realise(prober: Prober, pattern: Phases, budget: Budget) -> Array | None:
     inputs = len(prober.low)
     if not fits(prober):
         return None
-    forms = prober.network.affine_forms(pattern.slopes, np.zeros(0, int))
+    forms = prober.network.affine_forms(pattern.slopes)
     kept = prober.problem.relu & (pattern.stakes > 0) & forms[:, :-1].any(1)
     signed, weights = (forms * (2 * pattern.slopes - 1)[:, None])[kept], pattern.stakes[kept]
     if not len(signed):

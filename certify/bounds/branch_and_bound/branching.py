@@ -21,7 +21,8 @@ from checker.kernel.rules.zonotope import Zonotope
 
 NO_SPLIT = -1
 MAX_INPUTS = 32  # halving one of more inputs than this gains too little
-PHASE_WEIGHT = 0.1  # a phase's score against an input's: its cases may be empty, and each costs a linear program
+MAX_INPUTS_OF_BALL = 4  # with more, the halves of its box are mostly outside it
+PHASE_WEIGHT = 0.4  # a phase's score against an input's: its cases may be empty, and each costs a linear program
 
 
 class Progress(NamedTuple):
@@ -41,7 +42,8 @@ class Brancher:
         widths = image((root.upper - root.lower)[0, problem.inputs], problem.bits)
         mass = np.where(widths * problem.one > 2, widths * self.network.layers[0].column_sums, 0)
         heaviest = np.argsort(-mass, kind="stable")[: min(MAX_INPUTS, np.count_nonzero(mass))]
-        self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() else heaviest[:0]
+        phases_only = problem.ball is not None and len(heaviest) > MAX_INPUTS_OF_BALL and not self.network.smooth
+        self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() and not phases_only else heaviest[:0]
         self.crowd = max(8, np.count_nonzero(root.unstable) // 4)
         self.widths = widths[self.inputs]
 

@@ -45,6 +45,7 @@ class Growth(NamedTuple):
     leaves: Leaves
     points: Array
     check_seconds: float
+    seconds: float = 0.0  # that the search took
 
 
 def pack(regions: Regions) -> Array:
@@ -73,7 +74,7 @@ class Expander:
         progress = Progress(np.repeat(leaves.slack, 2), np.repeat(leaves.stalled, 2))
         phased = np.repeat(leaves.phased.astype(bool) | self.problem.relu[leaves.units], 2)
         growth = self.assess(self.goals[root], halves, progress, phased, target)
-        return growth._replace(check_seconds=growth.check_seconds + seconds)
+        return growth._replace(check_seconds=growth.check_seconds + seconds, seconds=clock.now() - started)
 
     def plant(self, case: Case) -> Growth:
         """A tree's root, as a leaf."""
@@ -83,14 +84,19 @@ class Expander:
         problem, started = self.problem, clock.now()
         enclosed = zonotope.gradients(problem, goal, regions, symbols=True)
         bounds = zonotope.bounds(problem, goal, regions, enclosed).tolist()
-        seconds = (clock.now() - started) / 2  # half of a tree's nodes are leaves
+        each = (clock.now() - started) / regions.total
+        seconds = each * regions.total / 2  # half of a tree's nodes are leaves
         score = self.brancher.branching_score(regions, enclosed)
         points = image((regions.lower + regions.upper)[:, problem.inputs], problem.bits + 1)
 
         nodes: dict[int, list[dict[str, Any]]] = {}
-        for k in np.flatnonzero(phased).tolist():
+        doubtful = np.flatnonzero(phased & np.array([bound > target for bound in bounds]))
+        if len(doubtful):
+            found, inside = self.oracle.inside(regions.take(doubtful))
+            points[doubtful[found]], doubtful = inside[found], doubtful[~found]
+        for k in doubtful.tolist():
             while bounds[k] > target and len(nodes.get(k, ())) < MAX_FLATS:
-                case, started = Case(goal, regions.take([k])), clock.now()
+                case = Case(goal, regions.take([k]))
                 node, point = self.oracle.decide(case.region)
                 if point is not None:
                     points[k] = point
@@ -98,16 +104,17 @@ class Expander:
                     break
                 nodes.setdefault(k, []).append(node)
                 if node["rule"] == "empty":
-                    bounds[k] = 0
+                    bounds[k], seconds = 0, seconds + self.oracle.check_seconds - each  # it needs no zonotope
                 else:
+                    started = clock.now()
                     [(_, flat)] = children(problem, case, node)
+                    seconds += clock.now() - started
                     alone = zonotope.gradients(problem, goal, flat, symbols=True)
                     bounds[k], score[k] = (
                         zonotope.bounds(problem, goal, flat, alone).item(0),
                         self.brancher.branching_score(flat, alone)[0],
                     )
                     regions = Regions(*(part.replaced([k], new) for part, new in zip(regions, flat, strict=True)))
-                seconds += clock.now() - started
 
         above = np.flatnonzero([bound > target for bound in bounds])
         kept, progress = regions.take(above), Progress(before.slack[above], before.stalled[above])

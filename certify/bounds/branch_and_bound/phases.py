@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq_mat
 
+from certify.model.balls import FloatBall
 from certify.model.network import FloatLayer, FloatNetwork
+from certify.runtime import clock
 from certify.runtime.highs import solve_lp
 from checker.elaborate.floats import image
 from checker.errors import Rejected
@@ -25,6 +27,7 @@ from checker.kernel.rules import farkas
 from checker.kernel.rules.case import Regions
 
 THIN = 1e-9
+TRIALS = 32  # points, where there are no more inputs than that
 
 
 class Decision(NamedTuple):
@@ -51,6 +54,10 @@ class PhaseOracle:
         self.problem, self.network, self.generic = problem, FloatNetwork.of(problem), generic
         ends = [(-np.inf if low is None else low, np.inf if high is None else high) for low, high in problem.box]
         self.box = np.array(ends, float).T
+        self.ball = FloatBall.of(problem)
+        self.check_seconds = 0.0  # of the last node that was proved
+        shape = TRIALS if len(generic) <= TRIALS else 1, len(generic)
+        self._trials = np.random.default_rng(0).beta(0.3, 0.3, shape)  # mostly near the corners
         self.past_smooth = np.zeros(problem.size, bool)
         before = self.past_smooth[problem.inputs]
         for layer in self.network.layers:
@@ -59,11 +66,29 @@ class PhaseOracle:
             for units in layer.smooth.values():
                 before[units] = True
 
+    def inside(self, regions: Regions) -> tuple[Mask, Array]:
+        """Which regions hold one of a few trial points clear of their kinks, and that point. Those need no program."""
+        problem, count = self.problem, regions.total
+        low, high = (image(end[:, problem.inputs], problem.bits) for end in regions[:2])
+        points = np.clip(low[:, None] + (high - low)[:, None] * self._trials, *self.box)
+        z = np.hstack(self.network.forward(points.reshape(-1, low.shape[1])).z).reshape(count, len(self._trials), -1)
+        after = np.s_[:, problem.inputs.stop :]
+        fixed = (problem.relu & ~regions.unstable & ~(regions.lower.nonzero & regions.upper.nonzero))[after]
+        sides = np.where(regions.slope_lower.nonzero[after], 1.0, -1.0)
+        fitting = ((z * sides[:, None] > THIN) | ~fixed[:, None]).all(2)
+        if self.ball:
+            fitting &= self.ball.lengths(points.reshape(-1, low.shape[1])).reshape(count, -1) <= 1
+        return fitting.any(1), points[np.arange(count), fitting.argmax(1)]
+
     def decide(self, region: Regions) -> Decision:
         program = self._program(region) if self.problem.network.has_biases else None
         if program is None or (solved := _widest_margin(program, program.fixed)) is None:
             return Decision()
         margin, point, multipliers = solved[0], solved[1][self.problem.inputs], solved[2]
+        if margin > THIN and self.ball and (found := self.ball.widest_margin(program.rows, program.low, program.high)):
+            return Decision(
+                self._proved(region, program, found.multipliers, {}) if found.size < 0 else None, found.point
+            )
         if margin > THIN:
             return Decision(None, point)
         if margin < 0 and (node := self._proved(region, program, multipliers, {})):
@@ -88,17 +113,26 @@ class PhaseOracle:
         inputs, unstable = problem.inputs.stop, np.flatnonzero(is_unstable)
         width = inputs + len(unstable) + 1
 
-        z, outputs = self.network.affine_forms(slope_lower, unstable, len(layers)), np.eye(len(unstable), width, inputs)
+        outputs = np.eye(len(unstable), width, inputs)
 
         decided, capped = np.flatnonzero(fixed), problem.has_bounds[unstable]
         chord = high[unstable[capped]] / (high - low)[unstable[capped]]
         units = np.r_[decided, unstable, unstable[capped]]
         weights = np.r_[2 * slope_lower[decided] - 1, -np.ones(len(unstable)), chord]
-        rows = z[units] * weights[:, None] + np.r_[np.zeros((len(decided), width)), outputs, -outputs[capped]]
+        z = self._forms(units, slope_lower * ~is_unstable, unstable)
+        rows = z * weights[:, None] + np.r_[np.zeros((len(decided), width)), outputs, -outputs[capped]]
         rows[len(decided) + len(unstable) :, -1] -= chord * low[unstable[capped]]
         ends = np.maximum(low[:inputs], self.box[0]), np.minimum(high[:inputs], self.box[1])
         bounds = np.r_[ends[0], np.zeros(len(unstable))], np.r_[np.maximum(*ends), np.full(len(unstable), np.inf)]
         return _Program(rows, units, weights, np.arange(len(units)) < len(decided), *bounds)
+
+    def _forms(self, units: Index, slopes: Array, free: Index) -> Array:
+        """These units' pre-activations in the inputs, the outputs of the `free` units, whose slopes are 0, and 1."""
+        network, picks = self.network, 1.0 * (units[:, None] == np.arange(self.problem.size))
+        last = np.zeros((len(units), network.layers[-1].width))
+        on_a = np.hstack(network.vjp(network.by_layer(slopes), last, network.by_layer(picks)))
+        biases = np.concatenate([0 * self.generic, *(layer.bias for layer in network.layers)])
+        return np.c_[on_a[:, self.problem.inputs], on_a[:, free], (on_a * slopes + picks) @ biases]
 
     def _generic_phases(self, region: Regions) -> Array:
         """The sign at the generic point of each pre-activation, continued from the region as an affine form."""
@@ -125,7 +159,9 @@ class PhaseOracle:
                 multipliers = self._cancelling(region, multipliers, cancelled)
             written = {str(unit): str(value) for unit, value in multipliers.items()}
             with suppress(Rejected):
+                started = clock.now()
                 excess, pinned = farkas.excess(self.problem, region, multipliers)
+                self.check_seconds = clock.now() - started
                 if excess < 0:
                     return {"rule": "empty", "multipliers": written}
                 if excess == 0 and (flat := {str(unit): phases[unit] for unit in sorted(pinned & phases.keys())}):

@@ -46,7 +46,7 @@ class Splitting(Strategy):
             Workers(expander, incumbent.settings.executor, self._left),
             Frontier(problem, roots),
         )
-        self._leaf_seconds = 0.0
+        self._leaf_seconds, self._searched = 0.0, 0.0  # to split one leaf lately, and all leaves so far
         self._profile: Profile | None = None
 
     def _target(self) -> int:
@@ -61,16 +61,20 @@ class Splitting(Strategy):
         return self.incumbent.budget(self._check_seconds()).left()
 
     def horizon(self) -> float:
-        return self._left() / (1 + CHECK_MARGIN) if self._left() > 2 * self._leaf_seconds else 0.0
+        checking = min(1.0, self.frontier.check_seconds / self._searched) if self._searched else 1.0
+        return self._left() / (1 + CHECK_MARGIN * checking) if self._left() > 2 * self._leaf_seconds else 0.0
+
+    def _affordable(self) -> float:
+        """How many more nodes fit the time."""
+        return min(self.horizon(), 1000.0) * self.workers.count * 2 / max(self._leaf_seconds, 1e-6)
 
     def forecast(self, lower: float) -> float:
         """The bound that the random walks predict for a tree as many times larger as the time left allows."""
         frontier, problem = self.frontier, self.start.problem
         if self._profile is None or not self.history:
             return super().forecast(lower)
-        nodes = len(frontier.reach)
-        more = min(self.horizon(), 1000.0) * self.workers.count * 2 / self._leaf_seconds
-        bound = self._profile.bound_with(self._profile.nodes_for(frontier.upper) * (1 + more / nodes))
+        times = 1 + self._affordable() / len(frontier.reach)
+        bound = self._profile.bound_with(self._profile.nodes_for(frontier.upper) * times)
         return min(bound / problem.one, super().forecast(lower))
 
     def _survey(self) -> None:
@@ -79,9 +83,8 @@ class Splitting(Strategy):
         root = frontier.root[frontier.heap[0][1]]
         growth = expander.plant(frontier.roots[root])
         budget = self.incumbent.budget()
-        self._profile = dive(
-            expander, root, growth, self._target(), MAX_NODES, budget.within(min(budget.left(), 300) / 15)
-        )
+        budget, most = budget.within(min(budget.left(), 300) / 15), min(MAX_NODES, 4 * self._affordable())
+        self._profile = dive(expander, root, growth, self._target(), most, budget)
 
     def advance(self, seconds: float) -> float:
         frontier, problem, end = self.frontier, self.start.problem, clock.now() + seconds
@@ -125,7 +128,8 @@ class Splitting(Strategy):
                 return
             parents, result = pending.popleft()
             growth = result()
-            self._leaf_seconds = 0.7 * self._leaf_seconds + 0.3 * growth.check_seconds / len(parents)
+            self._leaf_seconds = 0.7 * self._leaf_seconds + 0.3 * growth.seconds / len(parents)
+            self._searched += growth.seconds
             self._attach(parents, growth)
             target = self._target()
             self.incumbent.settings.report(f"splitting into cases: {(len(frontier.reach) + 1) // 2:,} so far")

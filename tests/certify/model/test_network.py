@@ -21,7 +21,6 @@ def test_affine_forms_and_exact_gradients_describe_the_piece_of_a_point():
     network = FloatNetwork(random_network([3, 6, 4, 2]))
     at = network.forward(X[:1])
     z, slopes = np.hstack([0 * X[:1], *at.z])[0], np.hstack([0 * X[:1], *at.slopes])[0]
-    free = np.array([4, 10])
-    assert network.affine_forms(slopes, free) @ np.r_[X[0], (z * slopes)[free], 1] == pytest.approx(z)
+    assert network.affine_forms(slopes) @ np.r_[X[0], 1] == pytest.approx(z)
     gradient = np.array(network.exact_gradient(13, slopes > 0), float)
-    assert gradient.any() and network.affine_forms(slopes, free[:0])[13, :3] == pytest.approx(gradient)
+    assert gradient.any() and network.affine_forms(slopes)[13, :3] == pytest.approx(gradient)
