@@ -39,10 +39,10 @@ class Rounds:
         self.level = math.inf  # of the best proof
         self.worked = self.finishing = 0.0  # seconds, in all and for making the last multipliers feasible
 
-    def proofs(self) -> Iterator[Subproof]:
+    def proofs(self, head_start: int = 0) -> Iterator[Subproof]:
         began = clock.now()
         with numerics(self.size):
-            best = self._first()
+            best = self._first(head_start)
         self.worked = clock.now() - began
         yield best
         idle, count = 0, 2
@@ -60,12 +60,15 @@ class Rounds:
             idle = 0 if self.level < before * (1 - LEAST_GAIN) else PATIENCE if exhausted else idle + 1
             count = min(count + 1 + count // 2, 16)
 
-    def _first(self) -> Subproof:
+    def _first(self, rounds: int) -> Subproof:
         if self.prover.backend == "native" and self.size.interior_seconds() > QUICK:
             with suppress(ArithmeticError, ValueError):
                 self.search = search = CutSearch(self.prover, self.base, None)
                 search.settle(16, self._working())
-                if proof := self._proof(self.base, self._feasible(search, 0.03, patient=True)):
+                if rounds:
+                    self._cut(search, rounds)
+                    search.settle(8 + rounds, self._working())
+                if proof := self._proof(search.program, self._feasible(search, 0.03, patient=True)):
                     return proof
         self.search, self.solution = None, self.prover.solved(self.base, self.budget, TOLERANCE)
         self.level = float(self.solution.y[0])
@@ -75,13 +78,7 @@ class Rounds:
         """Run `count` rounds of cuts. Returns a proof if the level fell, and whether no cut is left to add."""
         search = self.search = self.search or CutSearch(self.prover, self.base, self.solution)
         search.penalty *= 1.5**idle
-        for _ in range(count):
-            self.budget.report(f"{search.program.size - self.base.size} cuts")
-            began, added = clock.now(), search.cut(self._working())
-            short = self._working().left() < 3 * (clock.now() - began)  # the multipliers must still settle
-            if not added or short or search.state.estimate < 0.99 * self.enough:
-                break
-        program = search.program
+        added, program = self._cut(search, count), search.program
         if program.size == self.base.size and self.solution:
             return None, True
         if self.prover.backend != "native" or self.prover.size(program).interior_seconds() < TRIVIAL:
@@ -89,6 +86,16 @@ class Rounds:
         search.settle(8 + count, self._working())
         allowed = max(LEAST_GAIN, (1 - search.state.estimate / self.level) / 4)
         return self._proof(program, self._feasible(search, allowed, patient=idle > 0)), not added and idle > 0
+
+    def _cut(self, search: CutSearch, rounds: int) -> int:
+        """Returns the number of cuts that the last round added."""
+        for _ in range(rounds):
+            self.budget.report(f"{search.program.size - self.base.size} cuts")
+            began, added = clock.now(), search.cut(self._working())
+            short = self._working().left() < 3 * (clock.now() - began)  # the multipliers must still settle
+            if not added or short or search.state.estimate < 0.99 * self.enough:
+                break
+        return added
 
     def _feasible(self, search: CutSearch, allowed: float, patient: bool) -> Solution:
         """Make the multipliers feasible. Slower ways are tried while that raises the level by over `allowed`."""

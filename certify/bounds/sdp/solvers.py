@@ -64,9 +64,14 @@ class HR2(_Method):
     name = family = "hr2"
 
 
+@dataclass(frozen=True)
 class Tightening(_Method):
-    """Anytime: the cheap products first, then rounds of cuts, with a proof after each round that gains."""
+    """Anytime: the cheap products first, then rounds of cuts, with a proof after each round that gains.
 
+    Up to `head_start` rounds come before the first proof, for a caller that has no use for one without cuts.
+    """
+
+    head_start: int = 0
     name, family = "tightening", "products"
 
     def cost(self, problem: Problem, case: Case) -> Cost:
@@ -82,4 +87,4 @@ class Tightening(_Method):
         size = self._fitting(problem, case)
         with numerics(size):
             rounds = Rounds(Prover(problem, case, self.backend, size.entries), budget)
-        yield from rounds.proofs()
+        yield from rounds.proofs(self.head_start)

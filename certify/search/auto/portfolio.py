@@ -106,14 +106,12 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
     tree_first = splits and (region.unstable).sum() <= FEW_UNITS
     if tree_first:
-        yield _tree(start, incumbent)
+        yield (tree := _tree(start, incumbent))
 
     from certify.bounds import gradient
     from certify.bounds.ellipsoid.solvers import Layerwise
 
-    budget, tuned = incumbent.budget(), start
-    if problem.uses_crown and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left():
-        tuned = start.with_alpha_crown(budget.within(CHEAP * budget.left()))
+    tuned = _tuned(start, incumbent)
     # Whole layers and the unstable units alone have the same optimum. Coq checks the first, so it leads where it can.
     wide, backend = _wide(start), incumbent.settings.solver
     quick_cuts = problem.dimension > LARGE_BLOCK and problem.question.norm is Norm.INF
@@ -130,20 +128,29 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     if region.unstable.sum() > MANY_UNITS and gradient.applies(problem, start.case):
         yield Relaxing(incumbent, tuned, gradient.Gradient(), prior_factor=1.0)
     if splits and not tree_first:
-        yield _tree(start, incumbent)
+        yield (tree := _tree(start, incumbent))
 
     from certify.bounds.sdp.solvers import Sector, Tightening
 
     tightening = Relaxing(incumbent, tuned, Tightening(backend), each_row=True, prior_factor=0.8)
     yield tightening
+    # Splitting inputs derives many regions, which is several times faster with the fewer bits of the linear leaves.
+    coarse = _tuned(tree.start, incumbent) if splits and tree.start.problem.bits < problem.bits else tuned
     if wide and problem.bounded.any():
-        yield RelaxedCases(incumbent, tuned, UnstableUnits(cuts=False), units, directions=False, scored=splits)
+        yield RelaxedCases(incumbent, coarse, UnstableUnits(cuts=False), units, directions=False, scored=splits)
     elif splits and not wide:
-        yield RelaxedCases(incumbent, tuned, Layerwise(tolerance=3e-3), layers, directions=False)
+        yield RelaxedCases(incumbent, coarse, Layerwise(tolerance=3e-3), layers, directions=False)
     if splits:
         leaves, after = (UnstableUnits(cuts=False), units) if wide else (Sector(backend), layers)
-        yield RelaxedCases(incumbent, tuned, leaves, after, directions=True)
+        yield RelaxedCases(incumbent, tuned, leaves, after, directions=True, stronger=Tightening(backend, head_start=8))
         yield RelaxedCases(incumbent, tuned, Tightening(backend), tightening, directions=True)
+
+
+def _tuned(start: Start, incumbent: Incumbent) -> Start:
+    """With α-CROWN's ranges, if they are cheap."""
+    budget, problem = incumbent.budget(), start.problem
+    cheap = problem.uses_crown and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left()
+    return start.with_alpha_crown(budget.within(CHEAP * budget.left())) if cheap else start
 
 
 def _wide(start: Start) -> bool:
