@@ -86,9 +86,8 @@ class PhaseOracle:
             return Decision()
         margin, point, multipliers = solved[0], solved[1][self.problem.inputs], solved[2]
         if margin > THIN and self.ball and (found := self.ball.widest_margin(program.rows, program.low, program.high)):
-            return Decision(
-                self._proved(region, program, found.multipliers, {}) if found.size < 0 else None, found.point
-            )
+            node = self._proved(region, program, found.multipliers, {}) if found.size < 0 else None
+            return Decision(node, found.point)
         if margin > THIN:
             return Decision(None, point)
         if margin < 0 and (node := self._proved(region, program, multipliers, {})):

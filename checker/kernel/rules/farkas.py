@@ -99,7 +99,8 @@ def excess(problem: Problem, region: Regions, multipliers: dict[int, Fraction]) 
                 if inside and (lower == 0 or left > 0) and (upper == 0 or right < 0):
                     pinned.add(unit)
         on_a = stage.weight.apply_transposed(on_z) if any(on_z) else [zero] * stage.weight.shape[1]
-    on_x = sum(_peak(c, c, _interval(problem, i, *columns[i])) for i, c in enumerate(map(rational, on_a)) if c)
+    peaks = (_peak(c, c, _interval(problem, i, *columns[i])) for i, c in enumerate(map(rational, on_a)) if c)
+    on_x = sum(peaks, fmpq(0))
     total += on_x if problem.ball is None else min(on_x, _on_ball(problem, region, on_a))
     return Fraction(int(total.p), int(total.q)), pinned
 
