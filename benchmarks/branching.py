@@ -67,7 +67,9 @@ def _bound(start: Start, rule: type[Brancher]) -> str:
     while len(frontier.reach) < NODES and frontier.useful(0):
         parents, leaves = frontier.pop(4 + len(frontier.reach) // 32, 0)
         frontier.attach(parents, expander.expand(0, leaves, 0))
-    checked: Fraction = largest_bound(Proof(problem, frontier.proof(frontier.upper)), None, parallel.run) * problem.unit
+    checked: Fraction = (
+        largest_bound(Proof(problem, frontier.proof(frontier.upper)), root(problem), None, parallel.run) * problem.unit
+    )
     return f"{float(above(checked)):.4g}"
 
 

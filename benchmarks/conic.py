@@ -23,7 +23,7 @@ def _bound(width: int, box: tuple[int, int] | None, solver: str) -> str:
     network = relu_network(random_layers([width, width, 1]))
     problem, case, *_ = Start.of(problem_for(network, questions.ask(network, box=box)))
     *_, proof = Shor(solver).solve(problem, case, Budget())
-    return above(largest_bound(Proof(problem, proof.nodes), advise, parallel.run) * problem.unit)
+    return above(largest_bound(Proof(problem, proof.nodes), root(problem), advise, parallel.run) * problem.unit)
 
 
 def run(options: Selection) -> None:

@@ -138,12 +138,13 @@ class Attempts:
         return self._checked(radius, ranges, leaf | {"sector": sector})
 
     def case_tree(self, radius: Fraction, budget: Budget) -> Outcome:
-        rows = self.ask.open_rows(radius)
+        rows, seconds = self.ask.open_rows(radius), budget.left()
         combinations = [self.ask.rows[k] for k in rows]
         found = peak(self.values, self._domain(radius), combinations, budget, enough=self._limit(rows))
         outcome = self._outcome(radius, found.proof, found.theorem)
         refuted = self._values(np.array(found.point, float) * self.setting.factors, rows).max() >= self._level(rows)
-        return outcome._replace(cut_short=not outcome.raised and not refuted)
+        hurried = budget.left() < 0.75 * seconds  # else it has given up for another reason
+        return outcome._replace(cut_short=hurried and not outcome.raised and not refuted)
 
     def _anchors(self, sector: FloatSector | None, rows: list[int], radius: Fraction) -> Anchors | None:
         if sector is None or len(rows) * len(sector.free) > MAX_ENTRIES:
