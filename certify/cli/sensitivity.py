@@ -21,11 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="repeatable; or one size for all, or a list of sizes",
     )
-    add("--norm", metavar="inf|2|1", help="the norm within a group (default: inf)")
+    add("--no-constants", dest="constants", action="store_false", help="bound only the worst changes under the noise")
+    add("--norm", metavar="inf|2|1", help="the norm within a group, and of --ball (default: inf)")
     add("--scale", metavar="W", help="per input, the physical size of the model's unit (default: 1)")
     add("--output-scale", metavar="W", help="the same per output")
     derived.configure(parser, "a heat map", "the constants")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return derived.run(arguments, "sensitivity", ("inputs", "outputs", "noise", "norm", "scale", "output_scale"))
+    own = "inputs", "outputs", "noise", "constants", "norm", "scale", "output_scale"
+    return derived.run(arguments, "sensitivity", own)

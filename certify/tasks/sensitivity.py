@@ -8,9 +8,11 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Unpack
 
+from certify.tasks.budgets import NoiseSearch
 from certify.tasks.derived import Common, Derived, Job, prove_all
 from checker.claims.floating_point.execution import output_errors
-from checker.claims.sensitivity import FORMAT, Group, Output, Sensitivity, Sensors, derive
+from checker.claims.sensitivity import FORMAT, Sensitivity, derive
+from checker.claims.sensitivity.sensors import Group, Output, Sensors
 from checker.errors import InputError
 from checker.readers import questions
 from checker.readers.domains import arrays, numbers
@@ -22,13 +24,17 @@ def sensitivity(
     inputs: Any = None,
     outputs: Any = None,
     noise: Any = None,
+    constants: bool = True,
     norm: Any = None,
     scale: Any = 1,
     output_scale: Any = 1,
     **common: Unpack[Common],
 ) -> Derived[Sensitivity]:
-    """The options are those of `lipcert sensitivity`. `inputs`, `outputs` and `noise` also take a dict by name."""
-    job = Job(model, common)
+    """The options are those of `lipcert sensitivity`. `inputs`, `outputs` and `noise` also take a dict by name.
+
+    `constants=False` is --no-constants.
+    """
+    job = Job(model, common, metric={"norm": norm, "scale": scale})
     network = job.scope.network
     names = job.scope.names or [f"x{i}" for i in range(network.inputs)]
     output_names = [f"f{k}" for k in range(network.outputs)]
@@ -46,10 +52,15 @@ def sensitivity(
         _sized(scale, "--scale", names, "inputs"),
         None if noise is None else _noise(noise, groups, inputs is not None),
         questions.ask(network, box=common.get("clip")).domain.box,
+        bool(constants),
     )
     sensors.validate()
     if job.scope.precision and output_errors(network, sensors.widened.box).precision is None:
         sensors = replace(sensors, scope=replace(job.scope, precision=None))
+    if sensors.noise is not None:
+        claim, proofs, parts = NoiseSearch(sensors, job.settings).run()
+        result = job.result(FORMAT, claim, proofs, ("attained",))
+        return replace(result, certificate=result.certificate | parts)
     outcomes = prove_all(network, sensors.questions(), job.settings)
     claim = derive(sensors, [outcome.claim for outcome in outcomes])
     return job.result(FORMAT, claim, [outcome.certificate for outcome in outcomes])

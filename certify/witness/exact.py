@@ -60,7 +60,7 @@ def pair(problem: Problem, x: Array, t: Array, shortness: int, biases: Sequence[
         (None if lo is None else lo - move * (move < 0), None if hi is None else hi - move * (move > 0))
         for (lo, hi), move in zip(box, step, strict=True)
     )
-    point = _clipped(inner, point)
+    point = clipped(inner, point)
     x_and_y = pulled_in(problem.question, [point, [v + m for v, m in zip(point, step, strict=True)]], shortness + 12)
     result: dict[str, Any] = {key: [*map(str, each)] for key, each in zip("xy", x_and_y, strict=True)}
     if biases is not None:
@@ -87,9 +87,9 @@ def _power(exponent: int) -> Fraction:
 
 
 def _distance(box: Box, point: Sequence[Fraction]) -> Fraction:
-    return sum((abs(a - b) for a, b in zip(_clipped(box, point), point, strict=True)), Fraction(0))
+    return sum((abs(a - b) for a, b in zip(clipped(box, point), point, strict=True)), Fraction(0))
 
 
-def _clipped(box: Box, point: Sequence[Fraction]) -> list[Fraction]:
+def clipped(box: Box, point: Sequence[Fraction]) -> list[Fraction]:
     pairs = zip(box, point, strict=True)
     return [lo if lo is not None and v < lo else hi if hi is not None and v > hi else v for (lo, hi), v in pairs]

@@ -59,7 +59,7 @@ def test_the_worst_change_covers_onnxruntime_where_the_noise_leaves_the_box(radi
 def test_clip_cuts_the_noise_and_the_table_keeps_to_the_box(tmp_path):
     model = saved(tmp_path, ([[1], [1]], [0, -1]), ([[1, 9]], [0]))  # the slope is 1 up to x = 1, and 10 beyond
     free, cut = (certify.sensitivity(model, box=(0.5, 0.75), noise=0.5, clip=clip) for clip in (None, (0, 1)))
-    assert close([*free.claim.changes, *cut.claim.changes], [5, 0.5]) and close(free.claim.upper[0], [1])
+    assert close([*free.claim.changes, *cut.claim.changes], [3, 0.5]) and close(free.claim.upper[0], [1])
     assert "anywhere within the noise" in str(free) and "and has x0 in [0, 1]" in str(cut)
 
 

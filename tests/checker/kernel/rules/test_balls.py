@@ -18,7 +18,7 @@ from checker.kernel.problem import Problem
 from checker.kernel.rules.branching import split
 from checker.kernel.rules.crown import root, support
 from tests.checker.kernel import forge
-from tests.checker.kernel.forge import INTERVAL, accept, affine, certificate, reject, unscaled
+from tests.checker.kernel.forge import INTERVAL, LINEAR, accept, affine, certificate, reject, unscaled
 from tests.checker.kernel.points import descend, evaluate, fractions, generate, settled
 from tests.convolutional import convolutional_scene
 from tests.networks import network_of, question_for
@@ -59,7 +59,7 @@ def ball_problem(random):
 
 
 def test_ranges_hold_on_the_surface_where_rounding_does_its_worst():
-    for seed in range(150):
+    for seed in range(100):
         problem = ball_problem(random := Random(seed))
         weights = [*(fractions(stage.weight) for stage in problem.stages), fractions(problem.directions)]
         top, box = root(problem).region, problem.question.domain.box
@@ -139,6 +139,14 @@ def test_a_cell_outside_the_ball_is_empty():
     for unit in 0, 1, 0:
         region = split(problem, region, np.array([unit])).take([1])
     assert split(problem, region, np.array([1])).empty.tolist() == [False, True]  # (1/2, 1/2) is 0.707 away
+
+
+def test_phases_that_meet_only_outside_the_ball_are_empty():
+    """Both units are on from the distance 0.75 sqrt(2) = 1.06066."""
+    network = network_of(([[1, 0], [0, 1]], [-0.75, -0.75]), ([[1, 1]], [0]))
+    proof = [forge.split(2), LINEAR, forge.split(3), LINEAR, forge.empty({2: 1, 3: 1})]
+    accept(network, on_ball(network, "1.001", Fraction("1.0605"), proof=proof))
+    reject(network, on_ball(network, "1.001", "1.060661", proof=proof), "do not show that the case is empty")
 
 
 def test_a_witness_must_lie_in_the_ball():

@@ -1,0 +1,112 @@
+"""Noise budgets: the slopes that bound a change, the ranges of values that may do better, and its lower bound."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from certify.runtime import clock
+from certify.runtime.budget import Budget
+from certify.search.prove import Certification, Settings
+from certify.search.values import shared
+from certify.search.values.peak import peak
+from certify.tasks.derived import prove_all
+from certify.witness.changes import Change, ChangeSearch
+from checker.claims.scope import strings
+from checker.claims.sensitivity import Sensitivity, derive, noise
+from checker.claims.sensitivity.noise import POINTS, End, Pair
+from checker.claims.sensitivity.sensors import Output, Sensors
+from checker.kernel import MAX_ROWS, Domain, ValueTheorem
+
+SLOPES, VALUES, PAIRS = 0.7, 0.6, 0.1  # shares of the time that is left, for whichever comes first
+
+
+class NoiseSearch:
+    """At an operating point the range of the value is the answer, and slopes stand in where it is not reached.
+    On a wider domain it is the other way round: a range helps only where the noise can cross most of it."""
+
+    def __init__(self, sensors: Sensors, settings: Settings) -> None:
+        self.sensors, self.settings = sensors, settings
+        self.budget = Budget(settings.deadline, interrupt=settings.interrupt, report=settings.report)
+        self.search = ChangeSearch(sensors) if sensors.scope.network.has_biases and sensors.noisy else None
+        self.pairs: dict[Output, tuple[Fraction, Pair]] = {}
+        self.ends: dict[End, ValueTheorem] = {}
+        self.parts: dict[str, Any] = {}
+
+    def run(self) -> tuple[Sensitivity, list[dict[str, Any]], dict[str, Any]]:
+        """The claim, its Lipschitz certificates, and the other parts of its certificate."""
+        sensors, outputs = self.sensors, self.sensors.outputs
+        if noise.operating_point(sensors) is not None:
+            self._look([])
+            self._bound_values(outputs, self._share(VALUES))
+            outcomes = self._bound_slopes(
+                0 if all(map(self._closed, outputs, noise.by_ranges(sensors, self.ends))) else 1
+            )
+        else:
+            outcomes = self._bound_slopes(SLOPES)
+            spreads, errors = self._look(outcomes), sensors.widened.errors()
+            changes = derive(sensors, [outcome.claim for outcome in outcomes]).changes or ()
+            bounds = [change - 2 * f.scale * errors[f.number] for f, change in zip(outputs, changes, strict=True)]
+            triples = zip(outputs, bounds, spreads, strict=False)
+            self._bound_values(
+                [f for f, bound, spread in triples if spread < bound / f.scale and not self._closed(f, bound)],
+                self.budget,
+            )
+        pairs = [self.pairs[output][1] for output in outputs] if self.pairs else []
+        if pairs:
+            self.parts["witnesses"] = [dict(zip(POINTS, strings(pair), strict=True)) for pair in pairs]
+        claim = derive(sensors, [outcome.claim for outcome in outcomes], self.ends, pairs)
+        return claim, [outcome.certificate for outcome in outcomes], self.parts
+
+    def _share(self, share: float) -> Budget:
+        return self.budget.within(share * self.budget.left())
+
+    def _closed(self, output: Output, bound: Fraction | None) -> bool:
+        return bound is not None and output in self.pairs and bound <= (1 + self.settings.gap) * self.pairs[output][0]
+
+    def _bound_slopes(self, share: float) -> list[Certification]:
+        settings = replace(self.settings, deadline=clock.now() + share * self.budget.left())
+        return prove_all(self.sensors.scope.network, self.sensors.questions(), settings)
+
+    def _look(self, outcomes: Sequence[Certification]) -> list[float]:
+        """Find a pair for each output, also near the slopes' witnesses. Returns the spread of each on the domain."""
+        if self.search is None:
+            return []
+        self.budget.report("looking for the worst noise")
+        outputs, budget, spreads = self.sensors.outputs, self._share(PAIRS), []
+        for k, output in enumerate(outputs):
+            claims = [o.claim for o in outcomes if o.claim.question.outputs == ({output.number: output.scale},)]
+            hints = [claim.witness.x for claim in claims[-8:] if claim.witness]
+            change = self.search.search(output.number, hints, budget.within(budget.left() / (len(outputs) - k)))
+            self._offer(output, self.search.exact(change))
+            spreads.append(change.spread)
+        return spreads
+
+    def _offer(self, output: Output, pair: Pair) -> None:
+        size = noise.attained(self.sensors, output, pair)
+        if output not in self.pairs or size > self.pairs[output][0]:
+            self.pairs[output] = size, pair
+
+    def _bound_values(self, outputs: Sequence[Output], budget: Budget) -> None:
+        sensors, network, box = self.sensors, self.sensors.scope.network, self.sensors.widened.box
+        bounded = box is not None and all(low is not None and high is not None for low, high in box)
+        if not (outputs and self.search and bounded and network.outputs <= MAX_ROWS):
+            return
+        budget.report("bounding the outputs' values")
+        found = shared.find(network, noise.question(sensors, Domain(box)), budget, matrix=False)
+        sets, centre = noise.domains(sensors), noise.operating_point(sensors)
+        points = POINTS[sets["true"] == sets["measured"] :]
+        asked = {End(f.number, point, sign): f for point in points for f in outputs for sign in (1, -1)}
+        entries, gap = [], float(self.settings.gap) / 4  # of the spread, which is up to twice the change; at two ends
+        for k, (end, output) in enumerate(asked.items()):
+            share = budget.within(budget.left() / (len(asked) - k))
+            self.ends[end], proof, point = peak(found.values, sets[end.point], end.rows, share, gap=gap)
+            entries.append(end._asdict() | {"proof": proof})
+            if centre is not None and end.point == "measured":
+                true = np.array(centre, float)
+                self._offer(output, self.search.exact(Change(true, np.array(point, float) - true, 0.0)))
+        self.parts |= {"shared": found.json, "values": entries}

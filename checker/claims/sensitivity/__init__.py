@@ -1,0 +1,11 @@
+"""The constant of each output with respect to each group of inputs, and the worst change under bounded noise.
+
+sensors.py     what is asked, and which Lipschitz bounds that takes
+saturation.py  the range that a Clip, a tanh or a sigmoid leaves to an output
+noise.py       the worst change from ranges of values, and from below
+claim.py       the claim, its words and its check
+"""
+
+from checker.claims.sensitivity.claim import FORMAT, Sensitivity, check, derive
+
+__all__ = ["FORMAT", "Sensitivity", "check", "derive"]
