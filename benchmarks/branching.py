@@ -21,6 +21,7 @@ from checker.kernel import Array, Index
 from checker.kernel.batches import largest_bound
 from checker.kernel.proof import Proof
 from checker.kernel.rules.case import Regions
+from checker.kernel.rules.crown import root
 from checker.readers import questions, read_model
 from checker.system import parallel
 

@@ -13,6 +13,7 @@ from checker.claims.describe import above
 from checker.elaborate.advisor import advise
 from checker.kernel.batches import largest_bound
 from checker.kernel.proof import Proof
+from checker.kernel.rules.crown import root
 from checker.readers import questions
 from checker.system import parallel
 
