@@ -20,7 +20,7 @@ from checker.kernel import fields
 from checker.kernel.exact.integers import Integers
 from checker.kernel.exact.psd import Advisor
 from checker.kernel.exact.rationals import ceil, floor
-from checker.kernel.problem import Problem
+from checker.kernel.problem import MAX_BITS, Problem
 from checker.kernel.rules.case import Case, Goal, Regions
 from checker.kernel.rules.ellipsoid import Ellipsoid, Shown, diagonal, is_diagonal, links
 from checker.kernel.rules.frequencies import Periodic
@@ -32,7 +32,8 @@ class Sector(NamedTuple):
 
     `multipliers` has floor(4^problem.bits λ) for the inputs and the free units, and 0 elsewhere. They are scaled so
     that Σ λ_i ξ_i² <= 1 for a direction of norm 1. Along a segment on which the slopes are those of `region`, a live
-    unit's pre-activation changes by at most `reach` times the root of that sum. `last` is the outputs' form.
+    unit's pre-activation changes by at most `reach` times the root of that sum. `last` is the outputs' form, as a
+    vector or a matrix.
     """
 
     bits: int
@@ -57,11 +58,15 @@ class Sector(NamedTuple):
             else:
                 given, used = shown.multipliers, region.unstable[0, units]
             fields.require((given > 0)[used].all(), "a multiplier must be positive")
+            entries, scale = diagonal(shown.form), ceil(shown.scale, 4 * steps.bits)
+            short = (max(entries.tolist()) * scale).bit_length() <= 4 * steps.bits + MAX_BITS
+            fields.require(short, "a unit's reach is past the limit on its length")  # each unit takes a square root
             inverse = floor(Fraction(2) ** (first.power - shown.power) / first.scale, 2 * problem.bits)
             multipliers.append(Integers.of(inverse) // given.maximum(1) * used)
-            reach.append((diagonal(shown.form) * ceil(shown.scale, 4 * steps.bits)).sqrt())
+            reach.append((entries * scale).sqrt())
         joined = (Integers.join(reach) << problem.bits).ceil(2 * steps.bits).measure()
-        return Sector(steps.bits, region, Integers.join(multipliers).measure(), joined, shown)
+        last = shown._replace(form=shown.form.dense) if isinstance(shown.form, Periodic) else shown
+        return Sector(steps.bits, region, Integers.join(multipliers).measure(), joined, last)
 
     def spread(self, problem: Problem, lower: Integers, upper: Integers) -> int:
         """At least Σ λ_i (x_i - centre_i)² for the inputs in these ranges, with twice the usual number of bits."""
@@ -88,7 +93,7 @@ class Sector(NamedTuple):
 
     def squared_slope(self, row: dict[int, int]) -> Fraction:
         """At least the square of the slope of this combination of the outputs, in the rescaled problem."""
-        form = self.last.form.dense if isinstance(self.last.form, Periodic) else self.last.form
+        form: Any = self.last.form
         pairs = [(i, j) for i in row for j in row if i == j or not is_diagonal(form)]
         return self.last.scale * sum(row[i] * row[j] * form.item(*(i, j)[: len(form.shape)]) for i, j in pairs)
 
