@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from certify.bounds.ellipsoid.comparators import compared
+from certify.bounds.ellipsoid.comparators import compared, may_compare
 from certify.bounds.ellipsoid.tori import FloatGrid, grid_of
 from certify.model.images import Image, images
 from certify.model.network import FloatNetwork
@@ -133,6 +132,7 @@ class Chain:
         sizes += [np.ones(last.width), np.ones(self.rows)]
         exact = ellipsoid.links(problem, case, self.bits)
         sources = [np.ones(problem.dimension, bool), *(link.live for link in exact)]
+        self.relu = [~sources[0], *(problem.relu[at] for at in places), last.relu]  # of the units that each link leaves
         layers = images([*map(len, sources)], [link.weight.parts for link in exact])
         self.links = [FloatLink(link, sources[k], sizes[k], self, layers[k : k + 2]) for k, link in enumerate(exact)]
 
@@ -147,8 +147,8 @@ class Chain:
     @cached_property
     def comparators(self) -> list[float]:
         """Per link: if the ReLUs that it leaves compare pairs of its other units, the s in relu(s (a - b)). Else 0."""
-        pairs = pairwise(self.links)
-        return [0.0, *(compared(into.operator, into.natural, link.radius > 0) for into, link in pairs)]
+        pairs = zip(self.links, self.relu[1:], strict=False)
+        return [0.0, *(compared(into.operator, into.natural, relu[into.live]) for into, relu in pairs)]
 
     @property
     def broken(self) -> bool:
@@ -168,4 +168,5 @@ def _weight_bits(problem: Problem) -> int:
     bits = 72 if network.entries + problem.dimension < 20_000 else 48
     if network.entries > LARGE:  # the kernel's charge for rounding is about height * width^2 / 2^(1.5 bits) of a form
         bits = math.ceil((18 + max(math.log2(layer.width * layer.inputs**2) for layer in network.layers)) / 1.5)
+        bits += 6 * any(may_compare(layer.relu) for layer in network.layers)  # such a bound is read to more digits
     return min(MAX_BITS, bits + 8 * int(-math.log2(smallest) / 6))

@@ -12,21 +12,26 @@ import numpy as np
 
 from checker.kernel import Array, Mask
 
-SAMPLE = 8  # of a layer's unstable units, which stand for all
+SAMPLE = 8  # of a layer's ReLUs, which stand for all
 TOLERANCE = 1e-6  # covers the rounding of the weights
 
 
-def compared(operator: Any, sizes: Array, unstable: Mask) -> float:
-    """The s for which the unstable units read s (a - b), with two of the other units each. 0 if there is none.
+def may_compare(relu: Mask) -> bool:
+    """Whether a layer has two other units for each ReLU."""
+    return bool(0 < 2 * relu.sum() <= (~relu).sum())
+
+
+def compared(operator: Any, sizes: Array, relu: Mask) -> float:
+    """The s for which the ReLUs read s (a - b), with two of the other units each. 0 if there is none.
 
     `operator` leads into the units, and `sizes` turns the model's own tangents into theirs.
     """
-    if not 0 < 2 * unstable.sum() <= (~unstable).sum():
+    if not may_compare(relu):
         return 0.0
     random = np.random.default_rng(0)
     probes = operator @ random.normal(size=(operator.shape[1], 5)) / sizes[:, None]
-    others = probes[~unstable & probes.any(1)]
-    scales = [_scale(probe, others) for probe in random.choice(probes[unstable], SAMPLE) if probe.any()]
+    others = probes[~relu & probes.any(1)]
+    scales = [_scale(probe, others) for probe in random.choice(probes[relu], SAMPLE) if probe.any()]
     return max(scales) if scales and np.ptp(scales) <= 100 * TOLERANCE * max(scales) else 0.0
 
 

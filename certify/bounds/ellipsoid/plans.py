@@ -18,6 +18,7 @@ from certify.runtime.costs import Cost
 from certify.runtime.memory import fits
 from checker.errors import Rejected
 from checker.kernel.exact.circulants import PLACES, Torus
+from checker.kernel.rules.ellipsoid import MAX_ORDER
 
 LIMITS = (5000, 4200, 3300, 2500, 1700, 1100, 600, 300, 128)  # on a block's order
 FINENESS = (32, 16, 8, 6, 4, 3, 2)  # a spectral step loses up to 1 / cos(π / (2 · fineness)) along each axis
@@ -66,7 +67,7 @@ def by_frequencies(chain: Chain, patience: float, blocks: bool = True) -> Plan:
     tori: list[Torus] = []
     for k, link in enumerate(chain.links):
         before = moves[-1] if moves else Move.SPARSE
-        choices = _choices(link, before, chain.links[k - 1], blocks)
+        choices = _choices(link, before, chain.links[k - 1], blocks, bool(chain.comparators[k]))
         _, move, torus = min(choices, key=lambda c: c[0] * patience + _move_cost(link, c[1], c[2], False).check_seconds)
         moves.append(move)
         tori.append(torus)
@@ -83,7 +84,9 @@ def by_frequencies(chain: Chain, patience: float, blocks: bool = True) -> Plan:
     return Plan(tuple(moves), tuple(tori))
 
 
-def _choices(link: FloatLink, before: Move, previous: FloatLink, blocks: bool) -> Iterator[tuple[float, Move, Torus]]:
+def _choices(
+    link: FloatLink, before: Move, previous: FloatLink, blocks: bool, sorts: bool
+) -> Iterator[tuple[float, Move, Torus]]:
     """The moves that can follow `before`, each with a guess at the logarithm of the factor that it loses."""
     diagonal = before in (Move.SPARSE, Move.SPECTRAL)
     if diagonal and link.monomial:
@@ -99,7 +102,8 @@ def _choices(link: FloatLink, before: Move, previous: FloatLink, blocks: bool) -
         for torus in () if link.monomial else dict.fromkeys(map(grid.spectral_torus, FINENESS)):
             yield DIAGONAL_LOSS - math.log(grid.exact._replace(torus=torus).coverage / 2**PLACES), Move.SPECTRAL, torus
         return
-    if blocks and not diagonal and max(len(link.live) + len(link.unstable), link.shape[1]) <= LIMITS[0]:
+    widest = MAX_ORDER if sorts else LIMITS[0]  # a diagonal form forgets that the ReLUs compare the other units
+    if blocks and not diagonal and len(link.live) + len(link.unstable) <= LIMITS[0] and link.shape[1] <= widest:
         yield 0.0, Move.BLOCK, ()
     if len(link.live) <= LIMITS[0] and not link.monomial:
         yield DIAGONAL_LOSS * (not diagonal), Move.GRAM, ()
@@ -163,7 +167,8 @@ def _move_cost(link: FloatLink, move: Move, torus: Torus, diagonalised: bool) ->
             check_seconds=cost.check_seconds + costs.stencil_seconds(link.coefficients, sum(link.shape))
         )
     (height, width), unstable = link.operator.shape, len(link.unstable) if move is Move.BLOCK else 0
-    cost = costs.block_cost(height, width, unstable, (len(link.live) + unstable) ** 2, diagonalised)
+    area = max((len(link.live) + unstable) ** 2, width**2 // 3 * (move is Move.BLOCK and width > LIMITS[0]))
+    cost = costs.block_cost(height, width, unstable, area, diagonalised)
     if move is Move.GRAM:
         corner = costs.gram_seconds(height, width, link.entries)
     else:  # only the units whose least slope is not 0 count

@@ -19,7 +19,7 @@ from certify.bounds.ellipsoid.tori import per_channel, quadratic, squared_norm, 
 from certify.bounds.solver import root_above
 from certify.model.network import FloatNetwork
 from checker.elaborate.advisor import eliminated, forward_solve, margin, symbol, taps_of, torus_margin, with_margin
-from checker.kernel import Array, Index, Mask, Norm
+from checker.kernel import Array, Mask, Norm
 from checker.kernel.exact.circulants import PLACES, Torus, flat
 from checker.kernel.model.stencils import Layout
 from checker.kernel.rules.frequencies import NORM_BITS, regrouped
@@ -28,6 +28,7 @@ FORM_BITS = 56  # of a form's largest entry
 DIAGONAL_BITS = 22  # the same for a diagonal form in a large network
 MAX_ROOM = 1 << 14  # a channel's entry of a form over its mean need, as a multiple of the least such ratio
 WORD_FACTOR_BITS, FINE_FACTOR_BITS = 30, 44  # the first keeps the kernel's products within a machine word
+WIDE = 500
 KINDS = {
     Move.BLOCK: "dense",
     Move.GRAM: "dense",
@@ -49,6 +50,8 @@ class EllipsoidPropagation:
         crossed = zip(chain.links, plan.moves, strict=True)
         widest = max([0, *(len(link.live) for link, move in crossed if move != Move.SPARSE)])
         self.factor_bits = FINE_FACTOR_BITS if widest <= 24 else WORD_FACTOR_BITS
+        if widest > WIDE and any(chain.comparators):  # each loses ten times the margin, which grows with the order
+            self.factor_bits += 4
         self.steps: list[dict[str, Any]] = []
         self.live: Mask = np.ones(chain.problem.dimension, bool)
         self.natural = self.form = np.ones(chain.problem.dimension)  # a periodic form has three axes
@@ -118,10 +121,6 @@ class EllipsoidPropagation:
                 half, spare = link.matrix * np.sqrt(worst), self._margin(order)
                 after = _dense(half @ half.T)
             else:
-                if self.form.ndim == 3:
-                    channel, cell = self.layout.channel[self.live], self.layout.cell[self.live]
-                    self.form = self.form[flat(cell - cell[:, None], self.torus), channel[:, None], channel]
-                    self.natural = self.natural[channel]
                 spare = self._margin(order + len(link.unstable))
                 multipliers = self._multipliers(k, link, spare)
                 after, numbers = self._block(link, multipliers, spare), _integers(multipliers)
@@ -167,21 +166,24 @@ class EllipsoidPropagation:
     def _periodic(self, k: int, link: FloatLink, charge: float) -> tuple[Array, Array]:
         """The new form's taps, which are the Schur complement of the kernel's block, and the multipliers."""
         grid, torus, at, (middle, radius) = link.stencil, self.plan.tori[k], link.unstable_channels, link.channel_slopes
-        before, size = grid.exact.before, math.prod(torus)
+        before, size, sorting = grid.exact.before, math.prod(torus), None
+        spare = self._torus_margin(grid.taps.shape[1] + len(at), size)
         if self.form.ndim == 3:
             index = regrouped(self.layout, self.torus, before, torus)
             taps, natural = self.form[index], self.natural[index[2]]
             form = symbol(taps, torus)
-            level = natural**2 * (1 if self.guides or not len(at) else _top(form, natural**2))
+            sorting = self._sorting(k, form, natural, per_channel(before, self.chain.relu[k]), 2 * spare)
+            level = natural**2 * (1 if self.guides or not len(at) or sorting is not None else _top(form, natural**2))
         else:
             level = np.maximum(per_channel(before, _spread(self.form, self.live)), 1)
             taps = np.diag(level) * (np.arange(size) == 0)[:, None, None]
             form = symbol(taps, torus)
-        spare = self._torus_margin(grid.taps.shape[1] + len(at), size)
         if self.guides and self.form.ndim == 3:
             shape, probe, _ = self.guides[k]
             doubled = np.maximum(shape * quadratic(taps, torus, probe), taps[0].diagonal())[at] * (1 + self.slack)
-        elif self.form.ndim < 3 or (doubled := self._sorting(k, form, natural, at, 2 * spare)) is None:
+        elif sorting is not None:
+            doubled = sorting[at]
+        else:
             doubled = level[at] * (1 + np.maximum(abs(middle[at]) / radius[at], 1e-3))
         multipliers, self.spare = _halved(doubled), spare
         weight = stencil_symbol(grid.offsets, grid.taps, torus)
@@ -193,29 +195,41 @@ class EllipsoidPropagation:
         return taps_of(with_margin(after, torus, spare), torus), multipliers
 
     def _multipliers(self, k: int, link: FloatLink, spare: float) -> Array:
-        at = link.unstable
+        """For a dense step. A periodic form becomes a dense one."""
+        at, relu = link.unstable, self.chain.relu[k]
+        if self.form.ndim == 3:
+            channel, cell = self.layout.channel[self.live], self.layout.cell[self.live]
+            sorting = self._sorting(
+                k, symbol(self.form, self.torus), self.natural, per_channel(self.layout, relu), spare
+            )
+            self.form = self.form[flat(cell - cell[:, None], self.torus), channel[:, None], channel]
+            self.natural, sorting = self.natural[channel], None if sorting is None else sorting[channel]
+        else:
+            sorting = self._sorting(k, self.form, self.natural, relu[self.live], spare)
         if not len(at):
             return np.zeros(0)
         if self.guides:
             shape, probe, _ = self.guides[k]
             doubled = np.maximum(shape * np.vdot(probe, self.form @ probe), self.form.diagonal())[at] * (1 + self.slack)
-        elif (doubled := self._sorting(k, self.form, self.natural, at, spare)) is None:
+        elif sorting is not None:
+            doubled = sorting[at]
+        else:
             level = self.natural**2 * _top(self.form, self.natural**2)
             doubled = level[at] * (1 + np.maximum(abs(link.middle[at]) / link.radius[at], 1e-3))
         return _halved(doubled)
 
-    def _sorting(self, k: int, form: Array, natural: Array, at: Index, spare: float) -> Array | None:
-        """If the units `at` compare pairs, twice the multipliers that keep the ball around the other units.
+    def _sorting(self, k: int, form: Array, natural: Array, relu: Mask, spare: float) -> Array | None:
+        """If the ReLUs compare pairs, twice the multipliers that keep the ball around the other units, or channels.
 
         Those would make the block singular. With a margin m on its diagonal, an excess of 2 m loses least.
         """
-        if not (scale := self.chain.comparators[k]) or len(at) == len(natural):
+        if self.guides or not (scale := self.chain.comparators[k]) or relu.all():
             return None
-        others = np.delete(np.arange(len(natural)), at)
-        ball, own = (_top(form[..., part[:, None], part], natural[part] ** 2) for part in (others, at))
+        parts = np.flatnonzero(~relu), np.flatnonzero(relu)
+        ball, own = (_top(form[..., part[:, None], part], natural[part] ** 2) for part in parts)
         if own > 2.02 * scale**2 * ball:  # some unit is in several pairs
             return None
-        return natural[at] ** 2 * max(2 * scale**2 * ball, own) * (1 + 2 * spare + self.spare)
+        return natural**2 * max(2 * scale**2 * ball, own) * (1 + 2 * spare + self.spare)
 
     def _block(self, link: FloatLink, multipliers: Array, spare: float) -> Array:
         """The Schur complement of the kernel's block."""

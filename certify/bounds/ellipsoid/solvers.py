@@ -75,10 +75,11 @@ class Layerwise:
         """Frequencies come before the larger dense blocks, and get little time if those fit everywhere."""
         first, tightest = affordable(chain, min(AT_ONCE, budget.left())), by_units(chain, math.inf)
         yield EllipsoidPropagation(chain, first)
-        plan = max(first, affordable(chain, budget.left(), passes=4), key=lambda p: cost_of(chain, p).check_seconds)
+        passes = 1 if any(chain.comparators) else 4  # there the closed form may be the best, and a cheaper plan is not
+        plan = max(first, affordable(chain, budget.left(), passes), key=lambda p: cost_of(chain, p).check_seconds)
         if first != tightest and not budget.expired():
             share = budget.left() / (8 if plan == tightest else 1)
-            if periodic := affordable_by_frequencies(chain, 0.8 * share, passes=4):
+            if periodic := affordable_by_frequencies(chain, 0.8 * share, passes):
                 yield EllipsoidPropagation(chain, periodic)
                 later = cost_of(chain, plan)
                 reserved = max(cost_of(chain, periodic).check_seconds, 4 * later.seconds + later.check_seconds)

@@ -11,9 +11,9 @@ from certify.bounds.ellipsoid.chain import Chain
 from certify.bounds.ellipsoid.plans import Move, by_frequencies, by_units
 from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
 from certify.bounds.solver import Subproof
-from checker.kernel import Norm, Question
 from tests.certify.bounds.ellipsoid.tools import posed, proved
 from tests.checker.readers.graphs import Model, lowerings
+from tests.networks import question_for
 
 
 def by_halves(m, x):
@@ -47,8 +47,8 @@ def dense(sort, depth=3):
     return m.network()
 
 
-def chain_of(network):
-    return Chain(*posed(network, Question(network.digest, norm=Norm.TWO, output_norm=Norm.TWO)))
+def chain_of(network, box=None):
+    return Chain(*posed(network, question_for(network, box, "2")))
 
 
 def closed_form(chain, plan):
@@ -60,6 +60,12 @@ def closed_form(chain, plan):
 def test_sorting_between_orthogonal_matrices_loses_nothing(name):
     chain = chain_of(dense(SORTS[name]))
     assert Fraction("0.99999") < closed_form(chain, by_units(chain, math.inf)) < Fraction("1.0001")
+
+
+def test_comparisons_that_a_box_decides_lose_nothing_either():
+    chain = chain_of(dense(by_halves), (0, 0.3))
+    assert 0 < sum(len(link.unstable) for link in chain.links) < 25
+    assert closed_form(chain, by_units(chain, math.inf)) < Fraction("1.0001")
 
 
 def test_sorting_between_orthogonal_convolutions_loses_nothing():

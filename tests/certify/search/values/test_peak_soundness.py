@@ -80,7 +80,7 @@ def test_constant_and_affine_cases(norm, weight, radius):
     assert found.theorem.upper < 1 + weight * Fraction(radius) + Fraction(1, 10**5)
 
 
-@pytest.mark.parametrize(("seed", "norm"), enumerate(["inf", "2", "1"]))
+@pytest.mark.parametrize(("seed", "norm"), [(0, "inf"), (1, "2"), (2, "1")])
 def test_convolutional_networks(seed, norm, ticks):
     network = lowerings(convolutional_model(seed, outputs=2).trace())[1]
     values, domain = posed(network, norm, 1, "1/2", (0, 2))
