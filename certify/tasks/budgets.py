@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from certify.bounds.values.anchors import Anchors
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.prove import Certification, Settings
 from certify.search.values import shared
+from certify.search.values.attempts import Setting
 from certify.search.values.peak import peak
 from certify.tasks.derived import prove_all
 from certify.witness.changes import Change, ChangeSearch
@@ -20,9 +23,11 @@ from checker.claims.scope import strings
 from checker.claims.sensitivity import Sensitivity, derive, noise
 from checker.claims.sensitivity.noise import POINTS, End, Pair
 from checker.claims.sensitivity.sensors import Output, Sensors
-from checker.kernel import MAX_ROWS, Domain, ValueTheorem
+from checker.errors import Rejected
+from checker.kernel import MAX_ROWS, Domain, Norm, ValueTheorem
 
 SLOPES, VALUES, PAIRS = 0.7, 0.6, 0.1  # shares of the time that is left, for whichever comes first
+ANCHOR_STEPS, ANCHOR_LOSS = 100, 1e-3
 
 
 class NoiseSearch:
@@ -40,22 +45,19 @@ class NoiseSearch:
     def run(self) -> tuple[Sensitivity, list[dict[str, Any]], dict[str, Any]]:
         """The claim, its Lipschitz certificates, and the other parts of its certificate."""
         sensors, outputs = self.sensors, self.sensors.outputs
-        if noise.operating_point(sensors) is not None:
+        at_point = noise.operating_point(sensors) is not None
+        if at_point or (not sensors.constants and any(noise.by_ranges(sensors, {}))):
             self._look([])
-            self._bound_values(outputs, self._share(VALUES))
-            outcomes = self._bound_slopes(
-                0 if all(map(self._closed, outputs, noise.by_ranges(sensors, self.ends))) else 1
-            )
-        else:
-            outcomes = self._bound_slopes(SLOPES)
+        if at_point:
+            self._bound_values(self._open(noise.by_ranges(sensors, {})), self._share(VALUES))
+        needed = (sensors.constants and not at_point) or self._open(noise.by_ranges(sensors, self.ends))
+        outcomes = self._bound_slopes(0 if not needed else 1 if at_point else SLOPES)
+        if not at_point:
             spreads, errors = self._look(outcomes), sensors.widened.errors()
             changes = derive(sensors, [outcome.claim for outcome in outcomes]).changes or ()
-            bounds = [change - 2 * f.scale * errors[f.number] for f, change in zip(outputs, changes, strict=True)]
-            triples = zip(outputs, bounds, spreads, strict=False)
-            self._bound_values(
-                [f for f, bound, spread in triples if spread < bound / f.scale and not self._closed(f, bound)],
-                self.budget,
-            )
+            bounds = {f: change - 2 * f.scale * errors[f.number] for f, change in zip(outputs, changes, strict=True)}
+            hopeful = [f for f in self._open([*bounds.values()]) if spreads.get(f, 0) < bounds[f] / f.scale]
+            self._bound_values(hopeful, self.budget)
         pairs = [self.pairs[output][1] for output in outputs] if self.pairs else []
         if pairs:
             self.parts["witnesses"] = [dict(zip(POINTS, strings(pair), strict=True)) for pair in pairs]
@@ -65,25 +67,28 @@ class NoiseSearch:
     def _share(self, share: float) -> Budget:
         return self.budget.within(share * self.budget.left())
 
-    def _closed(self, output: Output, bound: Fraction | None) -> bool:
-        return bound is not None and output in self.pairs and bound <= (1 + self.settings.gap) * self.pairs[output][0]
+    def _open(self, bounds: Sequence[Fraction | None]) -> list[Output]:
+        """The outputs for which these bounds are not within the gap of a known change."""
+        close = {output: (1 + self.settings.gap) * size for output, (size, _) in self.pairs.items()}
+        pairs = zip(self.sensors.outputs, bounds, strict=True)
+        return [output for output, bound in pairs if bound is None or bound > close.get(output, 0)]
 
     def _bound_slopes(self, share: float) -> list[Certification]:
         settings = replace(self.settings, deadline=clock.now() + share * self.budget.left())
         return prove_all(self.sensors.scope.network, self.sensors.questions(), settings)
 
-    def _look(self, outcomes: Sequence[Certification]) -> list[float]:
+    def _look(self, outcomes: Sequence[Certification]) -> dict[Output, float]:
         """Find a pair for each output, also near the slopes' witnesses. Returns the spread of each on the domain."""
         if self.search is None:
-            return []
+            return {}
         self.budget.report("looking for the worst noise")
-        outputs, budget, spreads = self.sensors.outputs, self._share(PAIRS), []
+        outputs, budget, spreads = self.sensors.outputs, self._share(PAIRS), {}
         for k, output in enumerate(outputs):
             claims = [o.claim for o in outcomes if o.claim.question.outputs == ({output.number: output.scale},)]
             hints = [claim.witness.x for claim in claims[-8:] if claim.witness]
             change = self.search.search(output.number, hints, budget.within(budget.left() / (len(outputs) - k)))
             self._offer(output, self.search.exact(change))
-            spreads.append(change.spread)
+            spreads[output] = change.spread
         return spreads
 
     def _offer(self, output: Output, pair: Pair) -> None:
@@ -97,16 +102,36 @@ class NoiseSearch:
         if not (outputs and self.search and bounded and network.outputs <= MAX_ROWS):
             return
         budget.report("bounding the outputs' values")
-        found = shared.find(network, noise.question(sensors, Domain(box)), budget, matrix=False)
         sets, centre = noise.domains(sensors), noise.operating_point(sensors)
-        points = POINTS[sets["true"] == sets["measured"] :]
+        is_round = sensors.norm is Norm.TWO and sets["measured"].ball is not None and not network.smooth
+        found = shared.find(network, noise.question(sensors, Domain(box)), budget.within(budget.left() / 3), is_round)
+        setting, points = Setting(found.values), POINTS[sets["true"] == sets["measured"] :]
         asked = {End(f.number, point, sign): f for point in points for f in outputs for sign in (1, -1)}
         entries, gap = [], float(self.settings.gap) / 4  # of the spread, which is up to twice the change; at two ends
         for k, (end, output) in enumerate(asked.items()):
-            share = budget.within(budget.left() / (len(asked) - k))
-            self.ends[end], proof, point = peak(found.values, sets[end.point], end.rows, share, gap=gap)
+            share, domain = budget.within(budget.left() / (len(asked) - k)), sets[end.point]
+            proofs = _anchored(setting, domain, end, share)
+            theorem, proof, point = peak(found.values, domain, end.rows, share, gap=gap)
+            self.ends[end], proof = min([(theorem, proof), *proofs], key=lambda pair: pair[0].upper)
             entries.append(end._asdict() | {"proof": proof})
             if centre is not None and end.point == "measured":
                 true = np.array(centre, float)
                 self._offer(output, self.search.exact(Change(true, np.array(point, float) - true, 0.0)))
         self.parts |= {"shared": found.json, "values": entries}
+
+
+def _anchored(setting: Setting, domain: Domain, end: End, budget: Budget) -> list[tuple[ValueTheorem, dict[str, Any]]]:
+    """A proof from the shared matrix, if there is one. On a wide ball it is far tighter than a tree."""
+    if setting.sector is None or domain.ball is None:
+        return []
+    values, centre = setting.values, np.array(domain.ball.centre, float) * setting.factors
+    row = end.sign * np.eye(1, values.problem.network.outputs, end.output)
+    anchors = Anchors(setting.sector, centre, setting.box, row, float(domain.ball.radius) * setting.radius_factor)
+    for step in range(ANCHOR_STEPS):
+        anchors.step()
+        if step > 8 and budget.expired():
+            break
+    proof = {"ranges": "interval", "nodes": [anchors.leaf(slice(None), values.problem.bits, ANCHOR_LOSS)]}
+    with suppress(Rejected):
+        return [(values.verify(domain, end.rows, proof), proof)]
+    return []

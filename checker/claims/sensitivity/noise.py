@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from checker.claims.numbers import up
 from checker.claims.sensitivity.saturation import spans_of
 from checker.claims.sensitivity.sensors import Output, Sensors
+from checker.elaborate.advisor import advise
 from checker.kernel import Ball, Domain, Question, Values, ValueTheorem, fields, within
 from checker.system import parallel
 
@@ -69,7 +70,7 @@ def proved_ends(sensors: Sensors, shared: Any, entries: Any) -> Ends:
     fields.require(bool(ends) == (shared is not None), "value proofs and what they share go together")
     if not ends:
         return {}
-    values = Values(sensors.scope.network, question(sensors, Domain(sensors.widened.box)), shared)
+    values = Values(sensors.scope.network, question(sensors, Domain(sensors.widened.box)), shared, advise)
     sets = domains(sensors)
     found = parallel.run(lambda k: values.verify(sets[ends[k].point], ends[k].rows, entries[k]["proof"]), len(ends))
     return dict(zip(ends, found, strict=True))
