@@ -25,7 +25,6 @@ from checker.kernel.rules.case import Regions
 
 SLOPE_PLACES, SHIFT_DIGITS = 12, 16  # binary, as a leaf is written
 RATES = np.array([0.25, 0.1])[:, None, None]  # of a slope's range, and of a coefficient's size, per step
-DECAY = 0.1  # of the rates, from the first step to the last
 
 
 class Hulls(NamedTuple):
@@ -132,7 +131,7 @@ class Relaxation:
             gradient = np.array([found.y * away * ~(self.relu & (found.y > 0)), away])
             first, second = 0.7 * first + 0.3 * gradient, 0.9 * second + 0.1 * gradient**2
             move = first / (1 - 0.7 ** (step + 1)) / (np.sqrt(second / (1 - 0.9 ** (step + 1))) + TINY)
-            move *= RATES * DECAY ** (step / steps)
+            move *= RATES * min(0.1, 2 / steps) ** (step / steps)  # a longer run ends with finer steps
             slopes, shifts = slopes - room * move[0], shifts - self._sizes(found.y) * move[1]
         assert best is not None
         return best

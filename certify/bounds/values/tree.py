@@ -24,7 +24,7 @@ from checker.kernel.rules.branching import split
 from checker.kernel.rules.case import Regions
 from checker.kernel.rules.value import MAX_ENTRIES
 
-ROOT_STEPS, STEPS, TRIAL_STEPS = 40, 20, 3
+ROOT_STEPS, STEPS, TRIAL_STEPS, LAST_STEPS = 40, 20, 3, 200
 CANDIDATES = 8
 FEW_INPUTS = 20  # with more, halving one of them gains less than deciding a ReLU
 
@@ -78,7 +78,8 @@ class ValueTree:
         units, progress = self._choose(nodes, regions, rows, lines, level, budget)
         for node, unit in zip(nodes, units.tolist(), strict=True):
             node.region, node.unit = None, unit
-            self.closed = max(self.closed, node.bound if unit == NO_SPLIT else -math.inf)
+        if len(stuck := np.flatnonzero(units == NO_SPLIT)):
+            self._retune([nodes[k] for k in stuck], regions.take(stuck), level, budget)
         if len(chosen := np.flatnonzero(units != NO_SPLIT)):
             started, twice = clock.now(), chosen.repeat(2)
             halves = split(self.problem, regions.take(chosen), units[chosen])
@@ -89,12 +90,25 @@ class ValueTree:
             for k, parent in enumerate(twice.tolist()):
                 child = Node(nodes[parent].row, plain[k], found.take(k), None, progress[parent])
                 nodes[parent].children.append(child)
-                if child.bound < level:
-                    self.closed = max(self.closed, child.bound)
-                else:
-                    child.region = halves.take([k])
-                    heapq.heappush(self.open, child)
+                self._keep(child, halves.take([k]) if child.bound >= level else None)
         return len(nodes)
+
+    def _keep(self, node: Node, region: Regions | None) -> None:
+        """Without a region, its bound is final."""
+        node.region = region
+        if region is None:
+            self.closed = max(self.closed, node.bound)
+        else:
+            heapq.heappush(self.open, node)
+
+    def _retune(self, nodes: list[Node], regions: Regions, level: float, budget: Budget) -> None:
+        """Where nothing is left to split, only better shifts can help. They are sought for as long as they gain."""
+        rows, start = np.array([node.row for node in nodes]), Tuned.join([node.lines for node in nodes])
+        _, found = self._bounded(self.relaxation.hulls(regions), rows, start, LAST_STEPS, level, budget)
+        gaining = (found.bound >= level) & (found.bound - level < 0.9 * (start.bound - level))
+        for k, node in enumerate(nodes):
+            node.lines = found.take(k)
+            self._keep(node, regions.take([k]) if gaining[k] else None)
 
     def _bounded(
         self, hulls: Hulls, rows: Index, start: Tuned | None, steps: int, level: float, budget: Budget

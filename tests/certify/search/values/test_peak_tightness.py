@@ -8,7 +8,7 @@ from certify.runtime.budget import Budget
 from certify.search.values.peak import peak
 from checker.kernel import RELU, Smooth
 from tests.certify.search.values.peaks import posed, rules, value_at
-from tests.networks import random_network
+from tests.networks import network_of, random_network
 
 CROWN = {"ranges": "linear", "nodes": [{"rule": "value"}]}
 ROW = [{0: 1}]
@@ -56,3 +56,10 @@ def test_a_point_ends_a_search_that_cannot_succeed(scene):
     network, arguments, best, _ = scene
     found = peak(*arguments, enough=(enough := best * Fraction(99, 100)))
     assert value_at(network, arguments[2], found.point) >= enough and "split" not in rules(found)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_cases_with_nothing_left_to_split_get_their_shifts(sign):
+    """z clipped to [-1, 1], by two ReLUs side by side."""
+    network = network_of(([[10, 10, 0]] * 2, [1, -1]), ([[1, -1]], [-1]))
+    assert peak(*posed(network, radius="6/5"), [{0: sign}], Budget(), gap=0.002).theorem.upper < 1.005
