@@ -53,9 +53,9 @@ class NoiseSearch:
         needed = (sensors.constants and not at_point) or self._open(noise.by_ranges(sensors, self.ends))
         outcomes = self._bound_slopes(0 if not needed else 1 if at_point else SLOPES)
         if not at_point:
-            spreads, errors = self._look(outcomes), sensors.widened.errors()
+            spreads = self._look(outcomes)
             changes = derive(sensors, [outcome.claim for outcome in outcomes]).changes or ()
-            bounds = {f: change - 2 * f.scale * errors[f.number] for f, change in zip(outputs, changes, strict=True)}
+            bounds = {f: change - noise.allowance(sensors, f) for f, change in zip(outputs, changes, strict=True)}
             hopeful = [f for f in self._open([*bounds.values()]) if spreads.get(f, 0) < bounds[f] / f.scale]
             self._bound_values(hopeful, self.budget)
         pairs = [self.pairs[output][1] for output in outputs] if self.pairs else []

@@ -84,12 +84,11 @@ class Scope:
     def setting(self, limit: int | None) -> list[describe.Line]:
         return describe.setting(self.whole, self.network, limit)
 
-    def execution(self, scales: Sequence[tuple[int, Fraction]] = ()) -> Execution:
-        """With the largest error of any output, or of the (output, factor) pairs `scales`."""
+    def execution(self, errors: Sequence[Fraction] = ()) -> Execution:
+        """With the largest error of any output, or the largest of these proved `errors`."""
         if self.precision is None:
             return Execution(None, None, output_errors(self.network, self.box).reason or "it was left out")
-        errors = self.errors()
-        return Execution(self.precision, max([errors[k] * scale for k, scale in scales] or errors))
+        return Execution(self.precision, max(errors or self.errors()))
 
 
 class Statement(NamedTuple):

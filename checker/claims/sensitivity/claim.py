@@ -74,7 +74,7 @@ class Sensitivity:
             ]
             lines += [*_noise_in_words(sensors, wording), ("Worst change", changes)]
             allowance = "at the true and the measured point; the worst changes include that"
-        execution = sensors.widened.execution([(output.number, output.scale) for output in outputs])
+        execution = sensors.widened.execution([f.scale * noise.errors(sensors)[1][f.number] for f in outputs])
         return Statement(scope, lines, execution, f"each listed output, in the table's units, {allowance}")
 
     def _constants_in_words(self) -> list[Line]:
@@ -114,7 +114,8 @@ def derive(
 ) -> Sensitivity:
     """From the proved answers to sensors.questions(), any bounds on the outputs' values, and any pair per output."""
     require_answers(claims, sensors.questions())
-    answers, errors, outputs = iter(claims), sensors.widened.errors(), sensors.outputs
+    answers, outputs = iter(claims), sensors.outputs
+    noise.errors(sensors)  # rejects a precision that is not the file's
     rows = [{group: next(answers) for group in sensors.groups} for _ in outputs if sensors.constants]
     upper = tuple(tuple(up(claim.upper) for claim in row.values()) for row in rows)
     lower = tuple(tuple(down(claim.lower) for claim in row.values()) for row in rows)
@@ -127,7 +128,7 @@ def derive(
     joint = [claim.upper for claim in answers] if sensors.noisy else [Fraction(0)] * len(outputs)
     ways: list[Any] = [way for way in (sums, joint, noise.by_ranges(sensors, ends or {})) if way]
     changes = tuple(
-        up(min(bound for bound in bounds if bound is not None) + 2 * output.scale * errors[output.number])
+        up(min(bound for bound in bounds if bound is not None) + noise.allowance(sensors, output))
         for output, *bounds in zip(outputs, *ways, strict=True)
     )
     attained = tuple(down(noise.attained(sensors, outputs[k], pair)) for k, pair in enumerate(pairs))

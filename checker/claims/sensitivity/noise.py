@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
+from checker.claims.floating_point.execution import Neighbourhoods
 from checker.claims.numbers import up
 from checker.claims.sensitivity.saturation import spans_of
 from checker.claims.sensitivity.sensors import Output, Sensors
@@ -28,6 +30,7 @@ class End(NamedTuple):
         return ({self.output: self.sign},)
 
 
+Errors: TypeAlias = tuple[Fraction, ...]
 Ends: TypeAlias = Mapping[End, ValueTheorem]
 Pair: TypeAlias = tuple[Sequence[Fraction], Sequence[Fraction]]  # a true and a measured point
 
@@ -48,6 +51,23 @@ def domains(sensors: Sensors) -> dict[str, Domain]:
     least = min((scale for scale, (low, high) in zip(sensors.scale, box, strict=True) if low != high), default=1)
     inner, outer = (Ball(ball.centre, up((ball.radius + more) / least)) for more in (0, sensors.reach))
     return {"true": Domain(scope.box, (), inner if inner.radius else None), "measured": Domain(box, (), outer)}
+
+
+@lru_cache(1)
+def errors(sensors: Sensors) -> tuple[Errors, Errors]:
+    """Per output of the model, how far rounding can move it at the true point, and at both points."""
+    scope, centre, ball = sensors.widened, operating_point(sensors), domains(sensors)["measured"].ball
+    on_box = scope.errors()
+    if scope.precision is None or (centre is None and ball is None):
+        return on_box, on_box
+    near = Neighbourhoods(scope.network, scope.box, sensors.norm)
+    both = on_box if ball is None else tuple(map(min, on_box, near.errors(*ball)))
+    return both if centre is None else tuple(map(min, both, near.errors(centre, Fraction(0)))), both
+
+
+def allowance(sensors: Sensors, output: Output) -> Fraction:
+    """What rounding adds to the output's change."""
+    return output.scale * sum(at[output.number] for at in errors(sensors))
 
 
 def question(sensors: Sensors, domain: Domain) -> Question:

@@ -39,7 +39,7 @@ class Output(NamedTuple):
         return named(f"f{self.number}", self.name)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sensors:
     """In physical units, input i is scale[i] times the model's.
 

@@ -8,9 +8,10 @@ import pytest
 import certify
 import checker
 from certify.model.network import FloatNetwork
+from checker.claims.floating_point.execution import output_errors
 from checker.claims.sensitivity.saturation import spans_of
 from checker.kernel import RELU, Smooth
-from tests.checker.claims.forge import assert_rejected, changed, saved
+from tests.checker.claims.forge import DIGITS, assert_rejected, changed, saved
 from tests.checker.readers.graphs import Model
 from tests.networks import network_of, random_network
 
@@ -144,3 +145,19 @@ def test_the_command_seals_a_budget_and_refuses_one_without_noise(lipcert, lipch
     again = lipcheck(f"d.json {model} --json").json
     assert (again["changes"], again["attained"]) == (made["changes"], made["attained"])
     assert "needs --noise" in lipcert(f"sensitivity {model} --no-constants").err
+
+
+def test_rounding_counts_at_the_measured_point_of_a_ball(tmp_path):
+    model = saved(tmp_path, ([[1, 1], [1, 1]], [0, 0]), ([[1, -1]], [0]))  # 0, but for errors that grow with x
+    options = {"center": 1, "radius": 0, "inputs": {"x": [0, 1]}, "norm": 2, "constants": False}
+    near, far = (certify.sensitivity(model, noise=size, **options).claim for size in (0, 1000))
+    (on_box,) = output_errors(far.subject, far.sensors.widened.box).outputs
+    assert 100 * near.changes[0] < far.statement().execution.error < min(on_box, far.changes[0])
+
+
+def test_the_shared_matrix_bounds_wide_euclidean_noise_better_than_the_slope():
+    options = {"center": 0.5, "radius": 0, "inputs": {"image": range(64)}, "outputs": [0], "norm": 2, "gap": 9}
+    made = certify.sensitivity(DIGITS, noise=2, **options, **REAL)
+    assert any("anchor" in entry["proof"]["nodes"][0] for entry in made.certificate["values"])
+    assert checker.check(made.certificate, DIGITS).changes == made.claim.changes
+    assert_rejected(made.certificate, DIGITS, {"shared": None, "values": []}, "worst change")
