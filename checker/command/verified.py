@@ -22,7 +22,11 @@ from checker.system import document, files
 NAME = "lipcheck-verified"
 NETWORK = files.Kind.starting("an exported network", rb"lipcert-network-[0-9]")
 STACK = 1 << 30  # the extracted code recurses over lists
-UNCOVERED = {"ranges": ("zonotope",), "rule": ("forward", "gradient", "unstable"), "step": ("periodic", "spectral")}
+UNCOVERED = {
+    "ranges": ("zonotope",),
+    "rule": ("faces", "forward", "gradient", "unstable"),
+    "step": ("periodic", "spectral"),
+}
 
 
 def program() -> str:
@@ -43,6 +47,8 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
         raise Unproved("the Coq theorem covers only rational weights, and a BatchNormalization makes these irrational")
     if "ball" in fields.mapping(certificate.get("claim"), "the claim"):
         raise Unproved("the Coq theorem covers only boxes, and this claim is about a ball")
+    if "homogeneous" in fields.mapping(certificate.get("arithmetic"), "arithmetic"):
+        raise Unproved("the Coq theorem does not cover the homogeneous form, which this certificate uses")
     nodes = [fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof")]
     for part, name in _named(certificate, nodes):
         if name in UNCOVERED[part]:

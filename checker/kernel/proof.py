@@ -21,6 +21,7 @@ from checker.kernel.rules.branching import ByRows, Direction, Split, Vertices
 from checker.kernel.rules.case import Case, Goal, Inner, Leaf, Node
 from checker.kernel.rules.crown import Lines
 from checker.kernel.rules.ellipsoid import Ellipsoid
+from checker.kernel.rules.faces import Faces
 from checker.kernel.rules.farkas import Empty, Flat
 from checker.kernel.rules.forward import Forward
 from checker.kernel.rules.gradient import GradientLeaf
@@ -40,6 +41,7 @@ RULES: Rules = {
     "vertices": Vertices,
     "lines": Lines,
     "flat": Flat,
+    "faces": Faces,
     "linear": ZonotopeLeaf,
     "interval": IntervalLeaf,
     "gradient": GradientLeaf,

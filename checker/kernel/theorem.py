@@ -14,6 +14,7 @@ from checker.kernel.model.network import Network
 from checker.kernel.problem import Problem
 from checker.kernel.proof import Proof
 from checker.kernel.rules.crown import root
+from checker.kernel.rules.faces import homogenised
 from checker.kernel.rules.witness import Witness
 
 FORMAT = "lipschitz-2"
@@ -72,4 +73,7 @@ def decoded(network: Network, certificate: Any) -> tuple[Claim, Witness | None, 
     with rejecting():
         claim.question.validate(network)
     witness = None if certificate["witness"] is None else Witness.decode(certificate["witness"], network)
-    return claim, witness, Proof(Problem(network, claim.question, certificate["arithmetic"]), certificate["proof"])
+    arithmetic, posed = dict(fields.mapping(certificate["arithmetic"], "arithmetic")), (network, claim.question)
+    if "homogeneous" in arithmetic:
+        posed = homogenised(*posed, arithmetic.pop("homogeneous"))
+    return claim, witness, Proof(Problem(*posed, arithmetic), certificate["proof"])

@@ -58,9 +58,9 @@ def unpack(packed: Array) -> Regions:
 
 
 class Expander:
-    def __init__(self, problem: Problem, roots: list[Case], generic: Array) -> None:
-        self.problem, self.goals = problem, [case.goal for case in roots]
-        self.brancher, self.oracle = Brancher(problem, roots[0].region), PhaseOracle(problem, generic)
+    def __init__(self, problem: Problem, goals: list[Goal], whole: Regions, generic: Array) -> None:
+        self.problem, self.goals = problem, goals
+        self.brancher, self.oracle = Brancher(problem, whole), PhaseOracle(problem, generic)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's worker builds its own, since a problem's tables do not pickle."""
@@ -126,4 +126,4 @@ class Expander:
 
 def _rebuilt(given: tuple[Any, Any, Any], goals: list[Goal], generic: Array) -> Expander:
     region = root(problem := Problem(*given)).region
-    return Expander(problem, [Case(goal, region) for goal in goals], generic)
+    return Expander(problem, goals, region, generic)

@@ -13,6 +13,7 @@ from certify.model.network import FloatNetwork
 from certify.model.scaling import with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
+from certify.search.auto import faces
 from certify.search.auto.precision import ROOMY_BITS, adequate, precise, too_thin
 from certify.search.auto.ranges import LARGE, narrowed
 from certify.search.auto.relaxed_cases import RelaxedCases
@@ -130,6 +131,9 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     if splits and not tree_first:
         yield (tree := _tree(start, incumbent))
 
+    if splits and faces.applies(problem):
+        yield faces.FaceSplitting(incumbent, problem)
+
     from certify.bounds.sdp.solvers import Sector, Tightening
 
     tightening = Relaxing(incumbent, tuned, Tightening(backend), each_row=True, prior_factor=0.8)
@@ -167,4 +171,5 @@ def _largest_block(start: Start) -> int:
 def _tree(start: Start, incumbent: Incumbent) -> Splitting:
     roomy, earlier = with_arithmetic(start.problem, bits=ROOMY_BITS), incumbent.settings.resume
     start = Start.of(roomy) if adequate(roomy, incumbent) else start
-    return Splitting(incumbent, start, WarmStart(start.problem, earlier["proof"]) if earlier else None)
+    alike = earlier is not None and "homogeneous" not in earlier["arithmetic"]
+    return Splitting(incumbent, start, WarmStart(start.problem, earlier["proof"]) if alike else None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +14,15 @@ from certify.bounds.branch_and_bound.expansion import Expander, Growth
 from certify.bounds.branch_and_bound.frontier import MAX_NODES, Frontier
 from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.branch_and_bound.workers import Pending, Workers
-from certify.bounds.solver import by_rows
+from certify.bounds.solver import Branching, by_rows
 from certify.model.scaling import FINE_BITS, rescaled, with_arithmetic
 from certify.runtime import clock
 from certify.runtime.costs import NODE_SECONDS
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import CHECK_MARGIN, Candidate, Incumbent
 from certify.search.start import Start
-from checker.kernel import Norm
+from checker.kernel import Array, Norm
+from checker.kernel.problem import Problem
 from checker.system import parallel
 
 BATCH_SECONDS = 0.2
@@ -37,17 +39,30 @@ class Splitting(Strategy):
 
     def _plant(self, start: Start, warm_start: WarmStart | None) -> None:
         self.start, self.warm_start, problem, incumbent = start, warm_start, start.problem, self.incumbent
-        head, roots = by_rows(problem, start.case, 0, MAX_SIGNS if problem.question.norm is Norm.TWO else 0)
+        head, roots = self.roots(start)
         self.head = [head] if head else []
-        prober = incumbent.witnesses.prober
-        generic = prober.origin / 2 + prober.sample(64).mean(0) / 2
-        expander = Expander(problem, roots, generic)
+        expander = Expander(problem, [case.goal for case in roots], start.case.region, self.generic())
         self.workers, self.frontier = (
             Workers(expander, incumbent.settings.executor, self._left),
             Frontier(problem, roots),
         )
         self._leaf_seconds, self._searched = 0.0, 0.0  # to split one leaf lately, and all leaves so far
         self._profile: Profile | None = None
+
+    def roots(self, start: Start) -> Branching:
+        return by_rows(start.problem, start.case, 0, MAX_SIGNS if start.problem.question.norm is Norm.TWO else 0)
+
+    def generic(self) -> Array:
+        """A point inside the domain that lies on no kink."""
+        prober = self.incumbent.witnesses.prober
+        return prober.origin / 2 + prober.sample(64).mean(0) / 2
+
+    def stated(self, problem: Problem) -> dict[str, Any]:
+        """The certificate's arithmetic."""
+        return problem.arithmetic
+
+    def offer_points(self, points: Array) -> None:
+        self.incumbent.witnesses.offer(points)
 
     def _target(self) -> int:
         return int(Fraction(self.incumbent.target()) * self.start.problem.one)
@@ -101,7 +116,7 @@ class Splitting(Strategy):
             self.done = True
         bound = Fraction(upper, problem.one) * problem.unit
         candidate = Candidate(
-            bound, "cases", self._check_seconds(), problem.arithmetic, lambda: head + frontier.proof(upper)
+            bound, "cases", self._check_seconds(), self.stated(problem), lambda: head + frontier.proof(upper)
         )
         self.incumbent.offer(candidate._replace(branched=True))
         if self.done and frontier.settled > self._target() and problem.bits < FINE_BITS and len(frontier.reach) < SMALL:
@@ -140,7 +155,7 @@ class Splitting(Strategy):
         self.frontier.attach(parents, growth)
         loosest = np.argsort([-float(growth.bounds[k]) for k in growth.above])[:16]
         final = np.flatnonzero(growth.leaves.units == NO_SPLIT)
-        self.incumbent.witnesses.offer(growth.points[np.union1d(loosest, final).astype(int)])
+        self.offer_points(growth.points[np.union1d(loosest, final).astype(int)])
 
     def close(self) -> None:
         super().close()

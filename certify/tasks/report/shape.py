@@ -15,6 +15,7 @@ RULES = {
     "vertices": "A case for each vertex of the unit ball of directions.",
     "lines": "Tighter ranges for some units, from chosen bounding lines.",
     "flat": "Kinks that meet only on a thin set, where their phases do not matter.",
+    "faces": "A case for each face of a box, for the network with all its biases times one more input.",
     "gradient": "Leaf: CROWN on the backward pass, which puts each unit's covector between two chords.",
     "forward": "Leaf: interval arithmetic on the tangents, from the inputs to the outputs.",
     "interval": "Leaf: the Jacobian is enclosed in intervals.",
