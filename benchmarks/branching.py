@@ -61,7 +61,9 @@ RULES = {
 
 def _bound(start: Start, rule: type[Brancher]) -> str:
     problem = start.problem
-    expander = Expander(problem, [start.case], np.random.default_rng(0).normal(size=problem.inputs.stop))
+    expander = Expander(
+        problem, [start.case.goal], start.case.region, np.random.default_rng(0).normal(size=problem.inputs.stop)
+    )
     expander.brancher = rule(problem, start.case.region)
     frontier = Frontier(problem, [start.case])
     frontier.attach(None, expander.plant(start.case))

@@ -53,7 +53,7 @@ class Values:
     """`shared` has the arithmetic, and may have the `layers` of a sector inequality for the question's whole box."""
 
     def __init__(self, network: Network, question: Question, shared: Any, advisor: Advisor | None = None) -> None:
-        plain = Question(network.digest, Domain(question.domain.box), question.norm, reading=question.reading)
+        plain = Question(question.digest, Domain(question.domain.box), question.norm, reading=question.reading)
         fields.require(
             replace(question, output_norm=Norm.INF) == plain, "values are bounded on a box, with a plain norm"
         )

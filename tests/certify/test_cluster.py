@@ -77,7 +77,7 @@ def nodes(started):
 def batch():
     network = random_network([3, 12, 12, 1])
     start = Start.of(problem_for(network, question_for(network, (-2, 2))))
-    expander = Expander(start.problem, [start.case], np.full(3, 0.1))
+    expander = Expander(start.problem, [start.case.goal], start.case.region, np.full(3, 0.1))
     leaves = expander.plant(start.case).leaves
     for _ in range(3):
         leaves = expander.expand(0, leaves, 0).leaves

@@ -47,7 +47,7 @@ class FaceSplitting(Splitting):
 
     def generic(self) -> Array:
         lower, upper = np.array(self.start.problem.box, float).T
-        return np.random.default_rng(0).uniform(lower, upper)
+        return lower + (upper - lower) * np.random.default_rng(0).random(len(lower))
 
     def stated(self, problem: Problem) -> dict[str, Any]:
         return problem.arithmetic | {"homogeneous": self.sizes}

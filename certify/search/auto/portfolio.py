@@ -171,5 +171,5 @@ def _largest_block(start: Start) -> int:
 def _tree(start: Start, incumbent: Incumbent) -> Splitting:
     roomy, earlier = with_arithmetic(start.problem, bits=ROOMY_BITS), incumbent.settings.resume
     start = Start.of(roomy) if adequate(roomy, incumbent) else start
-    alike = earlier is not None and "homogeneous" not in earlier["arithmetic"]
-    return Splitting(incumbent, start, WarmStart(start.problem, earlier["proof"]) if alike else None)
+    earlier = earlier if earlier and "homogeneous" not in earlier["arithmetic"] else None
+    return Splitting(incumbent, start, WarmStart(start.problem, earlier["proof"]) if earlier else None)

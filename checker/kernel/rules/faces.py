@@ -39,10 +39,10 @@ def objection(network: Network, question: Question) -> str:
 def homogenised(network: Network, question: Question, sizes: Any) -> tuple[Network, Question]:
     """g, and a question whose constant is at least this one's. Input i ranges up to 2^sizes[i], and λ up to 1."""
     fields.require(not (reason := objection(network, question)), reason)
-    inputs, layers = network.inputs, []
+    inputs, layers = network.inputs, list[Layer]()
     for layer in network.layers:
         factor = layer.weight.shape[1]  # λ is the last entry of each layer, but for the outputs
-        rows = [layer.weight.row(i) | {factor: layer.bias[i]} for i in range(layer.width)]
+        rows: list[Any] = [layer.weight.row(i) | {factor: layer.bias[i]} for i in range(layer.width)]
         kinds = [layer.activations[i] for i in range(layer.width)]
         if len(layers) + 1 < len(network.layers):
             rows, kinds = [*rows, {factor: ONE}], [*kinds, IDENTITY]
@@ -61,7 +61,7 @@ def homogenised(network: Network, question: Question, sizes: Any) -> tuple[Netwo
 
 
 class Faces(Inner):
-    """The rule `faces`: without biases, a Jacobian stays the same as its point moves outward, up to a face of the box."""
+    """The rule `faces`: without biases, a Jacobian stays the same as its point moves out to a face of the box."""
 
     def cases(self, problem: Problem, case: Case) -> list[Case]:
         """A case for each end that is not 0, input by input. They cover the whole claim, whatever the region is."""

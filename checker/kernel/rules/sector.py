@@ -53,7 +53,8 @@ class Sector(NamedTuple):
         multipliers, reach = list[Integers](), []
         for units, shown in zip([problem.inputs, *(stage.units for stage in problem.stages)], forms, strict=True):
             if not multipliers:
-                fields.require(is_diagonal(shown.form) and shown.scale, "the inputs' form must be diagonal")
+                fields.require(is_diagonal(shown.form), "the inputs' form must be diagonal")
+                fields.require(shown.scale, "a sector needs an input that is not fixed")
                 first, given, used = shown, diagonal(shown.form), np.ones(problem.inputs.stop, bool)
             else:
                 given, used = shown.multipliers, region.unstable[0, units]

@@ -18,7 +18,7 @@ from tests.networks import question_for, random_network
 def planted(activation=RELU):
     network = random_network([3, 12, 12, 12, 1], 3, activation)
     start = Start.of(problem_for(network, question_for(network, (-2, 2))))
-    expander = Expander(start.problem, [start.case], np.array([0.1, 0.23, -0.17]))
+    expander = Expander(start.problem, [start.case.goal], start.case.region, np.array([0.1, 0.23, -0.17]))
     return start, expander, expander.plant(start.case)
 
 
