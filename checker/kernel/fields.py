@@ -12,9 +12,9 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from checker.errors import Rejected
-from checker.kernel.exact.integers import Integers
 
 MAX_DIGITS = 4000
 
@@ -94,7 +94,7 @@ def integers(value: Any, what: str, length: int | None, least: int, most: int) -
     return entries
 
 
-def packed(value: Any, what: str, shape: tuple[int, ...]) -> Integers:
+def packed(value: Any, what: str, shape: tuple[int, ...]) -> NDArray[np.int64]:
     """An array of 32-bit integers: Base64 of zlib's compression of the lowest byte of each, then the next, and so on.
 
     A number n stands for n / 2 if it is even, and for -(n + 1) / 2 if it is odd. So small numbers have zero bytes.
@@ -106,7 +106,7 @@ def packed(value: Any, what: str, shape: tuple[int, ...]) -> Integers:
         raise Rejected(f"{what} must be a packed array") from None
     require(len(data) == size and stream.eof and not stream.unused_data, f"{what} must hold {size // 4} numbers")
     codes = np.frombuffer(data, np.uint8).reshape(4, -1).T.copy().view("<u4").astype(np.int64).reshape(shape)
-    return Integers.of((codes >> 1) ^ -(codes & 1))
+    return (codes >> 1) ^ -(codes & 1)
 
 
 def triangle(value: Any, what: str) -> list[list[int]]:

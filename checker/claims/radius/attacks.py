@@ -34,7 +34,9 @@ def measured(entries: Sequence[Any], classifier: Classifier, leads: Leads) -> li
     with rejecting():
         moves = over_short_denominator(steps).at(np.s_[:, None])
     start = classifier.points.exact(points)
-    end = classifier.faces.clipped(start.plus(moves._replace(numerators=moves.numerators * Integers.join(directions))))
+    end = classifier.faces.clipped(
+        start.plus(moves._replace(numerators=moves.numerators * Integers.of(np.concatenate(directions))))
+    )
     low, high = classifier.scores(end, leads.bits)
     own = np.arange(len(points)), [leads.classes[p] for p in points]
     caught = low >= high[own][:, None]

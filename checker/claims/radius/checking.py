@@ -148,7 +148,7 @@ def _held(points: Any, total: int, inputs: int) -> Points:
     fields.record(points, "the points", ("values", "places"))
     fields.require(total * inputs <= MAX_HELD, f"packed points have at most {MAX_HELD:,} numbers")
     values = fields.numbers(points["values"], "the points' values")
-    places = fields.packed(points["places"], "the points' places", (total, inputs)).data
+    places = fields.packed(points["places"], "the points' places", (total, inputs))
     fields.require(((places >= 0) & (places < len(values))).all(), "a place is not that of a value")
     return Listed(places, values)
 

@@ -64,7 +64,7 @@ class ValueLeaf(Leaf):
             return None
         places, numbers = fields.sequence(self.node[key], f"a leaf's {key}", 2)
         places = fields.integer(places, f"the places of a leaf's {key}", 0, problem.bits)
-        return fields.packed(numbers, f"a leaf's {key}", (rows, problem.size)) << problem.bits - places
+        return Integers.of(fields.packed(numbers, f"a leaf's {key}", (rows, problem.size))) << problem.bits - places
 
     def bound(self, problem: Problem, case: Case, advisor: Advisor | None) -> Fraction:
         if case.region.empty[0]:

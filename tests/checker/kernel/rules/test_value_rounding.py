@@ -162,7 +162,7 @@ def test_a_weight_that_would_magnify_the_multipliers_rounding_is_rejected():
 
 
 def test_a_sector_without_a_direction_or_a_positive_multiplier_is_rejected():
-    with refused("the inputs' form must be diagonal"):
+    with refused("an input that is not fixed"):
         sparse_sector(RAMP, (1, 1), norm="inf")
     steps = [{"kind": "dense", "numbers": [], "shift": 0}, {"kind": "diagonal", "numbers": [0], "shift": 0}]
     steps += [{"kind": "sparse", "numbers": [1], "shift": 0}] * 3
@@ -178,7 +178,7 @@ def test_a_constant_needs_a_row_of_outputs():
 
 @pytest.mark.parametrize(
     ("question", "reason"),
-    [(question_for(affine([[2]])), "with a plain norm"), (question_for(RAMP, [(0, 1)] * 2), "has 2 intervals")],
+    [(question_for(affine([[2]])), "another model"), (question_for(RAMP, [(0, 1)] * 2), "has 2 intervals")],
 )
 def test_the_question_must_be_about_the_model(question, reason):
     with refused(reason):
