@@ -13,6 +13,7 @@ from checker.claims.sensitivity.saturation import spans_of
 from checker.claims.sensitivity.sensors import Output, Sensors
 from checker.elaborate.advisor import advise
 from checker.kernel import Ball, Domain, Question, Values, ValueTheorem, fields, within
+from checker.kernel.exact.psd import Advisor
 from checker.system import parallel
 
 POINTS = "true", "measured"
@@ -74,6 +75,10 @@ def question(sensors: Sensors, domain: Domain) -> Question:
     return Question(sensors.scope.network.digest, domain, sensors.norm, reading=sensors.scope.reading)
 
 
+def values_for(sensors: Sensors, shared: Any, advisor: Advisor | None) -> Values:
+    return Values(sensors.scope.network, question(sensors, Domain(sensors.widened.box)), shared, advisor)
+
+
 def proved_ends(sensors: Sensors, shared: Any, entries: Any) -> Ends:
     """What a certificate's value proofs show."""
 
@@ -90,8 +95,7 @@ def proved_ends(sensors: Sensors, shared: Any, entries: Any) -> Ends:
     fields.require(bool(ends) == (shared is not None), "value proofs and what they share go together")
     if not ends:
         return {}
-    values = Values(sensors.scope.network, question(sensors, Domain(sensors.widened.box)), shared, advise)
-    sets = domains(sensors)
+    values, sets = values_for(sensors, shared, advise), domains(sensors)
     found = parallel.run(lambda k: values.verify(sets[ends[k].point], ends[k].rows, entries[k]["proof"]), len(ends))
     return dict(zip(ends, found, strict=True))
 
