@@ -60,6 +60,8 @@ class Propagation:
     def __init__(self, trace: Trace) -> None:
         if any(isinstance(step, steps.Activate) and step.activation != RELU for step in trace.steps):
             raise NoBound("libraries state no accuracy for smooth functions such as tanh or softmax")
+        if any(isinstance(step, steps.Multiply) for step in trace.steps):
+            raise NoBound("products of two computed values are not covered")
         if trace.gap or not trace.precisions:
             raise NoBound(trace.gap or "the file names no precision")
         if len(trace.precisions) > 1 or not trace.precisions <= PRECISIONS.keys():

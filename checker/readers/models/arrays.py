@@ -1,4 +1,4 @@
-"""A tensor is a NumPy array, either of constants (floats, integers or Fractions) or of the numbers of variables.
+"""A tensor is a NumPy array, either of constants (floats, integers, Fractions or Surds) or of variables' numbers.
 
 So reshaping, slicing and joining tensors is NumPy's business. Nothing here rounds.
 """
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from checker.kernel import WORD, Array, Index
+from checker.kernel import WORD, Array, Index, Real, Surd, over_sqrt
 from checker.readers.models import limits
 from checker.readers.models.limits import at_most, require
 
@@ -29,18 +29,36 @@ def finite(values: Array) -> Array:
     return values
 
 
-def exact(constant: Any) -> Array:
-    """As an array of Fractions."""
+def exact(constant: Any, roots: bool = False) -> Array:
+    """As an array of Fractions, and of Surds if `roots` are allowed."""
     array = np.asarray(constant)
     require(not is_variable(array), "an operand that must be constant depends on the model's input")
     at_most(array.size, limits.FRACTIONS, "values in one computed constant")
     numbers = (finite(array) if array.dtype.kind == "f" else array).ravel().tolist()
-    result = np.fromiter((n if isinstance(n, Fraction) else Fraction(n) for n in numbers), object, len(numbers))
+    require(roots or not has_roots(array), "an operand that must be rational is computed with a square root")
+    result = np.fromiter((n if isinstance(n, (Fraction, Surd)) else Fraction(n) for n in numbers), object, len(numbers))
     require_short(result)
     return result.reshape(array.shape)
 
 
+def has_roots(tensor: Array) -> bool:
+    return tensor.dtype == object and Surd in map(type, tensor.flat)
+
+
+def inverse(number: Real) -> Real:
+    """1 / number, where a Surd has one term."""
+    require(number, "it divides by zero")
+    if not isinstance(number, Surd):
+        return 1 / number
+    ((square, factor),) = number.terms
+    return over_sqrt(square) * (square / factor)
+
+
 def require_short(numbers: Any) -> None:
+    if Surd in map(type, numbers):
+        terms = [number.terms if isinstance(number, Surd) else [(number,)] for number in numbers]
+        at_most(max(map(len, terms)), limits.ROOTS, "square roots in a number")
+        numbers = [part for number in terms for term in number for part in term]
     longest = max((abs(number.numerator) | number.denominator for number in numbers), default=0)
     at_most(longest.bit_length(), limits.BITS, "bits in a number")
 

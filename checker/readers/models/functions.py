@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from checker.errors import InputError
-from checker.kernel import IDENTITY, RELU, Activation, Array, Smooth
+from checker.kernel import IDENTITY, RELU, Activation, Array, Real, Smooth, Surd, over_sqrt
 from checker.kernel.model.patterns import Axis, Convolution, Dense, Sparse
 from checker.readers.models import limits
-from checker.readers.models.arrays import ONE, broadcast, exact, is_variable
+from checker.readers.models.arrays import ONE, broadcast, exact, has_roots, inverse, is_variable
 from checker.readers.models.limits import at_most, require
-from checker.readers.models.trace import Add, Clamp, Extreme, Leaky, Normalize, Trace
+from checker.readers.models.trace import Add, Clamp, Extreme, Leaky, Multiply, Normalize, Trace
 
 SOFTPLUS, SIGMOID = Smooth("softplus"), Smooth("sigmoid")
+POWERS = {2 * ONE: Smooth("square"), -ONE: Smooth("reciprocal"), ONE / 2: Smooth("sqrt"), -ONE / 2: Smooth("rsqrt")}
 NAMED: dict[str, Activation] = {
-    **{name: Smooth(name) for name in ("tanh", "sigmoid", "softplus", "gelu", "silu")},
+    **{name: Smooth(name) for name in ("tanh", "sigmoid", "softplus", "gelu", "silu", "mish", "softsign", "hardswish")},
     **dict.fromkeys(("linear", "identity", "purelin"), IDENTITY),
     "elu": Smooth("elu", (ONE,)),
     "swish": Smooth("silu"),
@@ -41,14 +43,15 @@ def named(trace: Trace, x: Array, name: str) -> Array:
 
 
 def matmul(trace: Trace, a: Array, b: Array) -> Array:
-    """NumPy's a @ b. One factor must be constant."""
-    require(not (is_variable(a) and is_variable(b)), "both factors depend on the model's input")
+    """NumPy's a @ b."""
     require(a.ndim and b.ndim, "a factor is a scalar")
     if b.ndim == 1:
         return matmul(trace, a, b[:, None])[..., 0]
     if a.ndim == 1:
         return matmul(trace, a[None], b)[..., 0, :]
     require(a.shape[-1] == b.shape[-2], f"matrices of the shapes {a.shape} and {b.shape} cannot be multiplied")
+    if is_variable(a) and is_variable(b):
+        return total(trace, multiply(trace, a[..., None, :], b.swapaxes(-1, -2)[..., None, :, :]))
     if _fitness(a) > _fitness(b):
         return matmul(trace, b.swapaxes(-1, -2), a.swapaxes(-1, -2)).swapaxes(-1, -2)
     batch, (count, inner), width = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2:], b.shape[-1]
@@ -56,7 +59,7 @@ def matmul(trace: Trace, a: Array, b: Array) -> Array:
     at_most(rows * max(inner, width, 1), limits.ENTRIES, "values in one computed tensor")
     if a.dtype == b.dtype == object:  # computed constants may be too long to serve as weights
         at_most(rows * inner * width, limits.FRACTIONS // 8, "products of computed constants")
-        return exact(a @ b)
+        return exact(a @ b, roots=True)
     x, weights = np.broadcast_to(trace.variable(a), (*batch, count, inner)), b.swapaxes(-1, -2)
     if rows == 1 or not rows * inner * width:
         return trace.linear(x, Dense(rows * width, inner), weights.reshape(-1, inner) if inner else b).reshape(
@@ -84,11 +87,76 @@ def total(trace: Trace, x: Array) -> Array:
 def add(trace: Trace, a: Array, b: Array, sign: int = 1) -> Array:
     """a + sign * b."""
     if not is_variable(b):
-        return trace.affine(a, shift=exact(b) * sign)
+        return trace.affine(a, shift=exact(b, roots=True) * sign)
     if not is_variable(a):
         return trace.affine(b, sign, a)
     pairs = np.stack(broadcast(trace.numbers(a), trace.numbers(b)))
     return trace.record(Add(pairs, sign), pairs.shape[1:])
+
+
+def multiply(trace: Trace, a: Array, b: Array) -> Array:
+    """a * b, with broadcasting."""
+    if not is_variable(a) and not is_variable(b):
+        a, b = broadcast(exact(a, roots=True), exact(b, roots=True), limit=limits.FRACTIONS)
+        return exact(a * b, roots=True)
+    if not is_variable(a) or not is_variable(b):
+        return trace.affine(a, b) if is_variable(a) else trace.affine(b, a)
+    pairs = np.stack(broadcast(trace.numbers(a), trace.numbers(b)))
+    at_most(pairs.size, limits.FACTORS, "computed factors in one product")
+    return trace.record(Multiply(pairs), pairs.shape[1:])
+
+
+def divide(trace: Trace, a: Array, b: Array) -> Array:
+    if is_variable(b):
+        trace.omit("a quotient of computed values is read as a product, which rounds differently")
+    return multiply(trace, a, power(trace, b, -ONE))
+
+
+def power(trace: Trace, x: Array, exponent: Fraction) -> Array:
+    """Of constants it is a constant, if Fractions or Surds can hold it. 1 / sqrt(v) is one function of v."""
+    if exponent in (0, 1):
+        return x if exponent else np.broadcast_to(exact(1), x.shape)
+    if not is_variable(x):
+        x = exact(x, roots=True)
+        if exponent == -1 and all(len(n.terms) == 1 for n in x.flat if isinstance(n, Surd)):
+            return exact(np.frompyfunc(inverse, 1, 1)(x), roots=True)
+        if exponent.denominator <= 2 and not has_roots(x):
+            return exact(np.frompyfunc(_rational_power, 2, 1)(x, exact(exponent)), roots=True)
+    elif exponent == -1 and (square := trace.arguments(x, POWERS[ONE / 2])) is not None:
+        trace.omit("the reciprocal of a square root is read as one function, which rounds differently")
+        x, exponent = square, -ONE / 2
+    return trace.activate(x, POWERS.get(exponent) or Smooth("power", (exponent,)))
+
+
+def _rational_power(base: Fraction, exponent: Fraction) -> Real:
+    """For a whole exponent, or half of one."""
+    require(base or exponent > 0, "it divides by zero")
+    require(base >= 0 or exponent.denominator == 1, "it takes the root of a negative constant")
+    bits = (abs(base.numerator) | base.denominator).bit_length() - 1
+    at_most(bits * abs(math.ceil(exponent)), limits.BITS, "bits in a number")
+    return base ** math.ceil(exponent) * (over_sqrt(base) if base and exponent.denominator == 2 else ONE)
+
+
+def mean(trace: Trace, x: Array) -> Array:
+    """Over the last axis."""
+    return trace.affine(total(trace, x), 1 / exact(x.shape[-1]))
+
+
+def layer_norm(trace: Trace, x: Array, epsilon: Any, centred: bool = True) -> Array:
+    """c / sqrt(mean(c²) + epsilon) over the last axis, where c is x less its mean, or x itself if not `centred`."""
+    trace.omit("runtimes compute a layer normalisation in different ways")
+    x = add(trace, x, mean(trace, x)[..., None], -1) if centred else trace.variable(x)
+    variance = trace.affine(mean(trace, power(trace, x, 2 * ONE)), shift=epsilon)
+    return multiply(trace, x, power(trace, variance, -ONE / 2)[..., None])
+
+
+def selu(trace: Trace, x: Array, alpha: Any, gamma: Any) -> Array:
+    trace.omit("runtimes compute SELU in different ways")
+    return trace.affine(trace.activate(x, Smooth("elu", (exact(alpha).item(),))), gamma)
+
+
+def hard_sigmoid(trace: Trace, x: Array, alpha: Any, beta: Any) -> Array:
+    return clip(trace, trace.affine(x, alpha, beta), exact(0), exact(1))
 
 
 def leaky(trace: Trace, x: Array, slope: Any) -> Array:
@@ -100,7 +168,7 @@ def leaky(trace: Trace, x: Array, slope: Any) -> Array:
 def maximum(trace: Trace, a: Array, b: Array, sign: int = 1) -> Array:
     """For the sign -1, the minimum."""
     a, b = (a, b) if is_variable(a) else (b, a)
-    if not is_variable(b):
+    if not is_variable(b) and not has_roots(b):
         sources = broadcast(trace.numbers(a), b)[0]
         return trace.record(Clamp(sources, exact(b), sign), sources.shape)
     pairs = np.stack(broadcast(trace.numbers(a), trace.numbers(b)))

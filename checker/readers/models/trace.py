@@ -1,12 +1,14 @@
 """The file's own operations, as the front ends record them.
 
 Each step computes a run of new variables from earlier ones, its `sources`, and from constants, which are Fractions
-that broadcast against the sources. A lowering turns the trace into a `Network`. That is the same function of real
-numbers, but rounds differently, so the bound on rounding errors follows the trace.
+that broadcast against the sources. Only a `Constant` and an `Affine` may hold Surds, and then the trace has a `gap`.
+A lowering turns the trace into a `Network`. That is the same function of real numbers, but rounds differently, so the
+bound on rounding errors follows the trace.
 """
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,10 +16,34 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from checker.kernel import LOWERING, Activation, Array, Box, Index, Integers, Network, Operator, Palette, decomposed
+from checker.kernel import (
+    LOWERING,
+    Activation,
+    Array,
+    Box,
+    Index,
+    Integers,
+    Network,
+    Operator,
+    Palette,
+    Surd,
+    decomposed,
+    over_sqrt,
+)
 from checker.kernel.model.patterns import Pattern
 from checker.readers.models import limits
-from checker.readers.models.arrays import VARIABLE, broadcast, distinct, exact, factored, finite, is_variable
+from checker.readers.models.arrays import (
+    ONE,
+    VARIABLE,
+    broadcast,
+    distinct,
+    exact,
+    factored,
+    finite,
+    has_roots,
+    inverse,
+    is_variable,
+)
 from checker.readers.models.limits import at_most, require
 
 
@@ -40,6 +66,12 @@ class Add(NamedTuple):
 
     sources: Index
     sign: int
+
+
+class Multiply(NamedTuple):
+    """sources[0] * sources[1]."""
+
+    sources: Index
 
 
 class Linear(NamedTuple):
@@ -103,7 +135,9 @@ class Folded(NamedTuple):
     factors: tuple[Array, ...]
 
 
-Step: TypeAlias = Input | Constant | Affine | Add | Linear | Normalize | Activate | Leaky | Extreme | Clamp | Folded
+Step: TypeAlias = (
+    Input | Constant | Affine | Add | Multiply | Linear | Normalize | Activate | Leaky | Extreme | Clamp | Folded
+)
 
 
 class Trace:
@@ -148,14 +182,14 @@ class Trace:
 
     def variable(self, tensor: Array) -> Array:
         """A constant becomes variables that depend on nothing."""
-        return tensor if is_variable(tensor) else self.record(Constant(exact(tensor)), tensor.shape)
+        return tensor if is_variable(tensor) else self.record(Constant(exact(tensor, roots=True)), tensor.shape)
 
     def numbers(self, tensor: Array) -> Index:
         return self.variable(tensor)["number"]
 
     def affine(self, x: Array, scale: Any = 1, shift: Any = 0) -> Array:
         """scale * x + shift, with broadcasting."""
-        scale, shift = exact(scale), exact(shift)
+        scale, shift = exact(scale, roots=True), exact(shift, roots=True)
         x = broadcast(self.variable(x), scale, shift)[0]
         return self.record(Affine(self.numbers(x), scale, shift), x.shape) if (scale != 1).any() or shift.any() else x
 
@@ -164,9 +198,23 @@ class Trace:
         first, places = distinct(sources)
         return self.record(Activate(sources[first], activation), first.shape)[places].reshape(x.shape)
 
+    def arguments(self, x: Array, activation: Activation) -> Array | None:
+        """z, if one step has computed x as activation(z)."""
+        numbers = self.numbers(x)
+        k = bisect.bisect(self.starts, numbers.min()) - 1 if x.size else 0
+        step = self.steps[k]
+        if isinstance(step, Activate) and step.activation == activation and numbers.max() < self.starts[k + 1]:
+            return np.asarray(step.sources[numbers - self.starts[k]]).view(VARIABLE)
+        return None
+
     def linear(self, x: Array, pattern: Pattern, weights: Array) -> Array:
         """The vector M @ x.ravel()."""
         require(not is_variable(weights), "its weights depend on the model's input")
+        if has_roots(weights):  # as weight normalisation leaves them: the root becomes a scale behind the product
+            roots = [next((over_sqrt(w.terms[-1][0]) for w in row.flat if isinstance(w, Surd)), ONE) for row in weights]
+            weights = np.array([row * inverse(root) for row, root in zip(weights, roots, strict=True)])
+            require(not has_roots(weights), "a unit's weights have different square roots; store them as constants")
+            return self.affine(self.linear(x, pattern, weights), np.array(roots)[distinct(pattern.leaders(0))[1]])
         self._weights, self._products = self._weights + weights.size, self._products + pattern.size
         at_most(self._weights, limits.ENTRIES, "weights")
         at_most(self._products, limits.PRODUCTS, "products with weights in one pass")

@@ -53,6 +53,9 @@ def _step(graph: Graph, step: Any, x: Index) -> Index:
             return graph.affine(x, scale, shift)
         case steps.Add(_, sign):
             return _add(graph, x[0], x[1], sign)
+        case steps.Multiply():  # that release read none, but a GELU in several nodes leaves some behind, unused
+            plus, minus = (graph.activate(_add(graph, x[0], x[1], sign), Smooth("square")) for sign in (1, -1))
+            return graph.affine(_add(graph, plus, minus, -1), ONE / 4)
         case steps.Linear(_, pattern, weights):
             return graph.linear(x, _unrolled(pattern, weights))
         case steps.Activate(_, activation):

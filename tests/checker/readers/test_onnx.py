@@ -145,7 +145,7 @@ def doublings(m):
 
 
 REFUSED = {
-    r"'n0' \(Sin\).*not supported": lambda m: m("Sin", "x"),
+    r"'n0' \(Sinh\).*not supported": lambda m: m("Sinh", "x"),
     "domain 'mine'": lambda m: m("Relu", "x", domain="mine"),
     r"'n0' \(Relu\).*attribute 'alpha'": lambda m: m("Relu", "x", alpha=0.1),
     "attribute 'broadcast'": lambda m: m("Add", "x", 1.0, broadcast=1),
@@ -158,12 +158,6 @@ REFUSED = {
     "variance": lambda m: m("BatchNormalization", "x", *-np.ones((4, 1))),
     r"'v0_1' of.*MaxPool.*is used": lambda m: m("Identity", m("MaxPool", "x", kernel_shape=[2, 2], parts=2)[1]),
     "cyclic": lambda m: m("Relu", m("Relu", "v1")),
-    r"'n0' \(Mul\).*GELU": lambda m: m("Relu", m("Mul", "x", "x")),
-    r"'n0' \(Erf\).*GELU": lambda m: m("Mul", "x", m("Add", m("Erf", "x"), 2.0)),
-    r"'n2' \(Mul\).*GELU": lambda m: m("Mul", "x", m("Sigmoid", m("Add", "x", 1.0))),
-    r"'n3' \(Mul\).*GELU": lambda m: m("Mul", "x", m("Sigmoid", m("Mul", m("Identity", "x"), [1.0, 2.0, 1.0, 1.0]))),
-    "MatMul.*both factors": lambda m: m("MatMul", "x", "x"),
-    "divisor": lambda m: m("Div", 1.0, "x"),
     "divides by zero": lambda m: m("Div", "x", 0.0),
     "finite": lambda m: m("Add", "x", np.inf),
     "Cast.*int64": lambda m: m("Cast", "x", to=7),

@@ -20,13 +20,9 @@ from tests.checker.readers.graphs import flat, session
 FOLDER = Path(__file__).resolve().parents[4] / "shared" / "networks"
 FILES = sorted(str(path.relative_to(FOLDER)) for path in FOLDER.glob("*/*") if path.suffix in SUFFIXES)
 REFUSED = {
-    "quadrotor2d_state.onnx": r"'/Sin' \(Sin\)",
     "mnist_cntk_2018.onnx": "opset 1,",
     "controller_single_pendulum.nnet": "layer sizes",
-    "ppo_pendulum_as_exported.onnx": r"\(Exp\)",
-    "ppo_walker.onnx": r"\(Sqrt\)",
-    "acopf.onnx": r"\(Cos\)",
-    "vit.onnx": "both factors",
+    "acopf.onnx": r"\(Equal\)",
 }
 ACTIVATIONS = {"mnist_jr.mat": "elu", "lyr3n400test1.mat": "relu", "mnist_weights.mat": "relu"}
 FUNCTIONS = {

@@ -12,6 +12,7 @@
    on it, but in a convolution it stays, as an identity unit.
 6. A matrix counts as the list of its nonzero entries unless it `_keeps_its_pattern`, as a large convolution or a large
    full matrix does. A layer without a convolution is one block, if its numbers allow.
+7. A product with a constant is a scale, x x is one square, and any other x y is ((x + y)² - (x - y)²) / 4.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from checker.kernel import RELU, Array, Index, Operator, Palette, Rationals, over_sqrt
+from checker.kernel import RELU, Array, Index, Operator, Palette, Rationals, Smooth, over_sqrt
 from checker.kernel.model.patterns import Convolution, Dense, Pattern
 from checker.readers.models import trace as steps
 from checker.readers.models.arrays import ONE, ZERO, distinct
@@ -30,6 +31,7 @@ from checker.readers.models.lowering.units import Units, Values, values
 from checker.readers.models.trace import Trace, TracedNetwork
 
 SMALL = 1 << 14
+SQUARE = Smooth("square")
 
 
 def lowered(trace: Trace) -> TracedNetwork:
@@ -96,6 +98,8 @@ class _Lowering:
             case steps.Add(_, sign):
                 a, b = np.split(x, 2, 1)
                 return self._add(a, b, sign)
+            case steps.Multiply():
+                return self._multiply(*np.split(x, 2, 1))
             case steps.Linear():
                 return self._linear(x, step.operator())
             case steps.Activate(_, activation):
@@ -125,6 +129,19 @@ class _Lowering:
                 break
         assert pieces is not None  # plain units can always be added
         return self.units.forms(pieces, self.numbers.plus(a[2], self._affine(b, sign * ONE, ZERO, depth.shape)[2]))
+
+    def _multiply(self, a: Values, b: Values) -> Values:
+        a, b = np.where(a[:2].all(0), [a, b], [b, a])  # if a factor is constant, b is
+        result, fixed = a.copy(), ~b[:2].all(0)
+        same = (a == b).all(0) & ~fixed
+        if fixed.any():
+            result[1:, fixed] = [self.numbers.times(part, b[2, fixed]) for part in a[1:, fixed]]
+        if same.any():
+            result[:, same] = self.units.activated(a[:, same], SQUARE)
+        if (rest := ~(fixed | same)).any():
+            plus, minus = (self.units.activated(self._add(a[:, rest], b[:, rest], sign), SQUARE) for sign in (1, -1))
+            result[:, rest] = self._affine(self._add(plus, minus, -1), ONE / 4, ZERO, plus.shape[1:])
+        return result
 
     def _extreme(self, pairs: Index, sign: int) -> Values:
         key = frozenset(self._read(pairs))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, combinations
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,9 +33,7 @@ class Numbers:
     def _code(self, number: Real) -> int:
         code = self._codes.setdefault(number, len(self._values))
         if code == len(self._values):
-            terms: Any = number.terms if isinstance(number, Surd) else [[number]]
-            at_most(len(terms), limits.ROOTS, "square roots in a number")
-            require_short(chain(*terms))
+            require_short([number])
             self._values.append(number)
         return code
 

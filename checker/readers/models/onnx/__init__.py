@@ -62,7 +62,7 @@ def read_onnx(
                 f"the input's first axis has an unknown length and is no batch, since {mark} may not treat its rows "
                 "independently; give the whole shape with --input-shape"
             )
-    return state.trace.finish(_readable([state.look_up(output.name) for output in body.output]))
+    return state.trace.finish([state.look_up(output.name) for output in body.output])
 
 
 class _State:
@@ -79,9 +79,9 @@ class _State:
 
     def define(self, name: Any, tensor: Any, dtype: Any = None) -> None:
         require(not name or name not in self.values, f"the value {name[:80]!r} is defined twice")
-        computed = gates.varies(tensor) or tensor.dtype == object
+        computed = is_variable(tensor) or tensor.dtype == object
         self.values[name], self.types[name] = tensor, dtype if computed else tensor.dtype
-        self.size += tensor.size * (_COST if not gates.varies(tensor) and computed else 1) + _COST
+        self.size += tensor.size * (_COST if not is_variable(tensor) and computed else 1) + _COST
         at_most(self.size, 2 * limits.VALUES, "values in all its tensors")
 
     def look_up(self, name: Any) -> Any:
@@ -97,23 +97,18 @@ class _State:
         names, outputs, kind = list(proto.input), list(proto.output), "Identity" if dropped else proto.op_type
         if kind == "SequenceAt":
             require(len(names) == 2, "it needs two inputs")
-            (index,) = integers(*_readable([self.look_up(names[1])]))
+            (index,) = integers(self.look_up(names[1]))
             names, kind = [(names[0], index)], "Identity"
-        operands = [self.look_up(name) if name else None for name in names]
+        operands: list[Any] = [self.look_up(name) if name else None for name in names]
         parts = proto, kind, operands, [self.types.get(name) for name in names], self.opset, self.trace, self.folder
         node = Node(*parts)
         if dropped:
             node.get("axis", "i", None)
         if step := gates.step_of(node, names):
             self.steps[outputs[0]] = step
-        if step and _curved(node):
-            unread = [x.label for x in operands if isinstance(x, gates.Unread)]
-            found = gates.recognise(self.trace, step, self.steps, self.values)
-            results: list[Any] = [
-                gates.Unread([*unread, label][0], max(x.ndim for x in node.operands)) if found is None else found
-            ]
-        else:
-            results = _run(node)
+        gated = step and kind == "Mul" and all(map(is_variable, operands))
+        found = gates.recognise(self.trace, step, self.steps, self.values) if step and gated else None
+        results = _run(node) if found is None else [found]
         if kind == "SplitToSequence":
             outputs = [(outputs[0], k) for k in range(len(results))]
         mark = self._mark(Node(*parts), [self.marks.get(name) if name else None for name in names], results[0], label)
@@ -136,21 +131,8 @@ class _State:
             return label
 
 
-def _curved(node: Node) -> bool:
-    """Whether the node can be read only as a part of GELU or SiLU."""
-    product = node.operator == "Mul" and all(map(gates.varies, node.operands))
-    return product or node.operator in ("Erf", "Pow") or any(isinstance(x, gates.Unread) for x in node.operands)
-
-
-def _readable(operands: list[Any]) -> list[Any]:
-    for x in operands:
-        if isinstance(x, gates.Unread):
-            raise InputError(f"{x.label} is supported on the model's variables only as a part of GELU or SiLU")
-    return operands
-
-
 def _run(node: Node) -> list[Array]:
-    given = _readable([x for x in node.operands if x is not None])
+    given = [x for x in node.operands if x is not None]
     hint = "PyTorch's Softplus exports this for its threshold, at which the function jumps"
     require(node.operator != "Greater", f"the operator is not supported ({hint})")
     require(node.operator in OPERATORS and node.opset >= OPERATORS[node.operator][1], "the operator is not supported")

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from checker.kernel import Array, Smooth
+from checker.kernel import RELU, Array, Smooth
 from checker.readers.models import functions, limits
-from checker.readers.models.arrays import broadcast, exact, is_variable
-from checker.readers.models.limits import require
+from checker.readers.models.arrays import ONE, VARIABLE, broadcast, exact, is_variable
+from checker.readers.models.limits import at_most, require
 from checker.readers.models.onnx.node import Node, integers, operator
-from checker.readers.models.trace import Folded
+from checker.readers.models.trace import Folded, Trace
 
 
 def _float32(number: float) -> float:
@@ -22,24 +22,39 @@ def _float32(number: float) -> float:
     return float(np.float32(number))
 
 
-@operator("Add", "Sub", "Mul", "Div")
+@operator("Add", "Sub", "Mul", "Div", "Pow")
 def elementwise(node: Node) -> Array:
     a, b = node.inputs(2)
     if node.opset < 7:  # b is stretched to a's shape, and may be aligned at any axis
         stretch, axis = node.flag("broadcast"), node.get("axis", "i", a.ndim - b.ndim)
         require(0 <= axis <= a.ndim - b.ndim and (stretch or a.shape == b.shape), "its operands' shapes do not match")
         b = np.broadcast_to(b.reshape(b.shape + (1,) * (a.ndim - b.ndim - axis)), a.shape)
-    if node.operator == "Div":
-        require(not is_variable(b), "the divisor depends on the model's input")
-        require(b.all(), "it divides by zero")
-        b = np.asarray(1 / exact(b))
-    if not is_variable(a) and not is_variable(b):
-        a, b = broadcast(exact(a), exact(b), limit=limits.FRACTIONS)
-        return exact(a + b if node.operator == "Add" else a - b if node.operator == "Sub" else a * b)
-    if node.operator in ("Add", "Sub"):
-        return functions.add(node.trace, a, b, 1 if node.operator == "Add" else -1)
-    require(not (is_variable(a) and is_variable(b)), "both factors depend on the model's input")
-    return node.trace.affine(a, b) if is_variable(a) else node.trace.affine(b, a)
+    if node.operator in ("Mul", "Div"):
+        return (functions.multiply if node.operator == "Mul" else functions.divide)(node.trace, a, b)
+    if node.operator == "Pow":
+        return _power(node.trace, a, exact(b))
+    sign = 1 if node.operator == "Add" else -1
+    if is_variable(a) or is_variable(b):
+        return functions.add(node.trace, a, b, sign)
+    a, b = broadcast(exact(a, roots=True), exact(b, roots=True), limit=limits.FRACTIONS)
+    return exact(a + b * sign, roots=True)
+
+
+def _power(trace: Trace, x: Array, exponents: Array) -> Array:
+    kinds = dict.fromkeys(exponents.flat)
+    at_most(len(kinds), limits.EXPONENTS, "different exponents in one power")
+    x, exponents = broadcast(x, exponents)
+    if len(kinds) == 1:
+        return functions.power(trace, x, *kinds)
+    result = np.empty(x.shape, VARIABLE)
+    for exponent in kinds:
+        result[exponents == exponent] = trace.variable(functions.power(trace, x[exponents == exponent], exponent))
+    return result
+
+
+@operator("Sqrt", "Reciprocal")
+def root(node: Node) -> Array:
+    return functions.power(node.trace, node.inputs(1)[0], ONE / 2 if node.operator == "Sqrt" else -ONE)
 
 
 @operator("Mod", since=10)
@@ -72,12 +87,12 @@ def gemm(node: Node) -> Array:
     product, beta = node.trace.affine(product, node.get("alpha", "f", 1.0)), node.get("beta", "f", 1.0)
     if c is None:
         return product
-    term = node.trace.affine(c, beta) if is_variable(c) else np.asarray(exact(c) * exact(beta))
+    term = functions.multiply(node.trace, c, exact(beta))
     np.broadcast_to(term, product.shape)  # the product must not be stretched
     result = functions.add(node.trace, product, term)
     if beta == 1 or is_variable(c):
         return result
-    return node.trace.record(Folded(node.trace.numbers(result), 2, (exact(c), exact(beta))), result.shape)
+    return node.trace.record(Folded(node.trace.numbers(result), 2, (exact(c, roots=True), exact(beta))), result.shape)
 
 
 @operator("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
@@ -112,9 +127,58 @@ def batch_normalization(node: Node) -> Array:
     )
 
 
-@operator("Relu", "Tanh", "Sigmoid", "Softplus")
+@operator("LayerNormalization", since=17)
+@operator("RMSNormalization", since=23)
+def layer_normalization(node: Node) -> Array:
+    """Y alone. The mean and the inverse deviation stay undefined."""
+    centred = node.operator == "LayerNormalization"
+    x, gain, shift, *_ = *node.inputs(2, int(centred)), None
+    axis = normalize_axis_index(node.get("axis", "i", -1), x.ndim)
+    node.get("stash_type", "i", None)
+    return _normalized(node, x, x.reshape(*x.shape[:axis], -1), gain, shift, centred)
+
+
+@operator("GroupNormalization", since=18)
+@operator("InstanceNormalization")
+def group_normalization(node: Node) -> Array:
+    x, gain, shift = node.inputs(3)
+    groups = node.get("num_groups", "i") if node.operator == "GroupNormalization" else x.shape[1]
+    count = groups if node.opset < 21 else x.shape[1]
+    node.get("stash_type", "i", None, since=21)
+    require(groups > 0 and x.shape[1] % groups == 0, "its groups do not divide its channels")
+    require(gain.shape == shift.shape == (count,), f"it needs {count} scales and as many biases")
+    rows = x.reshape(len(x), groups, -1)
+    return _normalized(node, x.reshape(len(x), count, -1), rows, gain[:, None], shift[:, None]).reshape(x.shape)
+
+
+def _normalized(node: Node, x: Array, rows: Array, gain: Array, shift: Any = None, centred: bool = True) -> Array:
+    """Each of x's `rows` is normalised on its own."""
+    y = functions.layer_norm(node.trace, rows, node.get("epsilon", "f", _float32(1e-5)), centred).reshape(x.shape)
+    y = functions.multiply(node.trace, y, gain)
+    y = y if shift is None else functions.add(node.trace, y, shift)
+    require(y.shape == x.shape, "its scale or its bias is larger than its input")
+    return y
+
+
+@operator("Mish", since=18)
+@operator("HardSwish", since=14)
+@operator("Erf", since=9)
+@operator("Sin", "Cos", since=7)
+@operator("Relu", "Tanh", "Sigmoid", "Softplus", "Softsign", "Exp", "Log")
 def plain(node: Node) -> Array:
-    return functions.named(node.trace, node.inputs(1)[0], node.operator.lower())
+    return node.trace.activate(node.inputs(1)[0], RELU if node.operator == "Relu" else Smooth(node.operator.lower()))
+
+
+@operator("Selu")
+def selu(node: Node) -> Array:
+    alpha, gamma = node.get("alpha", "f", _float32(1.6732632423)), node.get("gamma", "f", _float32(1.0507009873))
+    return functions.selu(node.trace, node.inputs(1)[0], alpha, gamma)
+
+
+@operator("HardSigmoid")
+def hard_sigmoid(node: Node) -> Array:
+    alpha, beta = node.get("alpha", "f", _float32(0.2)), node.get("beta", "f", 0.5)
+    return functions.hard_sigmoid(node.trace, node.inputs(1)[0], alpha, beta)
 
 
 @operator("Elu")

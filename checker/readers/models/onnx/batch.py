@@ -18,14 +18,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from checker.kernel import Array
-from checker.readers.models.onnx.gates import Unread
 from checker.readers.models.onnx.node import OPERATORS, Node, integers
 
 Mark: TypeAlias = int | Array | str | None
 
 _ELEMENTWISE = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Neg", "Min", "Max", "Clip", "Abs", "Relu", "LeakyRelu", "PRelu", "Elu"),
-    *("Tanh", "Sigmoid", "Softplus", "Gelu", "Swish", "Erf", "Identity", "Dropout", "Cast"),
+    *("Tanh", "Sigmoid", "Softplus", "Gelu", "Swish", "Erf", "Identity", "Dropout", "Cast", "Sqrt", "Reciprocal"),
+    *("Exp", "Log", "Sin", "Cos", "Selu", "Mish", "HardSigmoid", "HardSwish", "Softsign"),
 )
 _PER_SAMPLE = (
     *("Conv", "ConvTranspose", "BatchNormalization"),
@@ -52,7 +52,7 @@ def follow(node: Node, marks: list[Any], result: Any) -> Mark:
     if not any(isinstance(mark, int) for mark in marks):
         return _exponents(node, marks, result)
     if kind in _ELEMENTWISE:
-        shapes = [None if y is None or isinstance(y, Unread) else y.shape for y in node.operands]
+        shapes = [None if y is None else y.shape for y in node.operands]
         if (start := node.get("axis", "i", None, before=7)) is not None and len(shapes) == 2:
             shapes[1] = node.operands[1].shape + (1,) * (x.ndim - node.operands[1].ndim - start)
         return _aligned(zip(shapes, marks, strict=True))
@@ -179,7 +179,7 @@ def _expanded(node: Node, marks: list[Any]) -> int:
 def _exponents(node: Node, marks: list[Any], result: Any) -> Array | None:
     """For a node that computes shapes. It may move their entries, multiply them, and divide them exactly."""
     kind, operands = node.operator, node.operands
-    _unmixed(not isinstance(result, Unread) and result.dtype.kind == "i")
+    _unmixed(result.dtype.kind == "i")
     if kind == "Shape":
         whole = marks[0] if marks[0].dtype == bool else np.zeros(operands[0].ndim)
         found = whole[node.get("start", "i", 0) : node.get("end", "i", None)]

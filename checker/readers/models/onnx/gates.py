@@ -2,7 +2,8 @@
 
 An elementwise node whose constants are scalars is noted as a `Step`. At a product of two variable tensors, the
 steps behind it are unfolded into the form plain(x) + factor(x) * gate(argument(x)), with exact polynomials in
-one earlier tensor x. The activation that results has the file's own constants as its parameters.
+one earlier tensor x. The activation that results has the file's own constants as its parameters. It is one
+unit with a global slope, which a product is not.
 """
 
 from __future__ import annotations
@@ -14,21 +15,13 @@ from typing import Any, NamedTuple
 from flint import fmpq, fmpq_poly
 
 from checker.kernel import Activation, Array, Smooth
-from checker.readers.models.arrays import exact, is_variable
+from checker.readers.models.arrays import exact, has_roots, is_variable
 from checker.readers.models.onnx.node import Node
 from checker.readers.models.trace import Trace
 
 GATES = "Erf", "Tanh", "Sigmoid"
 ARITY = dict.fromkeys(GATES, 1) | dict.fromkeys(("Add", "Sub", "Mul", "Div", "Pow"), 2)
 STEPS = 32  # the most that are unfolded; the tanh form needs 10
-
-
-class Unread(NamedTuple):
-    """A value that no steps can express. It is harmless as long as it ends up in a known activation."""
-
-    label: str
-    ndim: int
-    size: int = 0
 
 
 class Step(NamedTuple):
@@ -46,23 +39,21 @@ def step_of(node: Node, names: list[str]) -> Step | None:
     """None unless the node applies one formula to each element of its variable operands."""
     if ARITY.get(node.operator) != len(names) or not all(names) or node.unread:
         return None
-    ranks = [x.ndim for x in node.operands if varies(x)]
-    if not ranks or any(x.size != 1 or x.ndim > min(ranks) for x in node.operands if not varies(x)):
+    ranks = [x.ndim for x in node.operands if is_variable(x)]
+    if not ranks or any(
+        x.size != 1 or has_roots(x) or x.ndim > min(ranks) for x in node.operands if not is_variable(x)
+    ):
         return None
     pairs = zip(names, node.operands, strict=True)
     return Step(
-        node.operator, tuple(name if varies(x) else fmpq(*exact(x).item().as_integer_ratio()) for name, x in pairs)
+        node.operator, tuple(name if is_variable(x) else fmpq(*exact(x).item().as_integer_ratio()) for name, x in pairs)
     )
-
-
-def varies(value: Any) -> bool:
-    return isinstance(value, Unread) or (value is not None and is_variable(value))
 
 
 def recognise(trace: Trace, step: Step, steps: dict[str, Step], values: dict[str, Any]) -> Array | None:
     """The step's result, if it is a multiple of GELU or SiLU of an earlier tensor."""
     for name in _factors(step, steps, 3):
-        form = None if isinstance(values[name], Unread) else _unfold(step, name, steps, iter(range(STEPS)))
+        form = _unfold(step, name, steps, iter(range(STEPS)))
         if form is not None and (found := _activation(form)) is not None:
             return trace.affine(trace.activate(values[name], found[0]), found[1])
     return None
