@@ -21,7 +21,8 @@ from checker.kernel.rules.zonotope import Zonotope
 
 NO_SPLIT = -1
 MAX_INPUTS = 32  # halving one of more inputs than this gains too little
-MAX_INPUTS_OF_BALL = 4  # with more, the halves of its box are mostly outside it
+FEW_INPUTS = 4  # so few are always worth halving
+KINKS_PER_INPUT = 4  # with no more unstable ReLUs than this, phases alone make the smaller tree
 PHASE_WEIGHT = 0.4  # a phase's score against an input's: its cases may be empty, and each costs a linear program
 
 
@@ -37,12 +38,15 @@ class Progress(NamedTuple):
 
 
 class Brancher:
-    def __init__(self, problem: Problem, root: Regions) -> None:
-        self.problem, self.network = problem, FloatNetwork.of(problem)
+    def __init__(self, problem: Problem, root: Regions, phases: bool = True) -> None:
+        """Without `phases`, it halves an input wherever it can."""
+        self.problem, self.network, self.phases = problem, FloatNetwork.of(problem), phases
         widths = image((root.upper - root.lower)[0, problem.inputs], problem.bits)
         mass = np.where(widths * problem.one > 2, widths * self.network.layers[0].column_sums, 0)
         heaviest = np.argsort(-mass, kind="stable")[: min(MAX_INPUTS, np.count_nonzero(mass))]
-        phases_only = problem.ball is not None and len(heaviest) > MAX_INPUTS_OF_BALL and not self.network.smooth
+        # Halving each input once takes 2^inputs cases, and on a ball most of them lie outside it.
+        few_kinks = problem.ball is not None or np.count_nonzero(root.unstable) <= KINKS_PER_INPUT * len(heaviest)
+        phases_only = phases and few_kinks and len(heaviest) > FEW_INPUTS and not self.network.smooth
         self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() and not phases_only else heaviest[:0]
         self.crowd = max(8, np.count_nonzero(root.unstable) // 4)
         self.widths = widths[self.inputs]
@@ -71,7 +75,7 @@ class Brancher:
         shares, discounted = self._shares(regions, score)
         best = discounted.argmax(1)
         few = (unstable <= 2) | (progress.stalled > 2 * len(self.inputs))
-        prefer_phase = (phase != NO_SPLIT) & (few | (shares[each, best] < PHASE_WEIGHT * kinks.max(1)))
+        prefer_phase = self.phases & (phase != NO_SPLIT) & (few | (shares[each, best] < PHASE_WEIGHT * kinks.max(1)))
         return np.where(prefer_phase | (discounted[each, best] <= 0), phase, self.inputs[best]), progress
 
     def _shares(self, regions: Regions, score: Array) -> tuple[Array, Array]:

@@ -91,7 +91,7 @@ class RelaxedCases(Strategy):
         self.scored, self.stronger = scored, stronger
         self.start, self.solver, self.after, self.directions = start, solver, after, directions
         problem = start.problem
-        self.brancher = Brancher(problem, start.case.region)
+        self.brancher = Brancher(problem, start.case.region, phases=False)
         self.leaves: list[_Node] = []
         self._count, self._solve_seconds, self._check_seconds = 0, 0.0, 0.0
         self._stretch, self._timed_at = incumbent.slowdown, 0  # the check's true time over the solver's estimate
