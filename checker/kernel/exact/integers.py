@@ -36,6 +36,10 @@ SMALL, LONG = 512, 1024  # below this many entries, or above this many bits, wid
 BLAS_WORK = 1 << 17  # products, from which BLAS repays the cutting into limbs
 MAX_STORED_BITS = 1 << 36
 
+# Once a block this large has been freed, glibc reuses the memory of smaller ones. Until then it maps each temporary
+# array afresh, and the page faults take a third of a tree's time. The block is never written, so it costs nothing.
+np.empty(31 << 20, np.uint8)
+
 
 class Integers:
     """An immutable array, of one or more dimensions, with abs(entry) <= bound.
@@ -114,8 +118,7 @@ class Integers:
         return Integers([move(plane) for plane in self.planes], self.bound)
 
     def __getitem__(self, index: Any) -> Integers:
-        planes = self.planes
-        return Integers([planes[0][index]] if len(planes) == 1 else [plane[index] for plane in planes], self.bound)
+        return Integers([_indexed(plane, index) for plane in self.planes], self.bound)
 
     @property
     def T(self) -> Integers:
@@ -274,6 +277,14 @@ class Integers:
         return product(
             lambda matrix, rows: matmul(rows, matrix), other, self, Sizes(other.shape[1], len(other), work, gain)
         )
+
+
+def _indexed(plane: Array, index: Any) -> Array:
+    """plane[index]. `take` is several times faster for a list of columns, and its result is stored row by row."""
+    match index:
+        case (slice(start=None, stop=None, step=None), np.ndarray() as columns) if columns.dtype == np.intp:
+            return plane.take(columns, 1) if plane.flags.c_contiguous else plane[index]
+    return plane[index]
 
 
 def sum_by(rows: Array, sizes: Index) -> Array:
