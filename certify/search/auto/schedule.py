@@ -7,8 +7,6 @@ The witness search has a share of its own, which is large for as long as it keep
 
 from __future__ import annotations
 
-import math
-
 from certify.model.scaling import rescaled
 from certify.runtime import clock
 from certify.runtime.threads import blas_threads
@@ -68,10 +66,9 @@ def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: fl
     forecasts = {strategy: strategy.forecast(lower) for strategy in strategies}
 
     def hopeless(strategy: Strategy) -> bool:
-        """Whether it would lose to the incumbent even with half of the gap that it forecasts."""
-        return (strategy.spent >= 2 * trial or not strategy.history) and math.sqrt(forecasts[strategy]) * math.sqrt(
-            lower
-        ) > upper
+        """Whether it would lose even with half of the gap that it forecasts, or during its trial with a quarter."""
+        part = 1 / 2 if strategy.spent >= 2 * trial or not strategy.history else 1 / 4
+        return forecasts[strategy] ** part * lower ** (1 - part) > upper and strategy.can_forecast()
 
     strategies = [strategy for strategy in strategies if not hopeless(strategy)]
     for strategy in strategies:

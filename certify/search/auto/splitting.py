@@ -83,6 +83,9 @@ class Splitting(Strategy):
         """How many more nodes fit the time."""
         return min(self.horizon(), 1000.0) * self.workers.count * 2 / max(self._leaf_seconds, 1e-6)
 
+    def can_forecast(self) -> bool:
+        return self._profile is not None
+
     def forecast(self, lower: float) -> float:
         """The bound that the random walks predict for a tree as many times larger as the time left allows."""
         frontier, problem = self.frontier, self.start.problem

@@ -42,6 +42,10 @@ class Strategy(ABC):
         self.spent += clock.now() - started
         self.history.append((self.spent, bound))
 
+    def can_forecast(self) -> bool:
+        """Whether its bound so far tells anything of where it is heading."""
+        return True
+
     def forecast(self, lower: float) -> float:
         """The bound at the horizon, if log(bound / lower) keeps falling as the same power of the time spent."""
         if not self.history:
