@@ -50,8 +50,10 @@ def prove_margins(work: Work, waiting: list[Margin], settings: Settings, budget:
     evidence, cores = work.evidence, parallel.cores()
     classifier, theorems = evidence.classifier, dict(evidence.constants.theorems)
     if len(waiting) > min(MOST_PAIRS, cores * budget.left() / least):
-        whole = Norm.TWO if classifier.norm is Norm.TWO else Norm.INF
-        waiting = [] if any(isinstance(margin, Norm) for margin in theorems) else [whole]
+        whole, values = Norm.TWO if classifier.norm is Norm.TWO else Norm.INF, evidence.constants.values
+        known = any(isinstance(margin, Norm) for margin in theorems)
+        as_good = values is not None and values.sector is not None and (whole is Norm.TWO or budget.left() < 20 * least)
+        waiting = [] if known or as_good else [whole]
     while waiting and budget.left() > least:
         # A group cannot be cut short, so it has only as many proofs as take about a second at their quickest.
         size = cores * max(1, int(min(1.0, budget.left() / 2) / least))

@@ -21,20 +21,19 @@ def raise_open(work: Work, points: list[int], budget: Budget) -> None:
     """Group by group, each with its share of the time that is left."""
     evidence = work.evidence
     classifier, leads = evidence.classifier, evidence.leads
-    size = max(1, min(2000, HELD // (classifier.scope.network.inputs + 4 * classifier.count)))
-    points = sorted(points, key=lambda p: -evidence.upper.get(p, 0)) if work.aim and len(points) > size else points
+    count = -(-len(points) // max(1, min(2000, HELD // (classifier.scope.network.inputs + 4 * classifier.count))))
     far = 4 * max(evidence.upper.values(), default=Fraction(1))  # for a point that no attack has moved
-    for first in range(0, len(points), size):
+    for k in range(count):
         if work.shared is None or budget.expired():
             return
-        group = points[first : first + size]
+        group = points[k::count]
         goals = {p: work.goal(p) for p in group}
         if work.aim is None:
             goals |= {p: min(goals[p], max(far, 4 * work.real(p))) for p in group if p not in evidence.upper}
-        share = budget.within(budget.left() * len(group) / (len(points) - first))
+        share = budget.within(budget.left() / (count - k))
         errors.narrow(work, goals, budget.within(budget.left() / 2))
         asks = {p: _ask(work, p, goals[p]) for p in work.open(group) if not budget.expired()}
-        budget.report(f"raising the radii of {len(points) - first} points")
+        budget.report(f"raising the radii of {len(asks)} points" + f", group {k + 1} of {count}" * (count > 1))
         needed = [ask for ask, _ in asks.values() if ask.rows]
         for p, raised in raise_radii(work.shared, needed, share, max(float(work.gap), 1e-4)).items():
             around = Around(p, raised.radius, tuple(asks[p][1][raised.rows].tolist()))

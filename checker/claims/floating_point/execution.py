@@ -5,7 +5,6 @@ docs/guide/floating-point.md states what is assumed of F.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.claims.describe import above as shown
-from checker.claims.floating_point.propagation import Ball, Known, NoBound, Propagation, enclosed
+from checker.claims.floating_point.propagation import Ball, Known, NoBound, Propagation
 from checker.claims.floating_point.weights import BITS
-from checker.kernel import Box, Domain, Integers, Network, Norm, Question, ceil, root_above
+from checker.kernel import Box, Domain, Integers, Network, Norm, Question, Rationals, ceil, root_above
 from checker.kernel.problem import Problem
 from checker.kernel.rules.crown import root
 from checker.readers.models.trace import TracedNetwork
@@ -76,6 +75,15 @@ def output_errors(network: Network, box: Box | None) -> Errors:
         return Errors(None, (), str(reason))
 
 
+def obstacle(network: Network) -> str:
+    """Why the model has no bound on any domain; empty if it may have one."""
+    try:
+        _propagation(network)
+    except NoBound as reason:
+        return str(reason)
+    return ""
+
+
 class Neighbourhoods:
     """Smaller errors, for balls in a box on which `output_errors` has found a bound."""
 
@@ -83,9 +91,9 @@ class Neighbourhoods:
         self.propagation, self.ends, self.norm = _propagation(network), _ends(box), norm
         self.known, self.fallback = _known(network, box), output_errors(network, box).outputs
 
-    def errors(self, center: Sequence[Fraction], radius: Fraction) -> tuple[Fraction, ...]:
+    def errors(self, center: Rationals, radius: Fraction) -> tuple[Fraction, ...]:
         """They hold at the points of the box within `radius` of `center`."""
-        ball = Ball(enclosed(center), ceil(radius, BITS))
+        ball = Ball(Integers.join([center.ceil(BITS), -center.floor(BITS)]).reshape(2, -1), ceil(radius, BITS))
         ends = self.ends.minimum(ball.ends + ball.radius)
         try:
             return self.propagation.errors(ends, self.known, None if self.norm is Norm.INF else ball)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from checker.claims.floating_point.execution import Execution, Neighbourhoods, output_errors
+from checker.claims.floating_point.execution import Execution, Neighbourhoods, obstacle, output_errors
 from checker.claims.floating_point.weights import BITS
 from checker.claims.radius.classifier import Classifier
 from checker.kernel import Box, Integers, Rationals, ceil, cut, fields
@@ -37,11 +37,13 @@ class Rounding:
         self.classifier, self.precision, self.reach = classifier, precision, reach
         self.near: dict[int, list[tuple[Fraction, Integers]]] = {}
         self._box = hull(classifier, reach)
-        found, errors, reason = output_errors(classifier.scope.network, self._box)
-        if precision is None:
+        network = classifier.scope.network
+        if precision is None:  # with a reach, the search has tried it
+            reason = obstacle(network) if reach is None else output_errors(network, self._box).reason
             self.execution = Execution(None, None, reason or "it was left out")
             self.everywhere = Integers.zeros(classifier.count)
         else:
+            found, errors, reason = output_errors(network, self._box)
             cause = reason or f"the file computes in {found}"
             fields.require(found == precision, f"the claim does not hold for {precision[:20]}: {cause}")
             self.execution, self.everywhere = Execution(precision, max(errors)), self._per_class(errors)
@@ -57,7 +59,7 @@ class Rounding:
         balls = Neighbourhoods(given.scope.network, self._box, given.norm)
 
         def task(k: int) -> Integers | None:
-            return None if halted() else self._per_class(balls.errors(given.points[asked[k][0]], asked[k][1]))
+            return None if halted() else self._per_class(balls.errors(given.points.exact([asked[k][0]]), asked[k][1]))
 
         for (p, radius), errors in zip(asked, parallel.run(task, len(asked)), strict=True):
             if errors is not None:

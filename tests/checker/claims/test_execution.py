@@ -11,7 +11,7 @@ from checker.claims.floating_point.execution import Neighbourhoods, execution_er
 from checker.claims.floating_point.propagation import enclosed
 from checker.claims.floating_point.weights import BITS, Weights
 from checker.errors import InputError
-from checker.kernel import Integers, Norm
+from checker.kernel import Integers, Norm, Rationals
 from checker.kernel.model.patterns import Dense
 from checker.readers import read_model
 from checker.readers.questions import ask
@@ -159,7 +159,7 @@ def test_sums_too_long_for_the_precision_have_no_bound():
 def test_the_bound_near_a_point_is_smaller_and_holds(norm):
     network, random = read_model(DIGITS), np.random.default_rng(0)
     near, center = Neighbourhoods(network, question_for(network, (0, 1)).domain.box, Norm(norm)), random.random(64) ** 4
-    bound = np.array(near.errors([*map(Fraction, center)], Fraction(1, 10)))
+    bound = np.array(near.errors(Rationals.of([*map(Fraction, center)]), Fraction(1, 10)))
     steps = random.normal(size=(6, 1, 64))
     points = np.clip(center + 0.099 * steps / np.linalg.norm(steps, float(norm), 2, keepdims=True), 0, 1)
     assert (observed(network, DIGITS, points) <= bound).all() and (bound < np.array(near.fallback) / 2).all()
@@ -169,7 +169,7 @@ def test_the_bound_near_a_point_covers_the_worst_direction(tmp_path):
     network = read_model(saved(tmp_path, ([[3, 4]], [0])))
     near = Neighbourhoods(network, question_for(network, (-9, 9)).domain.box, Norm("2"))
     at_the_edge = errors(network, 0, 0).outputs[0] + 3 * Fraction(5, 2**24)  # three roundings of 3 * 0.6 + 4 * 0.8
-    assert near.errors([Fraction(0)] * 2, Fraction(1))[0] >= at_the_edge
+    assert near.errors(Rationals.of([Fraction(0)] * 2), Fraction(1))[0] >= at_the_edge
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0.1, 1.0]), st.sampled_from([0, 5, 40]))
