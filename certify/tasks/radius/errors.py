@@ -13,8 +13,6 @@ from checker.claims.floating_point.weights import BITS
 from checker.claims.numbers import up
 from checker.claims.radius.rounding import Rounding, hull
 
-NEGLIGIBLE = Fraction(1, 100)  # the share of a radius that is not worth a bound of its own
-
 
 def include(work: Work) -> float:
     """Count the errors from now on, if they can be bounded. Return about the seconds that one more bound takes."""
@@ -24,7 +22,7 @@ def include(work: Work) -> float:
         work.evidence.rounding = rounding = Rounding(classifier, precision, reach)
         if precision is not None:
             started = clock.now()
-            rounding.narrow({p: work.goal(p) for p in work.points[:1]})
+            rounding.narrow({p: work.evidence.upper.get(p, Fraction(0)) for p in work.points[:1]})
             return clock.now() - started
     return 0.0
 
@@ -34,45 +32,39 @@ def _reaches(work: Work) -> Iterator[Fraction | None]:
     if work.evidence.classifier.scope.precision is not None:
         yield None
     upper = work.evidence.upper
-    radii = sorted(upper[p] if p in upper else work.real(p) for p in work.points) or [Fraction(0)]
-    if len(upper) < len(work.points):  # a value proof may reach further than the constants
-        radii.append(min(4 * radii[-1] or Fraction(1), max(map(work.evidence.room, work.points))))
+    unmoved = [p for p in work.points if p not in upper]  # for those, a few times what the constants prove is a guess
+    guesses = [min(4 * work.real(p) or Fraction(1), work.evidence.room(p)) for p in unmoved[:: 1 + len(unmoved) // 200]]
+    radii = sorted([*upper.values(), *guesses]) or [Fraction(1)]
     for radius in radii[-1], radii[len(radii) // 2]:
         yield up(max(radius, work.aim or radius)) or Fraction(1)
 
 
-def narrow(work: Work, radii: dict[int, Fraction], budget: Budget) -> None:
-    """Near each point at which the known errors cost much of what could be proved within this radius of it."""
-    evidence, asked = work.evidence, {}
-    if evidence.rounding.precision is None:
+def narrow(work: Work, radii: dict[int, Fraction], budget: Budget, loss: Fraction) -> None:
+    """Bound the errors within these radii, where the known ones take more than the share `loss` of a lead."""
+    if work.evidence.rounding.precision is None:
         return
-    share = min(NEGLIGIBLE, work.gap / 2) if work.aim is None else NEGLIGIBLE / 100
-    for p, radius in radii.items():
-        known = any(radius <= within < radius * Fraction(5, 4) for within, _ in evidence.rounding.near.get(p, ()))
-        if budget.expired():
-            break
-        if radius and not known and _matters(work, p, radius, share):
-            asked[p] = radius
-    if asked:
+    looking = budget.within(budget.left() / 2)
+    if asked := {p: r for p, r in radii.items() if r and not looking.expired() and _matters(work, p, r, loss)}:
         budget.report(f"bounding the rounding errors near {len(asked)} points")
-        evidence.rounding.narrow(asked, budget.expired)
+        work.evidence.rounding.narrow(asked, budget.expired)
 
 
-def _matters(work: Work, p: int, radius: Fraction, share: Fraction) -> bool:
-    leads, errors, best = work.evidence.leads, work.errors(p, radius), work.best(p)
-    allowance = (errors + errors.item(best)) * share.denominator
-    large = allowance > (leads.ahead[p] << BITS - leads.bits) * share.numerator
-    return large.sum() > 1 and work.evidence.radius(p) < radius  # the class itself has no lead
+def _matters(work: Work, p: int, radius: Fraction, loss: Fraction) -> bool:
+    evidence, best = work.evidence, work.best(p)
+    if any(radius <= within < radius * Fraction(5, 4) for within, _ in evidence.rounding.near.get(p, ())):
+        return False
+    errors, leads = work.errors(p, radius), evidence.leads
+    nearest = int(evidence.rivals(p, best)[0])
+    large = errors.item(best) + errors.item(nearest) > loss * (leads.ahead.item(p, nearest) << BITS - leads.bits)
+    return large and evidence.radius(p) < radius
 
 
-def settle(work: Work, budget: Budget) -> None:
+def settle(work: Work, budget: Budget, loss: Fraction) -> None:
     """Let the radii that are proved in real arithmetic survive rounding, first those that reach the target."""
     if work.evidence.rounding.precision is None:
         return
-    radii = {p: up(work.real(p)) for p in work.points if not budget.expired()}
-    if work.aim is not None:
-        narrow(work, {p: work.aim for p, radius in radii.items() if radius >= work.aim == work.goal(p)}, budget)
-        radii = {
-            p: radius for p, radius in radii.items() if not budget.expired() and work.evidence.radius(p) < work.aim
-        }
-    narrow(work, radii, budget)
+    looking = budget.within(budget.left() / 3)
+    radii = {p: up(work.real(p)) for p in work.points if not looking.expired()}
+    reaching = {p: aim for p, radius in radii.items() if (aim := work.aim) and radius >= aim == work.goal(p)}
+    narrow(work, reaching, budget, Fraction(0))
+    narrow(work, {p: radius for p, radius in radii.items() if p not in reaching}, budget, loss)

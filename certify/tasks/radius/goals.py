@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from certify.runtime.budget import Budget
 from certify.search.values.shared import Shared
 from checker.claims.floating_point.weights import BITS
 from checker.claims.numbers import up
 from checker.claims.radius.constants import Constants, Margin
 from checker.claims.radius.evidence import Evidence
-from checker.kernel import Index, Integers, floor
+from checker.kernel import Index, Integers, ceil
 
 
 class Global(NamedTuple):
@@ -70,10 +70,10 @@ class Work:
         possible = self.is_right(p) and self.aim <= room and (upper is None or self.aim < upper)
         return self.aim if possible else Fraction(0)
 
-    def open(self, among: list[int] | None = None) -> list[int]:
-        """Those of the points that have not reached the target, or without one are not within the gap of their goal."""
-        points, slack = self.points if among is None else among, 1 + self.gap * (self.aim is None)
-        return [p for p in points if (goal := self.goal(p)) and self.evidence.radius(p) * slack < goal]
+    def open(self, points: list[int], budget: Budget) -> list[int]:
+        """Those that have not reached the target, or else their goal within the gap. It looks while there is time."""
+        slack, waiting = 1 + self.gap * (self.aim is None), takewhile(lambda _: not budget.expired(), points)
+        return [p for p in waiting if (goal := self.goal(p)) and self.evidence.radius(p) * slack < goal]
 
     def errors(self, p: int, radius: Fraction) -> Integers:
         """The smallest rounding errors that are known to hold within this radius of the point."""
@@ -83,10 +83,9 @@ class Work:
 
     def rivals(self, p: int, radius: Fraction, errors: Integers) -> tuple[Index, Integers]:
         """Those that the constants do not keep behind within this radius, and how far they do, times 2^BITS."""
-        best, constants = self.best(p), self.evidence.constants
-        while True:
-            radii = self.evidence.by_rival(p, best, errors)
-            short = (radii <= floor(radius, BITS)) & (np.arange(len(radii)) != best)
-            if not (blunt := short & constants.of(best)[1]).any():
-                return np.flatnonzero(short), radii[short].maximum(0)
-            constants.sharpen(best, np.flatnonzero(blunt))
+        best, evidence = self.best(p), self.evidence
+        lead = evidence.lead(p, best, errors)
+        rivals = evidence.constants.unsettled(best, evidence.rivals(p, best), lead, radius)
+        radii = evidence.constants.radii(best, rivals, lead)
+        short = radii < ceil(radius, BITS)
+        return rivals[short], radii[short]

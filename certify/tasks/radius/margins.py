@@ -22,7 +22,7 @@ from checker.kernel import FORMAT as LIPSCHITZ
 from checker.kernel import Norm, fields
 from checker.system import parallel
 
-SAMPLE = 2000  # open points that show which pairs are needed
+SAMPLE = 300  # open points that show which pairs are needed
 MOST_PAIRS = 300
 
 

@@ -22,17 +22,19 @@ def raise_open(work: Work, points: list[int], budget: Budget) -> None:
     evidence = work.evidence
     classifier, leads = evidence.classifier, evidence.leads
     count = -(-len(points) // max(1, min(2000, HELD // (classifier.scope.network.inputs + 4 * classifier.count))))
-    far = 4 * max(evidence.upper.values(), default=Fraction(1))  # for a point that no attack has moved
+    known = [*evidence.upper.values()] or [*map(work.real, points[:20])]
+    far = 4 * max(known, default=Fraction(0)) or Fraction(1)  # the most that is asked where no attack has succeeded
+    loss = work.gap / (2 if work.aim is None else 10)
     for k in range(count):
         if work.shared is None or budget.expired():
             return
         group = points[k::count]
         goals = {p: work.goal(p) for p in group}
         if work.aim is None:
-            goals |= {p: min(goals[p], max(far, 4 * work.real(p))) for p in group if p not in evidence.upper}
+            goals |= {p: min(goals[p], far) for p in group if p not in evidence.upper}
         share = budget.within(budget.left() / (count - k))
-        errors.narrow(work, goals, budget.within(budget.left() / 2))
-        asks = {p: _ask(work, p, goals[p]) for p in work.open(group) if not budget.expired()}
+        errors.narrow(work, goals, share.within(0.6 * share.left()), loss)
+        asks = {p: _ask(work, p, goals[p]) for p in work.open(group, share) if not share.expired()}
         budget.report(f"raising the radii of {len(asks)} points" + f", group {k + 1} of {count}" * (count > 1))
         needed = [ask for ask, _ in asks.values() if ask.rows]
         for p, raised in raise_radii(work.shared, needed, share, max(float(work.gap), 1e-4)).items():
@@ -45,8 +47,7 @@ def _ask(work: Work, p: int, goal: Fraction) -> tuple[Ask, Index]:
     """With the rival of each row."""
     classifier, best, allowed = work.evidence.classifier, work.best(p), work.errors(p, goal)
     rivals, proved = work.rivals(p, goal, allowed)
-    gains = [classifier.gain(best, j) for j in rivals.tolist()]
-    allowances = Rationals(allowed[rivals] + allowed.item(best), 1 << BITS).fractions()
-    limits = [offset - allowance for (_, offset), allowance in zip(gains, allowances, strict=True)]
-    centre, rows = partial(classifier.points.__getitem__, p), [row for row, _ in gains]
+    rows = [classifier.gain(best, j)[0] for j in rivals.tolist()]
+    limits = [work.evidence.limit(best, j, allowed) for j in rivals.tolist()]
+    centre = partial(classifier.points.__getitem__, p)
     return Ask(p, centre, rows, limits, Rationals(proved, 1 << BITS).fractions(), goal, work.aim), rivals

@@ -21,6 +21,7 @@ from checker.system import parallel
 
 # The most that a step takes of the time that is left when it starts.
 CLASSIFYING, SHARING, ATTACKING, MARGINS = 0.7, 0.45, 0.3, 0.6
+LARGE_LOSS = Fraction(1, 5)  # rounding errors that take this share of a lead are narrowed before any other work
 BRIEF = 10  # a first try at a margin takes this many times its least time
 FEW_BITS, MANY = 44, 1 << 28  # from so many products for all points, shorter numbers are worth a try
 
@@ -29,11 +30,8 @@ def run(
     classifier: Classifier, earlier: Global | None, target: Fraction | None, real: bool, settings: Settings
 ) -> Work:
     total, cores = len(classifier.points), parallel.cores()
-    finishing = min(0.5, 0.01 * (settings.deadline - clock.now())) + total * (
-        4e-4 + 2e-6 * classifier.count + 3e-8 * classifier.scope.network.inputs
-    )
     budget = Budget(settings.deadline, interrupt=settings.interrupt, report=settings.report)
-    budget = budget.within(max(budget.left() - finishing, budget.left() / 2))
+    budget = _less(budget, min(0.5, budget.left() / 100) + total * (1e-4 + 3e-8 * classifier.scope.network.inputs))
 
     budget.report(f"classifying {total} points")
     bits, started = _bits(classifier), clock.now()
@@ -42,19 +40,20 @@ def run(
     known = _with_shared(classifier, earlier, _part(budget, SHARING))
     evidence = Evidence(classifier, found, known.constants, Rounding(classifier, None, None))
     work = Work(evidence, known.certificates, known.shared, target, settings.gap)
+    budget = _less(budget, _concluding_seconds(work))
     attacking.attack(work, _part(budget, ATTACKING), exact_seconds)
 
     settling = (0.0 if real else errors.include(work)) * len(work.points) / cores
     if settling > budget.left() / 4:
-        errors.settle(work, budget)
-    _prove(work, settings, budget.within(budget.left() - min(settling, budget.left() / 8)))
-    errors.settle(work, budget)
+        errors.settle(work, _part(budget, 0.9), LARGE_LOSS)
+    _prove(work, settings, _less(budget, min(settling, budget.left() / 8)))
+    errors.settle(work, budget, min(work.gap, LARGE_LOSS) / 2)
     return work
 
 
 def _prove(work: Work, settings: Settings, budget: Budget) -> None:
     """Value proofs are the tighter, but a margin's certificate serves all points at once."""
-    if budget.expired() or not (points := work.open()):
+    if budget.expired() or not (points := work.open(work.points, _part(budget, 0.3))):
         return
     least, cores = 0.05 + 4 * (work.shared.seconds if work.shared else 0.0), parallel.cores()
     done = set(work.certificates)  # those that the user gave
@@ -64,11 +63,10 @@ def _prove(work: Work, settings: Settings, budget: Budget) -> None:
         done |= set(work.certificates)
     elif (brief := BRIEF * least * -(-len(pairs) // cores)) < budget.left() / 8:
         margins.prove_margins(work, pairs, settings, budget.within(brief), least)
-    if not budget.expired():
-        raising.raise_open(work, work.open(points), budget)
+    raising.raise_open(work, points, budget)
     if budget.left() > least:
         done |= {m for m, t in work.evidence.constants.theorems.items() if t.upper <= (1 + work.gap) * t.lower}
-        pairs = [pair for pair in margins.needed(work, work.open(points)) if pair not in done]
+        pairs = [pair for pair in margins.needed(work, work.open(points, _part(budget, 0.3))) if pair not in done]
         margins.prove_margins(work, pairs, settings, budget, least)
 
 
@@ -80,6 +78,18 @@ def _value_seconds(work: Work) -> float:
 
 def _part(budget: Budget, share: float) -> Budget:
     return budget.within(share * budget.left())
+
+
+def _less(budget: Budget, seconds: float) -> Budget:
+    return budget.within(max(budget.left() - seconds, budget.left() / 4))
+
+
+def _concluding_seconds(work: Work) -> float:
+    """What it will take to derive all radii, as a few show. Rounding errors near the points may double that."""
+    sample, started = work.points[:: 1 + len(work.points) // 50], clock.now()
+    for p in sample:
+        work.real(p)
+    return 3 * (clock.now() - started) * len(work.points) / max(1, len(sample)) / parallel.cores()
 
 
 def _bits(classifier: Classifier) -> int:

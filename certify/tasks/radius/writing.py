@@ -31,7 +31,7 @@ def concluded(work: Work, points: dict[str, Any]) -> tuple[Radii, dict[str, Any]
     """Only the checker's `Evidence` gives the numbers."""
     evidence, everyone = work.evidence, range(len(work.evidence.classifier.points))
     classes = (*evidence.leads.classes, *[None] * (len(everyone) - len(evidence.leads.classes)))
-    radii = tuple(down(evidence.radius(p)) for p in everyone)
+    radii = tuple(map(down, evidence.radii(everyone)))
     claim = Radii(evidence, classes, radii, tuple(map(evidence.upper.get, everyone)), work.target)
     return claim, {
         "format": FORMAT,

@@ -51,10 +51,10 @@ def check(certificate: dict[str, Any], model: Any, supplied: Supplier | None = N
             fields.require(0 <= radii[p] <= evidence.room(p) * (label is not None), _unproved(p))
             attained = end is None or (label is not None and p in evidence.upper and evidence.upper[p] <= end)
             fields.require(attained, f"no attack attains the upper end of point {p}")
-        short = {p: radius for p, radius in enumerate(radii) if radius and radius > evidence.radius(p)}
+        short = _short(evidence, {p: radius for p, radius in enumerate(radii) if radius})
         evidence.rounding.narrow(short)
-        for p, radius in short.items():
-            fields.require(radius <= evidence.radius(p), _unproved(p))
+        for p in _short(evidence, short):
+            raise Rejected(_unproved(p))
     return Radii(evidence, classes, radii, upper, target).checked(model)
 
 
@@ -96,6 +96,11 @@ def _evidence(classifier: Classifier, certificate: dict[str, Any]) -> Evidence:
             evidence.upper[p] = distance
     evidence.local |= {result.around.point: result for result in parallel.run(local, len(proofs))}
     return evidence
+
+
+def _short(evidence: Evidence, radii: dict[int, Fraction]) -> dict[int, Fraction]:
+    """Those radii that the evidence does not reach."""
+    return {p: radii[p] for p, reached in zip(radii, evidence.radii(list(radii)), strict=True) if reached < radii[p]}
 
 
 def _classifier(scope: Scope, claim: dict[str, Any], supplied: Supplier | None) -> Classifier:

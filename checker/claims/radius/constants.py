@@ -18,6 +18,8 @@ Margin = tuple[int, int] | Norm  # a pair of classes i < j, or all outputs in th
 
 # The square of the most by which the difference of two entries can exceed a vector's norm.
 SQUARED_FACTORS = {Norm.INF: Fraction(4), Norm.TWO: Fraction(2), Norm.ONE: Fraction(1)}
+AT_ONCE = 12  # rivals whose constants are sharpened together
+SHORT = 26  # binary places
 NONE = -1  # in the place of a constant that nothing proves
 
 
@@ -70,8 +72,28 @@ class Constants:
             return None
         return Integers.of([0] * (self.classifier.threshold is not None) + [ceil(c, BITS) for c in found])
 
-    def of(self, best: int) -> tuple[Integers, Mask]:
-        """Per class, a constant of its margin with `best`, or NONE; and whether `sharpen` may still lower that."""
+    def radius(self, best: int, rivals: Index, lead: Integers, most: Fraction) -> Fraction:
+        """Up to `most`, a radius within which none of the rivals makes up its entry of `lead`."""
+        while len(rivals) and most:
+            radii, rest = self.radii(best, rivals[:AT_ONCE], lead), rivals[AT_ONCE:]
+            most = min(most, Fraction(min(radii.tolist()), 1 << BITS))
+            rivals = self.unsettled(best, rest, lead, most) if len(rest) else rest
+        return most
+
+    def radii(self, best: int, rivals: Index, lead: Integers) -> Integers:
+        """The same for each rival on its own. The 1 keeps a constant times its radius strictly below the lead."""
+        self._sharpen(best, rivals)
+        constants = self._row(best)[0][rivals]
+        return (((lead[rivals] << BITS) - 1) // constants.maximum(1)).maximum(0) * (constants >= 0)
+
+    def unsettled(self, best: int, rivals: Index, lead: Integers, radius: Fraction) -> Index:
+        """Those rivals that may make up their lead within the radius. Short numbers, rounded safely, tell that."""
+        constants = self._row(best)[0][rivals]
+        rise = constants.ceil(BITS - SHORT).measure() * ceil(radius, SHORT)
+        return rivals[(constants < 0) | (rise >= lead[rivals] >> BITS - 2 * SHORT)]
+
+    def _row(self, best: int) -> tuple[Integers, Mask]:
+        """Per class, a constant of its margin with `best`, or NONE; and whether `_sharpen` may still lower that."""
         if best not in self._rows:
             count, summed = self.classifier.count, self._per_score
             self._rows[best] = Integers.zeros(count) + NONE, np.full(count, summed is not None)
@@ -85,10 +107,11 @@ class Constants:
                     self._lower(best, np.array([sum(margin) - best]), Integers.of(ceil(theorem.upper, BITS)))
         return self._rows[best]
 
-    def sharpen(self, best: int, rivals: Index) -> None:
-        self.of(best)[1][rivals] = False
-        rows = [self.classifier.gain(best, j)[0] for j in rivals.tolist()]
-        if found := self.values and self.values.constants(rows):
+    def _sharpen(self, best: int, rivals: Index) -> None:
+        blunt = self._row(best)[1]
+        if self.values is not None and len(rivals := rivals[blunt[rivals]]):
+            blunt[rivals] = False
+            found = self.values.constants([self.classifier.gain(best, j)[0] for j in rivals.tolist()]) or ()
             self._lower(best, rivals, Integers.of([ceil(constant, BITS) for constant in found]))
 
     def _lower(self, best: int, rivals: Index, constants: Integers) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -13,9 +14,10 @@ from checker.claims.radius.constants import Constants
 from checker.claims.radius.leads import Leads
 from checker.claims.radius.local import Local
 from checker.claims.radius.rounding import Rounding
-from checker.kernel import Integers, Mask
+from checker.kernel import Index, Integers
+from checker.system import parallel
 
-SHARPENED = 12  # margins whose constants are sharpened at a time
+PART = 250  # points in one task
 
 
 @dataclass
@@ -45,33 +47,34 @@ class Evidence:
             radius = max(radius, self.allowing(p, errors, min(room, within)))
         return radius
 
+    def radii(self, points: Sequence[int]) -> list[Fraction]:
+        """The same for many points, on all cores."""
+        parts = parallel.run(lambda k: [*map(self.radius, points[k * PART : (k + 1) * PART])], -(-len(points) // PART))
+        return [radius for part in parts for radius in part]
+
     def allowing(self, p: int, errors: Integers, most: Fraction) -> Fraction:
         """The radius, up to `most`, if the scores are off by these errors."""
         best = self.leads.classes[p]
         assert best is not None
-        rivals = np.arange(self.classifier.count) != best
-        radius = self._by_constants(p, best, errors, rivals, most)
+        lead, rivals = self.lead(p, best, errors), self.rivals(p, best)
+        radius = self.constants.radius(best, rivals, lead, most)
         if p in self.local:
             around, upper = self.local[p]
-            for j in around.rivals:
-                allowance = Fraction(errors.item(best) + errors.item(j), 1 << BITS)
-                rivals[j] = upper - self.classifier.gain(best, j)[1] + allowance >= 0  # else it stays behind
-            radius = max(radius, self._by_constants(p, best, errors, rivals, min(most, around.radius)))
+            behind = [j for j in around.rivals if upper < self.limit(best, j, errors)]
+            rest = rivals[~np.isin(rivals, behind)]
+            radius = max(radius, self.constants.radius(best, rest, lead, min(most, around.radius)))
         return radius
 
-    def by_rival(self, p: int, best: int, errors: Integers) -> Integers:
-        """Per rival, a radius within which the margin's constant keeps it behind; 0 or less if there is none."""
-        lead = (self.leads.ahead[p] << BITS - self.leads.bits) - errors - errors.item(best)
-        constants = self.constants.of(best)[0]
-        # Less 1, so that the constant times the radius stays strictly below the lead.
-        return ((lead << BITS) - 1) // constants.maximum(1) * (constants >= 0)
+    def lead(self, p: int, best: int, errors: Integers) -> Integers:
+        """Per class, how far the point's class is ahead of it at the point, less the errors of both."""
+        return (self.leads.ahead[p] << BITS - self.leads.bits) - (errors + errors.item(best))
 
-    def _by_constants(self, p: int, best: int, errors: Integers, rivals: Mask, most: Fraction) -> Fraction:
-        while rivals.any():
-            radii, blunt = self.by_rival(p, best, errors), self.constants.of(best)[1]
-            order = np.flatnonzero(rivals)[np.argsort(radii.data[rivals])]
-            least = Fraction(max(0, radii.item(order[0])), 1 << BITS)
-            if least >= most or not blunt[order[0]]:
-                return min(least, most)
-            self.constants.sharpen(best, order[blunt[order]][:SHARPENED])
-        return most
+    def rivals(self, p: int, best: int) -> Index:
+        """All other classes, roughly from the nearest on."""
+        ahead = self.leads.ahead[p]
+        order = np.argsort((ahead >> max(0, ahead.bound.bit_length() - 60)).data)
+        return order[order != best]
+
+    def limit(self, best: int, rival: int, errors: Integers) -> Fraction:
+        """Where the rival's row is below this, the rival is behind in spite of the errors."""
+        return self.classifier.gain(best, rival)[1] - Fraction(errors.item(best) + errors.item(rival), 1 << BITS)
