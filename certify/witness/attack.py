@@ -147,11 +147,13 @@ def _descend(
     moves = best.copy()
     for share in shares.tolist():
         gains, gradients = runs.scores.gains(runs.points + moves, runs.classes, rivals)
-        # By a secant along the move. One that falls short is trusted less.
-        estimates = runs.sizes(moves) * _ratio(leads, leads + np.where(gains < 0, 2 * gains, gains / 2))
+        # Where along the move the gain is 0, by a secant or by a tangent. A move that falls short is trusted less.
+        rises, excess = np.einsum("ij,ij->i", gradients, moves), np.where(gains < 0, 2 * gains, gains / 2)
+        by_secant, by_tangent = _ratio(leads, leads + excess), 1 - _ratio(excess.clip(0), rises.clip(0))
+        estimates = runs.sizes(moves) * np.maximum(by_secant, by_tangent) * (by_secant > 0)
         better = (estimates > 0) & (estimates < sizes)
         best[better], sizes[better] = moves[better], estimates[better]
         if budget.expired():
             break
-        moves += share * (runs.projected(gradients, np.einsum("ij,ij->i", gradients, moves) - gains) - moves)
+        moves += share * (runs.projected(gradients, rises - gains) - moves)
     best[np.isinf(sizes)] = np.nan_to_num(moves[np.isinf(sizes)], posinf=0, neginf=0)

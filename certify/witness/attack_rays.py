@@ -7,7 +7,7 @@ import numpy as np
 from certify.witness.attack import Batch
 from checker.kernel import Array, Mask, Norm
 
-HALVINGS = 3, 5  # steps of the search along a ray, with few and with many bits
+ROUNDS = 3, 14  # steps of the search along a ray, with few and with many bits
 
 
 def rays(batch: Batch, moves: Array, bits: int) -> tuple[Array, Array]:
@@ -24,7 +24,7 @@ def rays(batch: Batch, moves: Array, bits: int) -> tuple[Array, Array]:
     if batch.least is not None:  # what has almost reached a face is to stay there
         at_face = batch.clipped(1.02 * moves) != 1.02 * moves
         directions = np.where(at_face, np.copysign(np.ceil(abs(scaled)), scaled), directions)
-    return directions, _first_change(batch, directions, unit, HALVINGS[bits > 4])
+    return directions, _first_change(batch, directions, unit, ROUNDS[bits > 4])
 
 
 def _first_change(batch: Batch, directions: Array, guess: Array, rounds: int) -> Array:
@@ -54,7 +54,7 @@ def _first_change(batch: Batch, directions: Array, guess: Array, rounds: int) ->
     for factor in 1.005, 1.03, 1.15, 1.6, 4, 30:
         if (short := np.isnan(high) & (guess > 0)).any():
             probe(factor * guess, short)
-    for _ in range(rounds if (reached := ~np.isnan(high)).any() else 0):  # by secants, aimed a little beyond the change
+    for k in range(rounds if (reached := ~np.isnan(high)).any() else 0):
         secant = low + (high - low) * below / (below - above)
-        probe(secant + (high - secant) / 16, reached)
+        probe((low + high) / 2 if k > 2 and k % 2 else secant + (high - secant) / 16, reached)
     return high

@@ -36,11 +36,17 @@ def raise_open(work: Work, points: list[int], budget: Budget) -> None:
         errors.narrow(work, goals, share.within(0.6 * share.left()), loss)
         asks = {p: _ask(work, p, goals[p]) for p in work.open(group, share) if not share.expired()}
         budget.report(f"raising the radii of {len(asks)} points" + f", group {k + 1} of {count}" * (count > 1))
-        needed = [ask for ask, _ in asks.values() if ask.rows]
+        needed = [ask for ask, _ in asks.values() if ask.rows and _survives(work, ask)]
         for p, raised in raise_radii(work.shared, needed, share, max(float(work.gap), 1e-4)).items():
             around = Around(p, raised.radius, tuple(asks[p][1][raised.rows].tolist()))
             evidence.local[p] = Local.of(around, raised.theorem, classifier, leads)
             work.values[p] = around.to_json(raised.proof)
+
+
+def _survives(work: Work, ask: Ask) -> bool:
+    """Whether the rounding errors leave the point itself a lead over every rival."""
+    best = work.best(ask.point)
+    return (work.evidence.lead(ask.point, best, work.errors(ask.point, ask.most)) <= 0).sum() == 1
 
 
 def _ask(work: Work, p: int, goal: Fraction) -> tuple[Ask, Index]:
