@@ -43,7 +43,7 @@ def plot(claim: Sensitivity | Radii | Loop, path: Location) -> None:
         figure = Figure(layout="constrained", dpi=150)
         axes = figure.add_subplot()
         if isinstance(claim, Sensitivity):
-            _heat_map(claim, axes)
+            (_heat_map if claim.sensors.constants else _budgets)(claim, axes)
         elif isinstance(claim, Radii):
             _accuracy(claim, axes)
         else:
@@ -68,6 +68,19 @@ def _heat_map(claim: Sensitivity, axes: Any) -> None:
             axes.text(k, g, above(claim.upper[k][g], 3), ha="center", va="center", color=color, fontsize=9)
     figure.colorbar(image, aspect=max(10, height))
     axes.set_title("Certified change per unit of input, in real arithmetic")
+
+
+def _budgets(claim: Sensitivity, axes: Any) -> None:
+    outputs = claim.sensors.outputs
+    axes.figure.set_size_inches(6.4, min(1.8 + 0.35 * len(outputs), 14))
+    for sizes, label, color in (claim.changes, "at most", "#9ecae1"), (claim.attained, "at least", "C0"):
+        if sizes:
+            axes.barh(range(len(outputs)), np.array(sizes, float), color=color, label=label)
+    step = -(-len(outputs) // LABELLED)
+    axes.set_yticks(range(0, len(outputs), step), [output.label[:48] for output in outputs[::step]])
+    axes.invert_yaxis()
+    axes.figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    axes.set_title("Certified worst change under the noise")
 
 
 def _accuracy(claim: Radii, axes: Any) -> None:

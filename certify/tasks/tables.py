@@ -14,6 +14,7 @@ from checker.system.files import Kind, Location, write
 
 HEADERS = {
     "sensitivity": ("output", "input", "upper", "lower"),
+    "noise": ("output", "change", "attained"),
     "radius": ("point", "label", "class", "radius"),
     "loop": ("state", "center", "disturbance", "ultimate"),
     "compare": ("method", "upper", "lower", "solve_seconds", "check_seconds", "note"),
@@ -30,7 +31,11 @@ def write_table(claim: Sensitivity | Radii | Loop, path: Location) -> None:
 
 
 def _rows(claim: Sensitivity | Radii | Loop) -> Iterator[Sequence[object]]:
-    if isinstance(claim, Sensitivity):
+    if isinstance(claim, Sensitivity) and not claim.sensors.constants:
+        yield HEADERS["noise"]
+        for k, (output, change) in enumerate(zip(claim.sensors.outputs, claim.changes or (), strict=True)):
+            yield _text(output.name), above(change), claim.attained and below(claim.attained[k])
+    elif isinstance(claim, Sensitivity):
         yield HEADERS["sensitivity"]
         for output, uppers, lowers in zip(claim.sensors.outputs, claim.upper, claim.lower, strict=True):
             for group, upper, lower in zip(claim.sensors.groups, uppers, lowers, strict=True):

@@ -24,7 +24,7 @@ from checker.system import document, files
 _RESULTS = {
     "lipschitz": ("upper", 1, {"lower", "names"}),
     "polynomial": ("upper", 1, {"lower"}),
-    "sensitivity": ("upper", 1, {"lower", "changes"}),
+    "sensitivity": ("upper", 1, {"lower", "changes", "attained"}),
     "radius": ("radii", -1, {"margins", "classes", "upper", "target", "reach", "bits", "classified", "points"}),
     "loop": ("rate", 1, {"weighting", "radius", "gain", "offset", "ultimate"}),
 }
@@ -85,7 +85,7 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
         {k: value for k, value in claim.items() if k not in {key, "digest", "lowering", *results, *chosen}}
         for claim in claims
     ]
-    ours, theirs = (_numbers(claim.get(key)) for claim in claims)
+    ours, theirs = (_numbers([claim.get(key) or [], claim.get("changes") or []]) for claim in claims)
     if names[0] != names[1] or asked[0] != asked[1] or len(ours) != len(theirs):
         return None
     return sign * sum((a < b) - (a > b) for a, b in zip(ours, theirs, strict=True))

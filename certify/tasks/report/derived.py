@@ -45,6 +45,13 @@ KINDS = {
         "The invariant set. The trajectories are simulated, and are no part of the proof.",
     ),
 }
+BUDGET = Explanation(
+    "Noise budget",
+    "If a true point x lies in the domain, and a measured point y within the noise of it, output k differs between "
+    "them by at most its worst change. The noise and the outputs are measured in the units given below.",
+    "|output k at x − output k at y| ≤ change(k)",
+    "The bounds on each output's worst change.",
+)
 
 
 def facts(certificate: dict[str, Any], claim: Any, scope: Scope) -> dict[str, Any]:
@@ -58,13 +65,14 @@ def facts(certificate: dict[str, Any], claim: Any, scope: Scope) -> dict[str, An
     parts = PageTable(
         ("Proof", "Box", "Outputs", "Varying inputs", "Lower", "Upper", "Nodes"), rows, len(proofs) - len(rows)
     )
-    return {"kind": KINDS[certificate["format"]], "picture": encoded, "parts": parts}
+    is_budget = certificate["claim"].get("changes") and not certificate["claim"]["upper"]
+    return {"kind": BUDGET if is_budget else KINDS[certificate["format"]], "picture": encoded, "parts": parts}
 
 
 def _row(k: int, proof: dict[str, Any], scope: Scope) -> tuple[str, ...]:
     claim, wording = Claim.from_json(proof["claim"]), describe.Wording(scope.names, None)
     question = claim.question
-    box = "the domain" if question.domain.box == scope.box else "widened by the noise"
+    box = "the domain" if question.domain == scope.whole.domain else "widened by the noise"
     outputs = wording.outputs(question.outputs) if question.digest == scope.network.digest else "the loop's next state"
     varying = "all" if question.varying is None else wording.inputs(question.varying)
     bounds = describe.below(claim.lower), describe.above(claim.upper)

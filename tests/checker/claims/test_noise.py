@@ -1,6 +1,7 @@
 """Noise budgets from the ranges of values, their lower bounds, and the certificates that only these checks reject."""
 
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import certify
 import checker
 from certify.model.network import FloatNetwork
+from checker.claims import saving
 from checker.claims.floating_point.execution import output_errors
 from checker.claims.sensitivity.saturation import spans_of
 from checker.kernel import RELU, Smooth
@@ -161,3 +163,12 @@ def test_the_shared_matrix_bounds_wide_euclidean_noise_better_than_the_slope():
     assert any("anchor" in entry["proof"]["nodes"][0] for entry in made.certificate["values"])
     assert checker.check(made.certificate, DIGITS).changes == made.claim.changes
     assert_rejected(made.certificate, DIGITS, {"shared": None, "values": []}, "worst change")
+
+
+def test_a_budget_alone_has_a_table_a_plot_and_a_report_and_the_tighter_one_stays(lipcert, at_point, model):
+    at_point.table("t.csv")
+    assert Path("t.csv").read_text().splitlines()[1].endswith(",1.5")
+    at_point.save("c.json")
+    assert lipcert(f"report c.json {model} -o p.html").code == 0 and "Noise budget" in Path("p.html").read_text("utf-8")
+    looser = changed(at_point.certificate, {"claim.changes.0": "9", "claim.attained.0": "0"})
+    assert saving.save(looser, "c.json", model).claim.changes == at_point.claim.changes
