@@ -16,7 +16,7 @@ from checker.claims.describe import Checked
 from checker.claims.radius import Supplier
 from checker.errors import InputError, Rejected, rejecting
 from checker.kernel import fields
-from checker.readers.released.formats import with_data_digest
+from checker.readers.released.formats import comparable
 from checker.system import document, files
 
 # By the name of a format: the field of a claim that holds its bounds, 1 if smaller ones are tighter and -1 if larger
@@ -25,7 +25,7 @@ _RESULTS = {
     "lipschitz": ("upper", 1, {"lower", "names"}),
     "polynomial": ("upper", 1, {"lower"}),
     "sensitivity": ("upper", 1, {"lower", "changes", "attained"}),
-    "radius": ("radii", -1, {"margins", "classes", "upper", "target", "reach", "bits", "classified", "points"}),
+    "radius": ("radii", -1, {"margins", "classes", "upper", "reach", "bits", "classified", "points"}),
     "loop": ("rate", 1, {"weighting", "radius", "gain", "offset", "ultimate"}),
 }
 
@@ -80,7 +80,7 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
     names = [fields.text(c.get("format"), "the format", formats.FORMATS).rpartition("-")[0] for c in (first, second)]
     key, sign, results = _RESULTS[names[0]]
     claims = [fields.mapping(certificate.get("claim"), "the claim") for certificate in (first, second)]
-    claims = [*map(with_data_digest, claims)] if names[0] == "radius" else claims
+    claims = [*map(comparable, claims)] if names[0] == "radius" else claims
     asked = [
         {k: value for k, value in claim.items() if k not in {key, "digest", "lowering", *results, *chosen}}
         for claim in claims

@@ -22,10 +22,10 @@ def migrated(certificate: Any) -> Any:
     return result
 
 
-def with_data_digest(claim: dict[str, Any]) -> dict[str, Any]:
-    """For comparing radius claims. The release stated no digest, but wrote its points as the digest spells them."""
+def comparable(claim: dict[str, Any]) -> dict[str, Any]:
+    """A radius claim with a target and a data digest. The release wrote its points as the digest spells them."""
     text = json.dumps([claim.get("points"), claim.get("labels")])
-    return claim if "data_digest" in claim else claim | {"data_digest": hashlib.sha256(text.encode()).hexdigest()}
+    return {"target": None, "data_digest": hashlib.sha256(text.encode()).hexdigest()} | claim
 
 
 def renamed(proof: Any, digest: str) -> Any:
