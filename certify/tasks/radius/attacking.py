@@ -60,7 +60,7 @@ def attack(work: Work, budget: Budget, exact_seconds: float) -> None:
         entries = [
             {"point": p, "step": str(_short(step)), "direction": pack(direction)}
             for p, step, direction in zip(chosen, steps.tolist(), directions, strict=True)
-            if 0 < step < 1e30
+            if 1e-30 < step < 1e30
         ]
         distances = measured(entries, classifier, leads) if entries else []
         return [(entry, found) for entry, (_, found) in zip(entries, distances, strict=True) if found is not None]

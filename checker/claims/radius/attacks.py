@@ -12,9 +12,9 @@ from checker.claims.numbers import up
 from checker.claims.radius.classifier import Classifier
 from checker.claims.radius.faces import distances
 from checker.claims.radius.leads import Leads
-from checker.errors import rejecting
-from checker.kernel import Integers, fields
-from checker.readers.domains.exact_points import over_short_denominator
+from checker.kernel import Integers, Rationals, fields
+
+STEP_BITS = 128  # on each side of the binary point
 
 
 def measured(entries: Sequence[Any], classifier: Classifier, leads: Leads) -> list[tuple[int, Fraction | None]]:
@@ -28,11 +28,12 @@ def measured(entries: Sequence[Any], classifier: Classifier, leads: Leads) -> li
         points.append(p := fields.integer(entry["point"], "the point of an attack", 0, len(leads.classes) - 1))
         inside = leads.classes[p] is not None and leads.room[p] >= 0
         fields.require(inside, f"point {p} has an attack, but no class, or lies outside the domain")
-        steps.append(fields.number(entry["step"], f"the step of the attack on point {p}"))
+        steps.append(step := fields.number(entry["step"], f"the step of the attack on point {p}"))
+        short = abs(step) < 1 << STEP_BITS and (1 << STEP_BITS) % step.denominator == 0
+        fields.require(short, f"the step of the attack on point {p} must be a short binary fraction")
         shape = 1, classifier.scope.network.inputs
         directions.append(fields.packed(entry["direction"], f"the direction of the attack on point {p}", shape))
-    with rejecting():
-        moves = over_short_denominator(steps).at(np.s_[:, None])
+    moves = Rationals.of(steps).at(np.s_[:, None])
     start = classifier.points.exact(points)
     end = classifier.faces.clipped(
         start.plus(moves._replace(numerators=moves.numerators * Integers.of(np.concatenate(directions))))

@@ -145,4 +145,4 @@ def test_the_shape_counts_leaves_by_depth_and_explains_every_rule():
     found = shape([[split, split, leaf, leaf, leaf], [leaf]])
     assert (found.nodes, found.leaves, found.depth) == (6, 4, 2)
     assert found.bars == [(0, 0, 1), (1, 1, 1), (2, 2, 2)]
-    assert RULES.keys() == proof.RULES.keys()
+    assert RULES.keys() == (proof.RULES | proof.VALUE_RULES).keys()
