@@ -12,7 +12,7 @@ from checker.claims.numbers import up
 from checker.claims.sensitivity.saturation import spans_of
 from checker.claims.sensitivity.sensors import Output, Sensors
 from checker.elaborate.advisor import advise
-from checker.kernel import Ball, Domain, Question, Values, ValueTheorem, fields, within
+from checker.kernel import Ball, Domain, Question, Rationals, Values, ValueTheorem, fields, within
 from checker.kernel.exact.psd import Advisor
 from checker.system import parallel
 
@@ -62,8 +62,8 @@ def errors(sensors: Sensors) -> tuple[Errors, Errors]:
     if scope.precision is None or (centre is None and ball is None):
         return on_box, on_box
     near = Neighbourhoods(scope.network, scope.box, sensors.norm)
-    both = on_box if ball is None else tuple(map(min, on_box, near.errors(*ball)))
-    return both if centre is None else tuple(map(min, both, near.errors(centre, Fraction(0)))), both
+    both = on_box if ball is None else tuple(map(min, on_box, near.errors(Rationals.of(ball.centre), ball.radius)))
+    return both if centre is None else tuple(map(min, both, near.errors(Rationals.of(centre), Fraction(0)))), both
 
 
 def allowance(sensors: Sensors, output: Output) -> Fraction:
