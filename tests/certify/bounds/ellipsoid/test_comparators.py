@@ -40,11 +40,15 @@ SORTS = {
 }
 
 
-def dense(sort, depth=3):
+def dense_model(sort, depth=3):
     m, x = Model((1, 20)), "x"
     for k in range(depth):
         x = sort(m, m("Gemm", x, ortho_group.rvs(20, random_state=k), np.linspace(-k, 2, 20)))
-    return m.network()
+    return m
+
+
+def dense(sort, depth=3):
+    return dense_model(sort, depth).network()
 
 
 def chain_of(network, box=None):
