@@ -25,7 +25,7 @@ _RESULTS = {
     "lipschitz": ("upper", 1, {"lower", "names"}),
     "polynomial": ("upper", 1, {"lower"}),
     "sensitivity": ("upper", 1, {"lower", "changes", "attained"}),
-    "radius": ("radii", -1, {"margins", "classes", "upper", "reach", "bits", "classified", "points"}),
+    "radius": ("radii", -1, {"margins", "classes", "upper", "reach", "near_bits", "bits", "classified", "points"}),
     "loop": ("rate", 1, {"weighting", "radius", "gain", "offset", "ultimate"}),
 }
 

@@ -13,6 +13,8 @@ from checker.claims.floating_point.weights import BITS
 from checker.claims.numbers import up
 from checker.claims.radius.rounding import Rounding, hull
 
+FEW_BITS = 46  # most numbers then fit into one word, which is three times as fast
+
 
 def include(work: Work) -> float:
     """Count the errors from now on, if they can be bounded. Return about the seconds that one more bound takes."""
@@ -21,10 +23,20 @@ def include(work: Work) -> float:
         precision = output_errors(classifier.scope.network, hull(classifier, reach)).precision
         work.evidence.rounding = rounding = Rounding(classifier, precision, reach)
         if precision is not None:
-            started = clock.now()
-            rounding.narrow({p: work.evidence.upper.get(p, Fraction(0)) for p in work.points[:1]})
-            return clock.now() - started
+            return _choose_bits(work, rounding) if work.points else 0.0
     return 0.0
+
+
+def _choose_bits(work: Work, rounding: Rounding) -> float:
+    """Few, if the first point's errors are then hardly larger."""
+    p, seconds = work.points[0], []
+    for rounding.bits in BITS, FEW_BITS:
+        started = clock.now()
+        rounding.narrow({p: work.evidence.upper.get(p, Fraction(0))})
+        seconds.append(clock.now() - started)
+    (_, fine), (_, coarse) = rounding.near.pop(p)
+    rounding.bits = FEW_BITS if (coarse * 1000 <= fine * 1001).all() else BITS
+    return seconds[rounding.bits == FEW_BITS]
 
 
 def _reaches(work: Work) -> Iterator[Fraction | None]:

@@ -87,13 +87,16 @@ def obstacle(network: Network) -> str:
 class Neighbourhoods:
     """Smaller errors, for balls in a box on which `output_errors` has found a bound."""
 
-    def __init__(self, network: Network, box: Box | None, norm: Norm) -> None:
-        self.propagation, self.ends, self.norm = _propagation(network), _ends(box), norm
-        self.known, self.fallback = _known(network, box), output_errors(network, box).outputs
+    def __init__(self, network: Network, box: Box | None, norm: Norm, bits: int = BITS) -> None:
+        self.propagation, self.norm = _propagation(network).with_bits(bits), norm
+        known, self.fallback = _known(network, box), output_errors(network, box).outputs
+        self.ends, known_ends = (ends.ceil(BITS - bits).measure() for ends in (_ends(box), known.ends))
+        self.known = known._replace(ends=known_ends)
 
     def errors(self, center: Rationals, radius: Fraction) -> tuple[Fraction, ...]:
         """They hold at the points of the box within `radius` of `center`."""
-        ball = Ball(Integers.join([center.ceil(BITS), -center.floor(BITS)]).reshape(2, -1), ceil(radius, BITS))
+        bits = self.propagation.bits
+        ball = Ball(Integers.join([center.ceil(bits), -center.floor(bits)]).reshape(2, -1), ceil(radius, bits))
         ends = self.ends.minimum(ball.ends + ball.radius)
         try:
             return self.propagation.errors(ends, self.known, None if self.norm is Norm.INF else ball)

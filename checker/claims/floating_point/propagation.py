@@ -3,12 +3,13 @@
 Between two nonlinear operations, a value is a sum of products of constants and at most one computed value. However a
 runtime orders, groups or fuses that sum, it rounds each product a bounded number of times. So a value carries the
 parts of its error bound, and they are added up only where a nonlinear operation or an output needs it.
-All numbers are upper bounds, and an integer n stands for n / 2^BITS. proofs/derived.md has the argument.
+All numbers are upper bounds, and an integer n stands for n / 2^bits. proofs/derived.md has the argument.
 """
 
 from __future__ import annotations
 
 import math
+from copy import copy
 from fractions import Fraction
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -73,7 +74,7 @@ class Propagation:
         if any(step.weights.dtype.kind != "f" and abs(step.weights.astype(float)).max() >= 2**53 for step in linear):
             raise NoBound("an integer weight exceeds 2^53")
         (self.precision,), self.trace, self.starts = trace.precisions, trace, np.array(trace.starts)
-        self.digits, self.range = PRECISIONS[self.precision]
+        (self.digits, self.range), self.bits = PRECISIONS[self.precision], BITS
         self.steps = [_as_product(step) if isinstance(step, steps.Add) else step for step in trace.steps]
 
     @cached_property
@@ -84,6 +85,12 @@ class Propagation:
             if isinstance(step, steps.Linear)
         }
 
+    def with_bits(self, bits: int) -> Propagation:
+        """Fewer binary places are faster. Whatever is smaller than the last of them counts as that."""
+        other = copy(self)
+        other.bits, other.weights = bits, self.weights
+        return other
+
     def errors(self, ends: Integers, known: Known, ball: Ball | None = None) -> tuple[Fraction, ...]:
         """Per output, for the inputs in [-ends[1], ends[0]]."""
         if any(weights.padded is not None for weights in self.weights.values()):
@@ -92,28 +99,28 @@ class Propagation:
 
     def _errors(self, ends: Integers, known: Known, ball: Ball | None, padding: bool) -> tuple[Fraction, ...]:
         results: list[Values] = []
-        rounding = self._error(_given(ends))
+        rounding = self._error(self._given(ends))
         for k, step in enumerate(self.steps):
             start, end = self.starts[k : k + 2]
             if isinstance(step, steps.Input):
                 at = np.searchsorted(self.trace.inputs, np.arange(start, end))
-                result = _computed(ends[:, at], rounding[at])
+                result = self._computed(ends[:, at], rounding[at])
             elif isinstance(step, steps.Constant):
-                result = _given(enclosed(step.values))
+                result = self._given(enclosed(step.values, bits=self.bits))
             elif isinstance(step, steps.Linear):
                 result = _linear(self._gathered(results, step.sources), self.weights[k], padding)
                 if ball is not None and np.array_equal(step.sources, self.trace.inputs):
-                    result = _narrowed(result, self.weights[k], ball, rounding)
+                    result = self._narrowed(result, self.weights[k], ball, rounding)
             elif isinstance(step, steps.Activate):
                 v, at = self._gathered(results, step.sources), (start <= known.variables) & (known.variables < end)
                 places = np.s_[:, known.variables[at] - start]
                 cut = v.bounds[:2].replaced(places, v.bounds[:2][places].minimum(known.ends[:, at]))
-                result = _maximum(cut, self._error(v), Integers.zeros(2, 1), Integers.zeros(1))
+                result = self._maximum(cut, self._error(v), Integers.zeros(2, 1), Integers.zeros(1))
             else:
                 result = self._step(step, self._gathered(results, step.sources.ravel()))
             results.append(self._checked(result))
         errors = self._error(self._gathered(results, self.trace.outputs))
-        return tuple(Fraction(error, 1 << BITS) for error in errors.tolist())
+        return tuple(Fraction(error, 1 << self.bits) for error in errors.tolist())
 
     def _gathered(self, results: list[Values], variables: Index) -> Values:
         owners = np.searchsorted(self.starts, variables, "right") - 1
@@ -133,47 +140,99 @@ class Propagation:
     def _error(self, v: Values) -> Integers:
         first, places = distinct(self._checked(v).roundings)
         factors = Integers.of([_relative(count, self.digits) for count in v.roundings[first].tolist()])[places]
-        underflow = Integers.of(8 * (v.roundings + 1)).scaled(np.maximum(BITS + v.growth + 1 - self.range, 0))
+        underflow = Integers.of(8 * (v.roundings + 1)).scaled(np.maximum(self.bits + v.growth + 1 - self.range, 0))
         return v.bounds[CARRIED] + (v.bounds[SIZE] * factors).ceil(2 * self.digits) + underflow
 
     def _step(self, step: Any, v: Values) -> Values:
         shape = step.sources.shape
         match step:
             case steps.Affine(_, scale, shift):
-                return _affine(v, scale, shift, shape)
+                return self._affine(v, scale, shift, shape)
             case steps.Folded(_, roundings, factors):
-                return _folded(v, roundings, factors)
+                return self._folded(v, roundings, factors)
             case steps.Normalize(_, gain, mean, square, shift):
-                v = self._checked(_affine(v, gain, -gain * mean, shape))
+                v = self._checked(self._affine(v, gain, -gain * mean, shape))
                 roots = [
-                    (math.isqrt(ceil(1 / s, 2 * BITS) - 1) + 1, -math.isqrt(floor(1 / s, 2 * BITS))) for s in square
+                    (math.isqrt(ceil(1 / s, 2 * self.bits) - 1) + 1, -math.isqrt(floor(1 / s, 2 * self.bits)))
+                    for s in square
                 ]
                 channels = _places(square.shape, shape)
-                v = _scaled(v, Integers.of(roots).T[:, channels], (square != 1)[channels])
-                return _folded(_affine(v, Fraction(1), shift, shape), 16, (gain, mean, square, 1 / square))
+                v = self._scaled(v, Integers.of(roots).T[:, channels], (square != 1)[channels])
+                return self._folded(self._affine(v, Fraction(1), shift, shape), 16, (gain, mean, square, 1 / square))
             case steps.Leaky(_, slope):
-                return self._leaky(v, enclosed(slope, shape))
+                return self._leaky(v, enclosed(slope, shape, self.bits))
             case steps.Clamp(_, end, sign):
-                w = _given(enclosed(end, shape))
+                w = self._given(enclosed(end, shape, self.bits))
                 operands = v.bounds[:2], self._error(v), w.bounds[:2], self._error(w)
             case steps.Extreme(_, sign):
                 error, half = self._error(v), len(v.growth) // 2
                 operands = v.bounds[:2, :half], error[:half], v.bounds[:2, half:], error[half:]
         a, a_error, b, b_error = operands
-        bounds = _maximum(a[::sign], a_error, b[::sign], b_error).bounds  # min(a, b) = -max(-a, -b)
-        return _computed(bounds[:2][::sign], bounds[CARRIED])
+        bounds = self._maximum(a[::sign], a_error, b[::sign], b_error).bounds  # min(a, b) = -max(-a, -b)
+        return self._computed(bounds[:2][::sign], bounds[CARRIED])
 
     def _leaky(self, v: Values, slopes: Integers) -> Values:
         """max(x, 0) + slope * min(x, 0), where one of the two terms is an exact 0."""
         error, positive = self._error(v), _rows(v.bounds[UP].maximum(0), v.bounds[DOWN].minimum(0))
-        part = _scaled(_computed(v.bounds[:2] - positive, error), slopes)
+        part = self._scaled(self._computed(v.bounds[:2] - positive, error), slopes)
         carried = error.maximum(part.bounds[CARRIED]) + self._error(part) - part.bounds[CARRIED]
-        return _computed(positive + part.bounds[:2], carried)
+        return self._computed(positive + part.bounds[:2], carried)
+
+    def _times(self, a: Integers, b: Integers | int) -> Integers:
+        return (a * b).ceil(self.bits).measure()
+
+    def _magnitude(self, sizes: Integers) -> Array:
+        """Exponents g >= 0 with size < 2^g."""
+        whole = (sizes >> self.bits).measure()
+        limbs = enumerate(whole.limbs(52, whole.bound.bit_length() // 52 + 1))  # float64 holds each exactly
+        return np.max([(np.frexp(limb)[1] + 52 * k) * (limb > 0) for k, limb in limbs], 0).astype(np.int64)
+
+    def _computed(self, ends: Integers, error: Integers) -> Values:
+        """A value that the runtime holds as a number."""
+        size = ends.max(0) + error
+        return Values(Integers.join([ends, _rows(error, size)]), np.zeros(len(size), np.int64), self._magnitude(size))
+
+    def _given(self, ends: Integers) -> Values:
+        """An input or a constant, which is yet to be rounded to the precision."""
+        held = self._computed(ends, Integers.zeros(ends.shape[1]))
+        return held._replace(roundings=held.roundings + 1)
+
+    def _maximum(self, a: Integers, a_error: Integers, b: Integers, b_error: Integers) -> Values:
+        """An operand's error counts only as far as that operand can exceed the other."""
+        first = a_error.minimum((a[UP] + a_error + b[DOWN]).maximum(0))
+        second = b_error.minimum((b[UP] + b_error + a[DOWN]).maximum(0))
+        return self._computed(_rows(a[UP].maximum(b[UP]), a[DOWN].minimum(b[DOWN])), first.maximum(second))
+
+    def _affine(self, v: Values, scale: Any, shift: Array, shape: tuple[int, ...]) -> Values:
+        if np.any(scale != 1):
+            v = self._scaled(v, enclosed(scale, shape, self.bits))
+        if not np.any(shift):
+            return v
+        term = self._given(enclosed(shift, shape, self.bits))
+        return Values(v.bounds + term.bounds, v.roundings + 2, np.maximum(v.growth, term.growth) + 1)
+
+    def _scaled(self, v: Values, factor: Integers, rounds: Mask = True) -> Values:
+        """Times a constant in [-factor[1], factor[0]]. It may be a divisor's reciprocal: one rounding more."""
+        products = factor[:, None] * v.bounds[None, :2]
+        corners = Integers.join([products[0] * Integers.of([[1], [-1]]), products[1] * Integers.of([[-1], [1]])])
+        ends, size = _rows(corners.max(0), (-corners).max(0)).ceil(self.bits).measure(), factor.max(0)
+        bounds = Integers.join([ends, self._times(v.bounds[2:], size)])
+        return Values(bounds, v.roundings + 3 * rounds, v.growth + self._magnitude(size) * rounds)
+
+    def _folded(self, v: Values, roundings: int, factors: tuple[Array, ...]) -> Values:
+        growth = sum(self._magnitude(enclosed(factor, bits=self.bits).max(0)).max() for factor in factors)
+        return Values(v.bounds, v.roundings + roundings, v.growth + growth)
+
+    def _narrowed(self, v: Values, weights: Weights, ball: Ball, rounding: Integers) -> Values:
+        """For a product with the inputs themselves, by the Cauchy-Schwarz inequality."""
+        central = weights.bounds(Integers.join([ball.ends, _rows(ball.ends.max(0) + rounding)]))
+        rows, spread = [UP, DOWN, SIZE], self._times(weights.row_norms.ceil(BITS - self.bits).measure(), ball.radius)
+        return v._replace(bounds=v.bounds.replaced(rows, v.bounds[rows].minimum(central + spread)))
 
 
-def enclosed(numbers: Any, shape: tuple[int, ...] | None = None) -> Integers:
+def enclosed(numbers: Any, shape: tuple[int, ...] | None = None, bits: int = BITS) -> Integers:
     """Two rows, of upper bounds on the Fractions and on their negatives, after broadcasting them to the shape."""
-    ends = Integers.of([[ceil(n, BITS) for n in np.ravel(numbers)], [-floor(n, BITS) for n in np.ravel(numbers)]])
+    ends = Integers.of([[ceil(n, bits) for n in np.ravel(numbers)], [-floor(n, bits) for n in np.ravel(numbers)]])
     return ends if shape is None else ends[:, _places(np.shape(numbers), shape)]
 
 
@@ -185,63 +244,10 @@ def _rows(*rows: Integers) -> Integers:
     return Integers.join([row[None] for row in rows])
 
 
-def _times(a: Integers, b: Integers | int) -> Integers:
-    return (a * b).ceil(BITS).measure()
-
-
-def _magnitude(sizes: Integers) -> Array:
-    """Exponents g >= 0 with size < 2^g."""
-    whole = (sizes >> BITS).measure()
-    limbs = enumerate(whole.limbs(52, whole.bound.bit_length() // 52 + 1))  # float64 holds each exactly
-    return np.max([(np.frexp(limb)[1] + 52 * k) * (limb > 0) for k, limb in limbs], 0).astype(np.int64)
-
-
 @cache
 def _relative(count: int, digits: int) -> int:
     """N u / (1 - (N - 1) u), which bounds (1 + u)^N - 1, in multiples of u^2."""
     return ceil(Fraction(count, (1 << digits) - count + 1), 2 * digits)
-
-
-def _computed(ends: Integers, error: Integers) -> Values:
-    """A value that the runtime holds as a number."""
-    size = ends.max(0) + error
-    return Values(Integers.join([ends, _rows(error, size)]), np.zeros(len(size), np.int64), _magnitude(size))
-
-
-def _given(ends: Integers) -> Values:
-    """An input or a constant, which is yet to be rounded to the precision."""
-    held = _computed(ends, Integers.zeros(ends.shape[1]))
-    return held._replace(roundings=held.roundings + 1)
-
-
-def _maximum(a: Integers, a_error: Integers, b: Integers, b_error: Integers) -> Values:
-    """An operand's error counts only as far as that operand can exceed the other."""
-    first = a_error.minimum((a[UP] + a_error + b[DOWN]).maximum(0))
-    second = b_error.minimum((b[UP] + b_error + a[DOWN]).maximum(0))
-    return _computed(_rows(a[UP].maximum(b[UP]), a[DOWN].minimum(b[DOWN])), first.maximum(second))
-
-
-def _affine(v: Values, scale: Any, shift: Array, shape: tuple[int, ...]) -> Values:
-    if np.any(scale != 1):
-        v = _scaled(v, enclosed(scale, shape))
-    if not np.any(shift):
-        return v
-    term = _given(enclosed(shift, shape))
-    return Values(v.bounds + term.bounds, v.roundings + 2, np.maximum(v.growth, term.growth) + 1)
-
-
-def _scaled(v: Values, factor: Integers, rounds: Mask = True) -> Values:
-    """Times a constant in [-factor[1], factor[0]]. It may be a divisor's reciprocal, which takes a rounding more."""
-    products = factor[:, None] * v.bounds[None, :2]
-    corners = Integers.join([products[0] * Integers.of([[1], [-1]]), products[1] * Integers.of([[-1], [1]])])
-    ends, size = _rows(corners.max(0), (-corners).max(0)).ceil(BITS).measure(), factor.max(0)
-    bounds = Integers.join([ends, _times(v.bounds[2:], size)])
-    return Values(bounds, v.roundings + 3 * rounds, v.growth + _magnitude(size) * rounds)
-
-
-def _folded(v: Values, roundings: int, factors: tuple[Array, ...]) -> Values:
-    growth = sum(_magnitude(enclosed(factor).max(0)).max() for factor in factors)
-    return Values(v.bounds, v.roundings + roundings, v.growth + growth)
 
 
 def _as_product(step: steps.Add) -> steps.Linear:
@@ -259,10 +265,3 @@ def _linear(v: Values, weights: Weights, padding: bool) -> Values:
     if padding and weights.padded is not None:
         growth = np.maximum(growth, weights.padded)
     return Values(weights.bounds(v.bounds), roundings, v.growth.max() + growth)
-
-
-def _narrowed(v: Values, weights: Weights, ball: Ball, rounding: Integers) -> Values:
-    """For a product with the inputs themselves, by the Cauchy-Schwarz inequality."""
-    central = weights.bounds(Integers.join([ball.ends, _rows(ball.ends.max(0) + rounding)]))
-    rows, spread = [UP, DOWN, SIZE], _times(weights.row_norms, ball.radius)
-    return v._replace(bounds=v.bounds.replaced(rows, v.bounds[rows].minimum(central + spread)))

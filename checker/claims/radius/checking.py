@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from checker.claims.describe import Checked
+from checker.claims.floating_point.weights import BITS
 from checker.claims.radius import attacks, leads
 from checker.claims.radius.classifier import Classifier
 from checker.claims.radius.constants import Constants, margins_from, shared_question
@@ -25,7 +26,7 @@ FORMAT = "radius-2"
 MAX_HELD = 1_000_000  # numbers in a certificate's own packed points
 
 KEYS = "norm", "valid", "smallest", "threshold", "margins", "classes", "radii", "labels"
-OPTIONAL = "ball", "points", "data_digest", "reach", "bits", "classified", "upper", "target"
+OPTIONAL = "ball", "points", "data_digest", "reach", "near_bits", "bits", "classified", "upper", "target"
 PARTS = "shared", "values", "attacks"  # of the certificate, beside its embedded proofs
 
 # From the model's numbers of inputs and classes to the user's points and labels.
@@ -69,7 +70,7 @@ def constants_in(certificate: dict[str, Any], classifier: Classifier) -> Constan
 
 def _evidence(classifier: Classifier, certificate: dict[str, Any]) -> Evidence:
     claim, total, size = certificate["claim"], len(classifier.points), classifier.batch
-    bits = fields.integer(claim.get("bits", leads.BITS), "the binary places", 1, 256)
+    bits = fields.integer(claim.get("bits", leads.BITS), "the binary places", 1, BITS)
     count = fields.integer(claim.get("classified", total), "the number of classified points", 1, total)
     proofs, tries = (fields.sequence(certificate.get(key, []), f"the list of {key}") for key in PARTS[1:])
     for entries in proofs, tries:
@@ -77,7 +78,8 @@ def _evidence(classifier: Classifier, certificate: dict[str, Any]) -> Evidence:
         once = len(set(fields.integers(points, "the points of proofs and attacks", None, 0, count - 1))) == len(points)
         fields.require(once, "a point has two value proofs, or two attacks")
 
-    rounding = Rounding(classifier, classifier.scope.precision, _positive(claim.get("reach"), "the reach"))
+    near_bits = fields.integer(claim.get("near_bits", BITS), "the errors' binary places", 1, BITS)
+    rounding = Rounding(classifier, classifier.scope.precision, _positive(claim.get("reach"), "the reach"), near_bits)
     constants, found = constants_in(certificate, classifier), leads.classify(classifier, bits, count)
     evidence = Evidence(classifier, found, constants, rounding)
 

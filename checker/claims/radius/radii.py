@@ -82,6 +82,7 @@ class Radii:
         return given.scope.to_json() | {
             "precision": rounding.precision,
             "reach": strings(rounding.reach),
+            "near_bits": rounding.bits,
             "norm": given.norm.value,
             "valid": strings(given.valid),
             "smallest": given.smallest,

@@ -30,11 +30,12 @@ def hull(classifier: Classifier, reach: Fraction | None) -> Box | None:
 class Rounding:
     """An error is a row with an entry per class, in multiples of 2^-BITS. In real arithmetic it is 0.
 
-    `everywhere` holds on the `hull` of this `reach`. `near` has smaller errors that hold within a radius of a point.
+    `everywhere` holds on the `hull` of this `reach`. `near` has smaller errors that hold within a radius of a point,
+    which are computed with so many `bits`.
     """
 
-    def __init__(self, classifier: Classifier, precision: str | None, reach: Fraction | None) -> None:
-        self.classifier, self.precision, self.reach = classifier, precision, reach
+    def __init__(self, classifier: Classifier, precision: str | None, reach: Fraction | None, bits: int = BITS) -> None:
+        self.classifier, self.precision, self.reach, self.bits = classifier, precision, reach, bits
         self.near: dict[int, list[tuple[Fraction, Integers]]] = {}
         self._box = hull(classifier, reach)
         network = classifier.scope.network
@@ -56,7 +57,7 @@ class Rounding:
         if self.precision is None or not radii:
             return
         given, asked = self.classifier, list(radii.items())
-        balls = Neighbourhoods(given.scope.network, self._box, given.norm)
+        balls = Neighbourhoods(given.scope.network, self._box, given.norm, self.bits)
 
         def task(k: int) -> Integers | None:
             return None if halted() else self._per_class(balls.errors(given.points.exact([asked[k][0]]), asked[k][1]))

@@ -165,6 +165,14 @@ def test_the_bound_near_a_point_is_smaller_and_holds(norm):
     assert (observed(network, DIGITS, points) <= bound).all() and (bound < np.array(near.fallback) / 2).all()
 
 
+@pytest.mark.parametrize("bits", [1, 12, 30, 46])
+def test_fewer_binary_places_only_enlarge_the_bound_near_a_point(bits):
+    network, center = read_model(DIGITS), Rationals.of([Fraction(k % 7, 7) for k in range(64)])
+    box = question_for(network, (0, 1)).domain.box
+    fine, coarse = (Neighbourhoods(network, box, Norm.TWO, b).errors(center, Fraction(1, 3)) for b in (256, bits))
+    assert all(a <= b and (bits < 46 or b < 1.001 * a) for a, b in zip(fine, coarse, strict=True))
+
+
 def test_the_bound_near_a_point_covers_the_worst_direction(tmp_path):
     network = read_model(saved(tmp_path, ([[3, 4]], [0])))
     near = Neighbourhoods(network, question_for(network, (-9, 9)).domain.box, Norm("2"))
