@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -25,6 +26,23 @@ SMALL = 1 << 24  # products in a pass for all points, up to which float64 costs 
 HELD = 1 << 20  # units of one layer, for all runs of a batch
 
 
+@dataclass
+class _Pace:
+    """The seconds that one point takes: for a pass, and besides. Each worker corrects them by its own batches."""
+
+    each: float
+    besides: float
+    most: float
+    slowdown: float = 1.0
+
+    def passes(self, points: int, budget: Budget) -> float:
+        spare = budget.left() * parallel.cores() / points / self.slowdown - self.besides
+        return float(np.clip(spare / self.each - FEWEST, FEWEST, self.most))
+
+    def record(self, passes: float, seconds: float) -> None:
+        self.slowdown = (self.slowdown + seconds / ((passes + FEWEST) * self.each + self.besides)) / 2
+
+
 def attack(work: Work, budget: Budget, exact_seconds: float) -> None:
     """`exact_seconds` is what it takes the checker to evaluate one point."""
     classifier, leads, points = work.evidence.classifier, work.evidence.leads, work.points
@@ -46,15 +64,17 @@ def attack(work: Work, budget: Budget, exact_seconds: float) -> None:
     with np.errstate(all="ignore"):
         each = _pass_seconds(batch(points[: max(1, HELD // 4 // widest)])) * len(points)
         others = _starts(classifier, points).astype(dtype)
-    spare = budget.left() * parallel.cores() - 1.5 * exact_seconds * len(points)
-    passes = float(np.clip(0.8 * spare / each - FEWEST, FEWEST, np.clip(BRIEF / each, USUAL, MOST)))
-    size = int(np.clip(HELD // (widest * sum(runs_for(passes, classifier.count))), 1, classifier.batch))
+    pace = _Pace(each / len(points), 1.5 * exact_seconds, float(np.clip(BRIEF / each, USUAL, MOST)))
+    planned = budget.within(0.6 * budget.left())  # more passes gain little, but every point should get its turn
+    pace.most = pace.passes(len(points), planned)
+    size = int(np.clip(HELD // (widest * sum(runs_for(pace.most, classifier.count))), 1, classifier.batch))
     bits = int(np.clip(8 - 2 * np.log2(len(points) * classifier.scope.network.inputs / FINE), 3, 8))
 
     @np.errstate(all="ignore")  # a run that overflows is only a bad run
     def task(k: int) -> list[tuple[dict[str, Any], Fraction]]:
         if budget.expired():
             return []
+        started, passes = clock.now(), pace.passes(len(points) - k * size, planned)
         part = batch(chosen := points[k * size : (k + 1) * size])
         directions, steps = rays(part, nearest(part, passes, others, budget), bits)
         entries = [
@@ -63,6 +83,7 @@ def attack(work: Work, budget: Budget, exact_seconds: float) -> None:
             if 1e-30 < step < 1e30
         ]
         distances = measured(entries, classifier, leads) if entries else []
+        pace.record(passes, (clock.now() - started) / len(chosen))
         return [(entry, found) for entry, (_, found) in zip(entries, distances, strict=True) if found is not None]
 
     budget.report(f"attacking {len(points)} points")

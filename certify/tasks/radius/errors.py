@@ -71,12 +71,13 @@ def _matters(work: Work, p: int, radius: Fraction, loss: Fraction) -> bool:
     return large and evidence.radius(p) < radius
 
 
-def settle(work: Work, budget: Budget, loss: Fraction) -> None:
-    """Let the radii that are proved in real arithmetic survive rounding, first those that reach the target."""
+def settle(work: Work, budget: Budget, loss: Fraction, others: bool = True) -> None:
+    """Let the radii of real arithmetic survive rounding: those that reach the target, and then the `others`."""
     if work.evidence.rounding.precision is None:
         return
     looking = budget.within(budget.left() / 3)
     radii = {p: up(work.real(p)) for p in work.points if not looking.expired()}
     reaching = {p: aim for p, radius in radii.items() if (aim := work.aim) and radius >= aim == work.goal(p)}
     narrow(work, reaching, budget, Fraction(0))
-    narrow(work, {p: radius for p, radius in radii.items() if p not in reaching}, budget, loss)
+    if others:
+        narrow(work, {p: radius for p, radius in radii.items() if p not in reaching}, budget, loss)

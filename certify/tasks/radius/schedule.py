@@ -45,7 +45,7 @@ def run(
 
     settling = (0.0 if real else errors.include(work)) * len(work.points) / cores
     if settling > budget.left() / 4:
-        errors.settle(work, _part(budget, 0.9), LARGE_LOSS)
+        errors.settle(work, _part(budget, 0.9), LARGE_LOSS, others=target is None)
     _prove(work, settings, _less(budget, min(settling, budget.left() / 8)))
     errors.settle(work, budget, min(work.gap, LARGE_LOSS) / 2)
     return work

@@ -37,7 +37,7 @@ def test_onnxruntime_keeps_the_class_on_each_balls_surface(tmp_path, norm, clip)
     assert claim.radii == made.claim.radii and made.certificate["claim"]["precision"] == "float32"
     assert made.certificate["attacks"] and all(claim.radii)
     for attack in made.certificate["attacks"]:
-        p, direction = attack["point"], fields.packed(attack["direction"], "", (1, 3)).data
+        p, direction = attack["point"], fields.packed(attack["direction"], "", (1, 3))
         move = float(Fraction(attack["step"])) * direction
         move = np.clip(points[p] + move, *clip) - points[p] if clip else move
         moves = np.r_[move, random.normal(size=(40, 3)), np.eye(3), -np.eye(3)]
