@@ -9,6 +9,7 @@ from typing import Any
 from checker.claims import lipschitz, loading, loop, polynomial, radius, sensitivity
 from checker.claims.describe import Checked
 from checker.claims.radius.evidence import Evidence
+from checker.claims.sensitivity import noise
 from checker.elaborate import DRAFT
 from checker.elaborate.sealing import seal, seal_value, with_seal
 from checker.kernel import FORMAT, Values, fields
@@ -48,7 +49,14 @@ def sealed(
         certificate["proofs"] = [seal(subject, renamed(proof, subject.digest)) for proof in certificate["proofs"]]
         if isinstance(claim, radius.Radii):
             certificate |= _sealed_values(certificate, claim.evidence)
+        elif isinstance(claim, sensitivity.Sensitivity) and (shared := certificate.get("shared")):
+            certificate["shared"] = _sealed_shared(shared, partial(noise.values_for, claim.sensors, shared))
     return certificate, examine(certificate, model, data)
+
+
+def _sealed_shared(shared: dict[str, Any], check: Callable[[Any], Values]) -> dict[str, Any]:
+    layers = shared["layers"]
+    return shared if layers is None or "sealed" in layers else shared | {"layers": with_seal(layers, check)}
 
 
 def _sealed_values(certificate: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
@@ -56,9 +64,7 @@ def _sealed_values(certificate: dict[str, Any], evidence: Evidence) -> dict[str,
     if (values := evidence.constants.values) is None:
         return {}
     shared, entries = certificate["shared"], certificate.get("values", [])
-    if values.sector and "sealed" not in shared["layers"]:
-        check = partial(Values, values.problem.network, values.problem.question, shared)
-        shared = shared | {"layers": with_seal(shared["layers"], check)}
+    shared = _sealed_shared(shared, partial(Values, values.problem.network, values.problem.question, shared))
 
     def task(k: int) -> dict[str, Any]:
         asked = evidence.local[entries[k]["point"]].around.asked(evidence.classifier, evidence.leads)
