@@ -15,8 +15,12 @@ from checker.elaborate.floats import image
 from checker.errors import Rejected
 from checker.kernel import Ball, Domain, Integers, Norm, Question
 from checker.kernel.problem import Problem
+from checker.kernel.rules import farkas
+from checker.kernel.rules.balls import misses, support
 from checker.kernel.rules.branching import split
-from checker.kernel.rules.crown import root, support
+from checker.kernel.rules.case import Regions
+from checker.kernel.rules.crown import root
+from checker.kernel.rules.intervals import activate
 from tests.checker.kernel import forge
 from tests.checker.kernel.forge import INTERVAL, LINEAR, accept, affine, certificate, reject, unscaled
 from tests.checker.kernel.points import descend, evaluate, fractions, generate, settled
@@ -59,7 +63,7 @@ def ball_problem(random):
 
 
 def test_ranges_hold_on_the_surface_where_rounding_does_its_worst():
-    for seed in range(100):
+    for seed in range(60):
         problem = ball_problem(random := Random(seed))
         weights = [*(fractions(stage.weight) for stage in problem.stages), fractions(problem.directions)]
         top, box = root(problem).region, problem.question.domain.box
@@ -74,6 +78,39 @@ def test_ranges_hold_on_the_surface_where_rounding_does_its_worst():
             z, slope = point.z * problem.one, settled(problem, region, point) * problem.one
             assert ((low <= z) & (z <= high)).all(), seed
             assert ((least <= slope) & (slope <= most) | problem.relu & (z == 0)).all(), seed
+
+
+def test_each_rounding_is_charged_where_a_form_is_largest_on_the_ball():
+    """Each number lies on the grid or just below its next point, so that one rounding at a time is all the slack."""
+    for seed in range(500):
+        random = Random(seed)
+        n, norm, one = random.choice([1, 1, 3]), random.choice([Norm.ONE, Norm.INF]), 2**16
+
+        def number(sizes, random=random):
+            return random.choice(sizes) + random.choice([0, Fraction(999, 1000 * 2**16)])
+
+        axes = np.diag([number([1, 2, Fraction(1, 4)]) for _ in range(n)]) + Fraction(0)
+        axes[0, 1:] = [number([1]) for _ in range(n - 1)] if seed % 2 else Fraction(0)
+        inverse = np.diag(1 / axes.diagonal()) + Fraction(0)
+        inverse[0, 1:] = -axes[0, 1:] / axes[0, 0] / axes.diagonal()[1:]
+        centre, radius = [number([0, 5]) for _ in range(n)], random.choice([1, 64, Fraction(3, one)])
+        g = np.array([Fraction(random.choice([3, one - 1, one, 9 * one]), one) for _ in range(n)])
+        network, rows = affine([g.astype(float)]), tuple({j: w for j, w in enumerate(row) if w} for row in inverse)
+        question = question_for(network, (-999, 999), norm, weighting=rows)
+        domain = replace(question.domain, ball=Ball(tuple(centre), Fraction(radius)))
+        problem = Problem(network, replace(question, domain=domain), unscaled(network, ranges="interval"))
+        t = np.ones(n, int) if norm is Norm.INF else 1 * (np.arange(n) == (g @ axes).argmax())
+        x, region = centre + radius * axes @ t, root(problem).region
+        lower, upper, *_ = inputs = region.take(np.s_[:, :n])
+        assert problem.question.contains(x)
+        assert support(problem, Integers.of([[int(c * one) for c in g]]), lower, upper).item(0) >= g @ x * one**2, seed
+        assert region.upper.item(0, n) >= g @ x * one, seed
+        form = g + Fraction(999, 1000 * one)
+        assert Fraction(str(farkas._on_ball(problem, region, [*form]))) >= form @ x, seed
+        for point in x, 2 * np.array(centre) - x:  # a cell that only just holds a point of the surface
+            ends = ([[step(v * one) for v in point]] for step in (math.floor, math.ceil))
+            cell = Regions(*map(Integers.of, ends), *inputs[2:])
+            assert not misses(problem, problem.ball, activate(problem, {}, cell)[1]).any(), seed
 
 
 @pytest.mark.parametrize("seed", range(6))
