@@ -53,6 +53,7 @@ class ReadingOptions(TypedDict, total=False):
     activation: Annotated[str | Sequence[str] | None, Option("NAME", "for files that store none")]
     logits: Annotated[bool, Option(None, "drop a trailing Softmax or LogSoftmax")]
     input_shape: Annotated[Any, Option("SHAPE", "such as 1,3,32,32, where an ONNX file leaves a length open")]
+    tensor: Annotated[Any, Option("NAME", "take this ONNX tensor as the output; repeatable", repeatable=True)]
     normalized: Annotated[bool, Option(None, "read a .nnet file without its normalisation, as VNN-COMP needs")]
 
 

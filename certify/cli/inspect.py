@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = claim_options(arguments)
     on_box = options.keys() - set(READING_OPTIONS)
     asked = questions.ask(loading.read(arguments.model, options), **options) if on_box else None
-    found = inspect(arguments.model, asked, *questions.reading(options)[:-1])
+    found = inspect(arguments.model, asked, **{key: options[key] for key in READING_OPTIONS if key in options})
     if arguments.json:
         print(json.dumps(asdict(found)))
     else:

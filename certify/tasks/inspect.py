@@ -65,10 +65,17 @@ def inspect(
     logits: bool = False,
     input_shape: Any = None,
     normalized: bool = False,
+    tensor: Any = None,
 ) -> Inspection:
     """A question in the place of the box brings its whole domain, which may be a ball."""
     reading = reading_of(
-        {"activation": activation, "logits": logits, "input_shape": input_shape, "normalized": normalized}
+        {
+            "activation": activation,
+            "logits": logits,
+            "input_shape": input_shape,
+            "normalized": normalized,
+            "tensor": tensor,
+        }
     )
     network = read_model(model, *reading)
     question = box if box is None or isinstance(box, Question) else Question(network.digest, Domain(box))
@@ -98,22 +105,31 @@ def _against_runtime(network: Network, path: Path, box: Box | None, reading: Rea
         import onnxruntime
     except ImportError:
         return None, "install onnxruntime to compare the outputs with it"
-    from checker.readers.models.onnx import graph_inputs, tensors
+    from checker.readers.models.onnx import tensors
+    from checker.readers.models.onnx.graph import graph_inputs
 
-    inputs = [entry[:3] for entry in graph_inputs(tensors.parse(path.read_bytes()).graph, reading.input_shape)]
+    proto = tensors.parse(path.read_bytes())
+    inputs = [entry[:3] for entry in graph_inputs(proto.graph, reading.input_shape)]
     cuts = np.cumsum([math.prod(shape) for _, shape, _ in inputs])[:-1]
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
+    if reading.tensor:  # onnxruntime gives only the graph's outputs
+        declared = {output.name for output in proto.graph.output}
+        for name in set(reading.tensor) - declared:
+            proto.graph.output.add(name=name)
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+    source = proto.SerializeToString() if reading.tensor else str(path)
 
     def run(point: Array) -> Array:
         parts = zip(inputs, np.split(point, cuts), strict=True)
-        outputs = session.run(None, {name: part.reshape(shape).astype(kind) for (name, shape, kind), part in parts})
+        feed = {name: part.reshape(shape).astype(kind) for (name, shape, kind), part in parts}
+        outputs = session.run(list(reading.tensor) or None, feed)
         return np.concatenate([np.ravel(output) for output in outputs])
 
     # onnxruntime runs the file with its softmax.
-    whole = read_model(path, input_shape=reading.input_shape) if reading.logits else network
+    whole = read_model(path, input_shape=reading.input_shape, tensor=reading.tensor) if reading.logits else network
     try:
-        session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
         return compare(whole, run, max(float(np.finfo(kind).eps) for *_, kind in inputs), box), ""
     except Exception as error:  # onnxruntime's errors have no common class
         return None, f"onnxruntime cannot run this file: {' '.join(str(error).split())[:300]}"

@@ -180,7 +180,9 @@ def asked(question: Question, network: Network, limit: int | None = SHOWN) -> li
 def setting(question: Question, network: Network, limit: int | None) -> list[Line]:
     """How the model is read, and the domain."""
     wording, lines = Wording(question.names, limit), list[Line]()
-    activation, logits, input_shape, normalized, _ = question.reading
+    activation, logits, input_shape, normalized, _, tensor = question.reading
+    if tensor:
+        lines.append(("Tensors", f"{', '.join(map(ascii, tensor))}, read as the outputs"))
     if activation is not None:
         lines.append(("Read with", f"the activation {activation}"))
     if input_shape is not None:

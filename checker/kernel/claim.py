@@ -33,7 +33,13 @@ MAX_ROWS = 8192  # of an output matrix
 MAX_OUTPUTS = 1 << 20
 MAX_INVERSE = 1 << 22  # the order of a weighting that is not diagonal, times the bits of an entry of its inverse
 MAX_INVERSE_BITS = 1 << 14
-OPTIONAL = ("input_shape", "normalized", "names", "ball")  # a claim leaves these out where they have their default
+OPTIONAL = (
+    "input_shape",
+    "tensor",
+    "normalized",
+    "names",
+    "ball",
+)  # a claim leaves these out where they have their default
 
 
 class Reading(NamedTuple):
@@ -44,9 +50,11 @@ class Reading(NamedTuple):
     input_shape: tuple[tuple[int, ...], ...] | None = None  # one per input tensor
     normalized: bool = False
     lowering: int = LOWERING
+    tensor: tuple[str, ...] = ()  # the tensors of an ONNX graph that serve as outputs, if not the graph's own
 
     def to_json(self) -> dict[str, Any]:
         written = self._asdict() | {"input_shape": self.input_shape and [*map(list, self.input_shape)]}
+        written["tensor"] = list(self.tensor)
         return {key: value for key, value in written.items() if value or key not in OPTIONAL}
 
     @staticmethod
@@ -61,6 +69,7 @@ class Reading(NamedTuple):
             tuple(map(shape, fields.sequence(claim.get("input_shape", []), "input_shape"))) or None,
             fields.boolean(claim.get("normalized", False), "normalized"),
             fields.integer(claim.get("lowering"), "the lowering", 1, LOWERING),
+            tuple(fields.text(name, "a tensor's name") for name in fields.sequence(claim.get("tensor", []), "tensor")),
         )
 
 

@@ -20,16 +20,21 @@ def read_model(
     input_shape: tuple[tuple[int, ...], ...] | None = None,
     normalized: bool = False,
     lowering: int = LOWERING,
+    tensor: tuple[str, ...] = (),
 ) -> Network:
     """`activation` is that of the hidden layers, for files that store none. `logits` drops a trailing softmax.
 
     `input_shape` has a shape per input tensor of an ONNX file. `normalized` reads a .nnet file's bare network.
+    `tensor` names the tensors of an ONNX file that serve as the outputs.
     A network that was read earlier is lowered again, if another `lowering` is asked for.
     """
-    reading = Reading(None if activation is None else activation.strip().lower(), logits, input_shape, normalized)
+    reading = Reading(
+        None if activation is None else activation.strip().lower(), logits, input_shape, normalized, tensor=tensor
+    )
     if isinstance(source, Network):
         require(
-            reading == Reading(), "--activation, --logits, --input-shape and --normalized do not apply to a Network"
+            reading == Reading(),
+            "--activation, --logits, --input-shape, --tensor and --normalized do not apply to a Network",
         )
         again = isinstance(source, TracedNetwork) and source.lowering != lowering
         return _lowered(source.trace, lowering) if again else source  # type: ignore[attr-defined]

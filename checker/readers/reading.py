@@ -22,7 +22,16 @@ def reading_of(options: Mapping[str, Any]) -> Reading:
         bool(options.get("logits")),
         None if shape is None else _shapes(shape),
         bool(options.get("normalized")),
+        tensor=_names(options.get("tensor")),
     )
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    """Exporters often number their tensors, so a whole number is a name too."""
+    names = [] if given is None else list(given) if is_list(given) else [given]
+    if not all(type(name) is int or (isinstance(name, str) and name) for name in names):
+        raise InputError("--tensor needs the name of a tensor, or a list of names")
+    return tuple(map(str, names))
 
 
 def is_list(value: Any) -> bool:

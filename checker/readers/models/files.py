@@ -21,7 +21,7 @@ _EXPORT = dict.fromkeys((".pt", ".pth", ".ckpt"), _TORCH) | dict.fromkeys((".pkl
 
 
 def read_trace(path: Path, reading: Reading) -> Trace:
-    activation, logits, input_shape, normalized, _ = reading
+    activation, logits, input_shape, normalized, _, tensor = reading
     suffix = path.suffix.lower()
     require(suffix not in _EXPORT, _EXPORT.get(suffix, ""))
     size = path.stat().st_size
@@ -30,6 +30,7 @@ def read_trace(path: Path, reading: Reading) -> Trace:
     require(size, "the file is empty")
     at_most(size, limits.FILE_BYTES, "bytes")
     require(input_shape is None or suffix == ".onnx", "--input-shape does not apply: it is for ONNX files alone")
+    require(not tensor or suffix == ".onnx", "--tensor does not apply: it is for ONNX files alone")
     require(not normalized or suffix == ".nnet", "--normalized does not apply: it is for .nnet files alone")
     if suffix == ".mat":
         return dense.read_mat(decode("mat", path), activation, logits)
@@ -42,7 +43,7 @@ def read_trace(path: Path, reading: Reading) -> Trace:
     if suffix == ".onnx":
         from checker.readers.models.onnx import read_onnx
 
-        return read_onnx(path.read_bytes(), path.parent, logits, input_shape)
+        return read_onnx(path.read_bytes(), path.parent, logits, input_shape, tensor)
     from checker.readers.models.keras import read_keras
 
     return read_keras(decode("keras" if suffix == ".keras" else "h5", path), suffix == ".keras", logits)

@@ -14,11 +14,12 @@ from checker.errors import InputError
 from checker.kernel import IDENTITY, RELU, Activation, Array, Real, Smooth, Surd, over_sqrt
 from checker.kernel.model.patterns import Axis, Convolution, Dense, Sparse
 from checker.readers.models import limits
-from checker.readers.models.arrays import ONE, broadcast, exact, has_roots, inverse, is_variable
+from checker.readers.models.arrays import ONE, VARIABLE, broadcast, exact, has_roots, inverse, is_variable
 from checker.readers.models.limits import at_most, require
 from checker.readers.models.trace import Add, Clamp, Extreme, Leaky, Multiply, Normalize, Trace
 
 SOFTPLUS, SIGMOID = Smooth("softplus"), Smooth("sigmoid")
+MASKED = np.array(-1, np.int32).view(VARIABLE)  # minus infinity, which only a softmax reads
 POWERS = {2 * ONE: Smooth("square"), -ONE: Smooth("reciprocal"), ONE / 2: Smooth("sqrt"), -ONE / 2: Smooth("rsqrt")}
 NAMED: dict[str, Activation] = {
     **{name: Smooth(name) for name in ("tanh", "sigmoid", "softplus", "gelu", "silu", "mish", "softsign", "hardswish")},
@@ -92,6 +93,13 @@ def add(trace: Trace, a: Array, b: Array, sign: int = 1) -> Array:
         return trace.affine(b, sign, a)
     pairs = np.stack(broadcast(trace.numbers(a), trace.numbers(b)))
     return trace.record(Add(pairs, sign), pairs.shape[1:])
+
+
+def masked(trace: Trace, x: Array, mask: Array) -> Array:
+    """x + mask, where the mask may hold minus infinity."""
+    if mask.dtype.kind != "f" or not (hidden := np.isneginf(mask)).any():
+        return add(trace, x, mask)
+    return np.where(hidden, MASKED, add(trace, x, np.where(hidden, 0, mask)))
 
 
 def multiply(trace: Trace, a: Array, b: Array) -> Array:
@@ -207,11 +215,14 @@ def ranked(trace: Trace, x: Array, count: int, sign: int = 1) -> Array:
     return x[..., :count]
 
 
+def log_add_exp(trace: Trace, a: Array, b: Array) -> Array:
+    return add(trace, b, trace.activate(add(trace, a, b, -1), SOFTPLUS))
+
+
 def softmax(trace: Trace, x: Array, logarithm: bool = False) -> Array:
     """Over the last axis: sigmoid(x_i - log sum exp of the others), whose logarithm is -softplus(-that gap)."""
 
-    def join(a: Array, b: Array) -> Array:
-        return add(trace, b, trace.activate(add(trace, a, b, -1), SOFTPLUS))
+    join = partial(log_add_exp, trace)
 
     def sums(z: Array) -> tuple[Array, Array | None]:
         """The log sum exp of all entries, and for each entry that of the others."""
@@ -222,6 +233,13 @@ def softmax(trace: Trace, x: Array, logarithm: bool = False) -> Array:
         return join(left, right), np.concatenate([far if near is None else join(near, far) for near, far in halves], -1)
 
     require(0 < x.shape[-1] <= 4096, "a softmax must have between 1 and 4,096 classes")
+    if is_variable(x) and not (shown := x != MASKED).all():
+        require(shown.any(-1).all() and not logarithm, "its mask hides a whole row, or makes a logarithm infinite")
+        result, counts = np.full(x.shape, trace.variable(exact(0))), shown.sum(-1, keepdims=True)
+        for count in np.unique(counts):
+            chosen = shown & (counts == count)
+            result[chosen] = softmax(trace, x[chosen].reshape(-1, count)).ravel()
+        return result
     others = sums(trace.variable(x))[1]
     if others is None:
         return trace.affine(x, 0, int(not logarithm))

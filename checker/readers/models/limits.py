@@ -8,6 +8,7 @@ PRODUCTS = 1 << 34  # with weights, in one pass through the model
 VALUES = 1 << 26  # that the file's operations compute
 EXTREMES = 1 << 22  # maxima and minima of two variables, which cost the most memory
 FACTORS = 1 << 22  # of one product of two variable tensors, each of which becomes a unit
+RESIZED = 1 << 14  # the new length of an axis
 EXPONENTS = 64  # different ones in one power
 SORTED = 256  # values in a group, which take 36 rounds of comparisons
 UNITS = 1 << 25
@@ -21,9 +22,13 @@ ROOTS = 256  # in such a number
 MALFORMED = ValueError, LookupError, TypeError, ArithmeticError, AttributeError, RecursionError
 
 
+class TooLarge(InputError):
+    """The model passes a limit."""
+
+
 def at_most(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise InputError(f"the model is too large: it has more than {limit:,} {what}")
+        raise TooLarge(f"the model is too large: it has more than {limit:,} {what}")
 
 
 def require(condition: object, message: str) -> None:

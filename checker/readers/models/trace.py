@@ -185,7 +185,9 @@ class Trace:
         return tensor if is_variable(tensor) else self.record(Constant(exact(tensor, roots=True)), tensor.shape)
 
     def numbers(self, tensor: Array) -> Index:
-        return self.variable(tensor)["number"]
+        numbers = self.variable(tensor)["number"]
+        require(numbers.min(initial=0) >= 0, "a value is minus infinity; all must be finite, but in a softmax's mask")
+        return numbers
 
     def affine(self, x: Array, scale: Any = 1, shift: Any = 0) -> Array:
         """scale * x + shift, with broadcasting."""

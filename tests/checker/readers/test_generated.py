@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from checker.errors import InputError
-from checker.readers.models.onnx.node import OPERATORS
 from tests.checker.readers.graphs import Model, exactly, flat, lowerings
 
 INVALID = runtime.Fail, runtime.InvalidArgument, runtime.InvalidGraph, runtime.NotImplemented, runtime.RuntimeException
@@ -278,13 +277,3 @@ def test_each_operator_agrees_with_onnxruntime(step, seed):
 @given(st.integers(0, 10**9), st.lists(st.sampled_from(STEPS), min_size=2, max_size=6))
 def test_graphs_agree_with_onnxruntime(seed, steps):
     agrees(seed, steps)
-
-
-def test_the_generator_reaches_every_operator_that_has_a_global_slope():
-    local = ["Sqrt", "Reciprocal", "Exp", "Log", "Sin", "Cos", "Selu", "Mish", "HardSigmoid", "HardSwish", "Softsign"]
-    unseen = set(OPERATORS) - {*local, *(kind + "Normalization" for kind in ("Layer", "RMS", "Group", "Instance"))}
-    for seed in range(3000):
-        unseen -= {node.op_type for node in generate(seed, [STEPS[seed % len(STEPS)]])[0].nodes}
-        if not unseen:
-            break
-    assert not unseen

@@ -22,7 +22,6 @@ FILES = sorted(str(path.relative_to(FOLDER)) for path in FOLDER.glob("*/*") if p
 REFUSED = {
     "mnist_cntk_2018.onnx": "opset 1,",
     "controller_single_pendulum.nnet": "layer sizes",
-    "acopf.onnx": r"\(Equal\)",
 }
 ACTIVATIONS = {"mnist_jr.mat": "elu", "lyr3n400test1.mat": "relu", "mnist_weights.mat": "relu"}
 FUNCTIONS = {

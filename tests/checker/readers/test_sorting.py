@@ -32,7 +32,7 @@ READ = {
     "a truncated remainder": (20, lambda m: m("ReduceMax", "x", m("Mod", [-3], [2], fmod=1))),
 }
 REFUSED = {
-    r"'v0_1' of node 'n0' \(TopK\) is used": lambda m: m("Gather", "x", m("TopK", "x", [1], parts=2)[1]),
+    r"'v0_1' of node 'n0' \(TopK\): it is used": lambda m: m("Gather", "x", m("TopK", "x", [1], parts=2)[1]),
     "TopK.*sorted=0": lambda m: top(m, 2, sorted=0),
     "TopK.*301 of 300": lambda m: top(m, 301),
     "TopK.*0 of 300": lambda m: top(m, 0),

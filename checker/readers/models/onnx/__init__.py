@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,38 @@ import numpy as np
 from checker.errors import InputError
 from checker.kernel import Array
 from checker.readers.models import limits
-from checker.readers.models.arrays import is_variable
-from checker.readers.models.dense import NO_SOFTMAX
-from checker.readers.models.limits import MALFORMED, at_most, require
+from checker.readers.models.arrays import broadcast, is_variable
+from checker.readers.models.limits import MALFORMED, TooLarge, at_most, require
 from checker.readers.models.lowering import folded
-from checker.readers.models.onnx import arithmetic, batch, gates, shapes, tensors, windows  # noqa: F401 (they register their operators)
+from checker.readers.models.onnx import (  # noqa: F401 (they register their operators)
+    arithmetic,
+    batch,
+    constants,
+    gates,
+    indexing,
+    sequences,
+    shapes,
+    tensors,
+    windows,
+)
+from checker.readers.models.onnx.graph import chosen_outputs, graph_inputs, needed, trailing_softmaxes
 from checker.readers.models.onnx.node import OPERATORS, OPSETS, Node, integers
+from checker.readers.models.onnx.obstacles import Obstacle, Obstacles, Unsupported, unknown_operator
 from checker.readers.models.trace import Trace
 
 _DOMAINS = "", "ai.onnx"
+_UNREAD = "it is used, and is not supported"
 _COST = 32  # of a Fraction, or of an array's header, in stored values
 
 
 def read_onnx(
-    data: bytes, folder: Path, logits: bool = False, input_shape: Sequence[Sequence[int]] | None = None
+    data: bytes,
+    folder: Path,
+    logits: bool = False,
+    input_shape: Sequence[Sequence[int]] | None = None,
+    tensor: Sequence[str] = (),
 ) -> Trace:
+    """The outputs are the tensors of these names, if any are given."""
     model = tensors.parse(data)
     require(model.HasField("graph"), "it is not an ONNX model: it holds no graph")
     versions = {entry.version for entry in model.opset_import if entry.domain in _DOMAINS}
@@ -39,30 +56,28 @@ def read_onnx(
     require(not shadowed, f"it defines its own function {min(shadowed, default='')[:40]!r} in the standard domain")
     at_most(max(len(body.node), len(body.initializer), len(body.input), len(body.output)), limits.NODES, "nodes")
 
-    state = _State(opset, folder)
-    for tensor in body.initializer:
-        state.define(tensor.name, tensors.stored(tensor, folder))
+    outputs, state = chosen_outputs(body, tensor), _State(opset, folder)
+    nodes, names = needed(body, outputs)
+    for constant in body.initializer:
+        if constant.name in names:
+            state.define(constant.name, tensors.stored(constant, folder))
     for name, shape, dtype, batched in graph_inputs(body, input_shape):
         state.define(name, state.trace.input(shape), dtype)
         state.marks[name] = -len(shape) if batched else None
         state.trace.precisions.add(dtype.name)
     one_batch = sum(mark is not None for mark in state.marks.values()) == 1
-    dropped = _trailing_softmaxes(body) if logits else set()
-    for k, proto in enumerate(body.node):
-        label = f"node {proto.name[:80] or k!r} ({proto.op_type[:40]})"
-        try:
-            with np.errstate(all="ignore"):
-                state.visit(proto, label, k in dropped)
-        except MALFORMED as error:
-            raise InputError(f"{label}: {error}") from None
-    require(body.output, "the model has no outputs")
-    for mark in (state.marks.get(output.name) for output in body.output):
+    dropped = trailing_softmaxes(nodes, outputs) if logits else set()
+    for k, proto in nodes.items():
+        with np.errstate(all="ignore"):
+            state.attempt(proto, f"node {proto.name[:80] or k!r} ({proto.op_type[:40]})", k in dropped)
+    state.obstacles.require_none(outputs)
+    for mark in map(state.marks.get, outputs):
         if isinstance(mark, str) and not (state.single and one_batch):
             raise InputError(
                 f"the input's first axis has an unknown length and is no batch, since {mark} may not treat its rows "
                 "independently; give the whole shape with --input-shape"
             )
-    return state.trace.finish([state.look_up(output.name) for output in body.output])
+    return state.trace.finish([state.look_up(name) for name in outputs])
 
 
 class _State:
@@ -74,7 +89,7 @@ class _State:
         self.types: dict[Any, Any] = {}  # as the file has them; only casts need these
         self.steps: dict[str, gates.Step] = {}
         self.marks: dict[Any, batch.Mark] = {}
-        self.skipped: dict[Any, str] = {}  # the node of each output that is not read, such as TopK's indices
+        self.obstacles = Obstacles()
         self.single = False  # whether some input's open axis can have no other length than 1
 
     def define(self, name: Any, tensor: Any, dtype: Any = None) -> None:
@@ -85,16 +100,49 @@ class _State:
         at_most(self.size, 2 * limits.VALUES, "values in all its tensors")
 
     def look_up(self, name: Any) -> Any:
-        if name and name in self.skipped:
-            raise InputError(f"the output {name[:80]!r} of {self.skipped[name]} is used, and is not supported")
         cause = "the graph is cyclic or unsorted"
         require(name and name in self.values, f"the value {name[:80]!r} is not defined before its use: {cause}")
         return self.values[name]
 
-    def visit(self, proto: Any, label: str, dropped: bool) -> None:
-        require(proto.domain in _DOMAINS, f"operators of the domain {proto.domain[:40]!r} are not supported")
-        require(proto.output, "it has no output")
-        names, outputs, kind = list(proto.input), list(proto.output), "Identity" if dropped else proto.op_type
+    def attempt(self, proto: Any, label: str, dropped: bool) -> None:
+        """Read the node, or note why not. Reading goes on, so that one refusal can list every obstacle."""
+        kind, behind = proto.op_type if proto.domain in _DOMAINS else f"{proto.domain}:{proto.op_type}", self.obstacles
+        shaped = all(name in self.values for name in proto.input if behind.of([name]))
+        causes = 0 if shaped and kind in ("Shape", "Size") else behind.of(proto.input)
+        try:
+            known = (
+                kind in OPERATORS and self.opset >= OPERATORS[kind][1] and (":" in kind) != (proto.domain in _DOMAINS)
+            )
+            if not known and kind != "SequenceAt":
+                raise unknown_operator(proto.op_type, proto.domain)
+            if shaped:
+                self._visit(proto, label, "Identity" if dropped else kind, dropped)
+        except TooLarge as error:
+            raise InputError(f"{label}: {error}") from None
+        except MALFORMED as error:
+            if not causes or isinstance(error, Unsupported):
+                read = [name for name in proto.input if name in self.values and is_variable(self.values[name])]
+                causes |= behind.add(Obstacle(label, str(error), [] if causes else read))
+            with suppress(*MALFORMED):
+                self._stand_in(proto, kind, label)
+        for name in filter(None, proto.output):
+            if not causes and name not in self.values and kind != "SplitToSequence":  # such as TopK's indices
+                behind.behind[name] = behind.add(Obstacle(f"the output {name[:80]!r} of {label}", _UNREAD))
+            elif causes:
+                behind.behind[name] = causes
+
+    def _stand_in(self, proto: Any, kind: str, label: str) -> None:
+        """A variable in the shape of an elementwise result. It serves a Shape, and the search for more obstacles."""
+        if kind in batch.ELEMENTWISE and self.opset >= 7:
+            operands = [self.look_up(name) for name in proto.input]
+            result = broadcast(self.trace.variable(np.zeros(())), *operands)[0]
+            node = Node(proto, kind, operands, [self.types[proto.input[0]]], self.opset, self.trace, self.folder)
+            mark = self._mark(node, [self.marks.get(name) for name in proto.input], result, label)
+            self.define(proto.output[0], result, node.dtype)
+            self.marks[proto.output[0]] = mark
+
+    def _visit(self, proto: Any, label: str, kind: str, dropped: bool) -> None:
+        names, outputs = list(proto.input), list(proto.output)
         if kind == "SequenceAt":
             require(len(names) == 2, "it needs two inputs")
             (index,) = integers(self.look_up(names[1]))
@@ -115,7 +163,6 @@ class _State:
         for name, result in zip(outputs, results, strict=False):
             self.define(name, result, node.dtype)
             self.marks[name] = mark
-        self.skipped.update(dict.fromkeys(outputs[len(results) :], label))
 
     def _mark(self, node: Node, marks: list[batch.Mark], result: Any, label: str) -> batch.Mark:
         if all(mark is None for mark in marks):
@@ -133,13 +180,9 @@ class _State:
 
 def _run(node: Node) -> list[Array]:
     given = [x for x in node.operands if x is not None]
-    hint = "PyTorch's Softplus exports this for its threshold, at which the function jumps"
-    require(node.operator != "Greater", f"the operator is not supported ({hint})")
-    require(node.operator in OPERATORS and node.opset >= OPERATORS[node.operator][1], "the operator is not supported")
     result = OPERATORS[node.operator][0](node)
-    require(
-        not node.unread, f"the attribute {min(node.unread, default='')[:40]!r} is not supported in opset {node.opset}"
-    )
+    if node.unread:
+        raise Unsupported(f"the attribute {min(node.unread)[:40]!r} is not supported in opset {node.opset}")
     results = [np.asarray(tensor) for tensor in (result if isinstance(result, list) else [result])]
     if any(map(is_variable, results)):  # a runtime may compute in the type of any operand
         precisions = node.trace.precisions
@@ -154,43 +197,3 @@ def _run(node: Node) -> list[Array]:
     if any(t.dtype == object for t in results):
         node.trace.omit(f"the file computes constants of its own (with {node.operator}), and rounds them")
     return results
-
-
-def graph_inputs(body: Any, given: Sequence[Sequence[int]] | None) -> list[tuple[str, list[int], Any, bool]]:
-    """The name, shape and type of each input that is no initializer, and whether an open first length was set to 1."""
-    constants, result = {tensor.name for tensor in body.initializer}, []
-    values = [value for value in body.input if value.name not in constants]
-    require(
-        given is None or len(given) == len(values),
-        f"--input-shape needs one shape for each of its {len(values)} input tensors, with semicolons between them",
-    )
-    for k, value in enumerate(values):
-        name, kind = f"the input {value.name[:80]!r}", value.type.tensor_type
-        require(kind.elem_type in tensors.FLOATS, f"{name} is not a tensor of float16, float32 or float64")
-        require(len(kind.shape.dim) <= 32, f"{name} has more than 32 axes")
-        stated = [max(dimension.dim_value, 0) for dimension in kind.shape.dim]
-        name += f" has the shape {','.join(str(size or '?') for size in stated)}" if stated else " has no shape"
-        if given is None:
-            known = kind.HasField("shape") and all(stated[1:])
-            require(known, f"{name}, and so an axis of unknown length beside the batch; give it with --input-shape")
-            shape = [size or 1 for size in stated]
-        else:
-            shape = list(given[k])
-            fits = len(shape) == len(stated) and all(a in (0, b) for a, b in zip(stated, shape, strict=True))
-            require(fits or not kind.HasField("shape"), f"{name}, which --input-shape contradicts")
-        result.append((value.name, shape, np.dtype(tensors.FLOATS[kind.elem_type]), given is None and 0 in stated))
-    return result
-
-
-def _trailing_softmaxes(body: Any) -> set[int]:
-    """The nodes whose softmax goes to an output, at most reshaped, and nowhere else."""
-    uses = Counter([*(name for node in body.node for name in node.input), *(output.name for output in body.output)])
-    trailing, found = {output.name for output in body.output}, set()
-    for k, node in reversed(list(enumerate(body.node))):
-        if node.output and node.output[0] in trailing and uses[node.output[0]] == 1:
-            if node.op_type in ("Softmax", "LogSoftmax"):
-                found.add(k)
-            elif node.op_type in ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"):
-                trailing.update(node.input[:1])
-    require(found, NO_SOFTMAX)
-    return found

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from checker.kernel import RELU, Array, Smooth
 from checker.readers.models import functions, limits
-from checker.readers.models.arrays import ONE, VARIABLE, broadcast, exact, is_variable
+from checker.readers.models.arrays import ONE, VARIABLE, ZERO, broadcast, exact, is_variable
 from checker.readers.models.limits import at_most, require
 from checker.readers.models.onnx.node import Node, integers, operator
 from checker.readers.models.trace import Folded, Trace
@@ -34,6 +36,8 @@ def elementwise(node: Node) -> Array:
     if node.operator == "Pow":
         return _power(node.trace, a, exact(b))
     sign = 1 if node.operator == "Add" else -1
+    if sign > 0 and is_variable(a) != is_variable(b):
+        return functions.masked(node.trace, *((a, b) if is_variable(a) else (b, a)))
     if is_variable(a) or is_variable(b):
         return functions.add(node.trace, a, b, sign)
     a, b = broadcast(exact(a, roots=True), exact(b, roots=True), limit=limits.FRACTIONS)
@@ -95,23 +99,76 @@ def gemm(node: Node) -> Array:
     return node.trace.record(Folded(node.trace.numbers(result), 2, (exact(c, roots=True), exact(beta))), result.shape)
 
 
-@operator("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
+def _norm(trace: Trace, x: Array, order: int) -> Array:
+    """The 1-norm or the 2-norm, over the last axis."""
+    if order == 1:
+        return functions.total(trace, functions.leaky(trace, x, -1))
+    return functions.power(trace, _sum_of_squares(trace, x), ONE / 2)
+
+
+def _sum_of_squares(trace: Trace, x: Array) -> Array:
+    squares = functions.power(trace, x, 2 * ONE)
+    return functions.total(trace, squares) if is_variable(x) else np.asarray(squares.sum(-1) + ZERO)
+
+
+# Each reduces the last axis. A runtime computes the first four as they are written here.
+_REDUCTIONS: dict[str, Callable[[Trace, Array], Array]] = {
+    "ReduceSum": functions.total,
+    "ReduceMean": functions.mean,
+    "ReduceMax": lambda trace, x: functions.ranked(trace, x, 1)[..., 0],
+    "ReduceMin": lambda trace, x: functions.ranked(trace, x, 1, -1)[..., 0],
+    "ReduceL1": partial(_norm, order=1),
+    "ReduceL2": partial(_norm, order=2),
+    "ReduceSumSquare": _sum_of_squares,
+    "ReduceLogSum": lambda trace, x: trace.activate(functions.total(trace, x), Smooth("log")),
+    "ReduceLogSumExp": lambda trace, x: functions.tournament(trace.variable(x), partial(functions.log_add_exp, trace)),
+    "ReduceProd": lambda trace, x: functions.tournament(
+        x if is_variable(x) else exact(x, roots=True), partial(functions.multiply, trace)
+    ),
+}
+
+
+@operator(*_REDUCTIONS)
 def reduce(node: Node) -> Array:
     since = 13 if node.operator == "ReduceSum" else 18
     (x, listed), keep = node.with_list("axes", since), node.flag("keepdims", 1)
+    composed = node.operator not in list(_REDUCTIONS)[:4]
     if node.flag("noop_with_empty_axes", since=since) and not listed:
+        require(not composed, "runtimes disagree on noop_with_empty_axes")
         return x
+    if composed:
+        node.trace.omit(f"runtimes compute {node.operator} in different ways")
     axes = normalize_axis_tuple(listed or range(x.ndim), x.ndim)
     count = math.prod(x.shape[axis] for axis in axes)
     moved = np.moveaxis(x, axes, range(-len(axes), 0))
     groups = moved.reshape(*moved.shape[: x.ndim - len(axes)], count)
-    if node.operator in ("ReduceMax", "ReduceMin"):
-        result = functions.ranked(node.trace, groups, 1, 1 if node.operator == "ReduceMax" else -1)[..., 0]
-    else:
-        result = functions.total(node.trace, groups)
-    if node.operator == "ReduceMean":
-        result = node.trace.affine(result, 1 / exact(count))
+    result = _REDUCTIONS[node.operator](node.trace, groups)
     return np.expand_dims(result, axes) if keep else result
+
+
+@operator("LpNormalization")
+def unit_length(node: Node) -> Array:
+    (x,), axis, order = node.inputs(1), node.get("axis", "i", -1), node.get("p", "i", 2)
+    require(order in (1, 2), "p must be 1 or 2")
+    return functions.divide(node.trace, x, np.expand_dims(_norm(node.trace, np.moveaxis(x, axis, -1), order), axis))
+
+
+@operator("Sum", "Mean")
+def several(node: Node) -> Array:
+    terms = node.all_inputs()
+    if len(terms) > 2:
+        node.trace.omit("runtimes add several tensors in any order")
+    result = functools.reduce(partial(functions.add, node.trace), terms)
+    return result if node.operator == "Sum" else node.trace.affine(result, ONE / len(terms))
+
+
+@operator("ai.onnx.ml:Scaler")
+def scaler(node: Node) -> Array:
+    (x,), offset, scale = node.inputs(1), node.get("offset", "floats"), node.get("scale", "floats")
+    require(x.ndim in (1, 2) and len(offset) == len(scale) in (1, x.shape[-1]), "it needs two numbers per feature")
+    node.dtype = np.dtype(np.float32)
+    node.trace.precisions.add(node.dtype.name)
+    return node.trace.affine(node.trace.affine(x, shift=-exact(offset)), scale)
 
 
 @operator("BatchNormalization")
@@ -173,6 +230,13 @@ def plain(node: Node) -> Array:
 def selu(node: Node) -> Array:
     alpha, gamma = node.get("alpha", "f", _float32(1.6732632423)), node.get("gamma", "f", _float32(1.0507009873))
     return functions.selu(node.trace, node.inputs(1)[0], alpha, gamma)
+
+
+@operator("Celu", since=12)
+def celu(node: Node) -> Array:
+    alpha = exact(node.get("alpha", "f", 1.0))
+    require(alpha > 0, "alpha must be positive")
+    return functions.selu(node.trace, node.trace.affine(node.inputs(1)[0], 1 / alpha), 1, alpha)
 
 
 @operator("HardSigmoid")

@@ -18,17 +18,22 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from checker.kernel import Array
+from checker.readers.models.onnx.constants import COMPARISONS, LOGIC, ROUNDINGS
 from checker.readers.models.onnx.node import OPERATORS, Node, integers
 
 Mark: TypeAlias = int | Array | str | None
 
-_ELEMENTWISE = (
+ELEMENTWISE = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Neg", "Min", "Max", "Clip", "Abs", "Relu", "LeakyRelu", "PRelu", "Elu"),
     *("Tanh", "Sigmoid", "Softplus", "Gelu", "Swish", "Erf", "Identity", "Dropout", "Cast", "Sqrt", "Reciprocal"),
-    *("Exp", "Log", "Sin", "Cos", "Selu", "Mish", "HardSigmoid", "HardSwish", "Softsign"),
+    *("Exp", "Log", "Sin", "Cos", "Selu", "Mish", "HardSigmoid", "HardSwish", "Softsign", "Celu", "Sum", "Mean"),
+    *("Where", "IsNaN", "ai.onnx.ml:Scaler", *COMPARISONS, *LOGIC, *ROUNDINGS),
+    # These are not read, but their shapes are known.
+    *("Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "ThresholdedRelu", "Shrink"),
+    *("RandomNormalLike", "RandomUniformLike", "Bernoulli"),
 )
 _PER_SAMPLE = (
-    *("Conv", "ConvTranspose", "BatchNormalization"),
+    *("Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization", "GroupNormalization", "DepthToSpace"),
     *("AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool"),
 )
 _RESHAPES = "Reshape", "Flatten", "Squeeze", "Unsqueeze"
@@ -51,7 +56,7 @@ def follow(node: Node, marks: list[Any], result: Any) -> Mark:
         return _expanded(node, marks)
     if not any(isinstance(mark, int) for mark in marks):
         return _exponents(node, marks, result)
-    if kind in _ELEMENTWISE:
+    if kind in ELEMENTWISE:
         shapes = [None if y is None else y.shape for y in node.operands]
         if (start := node.get("axis", "i", None, before=7)) is not None and len(shapes) == 2:
             shapes[1] = node.operands[1].shape + (1,) * (x.ndim - node.operands[1].ndim - start)
@@ -59,6 +64,20 @@ def follow(node: Node, marks: list[Any], result: Any) -> Mark:
     _unmixed(all(-mark <= y.ndim for y, mark in zip(node.operands, marks, strict=True) if isinstance(mark, int)))
     if kind in ("MatMul", "Gemm"):
         return _product(node, marks, result)
+    if kind in ("RNN", "GRU", "LSTM"):  # the input and the initial states have the batch where all results have it
+        marked = {k: mark for k, mark in enumerate(marks) if mark is not None}
+        _unmixed(not node.flag("layout") and 0 in marked and marked.keys() <= {0, 5, 6})
+        _unmixed(_aligned((None, mark) for mark in marks) == -2)
+        return -2
+    if kind == "Attention":
+        _unmixed(_aligned((y.shape, mark) for y, mark in zip(node.operands[:3], marks, strict=False)) == -x.ndim)
+        _unmixed(all(mark is None for mark in marks[3:]) and all(mark is not None for mark in marks[:3]))
+        _unmixed(node.outputs == 1 and len(x) == 1)
+        return -int(x.ndim)
+    if kind == "Resize" and len(marks) == 4 and isinstance(marks[3], np.ndarray):  # its sizes copy the length
+        _unmixed(isinstance(marks[0], int) and "axes" not in node.unread and marks[1] is marks[2] is None)
+        _unmixed(marks[3].sum() == marks[3][marks[0]] == 1 and result.shape[marks[0]] == x.shape[marks[0]])
+        return int(marks[0])
     if kind == "Concat":
         axis = _aligned((None, mark) for mark in marks)
         _unmixed(axis % x.ndim != node.get("axis", "i") % x.ndim)
@@ -101,6 +120,8 @@ def _aligned(operands: Iterable[tuple[tuple[int, ...] | None, Any]]) -> int:
 
 
 def _product(node: Node, marks: list[Any], result: Array) -> int:
+    if len(marks) == 2 and all(isinstance(mark, int) and mark < -2 for mark in marks):  # a product per row
+        return _aligned((y.shape, mark) for y, mark in zip(node.operands, marks, strict=True))
     side = int(marks[0] is None)
     axis, own, other = marks[side], node.operands[side], node.operands[1 - side]
     _unmixed(isinstance(axis, int) and marks[1 - side] is None)
@@ -150,9 +171,19 @@ def _touched(node: Node) -> Iterable[int]:
         return every[node.get("axis", "i", 1) :] if node.opset < 13 else [node.get("axis", "i", -1)]
     if kind in ("Gather", "Split", "SplitToSequence"):
         return [node.get("axis", "i", 0)]
-    if kind == "TopK":
+    if kind in ("LayerNormalization", "RMSNormalization"):
+        return every[node.get("axis", "i", -1) :]
+    if kind == "Trilu":
+        return every[-2:]
+    if kind in ("Tile", "Resize", "Upsample"):
+        factors = lists[int(kind == "Resize" and node.opset >= 11)]
+        axes = node.get("axes", "ints", every)
+        return (
+            axes if factors is None or not factors.size else [k for k, n in zip(axes, factors, strict=True) if n != 1]
+        )
+    if kind in ("TopK", "LpNormalization"):
         return [node.get("axis", "i", -1)]
-    if kind in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"):
+    if kind.startswith("Reduce"):
         listed = node.get("axes", "ints", None) or integers(lists[0])
         return listed or ([] if node.flag("noop_with_empty_axes") else every)
     if kind == "Pad":
@@ -179,6 +210,9 @@ def _expanded(node: Node, marks: list[Any]) -> int:
 def _exponents(node: Node, marks: list[Any], result: Any) -> Array | None:
     """For a node that computes shapes. It may move their entries, multiply them, and divide them exactly."""
     kind, operands = node.operator, node.operands
+    if kind == "Equal":  # PyTorch's expand looks for the length -1, which no N gives
+        _unmixed(marks[1] is None and ((operands[0] > 0) & (operands[1] < 0) | (marks[0] == 0)).all())
+        return None
     _unmixed(result.dtype.kind == "i")
     if kind == "Shape":
         whole = marks[0] if marks[0].dtype == bool else np.zeros(operands[0].ndim)
@@ -187,6 +221,8 @@ def _exponents(node: Node, marks: list[Any], result: Any) -> Array | None:
         parts = [np.zeros(np.shape(x), int) if mark is None else mark for x, mark in zip(operands, marks, strict=True)]
         if kind == "Mul" or (kind == "Div" and not (operands[0] % operands[1]).any()):
             found = parts[0] + parts[1] * (1 if kind == "Mul" else -1)
+        elif kind == "Where" and marks[0] is None:
+            found = np.where(operands[0], *parts[1:])
         else:
             moves = kind in (*_RESHAPES, "Identity", "Cast", "Gather", "Slice") and not any(map(np.any, parts[1:]))
             _unmixed(moves or kind == "Concat")

@@ -13,7 +13,15 @@ from checker.readers.models.onnx.tensors import stored
 from checker.readers.models.trace import Trace
 
 OPSETS = range(6, 30)
-_FIELDS = {"f": 1, "i": 2, "s": 3, "t": 4, "floats": 6, "ints": 7}  # AttributeProto's fields and their types
+_FIELDS = {
+    "f": 1,
+    "i": 2,
+    "s": 3,
+    "t": 4,
+    "floats": 6,
+    "ints": 7,
+    "strings": 8,
+}  # AttributeProto's fields and their types
 
 
 class Node:
@@ -21,7 +29,7 @@ class Node:
         self, proto: Any, operator: str, operands: list[Any], types: list[Any], opset: int, trace: Trace, folder: Path
     ) -> None:
         self.operator, self.types = operator, types
-        self.dtype = types[0] if types else None  # of the result
+        self.dtype: Any = types[0] if types else None  # of the result
         self.operands, self.opset, self.trace, self.folder = operands, opset, trace, folder
         self.outputs = len(proto.output)
         self.unread = {attribute.name: attribute for attribute in proto.attribute}
@@ -49,7 +57,7 @@ class Node:
         value = getattr(attribute, field)
         if field == "t":
             return stored(value, self.folder)
-        return value.decode() if field == "s" else list(value) if field in ("floats", "ints") else value
+        return value.decode() if field == "s" else list(value) if field in ("floats", "ints", "strings") else value
 
     def flag(self, name: str, default: int = 0, since: int = 0, before: int = OPSETS.stop) -> bool:
         value = self.get(name, "i", default, since, before)

@@ -14,15 +14,17 @@ from checker.kernel import Array
 from checker.readers.models import limits
 from checker.readers.models.arrays import broadcast, exact, is_variable
 from checker.readers.models.limits import at_most, require
+from checker.readers.models.onnx.constants import JUMPS, decided
 from checker.readers.models.onnx.node import Node, integers, operator
+from checker.readers.models.onnx.obstacles import Unsupported
 from checker.readers.models.onnx.tensors import TYPES, type_name
 
 
-def _room(*shape: int) -> None:
+def room(*shape: int) -> None:
     at_most(math.prod(shape), limits.ENTRIES, "values in one tensor")
 
 
-def _alike(node: Node, tensors: Sequence[Array]) -> Sequence[Array]:
+def alike(node: Node, tensors: Sequence[Array]) -> Sequence[Array]:
     """The tensors in one representation, so that joining them converts nothing."""
     if any(map(is_variable, tensors)):
         return [node.trace.variable(tensor) for tensor in tensors]
@@ -42,7 +44,7 @@ def constant(node: Node) -> Array:
 @operator("ConstantOfShape", since=9)
 def constant_of_shape(node: Node) -> Array:
     shape = integers(*node.inputs(1))
-    _room(*shape)
+    room(*shape)
     return np.broadcast_to(node.get("value", "t", np.zeros(1, np.float32)).reshape(()), shape)
 
 
@@ -78,8 +80,11 @@ def cast(node: Node) -> Array:
         if code not in TYPES:
             raise InputError(f"a cast to {type_name(code)} is not supported")
         node.dtype = np.dtype(TYPES[code])
+    if is_variable(x) and node.dtype.kind != "f":
+        raise Unsupported(f"a cast to {node.dtype}: {JUMPS}")
+    if x.dtype == object and node.dtype.kind != "f":
+        x = decided(node, bool if node.dtype == bool else int, x).astype(np.int64)
     if x.dtype.kind in "VO":
-        require(node.dtype.kind == "f", f"a cast of computed values to {node.dtype} is not supported")
         node.trace.precisions.add(node.dtype.name)
         return x  # the model computes in real numbers
     result = x.astype(node.dtype)
@@ -129,8 +134,8 @@ def unsqueeze(node: Node) -> Array:
 
 @operator("Concat")
 def concat(node: Node) -> Array:
-    _room(sum(x.size for x in node.all_inputs()))
-    return np.concatenate(_alike(node, node.all_inputs()), node.get("axis", "i"))
+    room(sum(x.size for x in node.all_inputs()))
+    return np.concatenate(alike(node, node.all_inputs()), node.get("axis", "i"))
 
 
 @operator("Split")
@@ -180,7 +185,7 @@ def gather(node: Node) -> Array:
     x, indices = node.inputs(2)
     axis = normalize_axis_index(node.get("axis", "i", 0), x.ndim)
     require(indices.dtype.kind == "i", "its indices must be constant integers")
-    _room(indices.size, *x.shape[:axis], *x.shape[axis + 1 :])
+    room(indices.size, *x.shape[:axis], *x.shape[axis + 1 :])
     return x[(*[slice(None)] * axis, indices, ...)]
 
 
@@ -204,8 +209,8 @@ def pad(node: Node) -> Array:
         length, widths = x.shape[axis], (max(before, 0), max(after, 0))
         require(length + min(before, 0) + min(after, 0) > 0, "its pads remove a whole axis")
         require(mode != "reflect" or max(widths) < length, "it reflects more values than there are")
-        _room(x.size // length or 1, length + sum(widths))
+        room(x.size // length or 1, length + sum(widths))
         places = np.pad(np.arange(1, length + 1)[max(-before, 0) : length + min(after, 0)], widths, mode)
-        x, fill = _alike(node, [x, fill])
+        x, fill = alike(node, [x, fill])
         x = np.concatenate([np.broadcast_to(fill, x.take([0], axis).shape), x], axis).take(places, axis)
     return x
