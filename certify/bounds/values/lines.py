@@ -17,13 +17,16 @@ from certify.bounds.values.cells import TINY, Cells
 from certify.model.balls import FloatBall
 from certify.model.network import FloatNetwork
 from certify.runtime.budget import Budget
+from certify.runtime.highs import solve_lp
 from checker.elaborate.floats import image
 from checker.elaborate.packing import LARGEST, pack
 from checker.kernel import Array, Index
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Regions
 
-SLOPE_PLACES, SHIFT_DIGITS = 12, 16  # binary, as a leaf is written
+SLOPE_PLACES, SHIFT_DIGITS = 12, 24  # binary, as a leaf is written
+PENALTY = 1e3  # limits the shifts of a linear program, whose case may be empty
+MAX_FORMS = 1 << 22  # units times inputs, for such a program
 RATES = np.array([0.25, 0.1])[:, None, None]  # of a slope's range, and of a coefficient's size, per step
 
 
@@ -84,7 +87,7 @@ class Relaxation:
     """The tuned `units` are those that are not linear at the root. All others keep their slope in every case."""
 
     def __init__(self, problem: Problem, network: FloatNetwork, root: Regions) -> None:
-        self.problem, self.layers, self.ball = problem, network.layers, FloatBall.of(problem)
+        self.problem, self.network, self.layers, self.ball = problem, network, network.layers, FloatBall.of(problem)
         curved = root.unstable[0].copy()
         for layer in self.layers:
             for units in layer.smooth.values():
@@ -135,6 +138,21 @@ class Relaxation:
             slopes, shifts = slopes - room * move[0], shifts - self._sizes(found.y) * move[1]
         assert best is not None
         return best
+
+    def solved(self, hulls: Hulls, rows: Array, lines: Tuned) -> tuple[Array, Array]:
+        """Where all ReLUs are decided, a linear program gives the best shifts on the box, and the best point."""
+        shifts, points, slopes, count = lines.shifts.copy(), lines.point.copy(), self.straight.copy(), rows.shape[1]
+        decided = (self.relu & (hulls.flattest == hulls.steepest)).all(1)
+        decided &= len(self.units) > 0 and self.problem.size * self.problem.inputs.stop <= MAX_FORMS
+        for k in np.flatnonzero(decided):
+            slopes[self.units], signs = hulls.flattest[k], 2 * hulls.flattest[k] - 1
+            forms = self.network.affine_forms(slopes)
+            goal, phases = rows[k] @ forms[-count:, :-1], forms[self.units] * signs[:, None]
+            cost = np.r_[-goal, PENALTY * abs(rows[k]).max()]  # the last variable lets each phase be violated
+            ends = np.r_[hulls.cells.lower[k], 0], np.r_[hulls.cells.upper[k], np.inf]
+            if solution := solve_lp(cost, np.c_[phases[:, :-1], np.ones(len(phases))], -phases[:, -1], *ends, 1.0):
+                shifts[k], points[k] = signs * solution.multipliers.clip(0), solution.x[:-1]
+        return shifts, points
 
     def _sizes(self, y: Array) -> Array:
         sizes = abs(y)

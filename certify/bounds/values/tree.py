@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from certify.bounds.branch_and_bound.branching import NO_SPLIT, Brancher, Progress
+from certify.bounds.branch_and_bound.branching import KINKS_PER_INPUT, NO_SPLIT, Brancher, Progress
 from certify.bounds.values.cells import BestPoint
 from certify.bounds.values.lines import Hulls, Relaxation, Tuned
 from certify.runtime import clock
@@ -39,6 +39,7 @@ class Node:
     region: Regions | None
     progress: tuple[float, float] = (math.inf, 0)
     unit: int = NO_SPLIT
+    exhausted: bool = False  # whether tuning its lines gains no more
     children: list[Node] = field(default_factory=list)
 
     @property
@@ -55,7 +56,7 @@ class ValueTree:
     def __init__(self, relaxation: Relaxation, root: Regions, best: BestPoint, level: float, budget: Budget) -> None:
         self.relaxation, self.problem, self.root, self.best = relaxation, relaxation.problem, root, best
         self.splits, self.split_seconds, self.closed = 0, 0.0, -math.inf
-        self.few_inputs = np.count_nonzero((root.upper - root.lower)[0, self.problem.inputs] > 2) <= FEW_INPUTS
+        self.inputs = np.count_nonzero((root.upper - root.lower)[0, self.problem.inputs] > 2)
         self._brancher: Brancher | None = None
         rows = np.arange(len(best.rows))
         plain, found = self._bounded(relaxation.hulls(root).take(0 * rows), rows, None, ROOT_STEPS, level, budget)
@@ -65,6 +66,10 @@ class ValueTree:
     @property
     def bound(self) -> float:
         return max(self.closed, self.open[0].bound if self.open else -math.inf)
+
+    def worth_halving(self, kinks: Any) -> Any:
+        """Whether the inputs are few, also beside this many undecided ReLUs."""
+        return (self.inputs <= FEW_INPUTS) & (kinks > KINKS_PER_INPUT * self.inputs)
 
     def grow(self, count: int, level: float, budget: Budget) -> int:
         """Split up to so many of the worst cases, and say how many there were."""
@@ -102,13 +107,22 @@ class ValueTree:
             heapq.heappush(self.open, node)
 
     def _retune(self, nodes: list[Node], regions: Regions, level: float, budget: Budget) -> None:
-        """Where nothing is left to split, only better shifts can help. They are sought for as long as they gain."""
+        """Where nothing is left to split, only better shifts can help. They are sought for as long as they gain.
+
+        After that, halving one of few inputs makes the shifts matter less.
+        """
         rows, start = np.array([node.row for node in nodes]), Tuned.join([node.lines for node in nodes])
-        _, found = self._bounded(self.relaxation.hulls(regions), rows, start, LAST_STEPS, level, budget)
+        hulls = self.relaxation.hulls(regions)
+        forms = self.best.rows[rows]
+        solved, points = self.relaxation.solved(hulls, forms, start)
+        self.best.climb(points, forms, 0)
+        best = start.or_better(self.relaxation.tuned(hulls, forms, start.slopes, solved, 0, level, budget))
+        _, found = self._bounded(hulls, rows, best, LAST_STEPS, level, budget)
         gaining = (found.bound >= level) & (found.bound - level < 0.9 * (start.bound - level))
         for k, node in enumerate(nodes):
-            node.lines = found.take(k)
-            self._keep(node, regions.take([k]) if gaining[k] else None)
+            halved = found.bound[k] >= level and self.inputs <= FEW_INPUTS and not node.exhausted
+            node.lines, node.exhausted = found.take(k), not gaining[k]
+            self._keep(node, regions.take([k]) if gaining[k] or halved else None)
 
     def _bounded(
         self, hulls: Hulls, rows: Index, start: Tuned | None, steps: int, level: float, budget: Budget
@@ -134,8 +148,8 @@ class ValueTree:
         slack = (abs(lines.y) + 1e-9 * abs(lines.y).max(1, keepdims=True, initial=1e-100)) * hulls.heights
         units, progress = np.full(len(nodes), NO_SPLIT), Progress(*np.array([node.progress for node in nodes]).T)
         kinks = slack * (relaxation.relu & (hulls.flattest < hulls.steepest))
-        if (halved := self.few_inputs | (2 * kinks.sum(1) < slack.sum(1))).any():
-            self._brancher = self._brancher or Brancher(self.problem, self.root)
+        if (halved := self.worth_halving(np.count_nonzero(kinks, axis=1)) | (2 * kinks.sum(1) < slack.sum(1))).any():
+            self._brancher = self._brancher or Brancher(self.problem, self.root, phases=False)
             score = np.zeros((len(nodes), self.problem.size))
             score[:, relaxation.units] = np.where(relaxation.relu, kinks, slack)
             chosen, progress = self._brancher.choose(regions, score, progress)
@@ -143,6 +157,9 @@ class ValueTree:
         if len(at := np.flatnonzero(~halved & kinks.any(1))):
             columns = self._tried(hulls.take(at), self.best.rows[rows[at]], lines.take(at), kinks[at], level, budget)
             units[at] = relaxation.units[columns]
+        widths = (hulls.cells.upper - hulls.cells.lower) * self.problem.one
+        exhausted = np.array([node.exhausted for node in nodes]) & (widths.max(1) > 2)
+        units[exhausted] = widths.argmax(1)[exhausted]
         return units, list(zip(*progress, strict=True))
 
     def _tried(self, hulls: Hulls, forms: Array, lines: Tuned, slack: Array, level: float, budget: Budget) -> Index:

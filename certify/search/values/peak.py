@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certify.bounds.branch_and_bound.alpha_crown import alpha_crown
+from certify.bounds.passes import pass_seconds
 from certify.bounds.values.cells import BestPoint, Cells
 from certify.bounds.values.lines import Relaxation
 from certify.bounds.values.tree import ValueTree
 from certify.model.network import FloatNetwork
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.runtime.costs import crown_seconds
 from certify.witness.exact import pulled_in
 from checker.elaborate.floats import image
 from checker.kernel import Combinations, Domain, Values, ValueTheorem
@@ -82,8 +82,8 @@ class _Search:
         """The ranges are CROWN's if there is time to find them twice."""
 
         def affordable(unstable: Any) -> bool:
-            counts = self.network.counts(unstable)
-            return 3 * crown_seconds(self.network.sizes, 2 * (counts.sum() - np.cumsum(counts)), False) <= left
+            """Each unit takes two passes, and at these bits a pass takes twice as long as with one limb."""
+            return 2 * 4 * float(self.network.counts(unstable)[1:] @ pass_seconds(self.network)[1:]) <= left
 
         left = max(self.budget.left(), 0.1)
         for ranges in ["linear"] if affordable(np.ones(values.problem.size, bool)) else ["interval", "linear"]:
@@ -115,7 +115,8 @@ class _Search:
     def narrow(self) -> None:
         """Tune the lines behind the ranges too. That sees no ball, and halving an input would undo it."""
         layers = sum(at.stop > at.start for at in self.tree.relaxation.columns)
-        fitting = self.problem.uses_crown and self.problem.ball is None and not self.tree.few_inputs
+        halved = self.tree.worth_halving(len(self.tree.relaxation.units))
+        fitting = self.problem.uses_crown and self.problem.ball is None and not halved
         if fitting and layers > 1 and 8 * layers * self.start_seconds < (spare := self._spare()).left():
             self.hints, self.case = alpha_crown(self.problem, self.case, spare.within(spare.left() / 4))
             self.root_seconds += len(self.hints) * self.start_seconds
