@@ -240,6 +240,7 @@ def softmax(trace: Trace, x: Array, logarithm: bool = False) -> Array:
             chosen = shown & (counts == count)
             result[chosen] = softmax(trace, x[chosen].reshape(-1, count)).ravel()
         return result
+    trace.omit("runtimes compute a softmax in different ways (--logits drops a trailing one)")
     others = sums(trace.variable(x))[1]
     if others is None:
         return trace.affine(x, 0, int(not logarithm))

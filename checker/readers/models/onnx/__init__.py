@@ -89,7 +89,7 @@ class _State:
         self.types: dict[Any, Any] = {}  # as the file has them; only casts need these
         self.steps: dict[str, gates.Step] = {}
         self.marks: dict[Any, batch.Mark] = {}
-        self.obstacles = Obstacles()
+        self.obstacles, self.computed = Obstacles(), set[str]()  # the variable tensors that nodes have given
         self.single = False  # whether some input's open axis can have no other length than 1
 
     def define(self, name: Any, tensor: Any, dtype: Any = None) -> None:
@@ -121,7 +121,7 @@ class _State:
             raise InputError(f"{label}: {error}") from None
         except MALFORMED as error:
             if not causes or isinstance(error, Unsupported):
-                read = [name for name in proto.input if name in self.values and is_variable(self.values[name])]
+                read = [name for name in proto.input if name in self.computed]
                 causes |= behind.add(Obstacle(label, str(error), [] if causes else read))
             with suppress(*MALFORMED):
                 self._stand_in(proto, kind, label)
@@ -163,6 +163,7 @@ class _State:
         for name, result in zip(outputs, results, strict=False):
             self.define(name, result, node.dtype)
             self.marks[name] = mark
+            self.computed.update([name] * is_variable(result))
 
     def _mark(self, node: Node, marks: list[batch.Mark], result: Any, label: str) -> batch.Mark:
         if all(mark is None for mark in marks):

@@ -55,6 +55,7 @@ def recognise(trace: Trace, step: Step, steps: dict[str, Step], values: dict[str
     for name in _factors(step, steps, 3):
         form = _unfold(step, name, steps, iter(range(STEPS)))
         if form is not None and (found := _activation(form)) is not None:
+            trace.omit("a GELU or SiLU in several nodes is read as one function, which rounds differently")
             return trace.affine(trace.activate(values[name], found[0]), found[1])
     return None
 
