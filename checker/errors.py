@@ -8,6 +8,17 @@ class Rejected(Exception):
     """The certificate is malformed, false, or about another model (exit code 1)."""
 
 
+class Undefined(Rejected):
+    """A unit's function is not known to have a finite slope at all arguments that may reach it."""
+
+    def __init__(self, function: str, reason: str) -> None:
+        super().__init__(function, reason)
+        self.function, self.reason = function, reason
+
+    def __str__(self) -> str:
+        return f"the function {self.function} {self.reason}"
+
+
 class InputError(ValueError):
     """A model, a domain or an option cannot be read or is not supported (exit code 2)."""
 

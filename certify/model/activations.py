@@ -1,4 +1,4 @@
-"""Floating-point images of the smooth activations of `checker.kernel.model.smooth`."""
+"""Floating-point images of the smooth activations of `checker.kernel.model.curves`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from checker.kernel import Activation, Array
+from checker.kernel.model.curves import POWERS
 
 
 def value_and_slope(activation: Activation, z: Array) -> tuple[Array, Array]:
@@ -32,7 +33,7 @@ def value_and_slope(activation: Activation, z: Array) -> tuple[Array, Array]:
         case "silu" | "gelu_tanh":
             near, u, first, _ = _silu_argument(activation, z)
             return z * _sigmoid(u), _sigmoid(u) + near * first * _bell(u)
-    raise ValueError(f"unknown activation {activation}")
+    return _derivatives(activation, z)[:2]
 
 
 def curvature(activation: Activation, z: Array) -> Array:
@@ -54,6 +55,45 @@ def curvature(activation: Activation, z: Array) -> Array:
         case "silu" | "gelu_tanh":
             near, u, first, second = _silu_argument(activation, z)
             return _bell(u) * (2 * first + near * second - near * first**2 * np.tanh(u / 2))
+    return _derivatives(activation, z)[2]
+
+
+def _derivatives(activation: Activation, z: Array) -> tuple[Array, Array, Array]:
+    """The value and two derivatives. Where the function is undefined all are 0: a search may stray from the domain."""
+    match activation.name:
+        case "square":
+            return z * z, 2 * z, np.full_like(z, 2)
+        case "exp":
+            return (np.exp(z),) * 3
+        case "log":
+            inside, z = z > 0, np.where(z > 0, z, 1)
+            return np.log(z), inside / z, inside / -z / z
+        case "sin":
+            return (sine := np.sin(z)), np.cos(z), -sine
+        case "cos":
+            return (cosine := np.cos(z)), -np.sin(z), -cosine
+        case "erf":
+            from scipy.special import erf
+
+            near = np.clip(z, -40, 40)
+            slope = 2 / math.sqrt(math.pi) * np.exp(-near * near)
+            return erf(z), slope, -2 * near * slope
+        case "softsign":
+            share = 1 / (1 + abs(z))
+            return z * share, share**2, -2 * np.sign(z) * share**3
+        case "hardswish":
+            gate, inside = np.clip(z / 6 + 0.5, 0, 1), abs(z) < 3
+            return z * gate, gate + inside * z / 6, inside / 3
+        case "mish":
+            soft, rate = np.logaddexp(0, z), _sigmoid(z)
+            gate, rise = np.tanh(soft), 4 * _bell(2 * soft) * rate
+            return z * gate, gate + z * rise, rise * (2 + z * (1 - rate - 2 * gate * rate))
+        case name if name == "power" or name in POWERS:
+            p = float(POWERS.get(name) or activation.parameters[0])
+            inside = z > 0 if p % 1 else (z != 0) | (p >= 0)
+            z, factors = np.where(inside, z, 1), (1, p, p * (p - 1))
+            value, slope, bend = (inside * z ** (p - k) * c if c else 0 * z for k, c in enumerate(factors))
+            return value, slope, bend
     raise ValueError(f"unknown activation {activation}")
 
 

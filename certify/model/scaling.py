@@ -17,11 +17,13 @@ from checker.kernel.problem import Problem
 
 FAST_BITS = 27  # products of two such numbers usually fit a machine word
 FINE_BITS = 60
+QUICK_CURVES, TIGHT_CURVES = 2, 3  # the sets of defaults that enclose a smooth unit in few pieces, and in many
 SAMPLE_WORK = 1 << 27  # products in all; a large network gets fewer than 32 points, and its channels average them
 
 
 def problem_for(network: Network, question: Question, bits: int = FAST_BITS, ranges: str = "linear") -> Problem:
-    return Problem(network, question, {"bits": bits, "defaults": 1, "ranges": ranges, **_exponents(network, question)})
+    chosen = {"bits": bits, "defaults": QUICK_CURVES if network.smooth else 1, "ranges": ranges}
+    return Problem(network, question, chosen | _exponents(network, question))
 
 
 def with_arithmetic(problem: Problem, **changes: Any) -> Problem:
@@ -44,7 +46,7 @@ def _exponents(network: Network, question: Question) -> dict[str, Any]:
         with np.errstate(over="raise", invalid="raise"):
             return _sampled(network, question)
     except (FloatingPointError, OverflowError):
-        raise InputError("the model's values on this domain exceed the range of float64") from None
+        raise InputError("the model's values on this domain exceed the range of float64; give a smaller box") from None
 
 
 def _sampled(network: Network, question: Question) -> dict[str, Any]:

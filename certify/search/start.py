@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -15,9 +16,12 @@ from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.runtime.costs import crown_seconds
 from certify.search.incumbent import Candidate
+from checker.errors import InputError, Undefined
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
 from checker.kernel.rules.crown import root
+
+RESCUE_SECONDS = 30  # that CROWN may take where the other choice is a refusal
 
 
 class Start(NamedTuple):
@@ -28,9 +32,15 @@ class Start(NamedTuple):
 
     @staticmethod
     def of(problem: Problem) -> Start:
-        started = clock.now()
-        case = root(problem)
-        return Start(problem, case, clock.now() - started)
+        """With CROWN's ranges or more bits than the problem has, if only these keep a unit away from a pole."""
+        for attempt in _attempts(problem):
+            started = clock.now()
+            try:
+                return Start(attempt, root(attempt), clock.now() - started)
+            except Undefined as error:
+                obstacle = error
+        advice = "a smaller box" if problem.bounded.all() else "a bounded box"
+        raise InputError(f"no Lipschitz constant can be shown on this domain: {obstacle}; give {advice} with --box")
 
     def candidate(self, proof: Subproof, method: str) -> Candidate:
         nodes, draft = [*self.hints, *proof.nodes], proof.draft and [*self.hints, *proof.draft]
@@ -56,3 +66,17 @@ class Start(NamedTuple):
         network, region = FloatNetwork.of(self.problem), self.case.region
         counts = network.counts(region.unstable[0] & self.problem.has_bounds)
         return crown_seconds(network.sizes, 2 * (counts.sum() - np.cumsum(counts)), bits > FAST_BITS)
+
+
+def _attempts(problem: Problem) -> Iterator[Problem]:
+    yield problem
+    if not problem.bounded.any():
+        return
+    network = FloatNetwork.of(problem)
+    counts = network.counts(problem.relu) + [sum(map(len, layer.smooth.values())) for layer in network.layers]
+    tried = {(problem.bits, problem.ranges)}
+    for bits in problem.bits, max(problem.bits, FINE_BITS), max(problem.bits, 150):
+        quick = crown_seconds(network.sizes, 2 * (counts.sum() - np.cumsum(counts)), bits > FAST_BITS) <= RESCUE_SECONDS
+        if (choice := (bits, "linear" if quick else problem.ranges)) not in tried:
+            tried.add(choice)
+            yield with_arithmetic(problem, bits=bits, ranges=choice[1])

@@ -14,9 +14,9 @@ import numpy as np
 from certify.model.agreement import Agreement, compare
 from certify.model.network import FloatNetwork
 from certify.model.scaling import problem_for
+from certify.search.start import Start
 from checker.errors import InputError
 from checker.kernel import RELU, Array, Box, Domain, Layer, Network, Question, Reading
-from checker.kernel.rules import crown
 from checker.readers import read_model
 from checker.readers.reading import reading_of
 
@@ -96,7 +96,7 @@ def _stable(network: Network, question: Question | None) -> list[int | None]:
         raise InputError(f"stable units are counted only up to {MAX_PRODUCTS:,} products in a pass; omit the box")
     question.validate(network)
     problem = problem_for(network, question)
-    settled = problem.relu & ~crown.root(problem).region.unstable[0]
+    settled = problem.relu & ~Start.of(problem).case.region.unstable[0]
     return FloatNetwork.of(problem).counts(settled)[:-1].tolist()
 
 

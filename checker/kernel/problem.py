@@ -24,7 +24,7 @@ from checker.kernel.claim import Question
 from checker.kernel.exact.integers import Index, Integers, Mask
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import ceil
-from checker.kernel.model.activations import IDENTITY, RELU, Activation, Smooth
+from checker.kernel.model.activations import IDENTITY, RELU, Activation, Envelope, Smooth
 from checker.kernel.model.domains import Box, Domain, within
 from checker.kernel.model.network import Layer, Network
 from checker.kernel.model.norms import Norm
@@ -45,9 +45,10 @@ class Defaults(NamedTuple):
     pieces: int  # in which a smooth activation's graph is enclosed
     enumerated: int  # up to so many free directions, a zonotope leaf tries the vertices of the cube in turn
     enumerated_for_sums: int  # the same where the output norm adds several rows up, and trying them gains most
+    on_grid: bool = False  # whether a smooth unit's interval is widened to a grid, and its lines have the chord's slope
 
 
-DEFAULTS = {1: Defaults(4, 5, 10)}  # set 1 also has the bounding lines of activations.py
+DEFAULTS = {1: Defaults(4, 5, 10, on_grid=True), 2: Defaults(5, 5, 10), 3: Defaults(31, 5, 10)}
 
 
 class Rounded(NamedTuple):
@@ -137,7 +138,8 @@ class Problem:
     def __init__(self, network: Network, question: Question, arithmetic: Any) -> None:
         keys = "bits", "defaults", "ranges", "units", "directions", "outputs"
         self.network, self.arithmetic = network, fields.record(arithmetic, "arithmetic", keys)
-        self.defaults = DEFAULTS[fields.integer(arithmetic["defaults"], "the set of defaults", 1, len(DEFAULTS))]
+        last = len(DEFAULTS) if network.smooth else 1  # the later sets differ only for smooth units
+        self.defaults = DEFAULTS[fields.integer(arithmetic["defaults"], "the set of defaults", 1, last)]
 
         outputs = question.output_matrix(network.outputs)
         height = outputs.shape[0]
@@ -236,6 +238,9 @@ class Problem:
         matrix = self.directions if question.varying is None else self._directions(replace(question, varying=None))
         maps = _linear(matrix, bits), _linear(inverse, bits), self.rounded(bits)[0]
         return Axes(question.norm, question.diagonal, *maps, bits)
+
+    def relax(self, activation: Activation, lower: Integers, upper: Integers) -> Envelope:
+        return activation.relax(lower, upper, self.bits, self.defaults.pieces, self.defaults.on_grid)
 
     def precision(self, value: Any, what: str, least: int) -> int:
         """A number of binary places, as a certificate states it."""

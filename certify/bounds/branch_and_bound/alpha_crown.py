@@ -62,7 +62,7 @@ def _curves(problem: Problem, layer: FloatLayer, region: Regions) -> _Curves:
     slope_lower, slope_upper = np.where(needs_relaxation, 0, slope_lower), np.where(needs_relaxation, 1, slope_upper)
     for activation, units in layer.smooth.items():
         ends = (part[0, layer.units][units] for part in region[:2])
-        hull = activation.relax(next(ends), next(ends), problem.bits, problem.defaults.pieces).hull
+        hull = problem.relax(activation, next(ends), next(ends)).hull
         z[:, units], a[:, units] = image(hull.z, problem.bits), image(hull.a, problem.bits)
         needs_relaxation[units] = True
     units = np.flatnonzero(needs_relaxation & problem.has_bounds[layer.units])

@@ -107,7 +107,7 @@ class Relaxation:
             for activation, units in layer.smooth.items():
                 at, order = np.searchsorted(self.units, layer.units.start + units), [1, 0, *range(2, pieces + 1)]
                 lower, upper = (end[:, self.units[at]] for end in regions[:2])
-                hull = activation.relax(lower, upper, bits, pieces).hull
+                hull = self.problem.relax(activation, lower, upper).hull
                 z[..., at], a[..., at] = (image(part, bits)[order].reshape(-1, len(low), len(at)) for part in hull[:2])
                 margin[:, at] = image(hull.margin, bits).reshape(len(low), -1)
         return Hulls(z, a, margin, flattest, steepest, Cells.of(self.problem, regions, self.ball))

@@ -14,6 +14,7 @@ from checker.kernel.rules import zonotope
 from checker.kernel.rules.case import Goal, Regions
 
 ROOMY_BITS = 24  # even the loose ranges at the top of a deep tree then fit machine words
+SLOPE_DOUBT = 4  # in the last place, of a smooth unit's slope at one point
 LADDER = (FINE_BITS, 150, 400)
 
 
@@ -41,15 +42,18 @@ def adequate(problem: Problem, incumbent: Incumbent) -> bool:
         return False
     if not witnesses.elite or not witnesses.estimate:
         return problem.bits >= FINE_BITS
-    if prober.network.smooth and 2.0 ** (2 - problem.bits // 2) > tolerance:
-        return False  # the grid of the smooth enclosures is too coarse
 
     # With the slopes of one point, all that the enclosure of the gradient adds is rounding.
     slopes = np.hstack(
         [np.ones(problem.inputs.stop), *(s[0] for s in prober.network.forward(witnesses.elite.x[:1]).slopes)]
     )
-    exact = Integers.of(np.rint(np.ldexp(slopes, 16)).astype(np.int64)[None]) << (problem.bits - 16)
+    whole = np.rint(np.ldexp(np.nan_to_num(slopes).clip(-(2.0**30), 2.0**30), 32)).astype(np.int64)
+    exact, doubt = (Integers.of(whole[None]) << problem.bits) >> 32, np.zeros(problem.size, np.int64)
+    for stage in problem.stages:
+        for units in stage.smooth.values():
+            doubt[stage.units.start + units] = SLOPE_DOUBT
+    region = Regions(exact, exact, exact - Integers.of(doubt), exact + Integers.of(doubt))
     goal = Goal.whole(problem) if len(Goal.whole(problem).rows) <= 4 else Goal(Goal.whole(problem).rows[:4])
-    radius = zonotope.gradients(problem, goal, Regions(exact, exact, exact, exact), symbols=False).radius
+    radius = zonotope.gradients(problem, goal, region, symbols=False).radius
     order, size = ORDER[DUAL[problem.question.norm]], witnesses.estimate
     return bool(np.linalg.norm(image(radius, problem.bits), order, axis=1).max() <= tolerance * size)

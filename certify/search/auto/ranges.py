@@ -19,7 +19,7 @@ from certify.search.auto.relaxing import Relaxing
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 from checker.elaborate.floats import image
-from checker.errors import Rejected
+from checker.errors import InputError, Rejected
 from checker.kernel import Array
 from checker.kernel.problem import Problem
 from checker.kernel.rules.crown import root
@@ -56,7 +56,7 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
         if 1.25 * forecast > seconds or parallel.cores() == 1:
             return start
         return _attempt(chosen, seconds, incumbent, start if 3 * forecast > seconds else None) or start
-    except (Rejected, parallel.WorkerDied):  # too many generators
+    except (Rejected, InputError, parallel.WorkerDied):  # too many generators, or a pole
         return start
 
 

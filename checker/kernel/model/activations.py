@@ -10,12 +10,14 @@ from functools import cached_property, lru_cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from flint import ctx
+from flint import arb, ctx
 
+from checker.errors import Undefined
 from checker.kernel.exact.integers import Integers, Mask
 from checker.kernel.exact.rationals import Rationals, ceil, floor
 from checker.kernel.model import curves
 from checker.kernel.model.curves import Enclosure
+from checker.kernel.model.graphs import Graph, Line, graph
 
 
 class Hull(NamedTuple):
@@ -56,8 +58,8 @@ class Activation(ABC):
 
     @property
     @abstractmethod
-    def slopes(self) -> Enclosure:
-        """An interval that holds every slope."""
+    def slopes(self) -> Enclosure | None:
+        """An interval that holds every slope, if there is one."""
 
     @abstractmethod
     def values(self, centres: Rationals, radii: Rationals) -> tuple[Rationals, Rationals]:
@@ -68,8 +70,8 @@ class Activation(ABC):
         """Where it is not known to be the identity or 0."""
 
     @abstractmethod
-    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
-        """A curved graph is enclosed in so many `pieces`."""
+    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int, on_grid: bool = False) -> Envelope:
+        """A curved graph is enclosed in so many `pieces`; if `on_grid`, in the way of the first set of defaults."""
 
 
 class Identity(Activation):
@@ -81,7 +83,7 @@ class Identity(Activation):
     def needs_relaxation(self, lower: Integers, upper: Integers) -> Mask:
         return np.zeros(lower.shape, bool)
 
-    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
+    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int, on_grid: bool = False) -> Envelope:
         ones = Integers.zeros(*lower.shape) + (1 << bits)
         return Envelope(lower, upper, ones, ones, np.ones(lower.shape, bool), NO_HULL)
 
@@ -96,7 +98,7 @@ class Relu(Activation):
     def needs_relaxation(self, lower: Integers, upper: Integers) -> Mask:
         return (lower <= 0) & (upper >= 0)
 
-    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
+    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int, on_grid: bool = False) -> Envelope:
         kinks = np.nonzero(self.needs_relaxation(lower, upper))
         left, right, zero = lower[kinks], upper[kinks], Integers.zeros(len(kinks[0]))
         corners = Integers.join([left[None], zero[None], right[None]])
@@ -109,7 +111,7 @@ class Relu(Activation):
 
 
 class Smooth(Activation):
-    """One of the functions of curves.py."""
+    """One of the functions of curves.py. Where it may have no finite slope, its methods raise Undefined."""
 
     _tables: ClassVar[dict[tuple[Activation, int], dict[int, tuple[int, int, int, int]]]] = {}
 
@@ -118,7 +120,12 @@ class Smooth(Activation):
         """Intervals that hold the value at z, and both one-sided derivatives there."""
         with ctx.workprec(curves.PRECISION):
             curve, point = curves.define(self.name, self.parameters), curves.ball(z)
-            return curves.ends(curve.value(point)), curves.ends(curve.slope(point))
+            return self._ends(curve.value(point)), self._ends(curve.slope(point))
+
+    def _ends(self, ball: arb) -> Enclosure:
+        if self.slopes is None and not abs(ball) < 1 << curves.MAX_SIZE:
+            raise Undefined(str(self), f"is undefined at a point, or exceeds 2^{curves.MAX_SIZE} there")
+        return curves.ends(ball)
 
     @cached_property
     def turns(self) -> list[tuple[Enclosure, Enclosure]]:
@@ -128,23 +135,53 @@ class Smooth(Activation):
             return [(curves.ends(z), curves.ends(curve.slope(z))) for z in curve.turns]
 
     @cached_property
-    def slopes(self) -> Enclosure:
+    def slopes(self) -> Enclosure | None:
         with ctx.workprec(curves.PRECISION):
-            limits = [curves.ends(limit) for limit in curves.define(self.name, self.parameters).limits]
-        lowers, uppers = zip(*limits, *(slope for _, slope in self.turns), strict=True)
+            if (limits := curves.define(self.name, self.parameters).limits) is None:
+                return None
+            lowers, uppers = zip(*map(curves.ends, limits), *(slope for _, slope in self.turns), strict=True)
         return min(lowers), max(uppers)
 
     def values(self, centres: Rationals, radii: Rationals) -> tuple[Rationals, Rationals]:
-        found, shape = [self.at(z)[0] for z in centres.fractions()], centres.numerators.shape
+        if self.name == "square":
+            size = Rationals(abs(centres.numerators), centres.denominator)
+            if (size.plus(radii).floor(0) >= 1 << curves.MAX_SIZE // 2).any():
+                raise Undefined(str(self), f"exceeds 2^{curves.MAX_SIZE} at a point")
+            return centres.times(centres), radii.times(size.plus(size).plus(radii))
+        if self.slopes is None:  # the radii go into the balls
+            with ctx.workprec(curves.PRECISION):
+                value = curves.define(self.name, self.parameters).value
+                pairs = zip(*(map(curves.ball, part.fractions()) for part in (centres, radii)), strict=True)
+                found = [self._ends(value(centre + radius * arb(0, 1))) for centre, radius in pairs]
+        else:
+            found = [self.at(z)[0] for z in centres.fractions()]
+        shape = centres.numerators.shape
         middles, halves = (Rationals.of([(upper + sign * lower) / 2 for lower, upper in found]) for sign in (1, -1))
-        steepest = Rationals.of([Fraction(math.ceil(max(map(abs, self.slopes))))])
+        steepest = Rationals.of([Fraction(math.ceil(max(map(abs, self.slopes)) if self.slopes else 0))])
         places = np.arange(len(found)).reshape(shape)
         return middles.at(places), halves.at(places).plus(radii.times(steepest))
 
     def needs_relaxation(self, lower: Integers, upper: Integers) -> Mask:
         return np.ones(lower.shape, bool)
 
-    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
+    def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int, on_grid: bool = False) -> Envelope:
+        if on_grid and self.name in ON_GRID:
+            return self._on_grid(lower, upper, bits, pieces)
+        found = self._graph(bits).enclosure(lower.reshape(-1), upper.reshape(-1), pieces)
+        ranges = (end.reshape(*lower.shape) for end in (*found.values, *found.slopes))
+        hull = Hull(found.z, found.a, found.margin, *found.bounding_slopes(bits))
+        return Envelope(*ranges, np.zeros(lower.shape, bool), hull)  # type: ignore[call-arg, arg-type]
+
+    def lines(self, lower: Integers, upper: Integers, bits: int) -> tuple[Line, Line]:
+        """On each interval, a line near the value, and one near both one-sided derivatives."""
+        both = self._graph(bits).lines(lower.reshape(-1), upper.reshape(-1))
+        value, slope = (Line(*(part.measure().reshape(*lower.shape) for part in line)) for line in both)
+        return value, slope
+
+    def _graph(self, bits: int) -> Graph:
+        return graph(str(self), self.name, self.parameters, bits)
+
+    def _on_grid(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Envelope:
         shape, coarse = lower.shape, bits // 2 + 1
         # The intervals are widened to a coarse grid, so that the enclosures at its points can be reused.
         first, last = lower.reshape(-1) >> coarse, upper.maximum(lower).reshape(-1).ceil(coarse)
@@ -179,5 +216,6 @@ class Smooth(Activation):
         return [rows[places.reshape(grid.shape), column] for column in range(4)]
 
 
+ON_GRID = "tanh", "sigmoid", "softplus", "elu", "over_sqrt", "gelu", "silu", "gelu_tanh"
 IDENTITY, RELU = Identity("identity"), Relu("relu")
 NO_HULL = Hull(Integers.zeros(1, 0), Integers.zeros(1, 0), Integers.zeros(0), Integers.zeros(0), Integers.zeros(0))

@@ -116,6 +116,8 @@ class Network:
             order = np.argsort(np.concatenate(list(layer.groups.values())))
             centres, radii = (_joined(column).at(np.s_[:, order]) for column in zip(*parts, strict=True))
             values = (centres, radii) if bits is None else rounded_outward(centres, radii, bits)
+            if bits is None and any(kind.slopes is None for kind in layer.groups):
+                values = _shortened(*values)
         return values
 
     def at(self, point: Sequence[Fraction]) -> tuple[list[Fraction], list[Fraction]]:
@@ -148,6 +150,12 @@ def rounded_outward(centres: Rationals, radii: Rationals, bits: int) -> tuple[Ra
     down = centres.floor(bits)
     moved = centres.ceil(bits) - down  # 1 where rounding has moved the centre
     return Rationals(down, 1 << bits), Rationals(radii.ceil(bits) + moved, 1 << bits)
+
+
+def _shortened(centres: Rationals, radii: Rationals) -> tuple[Rationals, Rationals]:
+    """Each square doubles the length of exact numbers."""
+    long = max(centres.denominator, radii.denominator) >> 2 * ENCLOSED_BITS
+    return rounded_outward(centres, radii, 2 * ENCLOSED_BITS) if long else (centres, radii)
 
 
 def as_words(numbers: Any) -> bytes:

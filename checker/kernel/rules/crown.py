@@ -8,10 +8,12 @@ bounding line, decides only how tight the result is.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from checker.errors import Undefined
 from checker.kernel import fields
 from checker.kernel.exact.integers import Index, Integers
 from checker.kernel.exact.rationals import ceil, floor
@@ -59,7 +61,10 @@ def root(problem: Problem) -> Case:
     for stage in problem.stages:
         for activation, units in stage.groups.items():
             kinds[stage.units.start + units] = len(slopes)
-            slopes.append((floor(activation.slopes[0], bits), ceil(activation.slopes[1], bits)))
+            if activation.slopes is None and not stage.has_bounds[units].all():
+                raise Undefined(str(activation), "gets arbitrarily steep, and its argument has no bounds")
+            least, most = activation.slopes or (Fraction(0), Fraction(0))  # `activate` replaces these zeros
+            slopes.append((floor(least, bits), ceil(most, bits)))
     tables = Integers.join([ends, Integers.zeros(problem.size - first, 2)]), Integers.of(slopes)[kinds]
     start = Regions(*(table[None, :, k] for table in tables for k in (0, 1)))
     return Case(Goal.whole(problem), refine(problem, start, fresh=True))
@@ -88,7 +93,7 @@ def refine(problem: Problem, regions: Regions, lines: Lines | None = None, fresh
         lower, upper = lower * stage.has_bounds, upper * stage.has_bounds
         if problem.uses_crown and (len(passed) > 1 or problem.ball is not None):
             lower, upper = _by_crown(problem, stage, passed, lower, upper, lines)
-        new, outputs = activate(problem, stage.relaxed, old._replace(lower=lower, upper=upper))
+        new, outputs = activate(problem, stage.relaxed, old._replace(lower=lower, upper=upper), fresh)
         done.append(new)
         passed.append(outputs)
     return Regions(*(part.measure() for part in Regions.join(done, 1)))

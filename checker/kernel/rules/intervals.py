@@ -38,15 +38,22 @@ def interval(affine: Rounded, before: Outputs, bits: int) -> tuple[Integers, Int
     return (lower + affine.bias - doubt).measure(), (upper + affine.bias + doubt).measure()
 
 
-def activate(problem: Problem, relaxed: dict[Any, Any], region: Regions) -> tuple[Regions, Outputs]:
-    """Ask each activation about its units' intervals. Any other unit passes its value on."""
+def activate(
+    problem: Problem, relaxed: dict[Any, Any], region: Regions, fresh: bool = False
+) -> tuple[Regions, Outputs]:
+    """Ask each activation about its units' intervals. Any other unit passes its value on.
+
+    If `fresh`, the region says nothing yet about the slopes that have no global bounds.
+    """
     lower, upper, slope_lower, slope_upper = region
     active, needed, place = np.ones(lower.shape, bool), np.zeros(lower.shape, bool), np.zeros(lower.shape, np.intp)
     hulls, count = list[Hull](), 0
     for activation, units in relaxed.items():
         at = np.s_[:, units]
         part = region.take(at)
-        found = activation.relax(part.lower, part.upper, problem.bits, problem.defaults.pieces)
+        found = problem.relax(activation, part.lower, part.upper)
+        if fresh and activation.slopes is None:
+            part = part._replace(slope_lower=found.slope_lower, slope_upper=found.slope_upper)
         lower, upper = lower.replaced(at, found.lower), upper.replaced(at, found.upper)
         # A unit with one slope keeps it: a split has chosen that phase.
         flattest = Integers.where(part.unstable, part.slope_lower.maximum(found.slope_lower), part.slope_lower)

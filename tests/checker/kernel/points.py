@@ -66,7 +66,7 @@ def generate(random):
 
 
 def relaxed(activation, lower, upper, bits):
-    return activation.relax(Integers.of(lower), Integers.of(upper), bits, DEFAULTS[1].pieces)
+    return activation.relax(Integers.of(lower), Integers.of(upper), bits, DEFAULTS[1].pieces, on_grid=True)
 
 
 def fractions(matrix):

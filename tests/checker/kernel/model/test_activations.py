@@ -65,7 +65,7 @@ def test_a_hull_holds_a_tent(slopes, kink):
     def at(z):
         return (value(z), value(z)), both if z == kink else (left if z < kink else right,) * 2
 
-    tent = Made("tent", (left, right, kink), at, (((kink, kink), both),))
+    tent = Made("elu", (left, right, kink), at, (((kink, kink), both),))  # under a name that has a grid
     ends = [(-2, 0), (0, 2), (2, 4), (-3, 1), (-7, 9), (5, 5), (-4, -3)]
     found = relaxed(tent, *([one * end for end in side] for side in zip(*ends, strict=True)), bits)
     parts = *found.hull[:3], found.slope_lower, found.slope_upper
