@@ -17,7 +17,7 @@ from checker.elaborate.floats import image
 from checker.kernel import Array, Index
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case, Regions
-from checker.kernel.rules.crown import LINE_BITS
+from checker.kernel.rules.crown import LINE_BITS, steepest_line
 
 STEPS = 20
 MAX_HINTS = 400_000
@@ -36,7 +36,7 @@ class _Curves(NamedTuple):
 
 def alpha_crown(problem: Problem, case: Case, budget: Budget) -> tuple[list[dict[str, Any]], Case]:
     """A chain of nodes, one for each layer that gains, and the case below it."""
-    layers, chain, hints = FloatNetwork.of(problem).layers, [], 0
+    layers, chain, hints, most = FloatNetwork.of(problem).layers, [], 0, steepest_line(problem)
     for depth, layer in enumerate(layers):
         region = case.region
         targets = np.flatnonzero(region.unstable[0, layer.units] & problem.has_bounds[layer.units])
@@ -46,7 +46,8 @@ def alpha_crown(problem: Problem, case: Case, budget: Budget) -> tuple[list[dict
         if not units or hints > MAX_HINTS or budget.expired():
             continue
         box = image(region.lower[0, problem.inputs], problem.bits), image(region.upper[0, problem.inputs], problem.bits)
-        slopes = np.rint(np.ldexp(_descend(layers[: depth + 1], curves, box, targets), LINE_BITS)).astype(int).tolist()
+        tuned = np.nan_to_num(_descend(layers[: depth + 1], curves, box, targets)).clip(-most, most)
+        slopes = np.rint(np.ldexp(tuned, LINE_BITS)).astype(int).tolist()
         names = [(layer.units.start + j, side) for side in ("low", "high") for j in targets.tolist()]
         bounds = [[*name, row] for name, row in zip(names, slopes, strict=True)]
         chain.append({"rule": "lines", "cases": 1, "units": units, "bounds": bounds})
@@ -66,9 +67,7 @@ def _curves(problem: Problem, layer: FloatLayer, region: Regions) -> _Curves:
         z[:, units], a[:, units] = image(hull.z, problem.bits), image(hull.a, problem.bits)
         needs_relaxation[units] = True
     units = np.flatnonzero(needs_relaxation & problem.has_bounds[layer.units])
-    return _Curves(
-        units, z[:, units], a[:, units], slope_lower[units].clip(-2, 2), slope_upper[units].clip(-2, 2), straight
-    )
+    return _Curves(units, z[:, units], a[:, units], slope_lower[units], slope_upper[units], straight)
 
 
 def _descend(layers: list[FloatLayer], curves: list[_Curves], box: tuple[Array, Array], targets: Index) -> Array:

@@ -20,7 +20,7 @@ from checker.kernel.exact.rationals import ceil, floor
 from checker.kernel.model import curves
 from checker.kernel.model.cells import Table
 
-LINE_PIECES = 3
+LINE_PIECES = 8
 FINE = 7  # a point is evaluated in a cell of a width of at most 2^-7, or near a pole 2^-7 of the point
 
 

@@ -41,16 +41,21 @@ class Lines(Inner):
     def decode(cls, node: dict[str, Any], problem: Problem) -> Lines:
         units = np.array(fields.integers(node["units"], "the hinted units", None, 0, problem.size - 1), np.intp)
         fields.require((np.diff(units) > 0).all(), "the hinted units must be in increasing order")
-        rows, slopes = {}, []
+        rows, slopes, most = {}, [], steepest_line(problem) << LINE_BITS
         for k, bound in enumerate(fields.sequence(node["bounds"], "bounds")):
             unit, side, row = fields.sequence(bound, "a hinted bound", 3)
             sign = 1 if fields.text(side, "a side", ("low", "high")) == "high" else -1
             rows[fields.integer(unit, "a unit", 0, problem.size - 1), sign] = k
-            slopes.append(fields.integers(row, "a bound's slopes", len(units), -2 << LINE_BITS, 2 << LINE_BITS))
+            slopes.append(fields.integers(row, "a bound's slopes", len(units), -most, most))
         return cls(units, rows, Integers.of(slopes).reshape(len(slopes), len(units)) << (problem.bits - LINE_BITS))
 
     def cases(self, problem: Problem, case: Case) -> list[Case]:
         return [Case(case.goal, refine(problem, case.region, self))]
+
+
+def steepest_line(problem: Problem) -> int:
+    """The limit on a hinted slope. It only keeps the numbers short."""
+    return 2 if problem.defaults.on_grid else 1 << 20
 
 
 def root(problem: Problem) -> Case:
