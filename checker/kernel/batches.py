@@ -1,7 +1,7 @@
 """Walk a proof quickly. This file holds no rule: it gives the bound that applying `Proof.step` to every node gives.
 
 Splits and zonotope leaves make up nearly all of a large tree, so many of them are applied at once. The subtrees below
-the top of the tree are shared out among processes.
+the top of the tree are shared out among processes, and so are the cells of a second-order leaf there.
 """
 
 from __future__ import annotations
@@ -17,7 +17,8 @@ from checker.kernel import fields
 from checker.kernel.exact.psd import Advisor
 from checker.kernel.proof import Proof
 from checker.kernel.rules.branching import Split, split
-from checker.kernel.rules.case import Case, Goal, Regions
+from checker.kernel.rules.case import Case, Goal, Node, Regions
+from checker.kernel.rules.second_order.leaf import SecondOrder
 from checker.kernel.rules.zonotope import ZonotopeLeaf
 
 # (task, count) -> task(0), ..., task(count - 1), in any order and on any number of processes. It is trusted.
@@ -53,10 +54,25 @@ def largest_bound(proof: Proof, start: Case, advisor: Advisor | None, runner: Ru
                 expanded.append(batch.take(leaves))
         frontier = expanded
     subtrees = [batch.take([k]) for batch in frontier for k in range(len(batch.nodes))]
-    count = min(SHARES, len(subtrees))
-    results = list(runner(lambda share: (share, walk(proof, subtrees[share::count], advisor)), count))
+    large = [batch for batch in subtrees if _has_many_cells(proof.nodes[batch.nodes[0]])]
+    subtrees = [batch for batch in subtrees if not _has_many_cells(proof.nodes[batch.nodes[0]])]
+    count = SHARES if large else min(SHARES, len(subtrees))
+
+    def bound(share: int) -> tuple[int, Fraction]:
+        found = [walk(proof, subtrees[share::count], advisor)] if share < len(subtrees) else []
+        for goal, (k,), region in large:
+            leaf: Any = proof.nodes[k]
+            with proof.at(k):
+                found.append(leaf.bound(proof.problem, Case(goal, region), advisor, np.s_[share::count]))
+        return share, max(found)
+
+    results = list(runner(bound, count))
     fields.require({share for share, _ in results} == set(range(count)), "a part of the proof was not checked")
     return max(found + [bound for _, bound in results])
+
+
+def _has_many_cells(node: Node) -> bool:
+    return isinstance(node, SecondOrder) and sum(map(len, node.levels)) > 32 * SHARES
 
 
 def walk(proof: Proof, stack: list[Batch], advisor: Advisor | None) -> Fraction:

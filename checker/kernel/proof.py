@@ -25,6 +25,7 @@ from checker.kernel.rules.faces import Faces
 from checker.kernel.rules.farkas import Empty, Flat
 from checker.kernel.rules.forward import Forward
 from checker.kernel.rules.gradient import GradientLeaf
+from checker.kernel.rules.second_order.leaf import SecondOrder
 from checker.kernel.rules.sos.constraints import largest_constraint
 from checker.kernel.rules.sos.cuts import require_affordable
 from checker.kernel.rules.sos.leaf import SumOfSquares
@@ -46,6 +47,7 @@ RULES: Rules = {
     "interval": IntervalLeaf,
     "gradient": GradientLeaf,
     "forward": Forward,
+    "cells": SecondOrder,
     "empty": Empty,
     "sos": SumOfSquares,
     "layers": Ellipsoid,

@@ -18,6 +18,7 @@ RULES = {
     "faces": "A case for each face of a box, for the network with all its biases times one more input.",
     "gradient": "Leaf: CROWN on the backward pass, which puts each unit's covector between two chords.",
     "forward": "Leaf: interval arithmetic on the tangents, from the inputs to the outputs.",
+    "cells": "Leaf: the inputs are halved into cells, and on each the Jacobian is affine in them, up to a remainder.",
     "interval": "Leaf: the Jacobian is enclosed in intervals.",
     "linear": "Leaf: the Jacobian is enclosed with a noise symbol for each unstable unit.",
     "unstable": "Leaf: one semidefinite matrix, with a row for each unstable unit.",

@@ -102,8 +102,11 @@ def _through(affine: Rounded, before: Zonotope, new_generators: Integers, first:
 
 def bounds(problem: Problem, goal: Goal, regions: Regions, enclosed: Zonotope) -> Integers:
     """Per region, an upper bound on the goal."""
-    if not problem.dimension:
-        return Integers.zeros(regions.total)
+    return norms(problem, goal, enclosed) * ~regions.empty if problem.dimension else Integers.zeros(regions.total)
+
+
+def norms(problem: Problem, goal: Goal, enclosed: Zonotope) -> Integers:
+    """The same for any gradients in the enclosures, if there is a direction."""
     norm, output_norm = problem.question.norm, problem.question.output_norm
     centre, radius, generators = enclosed[:3]
     spread = enclosed.summed(generators) + radius
@@ -123,7 +126,7 @@ def bounds(problem: Problem, goal: Goal, regions: Regions, enclosed: Zonotope) -
         cross = enclosed.summed((generators * centre[enclosed.owner]).sum(1)) + (abs(centre) * radius).sum(1)
         by_row = ((centre * centre + spread * spread).sum(1) + cross * 2).sqrt()[:, None]
 
-    shape = regions.total, len(goal.rows), -1
+    shape = len(centre) // len(goal.rows), len(goal.rows), -1
     by_row = by_row.reshape(*shape)
     if separate:
         result = by_row.max(1).max(1)
@@ -133,7 +136,7 @@ def bounds(problem: Problem, goal: Goal, regions: Regions, enclosed: Zonotope) -
         result = (by_row * by_row).sum(1).max(1).sqrt()
         if norm is Norm.TWO and min(len(goal.rows), problem.dimension) <= 64:
             result = result.minimum(_spectral(centre.reshape(*shape)) + _spectral(spread.reshape(*shape)))
-    return result * ~regions.empty
+    return result
 
 
 def _vertices(dimension: int, fixed: dict[int, int]) -> Integers:

@@ -31,6 +31,14 @@ def smooth_at(activation, z):
         return tuple(Fraction(int(mpmath.nint(number * 2**150)), 2**150) for number in pair)
 
 
+def value_and_slope(activation, z):
+    if activation in SMOOTH:
+        return smooth_at(activation, z)
+    if activation == Smooth("square"):
+        return z * z, 2 * z
+    return (z, 1) if activation == IDENTITY or z > 0 else (0, 0)
+
+
 def generate(random):
     """Narrow layers leave the enclosures no slack, and a number just below the grid loses the most by rounding."""
     widths = [random.choice([1, 1, 2, 3, 7]), *random.choices([1, 1, 2, 3], k=random.randint(1, 4))]
@@ -89,10 +97,7 @@ def evaluate(problem, weights, x):
     for stage, weight in zip(problem.stages, weights, strict=False):
         kinds = {k: kind for kind, units in stage.groups.items() for k in units.tolist()}
         z, w = weight @ parts[-1].a + stage.bias, weight @ parts[-1].e
-        pairs = [
-            smooth_at(kind, value) if kind in SMOOTH else (value, 1) if kind == IDENTITY or value > 0 else (0, 0)
-            for kind, value in zip(map(kinds.get, range(len(z))), z, strict=True)
-        ]
+        pairs = [value_and_slope(kinds[k], value) for k, value in enumerate(z)]
         a, slope = np.array(pairs, object).T
         parts.append(Point(z, a, slope, w, w * slope[:, None]))
     return Point(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,152 @@
+"""The forward pass: on each cell, the pre-activations, the slopes and the tangents as affine forms.
+
+A form's *symbols* ε lie in [-1, 1]. There is one for each axis of the cell, and one for the error at each chosen
+unit. Each point of the cell fixes them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from checker.kernel.exact.integers import Index, Integers
+from checker.kernel.model.activations import Smooth
+from checker.kernel.model.graphs import Line
+from checker.kernel.problem import Problem, Rounded, Stage
+from checker.kernel.rules.case import Regions
+from checker.kernel.rules.second_order.cells import Cells, axes
+from checker.kernel.rules.second_order.products import Chain
+
+
+class Form(NamedTuple):
+    """Within `radius` of terms[0] + Σ ε_k terms[k]. The last axis runs over the units."""
+
+    terms: Integers
+    radius: Integers
+
+    @property
+    def spread(self) -> Integers:
+        """How far the symbols can move it."""
+        return abs(self.terms[1:]).sum(0)
+
+
+class Slopes(NamedTuple):
+    """Of a layer, with a row per cell. A unit's slope is within `error` of centre + bend · Σ ε_k z[k], and so within
+    `doubt` of `centre`. `spread` is Σ |z[k]|."""
+
+    centre: Integers
+    bend: Integers
+    error: Integers
+    doubt: Integers
+    spread: Integers
+    z: Integers
+
+    def times(self, form: Form, bits: int) -> tuple[Form, Integers]:
+        """(product, missed): form · slope lies within `missed` of the product.
+
+        The form's terms have the axes (term, vector, cell, unit), and its first symbols are those of z.
+        """
+        centre, shared = form.terms[0], np.s_[1 : len(self.z) + 1]
+        terms = form.terms * self.centre
+        terms = terms.replaced(shared, terms[shared] + self.z[:, None] * ((centre * self.bend) >> bits))
+        # Rounding centre · bend costs less than 2^-bits times the spread of z, and rounding a term less than 1.
+        radius = (form.radius * abs(self.centre) + self.spread).ceil(bits) + len(terms)
+        missed = abs(centre) * self.error + (form.spread + form.radius) * self.doubt
+        return Form(terms >> bits, radius), missed.ceil(bits)
+
+
+class Linearised(NamedTuple):
+    """A layer's slopes, and its tangents: entry (i, cell, unit) of ∂z/∂t_i lies within `radius` of `tangent`."""
+
+    slopes: Slopes
+    tangent: Integers
+    radius: Integers
+
+
+def linearise(problem: Problem, chain: Chain, region: Regions, cells: Cells, symbols: Index) -> list[Linearised]:
+    """Valid at the points that lie both in a cell and in the one `region`. The units `symbols` get their own."""
+    bits, maps, count, along = problem.bits, chain.maps, len(cells.lower), axes(problem)
+    inputs = region.take((np.zeros(count, np.intp), problem.inputs))
+    lower, upper = (whole.replaced(np.s_[:, along], part) for whole, part in zip(inputs[:2], cells, strict=True))
+    centre = (lower + upper) >> 1
+    values = _with_symbols(Form(centre[None], Integers.zeros(*centre.shape)), upper - centre, along)
+    basis = Integers.of(np.eye(problem.dimension, dtype=bool))[:, None] << bits
+    tangents = _through(maps[-1], Form(basis[None], Integers.zeros(*basis.shape)), bits)
+
+    layers, shared = [], 1  # so many of the tangents' first terms match those of the values
+    for stage, affine, partner in zip(problem.stages, maps[:-1], chain.partners, strict=True):
+        z, tangents = _through(affine, values, bits, affine.bias), _through(affine, tangents, bits)
+        value, slopes = _activated(stage, region.take(np.s_[:, stage.units]), partner, z, bits)
+        layers.append(Linearised(slopes, tangents.terms[0], tangents.spread + tangents.radius))
+
+        # Rounding a term moves a form by less than 1.
+        terms, radius = (z.terms * value.slope) >> bits, (abs(value.slope) * z.radius).ceil(bits) + len(z.terms)
+        own = symbols[(symbols >= stage.units.start) & (symbols < stage.units.stop)] - stage.units.start
+        values = _with_symbols(Form(terms.replaced(0, terms[0] + value.offset), radius), value.error, own)
+        # The tangents get the values' new symbols, and after all of those they keep the symbols of their own errors.
+        terms, zeros = tangents.terms, Integers.zeros(len(z.terms) - shared, *tangents.terms.shape[1:])
+        tangents, shared = tangents._replace(terms=Integers.join([terms[:shared], zeros, terms[shared:]])), len(z.terms)
+        tangents = _with_symbols(*slopes.times(tangents, bits), own)
+    return layers
+
+
+def on_rows(apply: Callable[[Integers], Integers], vectors: Integers) -> Integers:
+    """A linear map of the last axis."""
+    image = apply(vectors.measure().reshape(int(np.prod(vectors.shape[:-1])), vectors.shape[-1]))
+    return image.reshape(*vectors.shape[:-1], image.shape[1])
+
+
+def _through(affine: Rounded, before: Form, bits: int, bias: Integers | None = None) -> Form:
+    terms = on_rows(affine.weight.forward, before.terms) >> bits
+    # In an inexact row, each weight is off by at most 1 and multiplies an entry's size; so is the bias, times 1.
+    noise = (abs(before.terms).sum(0) + before.radius).sum(-1).ceil(bits) + 1
+    radius = on_rows(affine.weight.absolute.forward, before.radius).ceil(bits) + noise[..., None] * affine.inexact
+    # Rounding a term moves a form by less than 1.
+    return Form(terms if bias is None else terms.replaced(0, terms[0] + bias), radius + len(terms))
+
+
+def _with_symbols(form: Form, errors: Integers, units: Index) -> Form:
+    """Add ± errors: by a new symbol at each of `units`, and elsewhere to the radius."""
+    if not len(units):
+        return Form(form.terms, form.radius + errors)
+    own = units[:, None] == np.arange(errors.shape[-1])
+    added = errors * np.expand_dims(own, tuple(range(1, len(errors.shape))))
+    return Form(Integers.join([form.terms, added]), form.radius + errors * ~own.any(0))
+
+
+def _activated(stage: Stage, known: Regions, partner: Index, z: Form, bits: int) -> tuple[Line, Slopes]:
+    """A line near each unit's value, and its slope. `known` is what the region says of these units."""
+    centre, spread, zero = z.terms[0], z.spread, Integers.zeros(*z.radius.shape)
+    reach, one = spread + z.radius, zero + (1 << bits)
+    lower, upper = (end.maximum(known.lower).minimum(known.upper) for end in (centre - reach, centre + reach))
+    parts = [one, zero, zero, zero, one, zero]  # the two lines of the identity
+    for activation, units in stage.relaxed.items():
+        at = np.s_[:, units]
+        if isinstance(activation, Smooth):
+            lines = activation.lines(lower[at], upper[at], bits)
+        else:
+            lines = _relu_lines(known.take(at), lower[at], upper[at], bits)
+        parts = [part.replaced(at, new) for part, new in zip(parts, (*lines[0], *lines[1]), strict=True)]
+    if (factors := partner != np.arange(stage.width)).any():
+        z, spread = Form(z.terms[..., partner], z.radius[:, partner]), spread[:, partner]
+        # x y is y0 x + x0 y - x0 y0, within the product of the reaches. Each factor takes half, and 1 for the floor.
+        half = Line(z.terms[0], (-centre * z.terms[0]) >> (bits + 1), (reach * reach[:, partner]).ceil(bits + 1) + 1)
+        parts = [Integers.where(factors, *both) for both in zip((*half, one, zero, zero), parts, strict=True)]
+    bend, offset, error = parts[3:]
+    error = error + (abs(bend) * z.radius).ceil(bits) + 1  # the 1 covers the rounding of the slope's centre
+    doubt = error + (abs(bend) * spread).ceil(bits)
+    return Line(*parts[:3]), Slopes(((bend * z.terms[0]) >> bits) + offset, bend, error, doubt, spread, z.terms[1:])
+
+
+def _relu_lines(known: Regions, lower: Integers, upper: Integers, bits: int) -> tuple[Line, Line]:
+    left, right = -lower.minimum(0), upper.maximum(0)
+    chord = ((right << bits) // (left + right).maximum(1)).measure()
+    # With 0 <= chord <= 1, relu(z) - chord · z is at least 0, and largest at an end.
+    half = (chord * left).maximum((right << bits) - chord * right).ceil(bits + 1)
+    # A cell that only touches the kink decides no phase: all leaves must allow the same slopes at a point.
+    flattest = Integers.where(lower > 0, known.slope_upper, known.slope_lower)
+    steepest = Integers.where(upper < 0, known.slope_lower, known.slope_upper)
+    middle = (flattest + steepest) >> 1
+    return Line(chord, half, half), Line(Integers.zeros(*lower.shape), middle, steepest - middle)
