@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT
-from certify.bounds.branch_and_bound.expansion import Expander, Growth, Leaves
+from certify.bounds.branch_and_bound.expansion import Expanding, Growth, Leaves
 from certify.runtime.budget import Budget
 from checker.kernel import Array
 
@@ -42,7 +42,7 @@ class Profile(NamedTuple):
         return Profile(np.r_[self.reach, reach], np.r_[self.nodes, self.nodes[-1] * 2.0**doublings])
 
 
-def dive(expander: Expander, root: int, growth: Growth, target: int, most_nodes: float, budget: Budget) -> Profile:
+def dive(expander: Expanding, root: int, growth: Growth, target: int, most_nodes: float, budget: Budget) -> Profile:
     """`growth` holds the root alone. A walk ends once it is below what `most_nodes` could reach."""
     random, floor = np.random.default_rng(0), float(target)
     reach, weights = np.array(growth.bounds, float), np.ones(1)

@@ -5,7 +5,7 @@ So the search knows exactly what the check will find, and about how long that wi
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -48,6 +48,16 @@ class Growth(NamedTuple):
     seconds: float = 0.0  # that the search took
 
 
+class Expanding(Protocol):
+    """Bounds the leaves of a tree. It must pickle, for a cluster."""
+
+    def plant(self, case: Case) -> Growth:
+        """A tree's root, as a leaf."""
+
+    def expand(self, root: int, leaves: Leaves, target: int) -> Growth:
+        """The two halves of each leaf, in order."""
+
+
 def pack(regions: Regions) -> Array:
     whole = Integers.join(list(regions), 1).measure()
     return whole.data.astype(np.int32) if whole.bound < 1 << 31 else whole.data
@@ -77,7 +87,6 @@ class Expander:
         return growth._replace(check_seconds=growth.check_seconds + seconds, seconds=clock.now() - started)
 
     def plant(self, case: Case) -> Growth:
-        """A tree's root, as a leaf."""
         return self.assess(*case, Progress.fresh(1), np.zeros(1, bool), 0)
 
     def assess(self, goal: Goal, regions: Regions, before: Progress, phased: Array, target: int) -> Growth:

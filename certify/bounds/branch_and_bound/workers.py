@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
-from certify.bounds.branch_and_bound.expansion import Expander, Growth, Leaves
+from certify.bounds.branch_and_bound.expansion import Expanding, Growth, Leaves
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Pool, Processes
 from checker.system.parallel import WorkerDied
@@ -26,7 +26,7 @@ class Workers:
     """`left` tells for how many more seconds the search may run."""
 
     def __init__(
-        self, expander: Expander, executor: Executor | None = None, left: Callable[[], float] = lambda: math.inf
+        self, expander: Expanding, executor: Executor | None = None, left: Callable[[], float] = lambda: math.inf
     ) -> None:
         self.expander, self._executor, self._left = expander, executor or Processes(), left
         self.count = max(1, self._executor.slots())
@@ -43,7 +43,7 @@ class Workers:
             return partial(self._instead, expand)  # the cluster is still starting, or is stuck
         if self._pool is None:
             self._pool = self._executor.pool(self.expander, self.count)
-        future = self._pool.submit(Expander.expand, root, leaves, target)
+        future = self._pool.submit(type(self.expander).expand, root, leaves, target)
         if remote:
             return partial(self._from_cluster, future, clock.now() + PATIENCE, expand)
         return partial(self._from_fork, future, self._pool, expand)

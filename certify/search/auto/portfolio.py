@@ -13,7 +13,7 @@ from certify.model.network import FloatNetwork
 from certify.model.scaling import with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.search.auto import faces
+from certify.search.auto import faces, halving
 from certify.search.auto.precision import ROOMY_BITS, adequate, precise, too_thin
 from certify.search.auto.ranges import LARGE, narrowed
 from certify.search.auto.relaxed_cases import RelaxedCases
@@ -106,6 +106,8 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     quick = start.seconds < CHEAP / 10 * incumbent.budget().left()
     splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
     tree_first = splits and (region.unstable).sum() <= FEW_UNITS
+    if quick and halving.applies(problem, incumbent.budget().left()):
+        yield halving.Halving(incumbent, start)
     if tree_first:
         yield (tree := _tree(start, incumbent))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT
 from certify.bounds.branch_and_bound.dives import Profile, dive
-from certify.bounds.branch_and_bound.expansion import Expander, Growth
+from certify.bounds.branch_and_bound.expansion import Expander, Expanding, Growth
 from certify.bounds.branch_and_bound.frontier import MAX_NODES, Frontier
 from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.branch_and_bound.workers import Pending, Workers
@@ -23,6 +23,7 @@ from certify.search.incumbent import CHECK_MARGIN, Candidate, Incumbent
 from certify.search.start import Start
 from checker.kernel import Array, Norm
 from checker.kernel.problem import Problem
+from checker.kernel.rules.case import Case
 from checker.system import parallel
 
 BATCH_SECONDS = 0.2
@@ -33,21 +34,32 @@ MAX_SIGNS = (
 
 
 class Splitting(Strategy):
+    method = "cases"
+
     def __init__(self, incumbent: Incumbent, start: Start, warm_start: WarmStart | None = None) -> None:
         super().__init__(incumbent)
         self._plant(start, warm_start)
 
     def _plant(self, start: Start, warm_start: WarmStart | None) -> None:
-        self.start, self.warm_start, problem, incumbent = start, warm_start, start.problem, self.incumbent
+        self.start, self.warm_start = start, warm_start
         head, roots = self.roots(start)
         self.head = [head] if head else []
-        expander = Expander(problem, [case.goal for case in roots], start.case.region, self.generic())
-        self.workers, self.frontier = (
-            Workers(expander, incumbent.settings.executor, self._left),
-            Frontier(problem, roots),
-        )
+        expander, self.frontier = self.parts(start, roots)
+        self.workers = Workers(expander, self.incumbent.settings.executor, self._left)
         self._leaf_seconds, self._searched = 0.0, 0.0  # to split one leaf lately, and all leaves so far
         self._profile: Profile | None = None
+
+    def _replant(self, start: Start) -> None:
+        self.workers.close()
+        self._plant(start, None)
+
+    def parts(self, start: Start, roots: list[Case]) -> tuple[Expanding, Frontier]:
+        """What bounds the leaves, and what holds the tree."""
+        expander = Expander(start.problem, [case.goal for case in roots], start.case.region, self.generic())
+        return expander, Frontier(start.problem, roots)
+
+    def can_grow(self) -> bool:
+        return True
 
     def roots(self, start: Start) -> Branching:
         return by_rows(start.problem, start.case, 0, MAX_SIGNS if start.problem.question.norm is Norm.TWO else 0)
@@ -113,18 +125,18 @@ class Splitting(Strategy):
             self._grow(end)
             upper = frontier.upper
             self.done = not frontier.useful(self._target())
-            if not self.done and self._profile is None and self.history:
+            if not self.done and self._profile is None and self.history and self.can_grow():
                 self._survey()
         except parallel.WorkerDied:  # a worker was killed; the tree as it stood is still a proof
             self.done = True
         bound = Fraction(upper, problem.one) * problem.unit
         candidate = Candidate(
-            bound, "cases", self._check_seconds(), self.stated(problem), lambda: head + frontier.proof(upper)
+            bound, self.method, self._check_seconds(), self.stated(problem), lambda: head + frontier.proof(upper)
         )
         self.incumbent.offer(candidate._replace(branched=True))
         if self.done and frontier.settled > self._target() and problem.bits < FINE_BITS and len(frontier.reach) < SMALL:
-            self.workers.close()  # a leaf cannot be split any further, perhaps only for lack of bits
-            self._plant(Start.of(with_arithmetic(problem, bits=FINE_BITS)), None)
+            # A leaf cannot be split any further, perhaps only for lack of bits.
+            self._replant(Start.of(with_arithmetic(problem, bits=FINE_BITS)))
             self.done = False
         return rescaled(problem, bound)
 
@@ -132,7 +144,7 @@ class Splitting(Strategy):
         frontier, workers, target = self.frontier, self.workers, self._target()
         pending: deque[tuple[list[int], Pending]] = deque()
         while True:
-            going = clock.now() < end and self._left() > 0
+            going = clock.now() < end and self._left() > 0 and self.can_grow()
             while going and len(pending) < 2 * workers.count and frontier.useful(target):
                 # Small batches at first: they follow the loosest leaves closely, and need no other process.
                 affordable = min(BATCH_SECONDS, self._left() / 8) / max(self._leaf_seconds, 1e-6)

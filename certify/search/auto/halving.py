@@ -1,0 +1,92 @@
+"""Branch and bound on the inputs of a smooth network, with the second-order leaf."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from certify.bounds.branch_and_bound.cells import CellExpander, CellFrontier
+from certify.bounds.branch_and_bound.choices import Choices
+from certify.bounds.branch_and_bound.frontier import Frontier
+from certify.bounds.solver import Branching, by_rows
+from certify.model.scaling import FINE_BITS, with_arithmetic
+from certify.search.auto.precision import ROOMY_BITS, too_thin
+from certify.search.auto.splitting import MAX_SIGNS, Splitting
+from certify.search.incumbent import Incumbent
+from certify.search.start import Start
+from checker.errors import InputError
+from checker.kernel import Array
+from checker.kernel.problem import Problem
+from checker.kernel.rules.case import Case
+from checker.kernel.rules.second_order.cells import axes
+
+MAX_AXES, MAX_ROOTS = 24, 64
+FEWEST_CELLS = 2000  # that must fit the time
+TUNED_AT = 400  # nodes of the tree whose loosest cells settle the leaf's choices
+SAMPLE = 24
+MORE_BITS = 12
+
+
+def applies(problem: Problem, seconds: float) -> bool:
+    """On a ReLU network the slopes are steps, which a line follows no better than a constant."""
+    fitting = any(stage.smooth for stage in problem.stages) and problem.has_bounds.all() and problem.dimension
+    if not fitting or not 0 < len(axes(problem)) <= MAX_AXES:
+        return False
+    return FEWEST_CELLS * Choices.plain(problem).seconds(problem, problem.stages[-1].width) < min(seconds, 300)
+
+
+class Halving(Splitting):
+    """It starts again with other choices once it knows its loose cells, and with more bits if rounding holds it up."""
+
+    method = "cells"
+
+    def __init__(self, incumbent: Incumbent, start: Start) -> None:
+        if not too_thin(roomy := with_arithmetic(start.problem, bits=ROOMY_BITS)):
+            with suppress(InputError):  # with so few bits, a unit's bounds may reach a singularity
+                start = Start.of(roomy)
+        self.choices, self._tuned = Choices.plain(start.problem), False
+        super().__init__(incumbent, start)
+
+    def roots(self, start: Start) -> Branching:
+        return by_rows(start.problem, start.case, MAX_ROOTS, MAX_SIGNS)
+
+    def parts(self, start: Start, roots: list[Case]) -> tuple[CellExpander, Frontier]:
+        self.cells = CellExpander(start.problem, [case.goal for case in roots], start.case.region, self.choices)
+        return self.cells, CellFrontier(start.problem, roots, self.choices)
+
+    def can_grow(self) -> bool:
+        return self._tuned or len(self.frontier.reach) < TUNED_AT
+
+    def advance(self, seconds: float) -> float:
+        if not self.can_grow():
+            self._tune()
+        elif self._tuned and self.frontier.reach:
+            self._raise_bits()
+        return min([super().advance(seconds), *(bound for _, bound in self.history[-1:])])
+
+    def _loosest(self) -> tuple[int, Array]:
+        """A root, and some of its loosest cells."""
+        frontier = self.frontier
+        nodes = [entry[1] for entry in frontier.heap[:SAMPLE]]
+        root = frontier.root[nodes[0]]
+        return root, np.array([frontier.regions[k] for k in nodes if frontier.root[k] == root])
+
+    def _tune(self) -> None:
+        start, (root, packed), lower = self.start, self._loosest(), self._target()
+
+        def slack(choices: Choices) -> float:
+            expander = CellExpander(start.problem, self.cells.goals, start.case.region, choices)
+            return max(1.0, float(np.mean(np.array(expander.bounds(root, packed), float))) - lower)
+
+        before, self._tuned = self.choices, True
+        self.choices = before.improved(start.problem, len(self.cells.goals[root].rows), slack)
+        if self.choices is not before:
+            self._replant(start)
+
+    def _raise_bits(self) -> None:
+        """If rounding alone makes a third of the gap that is left, and there is time to grow the tree again."""
+        problem, gap = self.start.problem, self.frontier.upper - self._target()
+        possible = problem.bits < FINE_BITS and self.horizon() > 3 * self.spent and self.frontier.heap
+        if possible and 3 * self.cells.rounding(*self._loosest()) > gap:
+            self._replant(Start.of(with_arithmetic(problem, bits=min(problem.bits + MORE_BITS, FINE_BITS))))
