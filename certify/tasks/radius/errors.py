@@ -13,6 +13,7 @@ from checker.claims.floating_point.weights import BITS
 from checker.claims.numbers import up
 from checker.claims.radius.rounding import Rounding, hull
 
+LARGE_LOSS = Fraction(1, 4)  # of a lead
 FEW_BITS = 46  # most numbers then fit into one word, which is three times as fast
 
 
@@ -56,19 +57,34 @@ def narrow(work: Work, radii: dict[int, Fraction], budget: Budget, loss: Fractio
     if work.evidence.rounding.precision is None:
         return
     looking = budget.within(budget.left() / 2)
-    if asked := {p: r for p, r in radii.items() if r and not looking.expired() and _matters(work, p, r, loss)}:
+    if asked := {p: up(r) for p, r in radii.items() if r and not looking.expired() and _matters(work, p, r, loss)}:
         budget.report(f"bounding the rounding errors near {len(asked)} points")
         work.evidence.rounding.narrow(asked, budget.expired)
 
 
 def _matters(work: Work, p: int, radius: Fraction, loss: Fraction) -> bool:
-    evidence, best = work.evidence, work.best(p)
-    if any(radius <= within < radius * Fraction(5, 4) for within, _ in evidence.rounding.near.get(p, ())):
-        return False
-    errors, leads = work.errors(p, radius), evidence.leads
-    nearest = int(evidence.rivals(p, best)[0])
-    large = errors.item(best) + errors.item(nearest) > loss * (leads.ahead.item(p, nearest) << BITS - leads.bits)
-    return large and evidence.radius(p) < radius
+    evidence = work.evidence
+    known = any(radius <= near < radius * Fraction(5, 4) for near, _ in evidence.rounding.near.get(p, ()))
+    return not known and _loss(work, p, radius) > loss and evidence.radius(p) < radius
+
+
+def _loss(work: Work, p: int, radius: Fraction) -> Fraction:
+    """The share of the point's least lead that the known errors within the radius take."""
+    best, errors, leads = work.best(p), work.errors(p, radius), work.evidence.leads
+    nearest = int(work.evidence.rivals(p, best)[0])
+    return Fraction(errors.item(best) + errors.item(nearest), leads.ahead.item(p, nearest) << BITS - leads.bits)
+
+
+def affordable(work: Work, radii: dict[int, Fraction], budget: Budget) -> dict[int, Fraction]:
+    """In a deep network the errors grow steeply with the radius. So halve each while they take much of the lead, and
+    halving lowers them well."""
+    result, waiting = dict(radii), radii
+    while waiting and work.evidence.rounding.precision is not None and not budget.expired():
+        losses = {p: loss for p in waiting if (loss := _loss(work, p, result[p])) > LARGE_LOSS}
+        narrow(work, halves := {p: up(result[p] / 2) for p in losses}, budget, LARGE_LOSS / 2)
+        waiting = {p: half for p, half in halves.items() if _loss(work, p, half) < losses[p] * Fraction(3, 4)}
+        result |= waiting
+    return result
 
 
 def settle(work: Work, budget: Budget, loss: Fraction, others: bool = True) -> None:

@@ -79,7 +79,7 @@ class Work:
         """The smallest rounding errors that are known to hold within this radius of the point."""
         rounding = self.evidence.rounding
         near = [found for found in rounding.near.get(p, ()) if found[0] >= radius]
-        return min(near, key=lambda found: found[0])[1] if near else rounding.everywhere
+        return min(near, key=lambda found: sum(found[1].tolist()))[1] if near else rounding.everywhere
 
     def rivals(self, p: int, radius: Fraction, errors: Integers) -> tuple[Index, Integers]:
         """Those that the constants do not keep behind within this radius, and how far they do, times 2^BITS."""

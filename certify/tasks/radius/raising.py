@@ -34,6 +34,8 @@ def raise_open(work: Work, points: list[int], budget: Budget) -> None:
             goals |= {p: min(goals[p], far) for p in group if p not in evidence.upper}
         share = budget.within(budget.left() / (count - k))
         errors.narrow(work, goals, share.within(0.6 * share.left()), loss)
+        if work.aim is None:
+            goals = errors.affordable(work, goals, share.within(share.left() / 2))
         asks = {p: _ask(work, p, goals[p]) for p in work.open(group, share) if not share.expired()}
         budget.report(f"raising the radii of {len(asks)} points" + f", group {k + 1} of {count}" * (count > 1))
         needed = [ask for ask, _ in asks.values() if ask.rows and _survives(work, ask)]

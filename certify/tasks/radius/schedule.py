@@ -21,7 +21,6 @@ from checker.system import parallel
 
 # The most that a step takes of the time that is left when it starts.
 CLASSIFYING, SHARING, ATTACKING, MARGINS = 0.7, 0.45, 0.3, 0.6
-LARGE_LOSS = Fraction(1, 5)  # rounding errors that take this share of a lead are narrowed before any other work
 BRIEF = 10  # a first try at a margin takes this many times its least time
 FEW_BITS, MANY = 44, 1 << 28  # from so many products for all points, shorter numbers are worth a try
 
@@ -45,9 +44,9 @@ def run(
 
     settling = (0.0 if real else errors.include(work)) * len(work.points) / cores
     if settling > budget.left() / 4:
-        errors.settle(work, _part(budget, 0.9), LARGE_LOSS, others=target is None)
+        errors.settle(work, _part(budget, 0.9), errors.LARGE_LOSS, others=target is None)
     _prove(work, settings, _less(budget, min(settling, budget.left() / 8)))
-    errors.settle(work, budget, min(work.gap, LARGE_LOSS) / 2)
+    errors.settle(work, budget, min(work.gap, errors.LARGE_LOSS) / 2)
     return work
 
 

@@ -87,19 +87,26 @@ def obstacle(network: Network) -> str:
 class Neighbourhoods:
     """Smaller errors, for balls in a box on which `output_errors` has found a bound."""
 
-    def __init__(self, network: Network, box: Box | None, norm: Norm, bits: int = BITS) -> None:
-        self.propagation, self.norm = _propagation(network).with_bits(bits), norm
-        known, self.fallback = _known(network, box), output_errors(network, box).outputs
-        self.ends, known_ends = (ends.ceil(BITS - bits).measure() for ends in (_ends(box), known.ends))
-        self.known = known._replace(ends=known_ends)
+    def __init__(self, network: Network, box: Box | None, norm: Norm, bits: int = BITS, ranged: bool = False) -> None:
+        """With `ranged`, a small deep network gets the kernel's ranges on each ball, whose centre is in the box."""
+        self.propagation, self.norm, self.box = _propagation(network).with_bits(bits), norm, box
+        self.known, self.fallback = _known(network, box), output_errors(network, box).outputs
+        self.ends = _ends(box).ceil(BITS - bits).measure()
+        self.problem = _problem(network, box, norm) if ranged and len(self.known.variables) else None
 
     def errors(self, center: Rationals, radius: Fraction) -> tuple[Fraction, ...]:
         """They hold at the points of the box within `radius` of `center`."""
-        bits = self.propagation.bits
+        bits, known = self.propagation.bits, self.known.ends
+        if self.problem is not None:
+            domain = Domain.around(center.fractions(), radius, self.norm, self.box)
+            known = known.minimum(_ranges(self.problem.on(domain, "linear")))
         ball = Ball(Integers.join([center.ceil(bits), -center.floor(bits)]).reshape(2, -1), ceil(radius, bits))
-        ends = self.ends.minimum(ball.ends + ball.radius)
+        ends, cut = (
+            self.ends.minimum(ball.ends + ball.radius),
+            Known(self.known.variables, known.ceil(BITS - bits).measure()),
+        )
         try:
-            return self.propagation.errors(ends, self.known, None if self.norm is Norm.INF else ball)
+            return self.propagation.errors(ends, cut, None if self.norm is Norm.INF else ball)
         except NoBound:
             return self.fallback
 
@@ -118,13 +125,20 @@ def _known(network: Network, box: Box | None) -> Known:
     cost = units * (100 * len(network.layers) + sum(int(layer.weight.nonzeros().sum()) for layer in network.layers))
     if not isinstance(network, TracedNetwork) or len(network.layers) < 3 or cost > CHEAP or not network.has_biases:
         return Known(np.zeros(0, np.intp), Integers.zeros(2, 0))
-    unscaled = {"units": [0] * (network.inputs + units), "directions": 0, "outputs": 0}
-    question = Question(network.digest, Domain(box), outputs=({},))
-    region = root(
-        Problem(network, question, {"bits": RANGE_BITS, "defaults": 1, "ranges": "linear", **unscaled})
-    ).region
-    ends = Integers.join([region.upper, -region.lower])[:, network.inputs : -1]
-    return Known(np.concatenate(network.origins), ends << BITS - RANGE_BITS)
+    return Known(np.concatenate(network.origins), _ranges(_problem(network, box, Norm.INF)))
+
+
+def _problem(network: Network, box: Box | None, norm: Norm) -> Problem:
+    units = network.inputs + sum(layer.width for layer in network.layers)
+    unscaled = {"units": [0] * units, "directions": 0, "outputs": 0}
+    question = Question(network.digest, Domain(box), norm, outputs=({},))
+    return Problem(network, question, {"bits": RANGE_BITS, "defaults": 1, "ranges": "linear", **unscaled})
+
+
+def _ranges(problem: Problem) -> Integers:
+    """Of all units' pre-activations, as `Known` has them."""
+    region = root(problem).region
+    return Integers.join([region.upper, -region.lower])[:, problem.network.inputs : -1] << BITS - RANGE_BITS
 
 
 def _ends(box: Box | None) -> Integers:

@@ -27,7 +27,7 @@ MAX_HELD = 1_000_000  # numbers in a certificate's own packed points
 
 KEYS = "norm", "valid", "smallest", "threshold", "margins", "classes", "radii", "labels"
 OPTIONAL = "ball", "points", "data_digest", "reach", "near_bits", "bits", "classified", "upper", "target"
-PARTS = "shared", "values", "attacks"  # of the certificate, beside its embedded proofs
+PARTS = "shared", "near", "values", "attacks"  # of the certificate, beside its embedded proofs
 
 # From the model's numbers of inputs and classes to the user's points and labels.
 Supplier: TypeAlias = Callable[[int, int], tuple[Points, Sequence[int] | None]]
@@ -42,6 +42,8 @@ def check(certificate: dict[str, Any], model: Any, supplied: Supplier | None = N
     classes = tuple(None if k is None else fields.integer(k, "a class", 0, classifier.count - 1) for k in stated)
     stated = fields.sequence(claim.get("upper", [None] * total), "the upper ends", total)
     upper = tuple(_positive(end, "an upper end") for end in stated)
+    stated = fields.sequence(certificate.get("near", [None] * total), "the radii of the errors", total)
+    near = [_positive(radius, "a radius of the errors") for radius in stated]
     target = _positive(claim.get("target"), "the target")
 
     with rejecting():
@@ -53,7 +55,7 @@ def check(certificate: dict[str, Any], model: Any, supplied: Supplier | None = N
             attained = end is None or (label is not None and p in evidence.upper and evidence.upper[p] <= end)
             fields.require(attained, f"no attack attains the upper end of point {p}")
         short = _short(evidence, {p: radius for p, radius in enumerate(radii) if radius})
-        evidence.rounding.narrow(short)
+        evidence.rounding.narrow({p: near[p] or radius for p, radius in short.items()})
         for p in _short(evidence, short):
             raise Rejected(_unproved(p))
     return Radii(evidence, classes, radii, upper, target).checked(model)
@@ -72,7 +74,7 @@ def _evidence(classifier: Classifier, certificate: dict[str, Any]) -> Evidence:
     claim, total, size = certificate["claim"], len(classifier.points), classifier.batch
     bits = fields.integer(claim.get("bits", leads.BITS), "the binary places", 1, BITS)
     count = fields.integer(claim.get("classified", total), "the number of classified points", 1, total)
-    proofs, tries = (fields.sequence(certificate.get(key, []), f"the list of {key}") for key in PARTS[1:])
+    proofs, tries = (fields.sequence(certificate.get(key, []), f"the list of {key}") for key in PARTS[2:])
     for entries in proofs, tries:
         points = [fields.mapping(entry, "a value proof or an attack").get("point") for entry in entries]
         once = len(set(fields.integers(points, "the points of proofs and attacks", None, 0, count - 1))) == len(points)
@@ -102,7 +104,8 @@ def _evidence(classifier: Classifier, certificate: dict[str, Any]) -> Evidence:
 
 def _short(evidence: Evidence, radii: dict[int, Fraction]) -> dict[int, Fraction]:
     """Those radii that the evidence does not reach."""
-    return {p: radii[p] for p, reached in zip(radii, evidence.radii(list(radii)), strict=True) if reached < radii[p]}
+    reached = zip(radii, evidence.all_reached(list(radii)), strict=True)
+    return {p: radii[p] for p, (radius, _) in reached if radius < radii[p]}
 
 
 def _classifier(scope: Scope, claim: dict[str, Any], supplied: Supplier | None) -> Classifier:

@@ -40,17 +40,20 @@ class Evidence:
 
     def radius(self, p: int) -> Fraction:
         """Within it, the point's class does not change."""
-        if not (room := self.room(p)):
-            return room
-        radius = self.allowing(p, self.rounding.everywhere, room)
-        for within, errors in self.rounding.near.get(p, ()):
-            radius = max(radius, self.allowing(p, errors, min(room, within)))
-        return radius
+        return self.reached(p)[0]
 
-    def radii(self, points: Sequence[int]) -> list[Fraction]:
+    def reached(self, p: int) -> tuple[Fraction, Fraction | None]:
+        """That radius, and that of the ball whose own rounding errors it needs, if it needs any."""
+        if not (room := self.room(p)):
+            return room, None
+        found: list[tuple[Fraction, Fraction | None]] = [(self.allowing(p, self.rounding.everywhere, room), None)]
+        found += [(self.allowing(p, errors, min(room, near)), near) for near, errors in self.rounding.near.get(p, ())]
+        return max(found, key=lambda pair: pair[0])
+
+    def all_reached(self, points: Sequence[int]) -> list[tuple[Fraction, Fraction | None]]:
         """The same for many points, on all cores."""
-        parts = parallel.run(lambda k: [*map(self.radius, points[k * PART : (k + 1) * PART])], -(-len(points) // PART))
-        return [radius for part in parts for radius in part]
+        parts = parallel.run(lambda k: [*map(self.reached, points[k * PART : (k + 1) * PART])], -(-len(points) // PART))
+        return [pair for part in parts for pair in part]
 
     def allowing(self, p: int, errors: Integers, most: Fraction) -> Fraction:
         """The radius, up to `most`, if the scores are off by these errors."""

@@ -57,7 +57,7 @@ class Rounding:
         if self.precision is None or not radii:
             return
         given, asked = self.classifier, list(radii.items())
-        balls = Neighbourhoods(given.scope.network, self._box, given.norm, self.bits)
+        balls = Neighbourhoods(given.scope.network, self._box, given.norm, self.bits, ranged=True)
 
         def task(k: int) -> Integers | None:
             return None if halted() else self._per_class(balls.errors(given.points.exact([asked[k][0]]), asked[k][1]))

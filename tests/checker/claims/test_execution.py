@@ -173,6 +173,21 @@ def test_fewer_binary_places_only_enlarge_the_bound_near_a_point(bits):
     assert all(a <= b and (bits < 46 or b < 1.001 * a) for a, b in zip(fine, coarse, strict=True))
 
 
+@pytest.mark.parametrize("norm", ["inf", "2", "1"])
+def test_the_kernels_ranges_on_a_ball_lower_the_bound_of_a_deep_network(tmp_path, norm):
+    random = np.random.default_rng(0)
+    layers = [(random.normal(size=(12, n)), random.normal(size=12)) for n in (3, 12, 12, 12, 12)]
+    network, center = read_model(path := saved(tmp_path, *layers)), random.random(3)
+    box, exact = question_for(network, (-2, 2)).domain.box, Rationals.of([*map(Fraction, center)])
+    plain, ranged = (
+        np.array(Neighbourhoods(network, box, Norm(norm), 46, flag).errors(exact, Fraction(1, 5)))
+        for flag in (False, True)
+    )
+    steps = random.normal(size=(20, 1, 3))
+    points = center + 0.199 * steps / np.linalg.norm(steps, float(norm), 2, keepdims=True)
+    assert (observed(network, path, points) <= ranged).all() and (ranged < 0.8 * plain).all()
+
+
 def test_the_bound_near_a_point_covers_the_worst_direction(tmp_path):
     network = read_model(saved(tmp_path, ([[3, 4]], [0])))
     near = Neighbourhoods(network, question_for(network, (-9, 9)).domain.box, Norm("2"))

@@ -169,6 +169,14 @@ def test_rounding_counts_without_a_box(tmp_path):
     assert_rejected(made.certificate, path, {"claim.reach": "1"}, "radius of point 0")
 
 
+def test_the_errors_near_a_point_count_only_as_far_as_they_were_bounded(tmp_path):
+    model = saved(tmp_path, (np.eye(2), [0, 0]))
+    made = certify.radius(model, [1, 0], box=(-1e9, 1e9)).certificate
+    assert checker.check(changed(made, {"near": [None]}), model).radii[0] > 0.49
+    for near, reason in ("0.4", "radius of point 0"), ("1000000000", "radius of point 0"), ("-1", "positive"):
+        assert_rejected(made, model, {"near": [near]}, reason)
+
+
 def test_the_box_of_the_errors_holds_the_last_point(tmp_path, monkeypatch):
     monkeypatch.setattr("checker.readers.domains.exact_points.SLAB", 2)
     model = saved(tmp_path, (np.eye(2), [0, 0]))
