@@ -48,8 +48,9 @@ def _reaches(work: Work) -> Iterator[Fraction | None]:
     unmoved = [p for p in work.points if p not in upper]  # for those, a few times what the constants prove is a guess
     guesses = [min(4 * work.real(p) or Fraction(1), work.evidence.room(p)) for p in unmoved[:: 1 + len(unmoved) // 200]]
     radii = sorted([*upper.values(), *guesses]) or [Fraction(1)]
+    aimed = work.aim if work.aim and (unmoved or work.aim < radii[-1]) else Fraction(0)
     for radius in radii[-1], radii[len(radii) // 2]:
-        yield up(max(radius, work.aim or radius)) or Fraction(1)
+        yield up(max(radius, aimed)) or Fraction(1)
 
 
 def narrow(work: Work, radii: dict[int, Fraction], budget: Budget, loss: Fraction) -> None:

@@ -22,6 +22,7 @@ from checker.system import parallel
 # The most that a step takes of the time that is left when it starts.
 CLASSIFYING, SHARING, ATTACKING, MARGINS = 0.7, 0.45, 0.3, 0.6
 BRIEF = 10  # a first try at a margin takes this many times its least time
+SMALL = 1 << 16  # products in a pass, up to which a first radius is worth overrunning a very short limit
 FEW_BITS, MANY = 44, 1 << 28  # from so many products for all points, shorter numbers are worth a try
 
 
@@ -71,8 +72,12 @@ def _prove(work: Work, settings: Settings, budget: Budget) -> None:
 
 def _value_seconds(work: Work) -> float:
     """About the least that one point's value proof takes."""
-    network = work.evidence.classifier.scope.network
-    return 0.02 + 2e-5 * network.inputs + 1e-7 * sum(layer.weight.size for layer in network.layers)
+    classifier = work.evidence.classifier
+    return 0.02 + 2e-5 * classifier.scope.network.inputs + 1e-7 * _products(classifier)
+
+
+def _products(classifier: Classifier) -> int:
+    return sum(layer.weight.size for layer in classifier.scope.network.layers)
 
 
 def _part(budget: Budget, share: float) -> Budget:
@@ -93,7 +98,7 @@ def _concluding_seconds(work: Work) -> float:
 
 def _bits(classifier: Classifier) -> int:
     """Few, where that saves much time and still tells the first point's scores apart to six digits."""
-    if len(classifier.points) * sum(layer.weight.size for layer in classifier.scope.network.layers) < MANY:
+    if len(classifier.points) * _products(classifier) < MANY:
         return leads.BITS
     low, high = (end.tolist()[0] for end in classifier.scores(classifier.points.exact([0]), FEW_BITS))
     widest = max(b - a for a, b in zip(low, high, strict=True))
@@ -102,7 +107,8 @@ def _bits(classifier: Classifier) -> int:
 
 def _with_shared(classifier: Classifier, earlier: Global | None, budget: Budget) -> Global:
     known = earlier or Global(Constants(classifier, {}, None), {}, None)
-    if known.shared is None and not budget.expired():
+    small = _products(classifier) < SMALL and not budget.interrupt.is_set()
+    if known.shared is None and (small or not budget.expired()):
         budget.report("finding the shared matrix")
         with suppress(Rejected):  # the model is past a limit of the value proofs
             found = shared.find(classifier.scope.network, shared_question(classifier), budget)

@@ -90,6 +90,10 @@ def test_without_a_target_each_radius_comes_within_the_gap_of_its_attack(model):
     assert all(radius < upper < 1.051 * radius for radius, upper in zip(claim.radii, claim.upper, strict=True))
 
 
+def test_a_small_model_gets_a_radius_under_any_time_limit(model):
+    assert certify.radius(model, [0], time_limit=1e-9).claim.radii[0] > 0.09
+
+
 def test_many_classes_need_no_certificate_per_pair(tmp_path):
     model, points = generated(tmp_path, 0, 4, 8, 150), np.random.default_rng(0).normal(size=(5, 4))
     made = certify.radius(model, points, norm=2, gap=1000)
