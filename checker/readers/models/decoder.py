@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import json
 import os
 import subprocess
 import sys
@@ -92,6 +93,7 @@ def _h5(path: str) -> Items:
     if "model_config" not in file.attrs:
         raise ValueError("it holds no architecture; save the whole model with model.save")
     yield "config", np.frombuffer(_text(file.attrs["model_config"]).encode(), np.uint8)
+    yield "keras version", np.array(_text(file.attrs.get("keras_version", "")))
     weights = _dataset(file, "model_weights")
     for layer in map(_text, weights.attrs["layer_names"]):
         group = _dataset(weights, layer)
@@ -106,10 +108,19 @@ def _keras(path: str) -> Items:
     archive = zipfile.ZipFile(path)
     require_small(sum(member.file_size for member in archive.infolist()))
     yield "config", np.frombuffer(archive.read("config.json"), np.uint8)
-    layers = _dataset(h5py.File(io.BytesIO(archive.read("model.weights.h5"))), "layers")
-    for layer in layers:
-        for k in _dataset(layers, f"{layer}/vars"):
-            yield f"{layer}/{k}", _dataset(layers, f"{layer}/vars/{k}")[()]
+    if "metadata.json" in archive.namelist():
+        yield "keras version", np.array(str(json.loads(archive.read("metadata.json")).get("keras_version")))
+    yield from _layers(h5py.File(io.BytesIO(archive.read("model.weights.h5"))), "")
+
+
+def _layers(model: Any, folder: str) -> Items:
+    """The weights of a model's layers, and those of the models among them."""
+    for name in _dataset(model, "layers"):
+        layer = _dataset(model, f"layers/{name}")
+        for k in _dataset(layer, "vars") if "vars" in layer else ():
+            yield f"{folder}{name}/{k}", _dataset(layer, f"vars/{k}")[()]
+        if "layers" in layer:
+            yield from _layers(layer, f"{folder}{name}/")
 
 
 def require_small(size: int) -> None:

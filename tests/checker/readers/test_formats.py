@@ -162,7 +162,7 @@ def test_keras_layers_compute_what_keras_documents():
     assert outputs_at(lowered(read_keras(arrays, False, False)), [1, 2]) == pytest.approx(np.exp(z) / np.exp(z).sum())
 
 
-def test_a_functional_keras_model_must_be_a_chain():
+def test_a_functional_keras_model_follows_its_wiring():
     def read(source, keywords):
         model = sequential(dense("a", 2, "relu"), dense("b", 1, "linear")) | {"class_name": "Functional"}
         model["config"] |= {"input_layers": [["in", 0, 0]], "output_layers": [["b", 0, 0]]}
@@ -171,18 +171,18 @@ def test_a_functional_keras_model_must_be_a_chain():
         return lowered(read_keras(keras_arrays(model, a=[W0.T, B0], b=[W1.T, B1]), False, False))
 
     assert read("a", {}).digest == EXPECTED.digest
-    for source, keywords, message in ("in", {}, "single chain"), ("a", {"training": True}, "training"):
-        with pytest.raises(InputError, match=message):
-            read(source, keywords)
+    assert read("in", {}).digest == network_of((W1, B1)).digest
+    with pytest.raises(InputError, match="training"):
+        read("a", {"training": True})
 
 
 @pytest.mark.parametrize(
     ("layer", "message"),
     [
-        ({"class_name": "Conv1D", "config": {"name": "a"}}, r"'a' \(Conv1D\).*not supported"),
+        ({"class_name": "GRU", "config": {"name": "a"}}, r"'a' \(GRU\).*not supported"),
         (dense("a", 2, "relu") | {"module": "mine"}, "custom layers"),
         (dense("a", 2, {"config": "relu"}), "custom activations"),
-        (dense("a", 2, "selu"), "selu"),
+        (dense("a", 2, "sparsemax"), "sparsemax"),
         (dense("a", 2, "relu", use_bias=False), "2 arrays"),
         (dense("a", 2, "relu", dtype={"config": {"mode": "int8"}}), "quantised"),
     ],
