@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+import numpy as np
 from flint import fmpq, fmpq_poly
 
 from checker.kernel import Activation, Array, Smooth
@@ -40,9 +41,8 @@ def step_of(node: Node, names: list[str]) -> Step | None:
     if ARITY.get(node.operator) != len(names) or not all(names) or node.unread:
         return None
     ranks = [x.ndim for x in node.operands if is_variable(x)]
-    if not ranks or any(
-        x.size != 1 or has_roots(x) or x.ndim > min(ranks) for x in node.operands if not is_variable(x)
-    ):
+    scalars = [x for x in node.operands if not is_variable(x)]
+    if not ranks or any(x.size != 1 or has_roots(x) or x.ndim > min(ranks) or x == -np.inf for x in scalars):
         return None
     pairs = zip(names, node.operands, strict=True)
     return Step(
