@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from certify.bounds.ellipsoid.comparators import compared, may_compare
-from certify.bounds.ellipsoid.tori import FloatGrid, grid_of
+from certify.bounds.ellipsoid.tori import FloatGrid, grid_of, unpadded
 from certify.model.images import Image, images
 from certify.model.network import FloatNetwork
 from certify.model.operators import FloatBlock, FloatOperator, unrolled
@@ -77,7 +77,7 @@ class FloatLink:
         self.entries = int(self.column_entries.sum())
         # No two entries share a row or a column, so a sparse step loses nothing.
         self.monomial = bool((self.column_entries <= 1).all() and (support @ np.ones(support.shape[1]) <= 1).all())
-        self.among_images = all(layers)
+        self.among_images, self.exact = all(layers), exact.exact
 
     def _centred(self, lower: Integers, upper: Integers) -> tuple[Array, Array]:
         low, high = image(lower, self._slope_bits), image(upper, self._slope_bits)
@@ -134,6 +134,8 @@ class Chain:
         sources = [np.ones(problem.dimension, bool), *(link.live for link in exact)]
         self.relu = [~sources[0], *(problem.relu[at] for at in places), last.relu]  # of the units that each link leaves
         layers = images([*map(len, sources)], [link.weight.parts for link in exact])
+        if not any(layers[:2]) and layers[2]:
+            layers[0] = layers[1] = unpadded(layers[2], exact[1].weight)
         self.links = [FloatLink(link, sources[k], sizes[k], self, layers[k : k + 2]) for k, link in enumerate(exact)]
 
     @staticmethod

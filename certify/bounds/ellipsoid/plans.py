@@ -97,9 +97,11 @@ def _choices(
     if (len(link.live) > LIMITS[-1] or before is Move.PERIODIC) and (grid := link.grid):
         least, old = tuple(grid.exact.least_torus.tolist()), previous.stencil if before is Move.PERIODIC else grid
         nested = len(old.pitch) == len(least) and not any(map(operator.mod, grid.pitch, old.pitch))
+        if grid.circular or old.circular:  # around circular padding, the torus is the image itself
+            least = tuple((grid.exact.before if grid.circular else grid.exact.after).extent.tolist())
         if blocks and nested and _small(grid, least):
             yield 0.0, Move.PERIODIC, least
-        for torus in () if link.monomial else dict.fromkeys(map(grid.spectral_torus, FINENESS)):
+        for torus in () if link.monomial or grid.circular else dict.fromkeys(map(grid.spectral_torus, FINENESS)):
             yield DIAGONAL_LOSS - math.log(grid.exact._replace(torus=torus).coverage / 2**PLACES), Move.SPECTRAL, torus
         return
     widest = MAX_ORDER if sorts else LIMITS[0]  # a diagonal form forgets that the ReLUs compare the other units
@@ -132,11 +134,28 @@ def affordable_by_frequencies(chain: Chain, seconds: float, passes: int = 1, blo
 def _first_to_fit(chain: Chain, plans: Iterable[Plan], seconds: float, passes: int) -> Plan | None:
     for plan in dict.fromkeys(plans):
         cost = cost_of(chain, plan)
+        if not all(_wraps_rightly(chain, plan, k) for k, torus in enumerate(plan.tori) if torus):
+            continue
         if passes * cost.seconds + cost.check_seconds <= max(seconds, ALWAYS_SECONDS) and (
             cost.megabytes <= ALWAYS_MEGABYTES or fits(cost.megabytes)
         ):
             return plan
     return None
+
+
+def _wraps_rightly(chain: Chain, plan: Plan, k: int) -> bool:
+    """What the kernel asks of a step on a torus that is smaller than a layer, or that its stencil wraps around."""
+    link, torus = chain.links[k], plan.tori[k]
+    grid = link.stencil.exact
+    if plan.moves[k] is Move.SPECTRAL:
+        return not grid.before.circular
+    passed_on = link.exact and k + 1 < len(chain.links) and plan.joins(k + 1)
+    return bool(
+        ((grid.least_torus <= torus).all() or not grid.padded.any())
+        and (not grid.before.circular or (grid.before.extent == torus).all())
+        and ((grid.after.extent <= torus).all() or passed_on)
+        and ((grid.before.extent <= torus).all() or (plan.joins(k) and not len(link.unstable_channels)))
+    )
 
 
 def cost_of(chain: Chain, plan: Plan) -> Cost:

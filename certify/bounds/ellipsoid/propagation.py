@@ -172,7 +172,8 @@ class EllipsoidPropagation:
             index = regrouped(self.layout, self.torus, before, torus)
             taps, natural = self.form[index], self.natural[index[2]]
             form = symbol(taps, torus)
-            sorting = self._sorting(k, form, natural, per_channel(before, self.chain.relu[k]), 2 * spare)
+            if (relu := per_channel(before, self.chain.relu[k]))[at].all():  # padding makes other channels unstable too
+                sorting = self._sorting(k, form, natural, relu, 2 * spare)
             level = natural**2 * (1 if self.guides or not len(at) or sorting is not None else _top(form, natural**2))
         else:
             level = np.maximum(per_channel(before, _spread(self.form, self.live)), 1)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -15,6 +17,7 @@ from checker.elaborate.floats import image
 from checker.errors import Rejected
 from checker.kernel import Array, Index, IntegerOperator, Integers
 from checker.kernel.exact.circulants import Torus, cells, flat
+from checker.kernel.model.patterns import Convolution
 from checker.kernel.model.stencils import Layout
 from checker.kernel.rules.frequencies import Grid
 
@@ -35,6 +38,10 @@ class FloatGrid(NamedTuple):
     @property
     def offsets(self) -> Index:
         return self.exact.weight.offsets
+
+    @property
+    def circular(self) -> bool:
+        return self.exact.before.circular
 
     def spectral_torus(self, fineness: int) -> Torus:
         """With this many cells for each one that the stencil spans, or as many as make the bound exact."""
@@ -59,11 +66,22 @@ _grids = WeakKeyDictionary[IntegerOperator, FloatGrid | None]()
 def _grid(weight: IntegerOperator, before: list[Image], after: list[Image], bits: int) -> FloatGrid:
     pitch = tuple(map(max, zip(*(one.pitch for one in [*before, *after]), strict=True)))
     layouts = {"before": _layout(before, pitch), "after": _layout(after, pitch)}
-    exact = Grid.decode({"torus": [1] * len(pitch), **layouts}, weight)
+    step, exact = {"torus": [1] * len(pitch), **layouts}, None
+    if _may_pad(weight, before[0], after[0]):
+        with suppress(Rejected):
+            circular = {"before": layouts["before"] | {"circular": True}}
+            exact, layouts = Grid.decode(step | circular, weight), layouts | circular
+    exact = exact or Grid.decode(step, weight)
     sources, targets = per_channel(exact.before, channel_of(before)), per_channel(exact.after, channel_of(after))
     taps = np.ascontiguousarray(image(exact.weight.taps, bits).transpose(1, 2, 0)).transpose(2, 0, 1)  # for TorusMap
     hollow = exact.weight._replace(taps=Integers.of(np.broadcast_to(0, taps.shape)))
     return FloatGrid(exact._replace(weight=hollow), taps, pitch, layouts, sources, targets)
+
+
+def _may_pad(weight: IntegerOperator, before: Image, after: Image) -> bool:
+    """Whether the images grow without a convolution."""
+    sizes = ([n * pitch for n, pitch in zip(one.lengths, one.pitch, strict=True)] for one in (after, before))
+    return any(map(operator.gt, *sizes)) and not any(isinstance(part.pattern, Convolution) for part in weight.parts)
 
 
 def _layout(layer: list[Image], pitch: tuple[Fraction, ...]) -> dict[str, Any]:
@@ -71,6 +89,16 @@ def _layout(layer: list[Image], pitch: tuple[Fraction, ...]) -> dict[str, Any]:
     written = [{"shape": list(one.units.shape), "cell": span} for one, span in zip(layer, spans, strict=True)]
     order = np.concatenate([one.units.ravel() for one in layer])
     return {"images": written} | ({"order": order.tolist()} if (np.diff(order) < 0).any() else {})
+
+
+def unpadded(padded: list[Image], weight: IntegerOperator) -> list[Image]:
+    """The image of which these weights make a circularly padded copy, shifted along its torus. None may fit."""
+    width = weight.shape[1]
+    ones = weight.forward(Integers.of(np.array([np.ones(width, int), np.arange(width)])))
+    units = np.array((ones[1] // ones[0].maximum(1)).tolist())[padded[0].units]  # the column that each row copies
+    lengths = [len(np.unique(np.moveaxis(units, k, -1)[(0,) * (units.ndim - 1)])) for k in range(units.ndim)]
+    units = units[*map(slice, lengths)]
+    return [padded[0]._replace(units=units)] if np.array_equal(np.sort(units, None), np.arange(width)) else []
 
 
 def per_channel(layout: Layout, values: Array) -> Array:

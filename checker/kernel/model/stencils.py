@@ -29,6 +29,7 @@ class Layout(NamedTuple):
     cell: Index
     channels: int
     extent: Index  # along each axis, the number of cells
+    circular: bool = False  # whether a stencil that reads these units wraps around them, as circular padding does
 
     @staticmethod
     def decode(layout: Any, axes: int, units: int) -> Layout:
@@ -37,7 +38,9 @@ class Layout(NamedTuple):
         A `cell` spans some positions along each axis, and each of them counts as a channel of its own.
         """
         shapes, spans = [], []
-        for image in fields.sequence(fields.record(layout, "a layout", ["images"], ["order"])["images"], "the images"):
+        fields.record(layout, "a layout", ["images"], ["order", "circular"])
+        fields.require(layout.get("circular", True) is True, "a layout's circular must be true or absent")
+        for image in fields.sequence(layout["images"], "the images"):
             fields.record(image, "an image", ("shape", "cell"))
             shapes.append(fields.integers(image["shape"], "an image's shape", axes + 1, 1, units))
             spans.append(tuple(fields.integers(image["cell"], "an image's cell", axes, 1, units)))
@@ -56,7 +59,9 @@ class Layout(NamedTuple):
             cell.append(np.tile(whole, (count, 1)))
             first += count * math.prod(span)
         extent = np.max([part[-1] for part in cell], 0) + 1
-        return Layout(np.concatenate(channel)[places], np.concatenate(cell)[places], first, extent)
+        return Layout(
+            np.concatenate(channel)[places], np.concatenate(cell)[places], first, extent, "circular" in layout
+        )
 
     def largest(self, values: Integers) -> Integers:
         """Per channel, of a value per unit."""
@@ -93,6 +98,10 @@ def stencil_of(weight: IntegerOperator, after: Layout, before: Layout) -> tuple[
     fields.require(not any((taps[index] - values).nonzero.any() for index, values in written), _NOT_INVARIANT)
 
     # Each weight other than 0 is now an entry of the stencil's matrix. If that has no more, the two are equal.
+    if before.circular:  # each row must have all the taps of its channel
+        entries = int(np.bincount(after.channel) @ taps.nonzero.sum((0, 2)))
+        fields.require(entries == sum(part.entries for part in found), _NOT_INVARIANT)
+        return Stencil(offsets, taps), np.zeros(before.channels, bool)
     extent, low = after.extent, np.minimum(offsets.min(0), 0)
     readers = after.occupied(0 * extent, extent).reshape(after.channels, -1)
     sources = before.occupied(low, np.maximum(before.extent, extent + offsets.max(0)))
@@ -128,7 +137,9 @@ def _taps(part: Part, after: Layout, before: Layout) -> _Taps:
     outputs, inputs, tap = (at[counts[tap] > 0] for at in (outputs, inputs, tap))
     by_filter, row, to = _separated(after, part.rows, samples, filters)
     by_channel, column, source = _separated(before, part.columns, samples, channels)
-    keys = np.column_stack([tap, row[outputs], column[inputs], source[inputs] - to[outputs]])
+    offsets = source[inputs] - to[outputs]
+    offsets = offsets % before.extent if before.circular else offsets
+    keys = np.column_stack([tap, row[outputs], column[inputs], offsets])
     keys = keys[np.lexsort(keys.T)]
     keys = keys[np.r_[True, (keys[1:] != keys[:-1]).any(1)][: len(keys)]]
     fields.require(len(keys) * filters * channels // groups <= MAX_ENTRIES, "a stencil is past the limit on work")

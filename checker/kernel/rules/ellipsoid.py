@@ -41,6 +41,7 @@ class Link(NamedTuple):
     slope_upper: Integers
     weight: IntegerOperator
     live: Mask
+    exact: bool = False  # whether rounding is known to have changed no weight
 
     @property
     def steepest_squared(self) -> Integers:
@@ -74,8 +75,9 @@ def links(problem: Problem, case: Case, bits: int) -> list[Link]:
         *((region.slope_lower[0, at].measure(), region.slope_upper[0, at]) for at in layers),
         (last, last),
     ]
-    steps = zip(slopes[:-1], weights, slopes[1:], strict=True)
-    return [Link(*before, weight, lower.nonzero | upper.nonzero) for before, weight, (lower, upper) in steps]
+    exact = [False, *(not affine.inexact.any() for affine in problem.rounded(bits)[:-1]), False]
+    steps = zip(slopes[:-1], weights, slopes[1:], exact, strict=True)
+    return [Link(*old, weight, lower.nonzero | upper.nonzero, same) for old, weight, (lower, upper), same in steps]
 
 
 class EllipsoidStep(NamedTuple):
@@ -184,7 +186,7 @@ def _crossed(
         return _sparse_step(link, diagonal(form), charge, step), diagonal(form)
     grid = Grid.decode(step.grid, link.weight)
     if step.kind == "periodic":
-        return frequencies.periodic_step(grid, form, link[:2], charge, step.numbers, step.shift, hints)
+        return frequencies.periodic_step(grid, form, link[:2], link.exact, charge, step.numbers, step.shift, hints)
     entries = step.given(grid.after.channels)
     room = (entries << step.shift) - grid.after.largest(charge)
     frequencies.spectral_step(grid, link.steepest_squared * diagonal(form), room, hints)

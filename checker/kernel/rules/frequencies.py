@@ -76,7 +76,10 @@ class Grid(NamedTuple):
 
 
 class Periodic(NamedTuple):
-    """A form on all the places of a torus, as a full symmetric stencil. The units are some of those places."""
+    """A form on all the places of a torus, as a full symmetric stencil. The units are some of those places.
+
+    Cells count modulo the torus. Units at one place have the same tangent.
+    """
 
     torus: Torus
     layout: Layout
@@ -114,6 +117,7 @@ def periodic_step(
     grid: Grid,
     form: Integers | Periodic,
     slopes: tuple[Integers, Integers],
+    exact: bool,
     charge: Integers,
     multipliers: Integers,
     shift: int,
@@ -121,10 +125,12 @@ def periodic_step(
 ) -> tuple[Periodic, Integers]:
     """The dense step, for the stencil on the whole torus, with one multiplier and one range of slopes per channel.
 
-    Returns the next form, and each unit's multiplier.
+    Returns the next form, and each unit's multiplier. The weights are `exact` if rounding has changed none.
     """
-    torus, before, after, weight, _ = grid
-    fields.require((grid.least_torus <= torus).all(), "a torus is too small for its layers")
+    torus, before, after, weight, padded = grid
+    fields.require((grid.least_torus <= torus).all() or not padded.any(), "a torus is too small for its layers")
+    fields.require(not before.circular or (before.extent == torus).all(), "a circular layout must fill its torus")
+    fields.require(exact or (after.extent <= torus).all(), "units that share a place need exact weights")
     size, width = math.prod(torus), before.channels
     grid.require_affordable(periodic=True)
     if isinstance(form, Periodic):
@@ -133,6 +139,8 @@ def periodic_step(
         taps = plus_diagonal(Integers.zeros(size, width, width), before.largest(form))
     lower, upper = grid.slopes(*slopes)
     unstable = np.flatnonzero(lower < upper)
+    copied = isinstance(form, Periodic) and not len(unstable)
+    fields.require(copied or (before.extent <= torus).all(), "units that share a place must be copies of one tangent")
     fields.require(
         len(multipliers) == len(unstable), f"a periodic step has {len(multipliers)} numbers, not {len(unstable)}"
     )
@@ -153,6 +161,7 @@ def periodic_step(
 
 def diagonal_step(form: Periodic, entries: Integers, shift: int, hints: Hints) -> Integers:
     """`entries` has a number per channel."""
+    fields.require((form.layout.extent <= form.torus).all(), "units that share a place have no diagonal form")
     difference = Stencil(cells(form.torus), plus_diagonal(-form.taps, entries << shift))
     require_psd_on_torus(difference, form.torus, hints, "a diagonal form less the periodic one")
     return entries[form.layout.channel]
@@ -161,6 +170,7 @@ def diagonal_step(form: Periodic, entries: Integers, shift: int, hints: Hints) -
 def spectral_step(grid: Grid, worst: Integers, room: Integers, hints: Hints) -> None:
     """That W diag(worst) Wᵀ <= diag(room), for `worst` per unit and `room` per channel: a scaled W has norm <= 1."""
     count, height, width = grid.weight.taps.shape
+    fields.require(not grid.before.circular, "a spectral step takes no circular layout")
     grid.require_affordable(periodic=False)
     fields.require((room > 0).all(), "a spectral step leaves no room for the rounding of the weights")
     places = room.bound.bit_length() // 2 + NORM_BITS + 2

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import ortho_group
 
 from certify.bounds.ellipsoid.chain import Chain
-from certify.bounds.ellipsoid.plans import Move, by_frequencies, by_units
+from certify.bounds.ellipsoid.plans import Move, affordable_by_frequencies, by_frequencies, by_units
 from certify.bounds.ellipsoid.propagation import EllipsoidPropagation
 from certify.bounds.solver import Subproof
 from tests.certify.bounds.ellipsoid.tools import posed, proved
@@ -81,6 +81,19 @@ def test_sorting_between_orthogonal_convolutions_loses_nothing():
     plan = by_frequencies(chain, 1000)
     assert plan.moves.count(Move.PERIODIC) >= 5
     assert Fraction("0.99999") < closed_form(chain, plan) < Fraction("1.0001")
+
+
+@pytest.mark.parametrize("strides", [(1, 2), (2, 1)])
+def test_circular_padding_loses_nothing(strides):
+    """Each channel is shifted along the torus, and then they are mixed. A stride keeps a part of the result."""
+    m, x, random = Model((1, 4, 16, 12)), "x", np.random.default_rng(0)
+    for k, stride in enumerate(strides):
+        kernel = ortho_group.rvs(4, random_state=k)[..., None] * np.eye(9)[random.permutation(9)[:4]]
+        padded = m("Pad", x, [0, 0, 1, 1] * 2, mode="wrap")
+        x = by_halves(m, m("Conv", padded, kernel.reshape(4, 4, 3, 3), np.arange(4.0), strides=[stride] * 2))
+    m("MatMul", m("Flatten", x), np.linalg.qr(random.normal(size=(768 // math.prod(strides) ** 2, 3)))[0])
+    chain = chain_of(lowerings(m.trace())[1])
+    assert Fraction("0.99999") < closed_form(chain, affordable_by_frequencies(chain, math.inf)) < Fraction("1.0001")
 
 
 def test_relus_beside_a_skip_connection_are_no_comparators():
