@@ -105,7 +105,7 @@ def gram_seconds(height: int, width: int, entries: int) -> float:
 def congruence_seconds(height: int, width: int, columns: int, entries: float) -> float:
     """To check W G Wᵀ for a dense G, where only some `columns` of W count, which hold these entries."""
     sparse = 16 * entries < height * width
-    return (height + width) * (1e-7 * (entries + height) if sparse else height * (7e-10 * columns + 6e-7))
+    return (height + width) * (1e-7 * (entries + height) if sparse else height * (3e-10 * columns + 1.5e-7))
 
 
 class Size(NamedTuple):
