@@ -43,8 +43,12 @@ class Batch(NamedTuple):
 def largest_bound(proof: Proof, start: Case, advisor: Advisor | None, runner: Runner) -> Fraction:
     """Of all leaves, for the rescaled problem. The top of the tree is expanded here, and the rest handed out."""
     found, frontier = [start.goal.least], [Batch(start.goal, [0], start.region)]
-    while 0 < sum(len(batch.nodes) for batch in frontier) < 4 * SHARES:
-        inner = [[k for k, node in enumerate(batch.nodes) if proof.children[node]] for batch in frontier]
+    sizes = [1] * len(proof.nodes)  # of the subtrees. A best-first tree is lopsided, so depth would divide it badly.
+    for node in reversed(range(len(sizes))):
+        sizes[node] += sum(sizes[child] for child in proof.children[node])
+    most = max(1, sizes[0] // (2 * SHARES))
+    while sum(len(batch.nodes) for batch in frontier) < 32 * SHARES:
+        inner = [[k for k, node in enumerate(batch.nodes) if sizes[node] > most] for batch in frontier]
         if not any(inner):
             break
         expanded = []
@@ -54,6 +58,7 @@ def largest_bound(proof: Proof, start: Case, advisor: Advisor | None, runner: Ru
                 expanded.append(batch.take(leaves))
         frontier = expanded
     subtrees = [batch.take([k]) for batch in frontier for k in range(len(batch.nodes))]
+    subtrees.sort(key=lambda batch: -sizes[batch.nodes[0]])
     large = [batch for batch in subtrees if _has_many_cells(proof.nodes[batch.nodes[0]])]
     subtrees = [batch for batch in subtrees if not _has_many_cells(proof.nodes[batch.nodes[0]])]
     count = SHARES if large else min(SHARES, len(subtrees))

@@ -239,8 +239,8 @@ class Problem:
         maps = _linear(matrix, bits), _linear(inverse, bits), self.rounded(bits)[0]
         return Axes(question.norm, question.diagonal, *maps, bits)
 
-    def relax(self, activation: Activation, lower: Integers, upper: Integers) -> Envelope:
-        return activation.relax(lower, upper, self.bits, self.defaults.pieces, self.defaults.on_grid)
+    def relax(self, activation: Activation, lower: Integers, upper: Integers, bits: int | None = None) -> Envelope:
+        return activation.relax(lower, upper, bits or self.bits, self.defaults.pieces, self.defaults.on_grid)
 
     def precision(self, value: Any, what: str, least: int) -> int:
         """A number of binary places, as a certificate states it."""

@@ -50,6 +50,7 @@ class Way:
     gained: float = 0.0
     spent: float = 0.0
     count: float = 0.0
+    usual: float = 0.5  # the part of its `most` that is tried first at a point
 
     @property
     def rate(self) -> float:
@@ -99,8 +100,9 @@ class _Search:
             return trial.last
         if way.attempt is Attempts.shared_matrix:
             return shortened(ask.most)
-        guess = (low + high) / 2 if trial.last is None else float(trial.last) * max(trial.share, 0) ** 0.7
-        radius = shortened(float(np.clip(guess, low + (high - low) / 4, high - (high - low) / 4)))
+        guess = high * way.usual if trial.last is None else float(trial.last) * max(trial.share, 0) ** 0.7
+        margin = (high - low) / 4
+        radius = shortened(float(np.clip(guess, low + min(margin, max(low, margin / 16)), high - margin)))
         return radius if radius > known else None
 
     def turn(self, way: Way, budget: Budget) -> None:
@@ -134,6 +136,8 @@ class _Search:
         ask, before, first = trial.ask, self.known(trial.ask), trial.last is None
         if outcome.raised and outcome.raised.radius > before:
             self.found[ask.point] = outcome.raised
+        if first:  # so that about two of three first tries succeed
+            way.usual = min(0.75, float(radius / ask.most) * (1.3 if outcome.raised else 0.6))
         trial = trial._replace(last=radius, share=outcome.share)
         if way.attempt is Attempts.case_tree and outcome.cut_short and outcome.share > HOPELESS:
             way.queue.append(trial._replace(seconds=3 * self._seconds(trial)))

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certify.bounds.values.multipliers import for_slopes
-from certify.model.scaling import problem_for
+from certify.model.scaling import problem_for, with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.start import Start
 from checker.elaborate.advisor import advise
-from checker.errors import Rejected
+from checker.errors import Rejected, Undefined
 from checker.kernel import Domain, Integers, Network, Norm, Question, Values
-from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case, Goal
 
 BITS = 36  # a leaf's rounding terms add up over all units, and stay near a millionth of the value
@@ -33,16 +32,22 @@ class Shared(NamedTuple):
 def find(network: Network, question: Question, budget: Budget, matrix: bool = True) -> Shared:
     """The budget includes the check. Without `matrix`, or if none is found, the proofs share only the arithmetic."""
     plain = Question(network.digest, Domain(question.domain.box), question.norm, reading=question.reading)
-    start = Start.of(problem_for(network, replace(plain, output_norm=Norm.TWO), BITS, "interval"))
-    if matrix and start.problem.bounded.any() and start.setup_seconds(BITS) < budget.left() / 50:
-        start = Start.of(Problem(network, start.problem.question, start.problem.arithmetic | {"ranges": "linear"}))
-    margins = Case(Goal(_centred(network.outputs)), start.case.region)
-    found = for_slopes(start.problem, margins, budget)[:2] if matrix else []
+    problem = problem_for(network, replace(plain, output_norm=Norm.TWO), BITS, "interval")
+    with suppress(Undefined):  # a function may have no constant on the whole domain, and still have one near a point
+        for shared in _with_matrix(Start.of(problem), budget) if matrix else ():
+            with suppress(Rejected):
+                return _checked(network, plain, shared)
+    return _checked(network, plain, {"arithmetic": problem.arithmetic, "layers": None})
+
+
+def _with_matrix(start: Start, budget: Budget) -> list[dict[str, Any]]:
+    """The best one, and another in case that is rejected."""
+    if start.problem.bounded.any() and start.setup_seconds(BITS) < budget.left() / 50:
+        start = Start.of(with_arithmetic(start.problem, ranges="linear"))
+    margins = Case(Goal(_centred(start.problem.network.outputs)), start.case.region)
+    found = for_slopes(start.problem, margins, budget)[:2]
     budget.report("checking the shared matrix")
-    for layers in found:
-        with suppress(Rejected):
-            return _checked(network, plain, {"arithmetic": start.problem.arithmetic, "layers": layers})
-    return _checked(network, plain, {"arithmetic": start.problem.arithmetic, "layers": None})
+    return [{"arithmetic": start.problem.arithmetic, "layers": layers} for layers in found]
 
 
 def _checked(network: Network, question: Question, shared: dict[str, Any]) -> Shared:

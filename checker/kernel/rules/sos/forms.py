@@ -89,7 +89,7 @@ class Substitution:
         offset = doubt = Integers.zeros(len(slope))
         for activation, units in stage.smooth.items():
             ends = self.lower[stage.units][units], self.upper[stage.units][units]
-            hull = self.problem.relax(activation, *ends).hull
+            hull = self.problem.relax(activation, *ends, self.bits).hull
             gaps = hull.a - ((slope[units] * hull.z) >> self.bits)
             offset = offset.replaced(units, gaps[0])
             # The hull's margin, and 1 for the rounding of slope * z in `gaps`.

@@ -28,7 +28,7 @@ NEARLY = 1 - Fraction(1, 2**20)
 def coarse(network, box=None, **question):
     problem = Problem(network, question_for(network, box, **question), unscaled(network))
     problem.bits, problem.one = BITS, ONE
-    return problem
+    return problem.on(problem.question.domain, problem.ranges)  # with the inputs' ends at these bits
 
 
 def chain(weights, kinds):
