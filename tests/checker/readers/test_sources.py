@@ -41,7 +41,7 @@ def test_bounding_a_list_of_arrays_reads_its_file_once(monkeypatch):
         ([([[1, 2], [3]], B0)], None, "array of numbers"),
         (MLPRegressor(), None, "fitted"),
         (MLPRegressor(), "relu", "does not apply"),
-        ({}, None, "not a dict"),
+        ({}, None, "load_state_dict"),
     ],
 )
 def test_a_model_that_cannot_be_read_writes_nothing(tmp_path, model, activation, message):
@@ -76,7 +76,7 @@ def test_a_torch_module_is_exported_with_nothing_folded(tmp_path):
     assert outputs_at(network, X[0]) == pytest.approx(module(torch.tensor(X[:1]).float())[0].tolist(), abs=1e-5)
 
     module.register_forward_hook(lambda _, x, y: y if torch.compiler.is_exporting() else 2 * y)
-    with pytest.raises(InputError, match="changed the module"):
+    with pytest.raises(InputError, match="changed the model"):
         model_file(module, tmp_path)
 
 

@@ -168,11 +168,11 @@ def _normalization(trace: Trace, layer: Layer, x: Array) -> Array:
     shape = [x.shape[axis] for axis in _axes(layer, x)] if layer.config.get("axis", -1) is not None else []
     mean, variance = (exact(np.broadcast_to(part, shape or 1)).ravel() for part in moments)
     require((variance >= 0).all(), "a variance is negative")
-    square, zero = np.maximum(variance, EPSILON**2), 0 * mean
-    parts = (square, mean, zero, square) if layer.get("invert") else (zero + 1, zero, mean, square)
+    square, zero = np.maximum(variance, exact(EPSILON**2)), 0 * mean
+    gain, shift, centre = (square, mean, zero) if layer.get("invert") else (zero + 1, zero, mean)
 
     def scaled(z: Array) -> Array:
-        return functions.normalize(trace, z, *parts, 0)
+        return functions.normalize(trace, z, gain, shift, centre, square, 0)
 
     return _along(layer, x, scaled) if shape else scaled(x[..., None])[..., 0]
 
@@ -262,7 +262,7 @@ def _border(trace: Trace, layer: Layer, x: Array) -> Array:
     require(min(map(min, ends)) >= 0, "it has a negative width")
 
     def cropped(z: Array) -> Array:
-        return z[..., *(slice(a, max(n - b, 0)) for n, (a, b) in zip(z.shape[2:], ends, strict=True))]
+        return z[tuple(slice(a, max(n - b, 0)) for n, (a, b) in zip(z.shape, [(0, 0), (0, 0), *ends], strict=True))]
 
     def padded(z: Array) -> Array:
         shape = *z.shape[:2], *(n + a + b for n, (a, b) in zip(z.shape[2:], ends, strict=True))
@@ -302,7 +302,8 @@ def _permute(trace: Trace, layer: Layer, x: Array) -> Array:
 @kind("Concatenate ops.Concatenate", "axis")
 def _concatenate(trace: Trace, layer: Layer, *parts: Array) -> Array:
     at_most(sum(part.size for part in parts), limits.ENTRIES, "values in one computed tensor")
-    return np.concatenate(parts, *_axes(layer, parts[0]))
+    (axis,) = _axes(layer, parts[0])
+    return np.concatenate(parts, axis)
 
 
 _MERGES: dict[str, Callable[[Trace, Array, Array], Array]] = {
