@@ -57,7 +57,11 @@ class ReadingOptions(TypedDict, total=False):
     normalized: Annotated[bool, Option(None, "read a .nnet file without its normalisation, as VNN-COMP needs")]
 
 
-class Options(DomainOptions, SlopeOptions, ReadingOptions):
+class ExecutionOptions(TypedDict, total=False):
+    accuracy: Annotated[Any, Option("ULPS[,ABS]", "for E: your library's largest error in tanh and the like: 4,3e-7")]
+
+
+class Options(DomainOptions, SlopeOptions, ReadingOptions, ExecutionOptions):
     """All of a Lipschitz claim's."""
 
 

@@ -55,7 +55,7 @@ def sensitivity(
         bool(constants),
     )
     sensors.validate()
-    if job.scope.precision and output_errors(network, sensors.widened.box).precision is None:
+    if job.scope.precision and output_errors(network, sensors.widened.box, job.scope.accuracy).precision is None:
         sensors = replace(sensors, scope=replace(job.scope, precision=None))
     if sensors.noise is not None:
         claim, proofs, parts = NoiseSearch(sensors, job.settings).run()

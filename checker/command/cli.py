@@ -49,6 +49,7 @@ def _run(argv: Sequence[str]) -> int:
     options = claim_options(arguments)
     if arguments.points is not None:
         cast(dict[str, Any], options).pop("columns", None)  # they are the points', and state no claim
+    accuracy = options.pop("accuracy", None)
     if options and arguments.at_most is None:
         name = next(iter(options)).replace("_", "-")
         raise InputError(f"--{name} states the claim for --at-most; without that, the certificate states its own")
@@ -70,6 +71,8 @@ def _run(argv: Sequence[str]) -> int:
     if arguments.export is not None:
         files.require_writable(arguments.export, verified.NETWORK, (arguments.certificate, arguments.out, *used))
     certificate = loading.loaded(arguments.certificate, floats=arguments.round)
+    if accuracy is not None:
+        certificate = loading.assuming(certificate, questions.accuracy(accuracy))
     if threshold is not None:
         network = loading.read(arguments.model, options)
         stated = questions.ask(network, **options)

@@ -76,7 +76,8 @@ class Reading(NamedTuple):
 @dataclass(frozen=True)
 class Question:
     """A claim without its bounds. None means the identity for `outputs` (C) and `weighting` (W), and every input for
-    `varying`. `names`, if there are any, label the inputs, and are no part of what is asked.
+    `varying`. `names`, if there are any, label the inputs, and are no part of what is asked. Nor is `accuracy`,
+    which only the bound on floating-point errors reads.
     """
 
     digest: str
@@ -88,6 +89,7 @@ class Question:
     varying: tuple[int, ...] | None = None
     reading: Reading = Reading()
     names: tuple[str, ...] = field(default=(), compare=False)
+    accuracy: tuple[Fraction, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         vars(self).update(norm=Norm(self.norm), output_norm=Norm(self.output_norm))  # rules compare them by identity
@@ -163,6 +165,8 @@ class Question:
             raise InputError(f"the weighting has {len(self.weighting)} rows, but the model has {inputs} inputs")
         if self.names and (len(self.names) != inputs or len(set(self.names)) < inputs):
             raise InputError(f"the model's {inputs} inputs need a name each, and no two the same")
+        if min(self.accuracy, default=0) < 0:
+            raise InputError("the accuracy must not be negative")
         if not self.diagonal and self._integral_weighting(inputs)[0].rank() < inputs:
             raise InputError("the weighting of the input norm is not invertible")
 
@@ -180,6 +184,7 @@ class Question:
             "varying": None if self.varying is None else list(self.varying),
             **self.reading.to_json(),
             **({"names": list(self.names)} if self.names else {}),
+            **({"accuracy": [*map(str, self.accuracy)]} if self.accuracy else {}),
         }
 
     @staticmethod
@@ -202,6 +207,7 @@ class Question:
             varying=None if varying is None else tuple(fields.integer(i, "an input", 0, 1 << 31) for i in varying),
             reading=Reading.from_json(claim),
             names=tuple(fields.text(name, "a name") for name in fields.sequence(claim.get("names", []), "the names")),
+            accuracy=fields.numbers(claim["accuracy"], "the accuracy", 2) if "accuracy" in claim else (),
         )
 
 
