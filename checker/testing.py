@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 import numpy as np
 
 from checker.claims import describe, formats, loading, thresholds
-from checker.claims.floating_point.execution import CONDITIONS, Execution, execution_error
+from checker.claims.floating_point.execution import Execution, execution_error
 from checker.errors import InputError, Rejected
 from checker.kernel import Array, Box, Interval, Network, Operator, Question, Theorem, root_above
 from checker.options import Options
@@ -156,7 +156,7 @@ def assert_obeys(
     allowed = proved.execution.error if error is None else numbers.non_negative(error, "error")
     if allowed is None:
         raise InputError(f"no rounding error is certified, since {proved.execution.reason}; state one with error=")
-    source = f"E assumes {CONDITIONS}" if error is None else "E is the error that the test states"
+    source = f"E assumes {proved.execution.conditions}" if error is None else "E is the error that the test states"
     arrays = [np.asarray(point).ravel() for point in (x, y)]
     points = [_in_domain(array, question, network.inputs) for array in arrays]
     step = _minus(*points)

@@ -14,7 +14,7 @@ from certify.search.options import LIMITS, SEARCH_OPTIONS
 from checker.command.arguments import add_claim_options, add_options, given
 from checker.options import DOMAIN_OPTIONS, READING_OPTIONS
 
-CLAIM = *DOMAIN_OPTIONS, *READING_OPTIONS
+CLAIM = *DOMAIN_OPTIONS, *READING_OPTIONS, "accuracy"
 
 
 def configure(parser: argparse.ArgumentParser, plot: str, table: str, claim: Sequence[str] = CLAIM) -> None:

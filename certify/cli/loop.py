@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         plot,
         "the bounds per state",
-        ("box", "center", "radius", "columns", "activation", "input_shape", "tensor", "normalized"),
+        ("box", "center", "radius", "columns", "activation", "input_shape", "tensor", "normalized", "accuracy"),
     )
     parser.add_argument("--ball", help=argparse.SUPPRESS)  # so that the task can say why it takes none
 

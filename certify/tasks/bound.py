@@ -100,8 +100,9 @@ def bound(
 ) -> Result:
     """Bound a model's Lipschitz constant from both sides. The options are those of `lipcert bound`.
 
-    `model` is a path, a scikit-learn MLP, a list of (weight, bias) pairs, or a torch.nn.Module, for which `example`
-    is an input. `time_limit` counts from `started`, a reading of `clock.now`; by default that is now.
+    `model` is a path, a list of (weight, bias) pairs, or a model of scikit-learn, Keras, Stable-Baselines3 or PyTorch.
+    For a torch.nn.Module, `example` is an input.
+    `time_limit` counts from `started`, a reading of `clock.now`; by default that is now.
     Setting `interrupt` ends the search, and the best result so far is checked and returned. `report` is told what
     the search is doing. Raises InputError or SolverError.
     """

@@ -22,7 +22,15 @@ from checker.claims.scope import Scope
 from checker.claims.sensitivity import Sensitivity
 from checker.errors import InputError
 from checker.kernel import Network, Question
-from checker.options import DOMAIN_OPTIONS, READING_OPTIONS, BoxOptions, DomainOptions, ReadingOptions, SlopeOptions
+from checker.options import (
+    DOMAIN_OPTIONS,
+    READING_OPTIONS,
+    BoxOptions,
+    DomainOptions,
+    ExecutionOptions,
+    ReadingOptions,
+    SlopeOptions,
+)
 from checker.readers import questions
 from checker.readers.domains.points import Account
 from checker.system import parallel
@@ -31,7 +39,7 @@ from checker.system.files import Location
 C = TypeVar("C", Sensitivity, Radii, Loop)
 
 
-class Shared(BoxOptions, ReadingOptions, Limits, total=False):
+class Shared(BoxOptions, ReadingOptions, ExecutionOptions, Limits, total=False):
     """As for certify.bound. With `real`, rounding errors are left out."""
 
     real: bool
@@ -107,10 +115,12 @@ class Job:
         if margins is not None:
             self.margins, network = earlier(margins, network, "--margins")
         domain: Any = {key: get(key) for key in DOMAIN_OPTIONS}
-        asked = questions.ask(network, **domain, **reading, **(metric or {} if get("ball") is not None else {}))
+        asked = questions.ask(
+            network, **domain, **reading, accuracy=get("accuracy"), **(metric or {} if get("ball") is not None else {})
+        )
         box = asked.domain.box
-        precision = None if get("real") else output_errors(network, box).precision
-        self.scope = Scope(network, box, precision, asked.reading, asked.names)
+        precision = None if get("real") else output_errors(network, box, asked.accuracy).precision
+        self.scope = Scope(network, box, precision, asked.reading, asked.names, accuracy=asked.accuracy)
         if asked.domain.ball is not None:
             self.scope = replace(self.scope, ball=asked.domain.ball, norm=asked.norm, weighting=asked.weighting)
 

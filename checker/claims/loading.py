@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 from checker.errors import InputError, Rejected
@@ -43,6 +44,12 @@ def in_lowering(network: Network, question: Question, lowering: int) -> tuple[Ne
     """The same function and question, in that lowering. Digests can be compared only within one."""
     network, reading = read_model(network, lowering=lowering), question.reading._replace(lowering=lowering)
     return network, replace(question, digest=network.digest, reading=reading)
+
+
+def assuming(certificate: dict[str, Any], accuracy: tuple[Fraction, ...]) -> dict[str, Any]:
+    """The certificate with this accuracy of smooth functions in its claim, or with none."""
+    claim = {k: v for k, v in fields.mapping(certificate.get("claim"), "the claim").items() if k != "accuracy"}
+    return certificate | {"claim": claim | ({"accuracy": [*map(str, accuracy)]} if accuracy else {})}
 
 
 def name_of(model: Any) -> str:

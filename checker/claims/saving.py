@@ -22,7 +22,7 @@ from checker.system import document, files
 # By the name of a format: the field of a claim that holds its bounds, 1 if smaller ones are tighter and -1 if larger
 # ones are, and the other fields that are results. The remaining fields say what is claimed.
 _RESULTS = {
-    "lipschitz": ("upper", 1, {"lower", "names"}),
+    "lipschitz": ("upper", 1, {"lower", "names", "accuracy"}),
     "polynomial": ("upper", 1, {"lower"}),
     "sensitivity": ("upper", 1, {"lower", "changes", "attained"}),
     "radius": ("radii", -1, {"margins", "classes", "upper", "reach", "near_bits", "bits", "classified", "points"}),
@@ -53,6 +53,8 @@ def save(
     with suppress(Rejected):  # there is no earlier certificate, or it proves nothing
         earlier = _earlier(path)
         if (lead := advantage(earlier, certificate, chosen)) is not None:
+            stated = fields.numbers(certificate["claim"].get("accuracy", []), "the accuracy")
+            stored, earlier = earlier, loading.assuming(earlier, stated)  # a Lipschitz proof serves any accuracy
             best, other = (earlier, certificate) if lead > 0 else (certificate, earlier)
             with suppress(Rejected):  # a witness that does not carry over must not cost the tighter proof
                 if other.get("witness") and (not best.get("witness") or _lower(other) > _lower(best)):
@@ -61,7 +63,10 @@ def save(
                     document.save(both, path, CERTIFICATE)
                     return checked
             if best is earlier:
-                return _examined(earlier, model, data)
+                checked = _examined(earlier, model, data)
+                if earlier != stored:
+                    document.save(earlier, path, CERTIFICATE)
+                return checked
     document.save(certificate, path, CERTIFICATE)
     return None
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from checker.claims import describe, lipschitz, loading
 from checker.claims.describe import Checked
-from checker.claims.floating_point.execution import CONDITIONS, Execution, output_errors
+from checker.claims.floating_point.execution import Accuracy, Execution, output_errors
 from checker.errors import InputError, Rejected, rejecting
 from checker.kernel import (
     OPTIONAL,
@@ -38,7 +38,8 @@ MAX_PROOFS = 5000
 
 @dataclass(frozen=True)
 class Scope:
-    """The model runs in floating point of this `precision`, or with None in real arithmetic.
+    """The model runs in floating point of this `precision`, or with None in real arithmetic. `accuracy` is what
+    the user states of the library's smooth functions.
 
     The domain is the part of the box that lies in the `ball`, if there is one. `norm` and `weighting` are the ball's.
     """
@@ -51,12 +52,13 @@ class Scope:
     ball: Ball | None = None
     norm: Norm = Norm.INF
     weighting: Rows | None = None
+    accuracy: Accuracy = ()
 
     @cached_property
     def whole(self) -> Question:
         """It states the domain."""
         stated = Question(self.network.digest, Domain(self.box, (), self.ball), self.norm, weighting=self.weighting)
-        return replace(stated, reading=self.reading, names=self.names)
+        return replace(stated, reading=self.reading, names=self.names, accuracy=self.accuracy)
 
     def question(self, **parts: Any) -> Question:
         """One in another norm than the ball's cannot state the ball, and is about the whole box."""
@@ -72,7 +74,7 @@ class Scope:
         """Per output, how far the model as it runs is from the real function."""
         if self.precision is None:
             return (Fraction(0),) * self.network.outputs
-        precision, errors, reason = output_errors(self.network, self.box)
+        precision, errors, reason = output_errors(self.network, self.box, self.accuracy)
         cause = reason or f"the file computes in {precision}"
         fields.require(precision == self.precision, f"the claim does not hold for {self.precision[:20]}: {cause}")
         return errors
@@ -87,8 +89,10 @@ class Scope:
     def execution(self, errors: Sequence[Fraction] = ()) -> Execution:
         """With the largest error of any output, or the largest of these proved `errors`."""
         if self.precision is None:
-            return Execution(None, None, output_errors(self.network, self.box).reason or "it was left out")
-        return Execution(self.precision, max(errors or self.errors()))
+            return Execution(
+                None, None, output_errors(self.network, self.box, self.accuracy).reason or "it was left out"
+            )
+        return Execution.within(max(errors or self.errors()), self.network, self.accuracy)
 
 
 class Statement(NamedTuple):
@@ -104,7 +108,7 @@ class Statement(NamedTuple):
         if error is None:
             return self.execution.words()
         within = f"{precision} stays within E = {describe.above(error, 3)} of {self.allowance}"
-        return "Floating point", f"{within}. This assumes {CONDITIONS}"
+        return "Floating point", f"{within}. This assumes {self.execution.conditions}"
 
     def checked(self, claim: Any, model: Any, summary: dict[str, Any]) -> Checked:
         words = [*describe.headed(self.lines, self.scope.network, loading.name_of(model)), self.floating_point()]
@@ -128,7 +132,7 @@ def opened(
     with rejecting():
         question.validate(network)
     precision = None if claim["precision"] is None else fields.text(claim["precision"], "the precision")
-    scope = Scope(network, question.domain.box, precision, question.reading, question.names)
+    scope = Scope(network, question.domain.box, precision, question.reading, question.names, accuracy=question.accuracy)
     if question.domain.ball is not None:
         scope = replace(
             scope, ball=question.domain.ball, norm=Norm(fields.text(claim["norm"], "the norm", tuple(Norm)))

@@ -83,7 +83,7 @@ def _run(argv: Sequence[str]) -> int:
         words += _compared(checked, data)
         summary["data_matches"] = True
     if arguments.verified:
-        verified.check_verified(certificate, checked.network)
+        verified.check_verified(loading.assuming(certificate, ()), checked.network)
         words.append(("Verified", "the checker that is proved correct in Coq also accepts both bounds"))
         summary["verified"] = True
     if threshold is not None:

@@ -33,13 +33,7 @@ MAX_ROWS = 8192  # of an output matrix
 MAX_OUTPUTS = 1 << 20
 MAX_INVERSE = 1 << 22  # the order of a weighting that is not diagonal, times the bits of an entry of its inverse
 MAX_INVERSE_BITS = 1 << 14
-OPTIONAL = (
-    "input_shape",
-    "tensor",
-    "normalized",
-    "names",
-    "ball",
-)  # a claim leaves these out where they have their default
+OPTIONAL = "input_shape", "tensor", "normalized", "names", "ball", "accuracy"  # left out where they have their default
 
 
 class Reading(NamedTuple):

@@ -28,7 +28,7 @@ from checker.kernel import (
 from checker.options import CLAIM_OPTIONS, Options
 from checker.readers.domains import arrays, boxes, numbers
 from checker.readers.models.trace import TracedNetwork
-from checker.readers.reading import reading_of
+from checker.readers.reading import is_list, reading_of
 
 
 def reading(options: Options) -> Reading:
@@ -55,6 +55,7 @@ def ask(network: Network, **options: Unpack[Options]) -> Question:
         varying=None if varying is None or len(varying) == inputs else varying,
         reading=reading(options)._replace(lowering=getattr(network, "lowering", LOWERING)),
         names=names,
+        accuracy=accuracy(get("accuracy")) * bool(network.smooth),
     )
     try:
         Question.from_json(question.to_json())
@@ -62,6 +63,19 @@ def ask(network: Network, **options: Unpack[Options]) -> Question:
         raise InputError(f"the claim does not fit into a certificate: {reason}") from None
     question.validate(network)
     return question
+
+
+def accuracy(given: Any) -> tuple[Fraction, ...]:
+    """(ulps, absolute error), from one number or both. Empty for None."""
+    if given is None:
+        return ()
+    parts = given.split(",") if isinstance(given, str) else list(given) if is_list(given) else [given]
+    if len(parts) not in (1, 2):
+        raise InputError("--accuracy takes a number of ulps, and optionally an absolute error, as in 4,3e-7")
+    ulps, absolute = (numbers.non_negative(part, "--accuracy") for part in [*parts, 0][:2])
+    if 2 * ulps < 1 and not absolute:
+        raise InputError("--accuracy is below 0.5 ulps, which no library reaches; an absolute error is written 0,3e-7")
+    return ulps, absolute
 
 
 def _domain(options: Options, metric: Question, network: Network) -> tuple[Domain, tuple[str, ...]]:

@@ -22,6 +22,7 @@ from certify.search.prove import prove
 from certify.tasks.gate.outcome import Outcome
 from certify.tasks.gate.project import Requirement
 from certify.tasks.gate.store import Proved, Store
+from checker.claims import loading
 from checker.errors import InputError, Rejected
 from checker.system import document
 from checker.system.parallel import WorkerDied
@@ -72,7 +73,7 @@ class Gate:
                 alike = requirement.in_lowering(proved.claim.question.reading.lowering)
                 same = proved.claim.question == alike.question
                 waiting.append(_Job(alike, proved.certificate) if same else _Job(requirement, None))
-            elif search and path != self.store.path(requirement):
+            elif search and (path != self.store.path(requirement) or loading.loaded(path) != proved.certificate):
                 path = self.store.save(requirement, proved)
             yield Outcome(requirement, "", verdict, proved.claim, path, True, clock.now() - started)
         if search:

@@ -30,7 +30,7 @@ class Proved(NamedTuple):
     @staticmethod
     def checked(certificate: Any, requirement: Requirement) -> Proved:
         """Raises Rejected, also if the certificate bounds something else."""
-        certificate = loading.loaded(certificate)
+        certificate = loading.assuming(loading.loaded(certificate), requirement.question.accuracy)
         proved = Claim.from_json(certificate.get("claim")).question
         with rejecting():
             requirement = requirement.in_lowering(proved.reading.lowering)
@@ -107,5 +107,5 @@ def make_folder(folder: Path) -> None:
 
 def _label(question: Question) -> str:
     """Without the lowering, which the digest implies, it is also the label that release 0.1.0 gave."""
-    asked = {key: value for key, value in question.to_json().items() if key != "lowering"}
+    asked = {key: value for key, value in question.to_json().items() if key not in ("lowering", "accuracy")}
     return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]

@@ -21,7 +21,9 @@ def include(work: Work) -> float:
     """Count the errors from now on, if they can be bounded. Return about the seconds that one more bound takes."""
     classifier = work.evidence.classifier
     for reach in _reaches(work):
-        precision = output_errors(classifier.scope.network, hull(classifier, reach)).precision
+        precision = output_errors(
+            classifier.scope.network, hull(classifier, reach), classifier.scope.accuracy
+        ).precision
         work.evidence.rounding = rounding = Rounding(classifier, precision, reach)
         if precision is not None:
             return _choose_bits(work, rounding) if work.points else 0.0

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from checker.claims.floating_point.weights import BITS, Weights
-from checker.kernel import RELU, Array, Index, Integers, Mask, ceil, floor
+from checker.errors import Undefined
+from checker.kernel import RELU, Activation, Array, Index, Integers, Mask, ceil, floor
 from checker.kernel.model.patterns import Sparse
 from checker.readers.models import trace as steps
 from checker.readers.models.arrays import distinct
@@ -26,6 +27,7 @@ from checker.readers.models.trace import Trace
 # Significant bits p and largest exponent e. Rounding is off by a factor 2^-p at most, and underflow by 2^(1 - e).
 PRECISIONS = {"float16": (11, 15), "float32": (24, 127), "float64": (53, 1023)}
 MAX_PRODUCTS, MAX_VALUES = 1 << 26, 1 << 22
+CURVE_BITS, CURVE_PIECES = 40, 8  # of the enclosures of smooth functions
 UP, DOWN, CARRIED, SIZE = range(4)
 
 
@@ -40,7 +42,7 @@ class Values(NamedTuple):
 
 
 class Known(NamedTuple):
-    """The arguments of the ReLUs that compute these variables lie in [-ends[1], ends[0]]."""
+    """The arguments of the activations that compute these variables lie in [-ends[1], ends[0]]."""
 
     variables: Index
     ends: Integers
@@ -58,11 +60,11 @@ class NoBound(Exception):
 
 
 class Propagation:
-    def __init__(self, trace: Trace) -> None:
-        if any(isinstance(step, steps.Activate) and step.activation != RELU for step in trace.steps):
-            raise NoBound("libraries state no accuracy for smooth functions such as tanh or softmax")
-        if any(isinstance(step, steps.Multiply) for step in trace.steps):
-            raise NoBound("products of two computed values are not covered")
+    """`smooth` names the model's smooth functions. The library computes each within `accuracy`: so many ulps of the
+    true value, plus an absolute error.
+    """
+
+    def __init__(self, trace: Trace, accuracy: tuple[Fraction, ...] = ()) -> None:
         if trace.gap or not trace.precisions:
             raise NoBound(trace.gap or "the file names no precision")
         if len(trace.precisions) > 1 or not trace.precisions <= PRECISIONS.keys():
@@ -73,6 +75,12 @@ class Propagation:
             raise NoBound(f"the model has more than {MAX_PRODUCTS:,} products or {MAX_VALUES:,} values in one pass")
         if any(step.weights.dtype.kind != "f" and abs(step.weights.astype(float)).max() >= 2**53 for step in linear):
             raise NoBound("an integer weight exceeds 2^53")
+        used = {step.activation for step in trace.steps if isinstance(step, steps.Activate)}
+        self.smooth, self.accuracy = " and ".join(sorted({kind.name for kind in used - {RELU}})), accuracy
+        if self.smooth and not accuracy:
+            raise NoBound(
+                f"each library has its own error in {self.smooth} (for an E on a box, state yours with --accuracy)"
+            )
         (self.precision,), self.trace, self.starts = trace.precisions, trace, np.array(trace.starts)
         (self.digits, self.range), self.bits = PRECISIONS[self.precision], BITS
         self.steps = [_as_product(step) if isinstance(step, steps.Add) else step for step in trace.steps]
@@ -115,7 +123,7 @@ class Propagation:
                 v, at = self._gathered(results, step.sources), (start <= known.variables) & (known.variables < end)
                 places = np.s_[:, known.variables[at] - start]
                 cut = v.bounds[:2].replaced(places, v.bounds[:2][places].minimum(known.ends[:, at]))
-                result = self._maximum(cut, self._error(v), Integers.zeros(2, 1), Integers.zeros(1))
+                result = self._activated(step.activation, cut, self._error(v))
             else:
                 result = self._step(step, self._gathered(results, step.sources.ravel()))
             results.append(self._checked(result))
@@ -161,6 +169,8 @@ class Propagation:
                 return self._folded(self._affine(v, Fraction(1), shift, shape), 16, (gain, mean, square, 1 / square))
             case steps.Leaky(_, slope):
                 return self._leaky(v, enclosed(slope, shape, self.bits))
+            case steps.Multiply():
+                return self._product(self._computed(v.bounds[:2], self._error(v)))
             case steps.Clamp(_, end, sign):
                 w = self._given(enclosed(end, shape, self.bits))
                 operands = v.bounds[:2], self._error(v), w.bounds[:2], self._error(w)
@@ -170,6 +180,37 @@ class Propagation:
         a, a_error, b, b_error = operands
         bounds = self._maximum(a[::sign], a_error, b[::sign], b_error).bounds  # min(a, b) = -max(-a, -b)
         return self._computed(bounds[:2][::sign], bounds[CARRIED])
+
+    def _activated(self, activation: Activation, ends: Integers, error: Integers) -> Values:
+        """The argument's error passes through the steepest slope, and the library adds its own."""
+        if activation == RELU:
+            return self._maximum(ends, error, Integers.zeros(2, 1), Integers.zeros(1))
+        tiny, bits = ceil(Fraction(2) ** (1 - self.range), self.bits), min(self.bits, CURVE_BITS)
+        error, dropped = error + tiny, self.bits - bits  # the argument may be flushed to zero
+        up, down = ((ends[side] + error).ceil(dropped).measure() for side in (UP, DOWN))
+        try:
+            curve = activation.relax(-down, up, bits, CURVE_PIECES)  # holds at the real and at the computed argument
+        except Undefined as reason:
+            raise NoBound(f"{activation.name} may get an argument for which it has no finite slope") from reason
+        values = _rows(curve.upper, -curve.lower) << dropped
+        carried = self._times(error, curve.slope_upper.maximum(-curve.slope_lower) << dropped)
+        ulps, absolute = self.accuracy
+        own = self._times(values.max(0), ceil(ulps / 2 ** (self.digits - 1), self.bits)) + ceil(absolute, self.bits)
+        return self._computed(values, carried + own + tiny * (math.ceil(ulps) + 1))  # a subnormal's ulps, and a flush
+
+    def _product(self, v: Values) -> Values:
+        """Of the two halves of held values. It is one monomial, which may be fused with the sum that follows."""
+        half = len(v.growth) // 2
+        a, b = v.bounds[:, :half], v.bounds[:, half:]
+        carried = self._times(a[CARRIED], b[SIZE]) + self._times(b[CARRIED], a[SIZE])
+        bounds = Integers.join([self._spanned(a[:2], b[:2]), _rows(carried, self._times(a[SIZE], b[SIZE]))])
+        return Values(bounds, np.ones(half, np.int64), v.growth[:half] + v.growth[half:])
+
+    def _spanned(self, a: Integers, b: Integers) -> Integers:
+        """The ends of the product of two intervals."""
+        products = a[:, None] * b[None]
+        corners = Integers.join([products[0] * Integers.of([[1], [-1]]), products[1] * Integers.of([[-1], [1]])])
+        return _rows(corners.max(0), (-corners).max(0)).ceil(self.bits).measure()
 
     def _leaky(self, v: Values, slopes: Integers) -> Values:
         """max(x, 0) + slope * min(x, 0), where one of the two terms is an exact 0."""
@@ -213,9 +254,7 @@ class Propagation:
 
     def _scaled(self, v: Values, factor: Integers, rounds: Mask = True) -> Values:
         """Times a constant in [-factor[1], factor[0]]. It may be a divisor's reciprocal: one rounding more."""
-        products = factor[:, None] * v.bounds[None, :2]
-        corners = Integers.join([products[0] * Integers.of([[1], [-1]]), products[1] * Integers.of([[-1], [1]])])
-        ends, size = _rows(corners.max(0), (-corners).max(0)).ceil(self.bits).measure(), factor.max(0)
+        ends, size = self._spanned(factor, v.bounds[:2]), factor.max(0)
         bounds = Integers.join([ends, self._times(v.bounds[2:], size)])
         return Values(bounds, v.roundings + 3 * rounds, v.growth + self._magnitude(size) * rounds)
 

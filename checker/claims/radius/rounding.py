@@ -38,16 +38,18 @@ class Rounding:
         self.classifier, self.precision, self.reach, self.bits = classifier, precision, reach, bits
         self.near: dict[int, list[tuple[Fraction, Integers]]] = {}
         self._box = hull(classifier, reach)
-        network = classifier.scope.network
+        network, accuracy = classifier.scope.network, classifier.scope.accuracy
         if precision is None:  # with a reach, the search has tried it
-            reason = obstacle(network) if reach is None else output_errors(network, self._box).reason
+            reason = (
+                obstacle(network, accuracy) if reach is None else output_errors(network, self._box, accuracy).reason
+            )
             self.execution = Execution(None, None, reason or "it was left out")
             self.everywhere = Integers.zeros(classifier.count)
         else:
-            found, errors, reason = output_errors(network, self._box)
+            found, errors, reason = output_errors(network, self._box, accuracy)
             cause = reason or f"the file computes in {found}"
             fields.require(found == precision, f"the claim does not hold for {precision[:20]}: {cause}")
-            self.execution, self.everywhere = Execution(precision, max(errors)), self._per_class(errors)
+            self.execution, self.everywhere = Execution.within(max(errors), network, accuracy), self._per_class(errors)
 
     def _per_class(self, errors: Sequence[Fraction]) -> Integers:
         return Integers.of([0] * (self.classifier.threshold is not None) + [ceil(error, BITS) for error in errors])
@@ -57,7 +59,9 @@ class Rounding:
         if self.precision is None or not radii:
             return
         given, asked = self.classifier, list(radii.items())
-        balls = Neighbourhoods(given.scope.network, self._box, given.norm, self.bits, ranged=True)
+        balls = Neighbourhoods(
+            given.scope.network, self._box, given.norm, self.bits, ranged=True, accuracy=given.scope.accuracy
+        )
 
         def task(k: int) -> Integers | None:
             return None if halted() else self._per_class(balls.errors(given.points.exact([asked[k][0]]), asked[k][1]))

@@ -61,7 +61,7 @@ def errors(sensors: Sensors) -> tuple[Errors, Errors]:
     on_box = scope.errors()
     if scope.precision is None or (centre is None and ball is None):
         return on_box, on_box
-    near = Neighbourhoods(scope.network, scope.box, sensors.norm)
+    near = Neighbourhoods(scope.network, scope.box, sensors.norm, accuracy=scope.accuracy)
     both = on_box if ball is None else tuple(map(min, on_box, near.errors(Rationals.of(ball.centre), ball.radius)))
     return both if centre is None else tuple(map(min, both, near.errors(Rationals.of(centre), Fraction(0)))), both
 

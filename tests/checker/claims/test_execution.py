@@ -126,8 +126,8 @@ def test_rounding_the_input_is_covered():
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (lambda m: m("Tanh", "x"), "smooth"),
-        (lambda m: m("Softmax", "x"), "smooth"),
+        (lambda m: m("Tanh", "x"), "--accuracy"),
+        (lambda m: m("Softmax", "x"), "softmax"),
         (lambda m: m("Mul", m("Mul", m("Mul", "x", 1e30), 1e30), 1e-37), "overflow"),
         (lambda m: m("MatMul", m("Mul", m("Mul", "x", 1e30), [1e30, 1e-30]), [[0.0], [1.0]]), "overflow"),
         (lambda m: m("Cast", m("Cast", "x", to=10), to=1), "float16 and float32"),

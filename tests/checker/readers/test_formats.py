@@ -131,7 +131,7 @@ def test_missing_biases_are_unknown_and_not_zero():
     ("arrays", "activation", "logits", "message"),
     [
         (ARRAYS, None, False, "with --activation"),
-        (ARRAYS, "mish", False, "'mish' is not supported"),
+        (ARRAYS, "sign", False, "'sign' is not supported"),
         (ARRAYS, "relu", True, "--logits does not apply"),
         (ARRAYS | {"activations": np.array(["relu", "linear"])}, "relu", False, "--activation does not apply"),
         ({"W0": W0, "b0": B0}, "relu", False, "--activation does not apply"),

@@ -46,12 +46,18 @@ def kind(names: str, settings: str = "", off: str = "", roles: str = "") -> Call
 
 # Activations
 
+
+def _hard_sigmoid(trace: Trace, x: Array) -> Array:
+    trace.omit("Keras's backends compute hard_sigmoid in different ways")
+    return functions.hard_sigmoid(trace, x, Fraction(1, 6), Fraction(1, 2))
+
+
 ACTIVATIONS: dict[str, Callable[[Trace, Array], Array]] = {
     **{name: partial(functions.named, name=name) for name in (*functions.NAMED, "softmax", "log_softmax")},
     **dict.fromkeys(("hard_silu", "hard_swish"), partial(functions.named, name="hardswish")),
     "celu": partial(functions.named, name="elu"),
     "exponential": lambda trace, x: trace.activate(x, Smooth("exp")),
-    "hard_sigmoid": lambda trace, x: functions.hard_sigmoid(trace, x, Fraction(1, 6), Fraction(1, 2)),
+    "hard_sigmoid": _hard_sigmoid,
     "hard_tanh": lambda trace, x: functions.clip(trace, x, exact(-1), exact(1)),
     "leaky_relu": lambda trace, x: functions.leaky(trace, x, 0.2),
     "relu6": lambda trace, x: functions.clip(trace, x, exact(0), exact(6)),
