@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.model.convolution import FloatConvolution
 from checker.elaborate.floats import coefficients_image
 from checker.kernel import Array, Index, Operator
 from checker.kernel.model.patterns import Convolution, Dense, Diagonal, Pattern, Sparse
@@ -75,7 +74,7 @@ def _multiplier(block: FloatBlock) -> Callable[[Array, bool], Array]:
     if isinstance(pattern, Diagonal):
         return lambda columns, _: coefficients[:, None] * columns
     if isinstance(pattern, Convolution) and pattern.shape[0] * pattern.shape[1] > pattern.size:
-        return FloatConvolution(pattern, coefficients).apply
+        return lambda columns, flipped: (pattern.backward if flipped else pattern.forward)(coefficients, columns.T).T
     alone = FloatBlock(np.arange(pattern.shape[0]), np.arange(pattern.shape[1]), pattern, coefficients)
     matrix = unrolled(pattern.shape, [alone]).astype(coefficients.dtype, copy=False)
     both = matrix, matrix.T

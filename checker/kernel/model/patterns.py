@@ -10,12 +10,14 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from checker.kernel.exact.integers import Array, Index, matmul, sum_by
 
+ALL = slice(None)
 SLAB = 1 << 21  # entries of a temporary array
 
 
@@ -198,30 +200,31 @@ class Convolution(Pattern):
         )
 
     @cached_property
-    def _reads(self) -> Index:
-        """Per tap and window, the position that it reads. -1 is none."""
-        reads = np.zeros((1, 1), np.intp)
+    def _taps(self) -> list[tuple[tuple[slice, ...], ...]]:
+        """Per tap, the outputs that it reaches and the inputs that they read, each as a slice along every axis."""
+        along = []
         for axis in self.axes:
-            at = np.arange(axis.kernel)[:, None] * axis.dilation + np.arange(axis.windows) * axis.stride - axis.padding
-            old, new = reads[:, None, :, None], at[None, :, None, :]
-            inside = (old >= 0) & (new >= 0) & (new < axis.length)
-            reads = np.where(inside, old * axis.length + new, -1).reshape(len(reads) * axis.kernel, -1)
-        return reads
+            pairs = []
+            for start in range(-axis.padding, axis.kernel * axis.dilation - axis.padding, axis.dilation):
+                first = max(0, -(start // axis.stride))  # window w reads the position start + w * stride
+                count = max(0, min(axis.windows, (axis.length - 1 - start) // axis.stride + 1) - first)
+                at = start + first * axis.stride
+                pair = slice(first, first + count), slice(at, at + count * axis.stride, axis.stride)
+                pairs.append(pair[::-1] if self.transposed else pair)
+            along.append(pairs)
+        return [tuple(zip(*pairs, strict=True)) for pairs in product(*along)]
 
     @cached_property
-    def _readers(self) -> Index:
-        """Per tap and position, the window that reads it. -1 is none."""
-        readers = np.full((len(self._reads), math.prod(axis.length for axis in self.axes)), -1)
-        taps, windows = np.nonzero(self._reads >= 0)
-        readers[taps, self._reads[taps, windows]] = windows  # strides are positive, so a tap reads no position twice
-        return readers
-
-    def _table(self, backward: bool = False) -> Index:
-        """Per tap, the input that each output reads; or `backward`, the output that reads each input."""
-        return self._reads if backward == self.transposed else self._readers
+    def _reads(self) -> Index:
+        """Per tap and output, the input that it reads. -1 is none."""
+        sides = self._grid(1)[1:]
+        inputs, reads = np.arange(math.prod(sides)).reshape(sides), np.full((len(self._taps), *self._grid(0)[1:]), -1)
+        for table, (written, read) in zip(reads, self._taps, strict=True):
+            table[written] = inputs[read]
+        return reads.reshape(len(reads), -1)
 
     def entries(self, rows: Index) -> tuple[Index, Index, Index]:
-        reads, width, area = self._table(), self.channels // self.groups, self.shape[1] // self.samples // self.channels
+        reads, width, area = self._reads, self.channels // self.groups, self.shape[1] // self.samples // self.channels
         sample, filter_, output = np.unravel_index(rows, (self.samples, self.filters, reads.shape[1]))
         k, channel, tap = np.nonzero(np.broadcast_to(reads.T[output, None] >= 0, (len(rows), width, len(reads))))
         first = sample * self.channels + filter_ // (self.filters // self.groups) * width
@@ -238,30 +241,33 @@ class Convolution(Pattern):
         return coefficients.reshape(self.groups, self.filters // self.groups, self.channels // self.groups, -1)
 
     def _slide(self, kernels: Array, vectors: Array, backward: bool) -> Array:
-        """One matrix product per group, with the batch as the last axis. In a table, -1 finds a spare last place.
+        """One matrix product per group, with the batch as the last axis, so that slices are copied in long runs.
 
         Each result gathers its sources before the product, or each source scatters after it, whichever is less work.
         """
         (groups, made, used, taps), width = kernels.shape, self.shape[backward]
-        reads, writes = self._table(backward), self._table(not backward)
-        sources, targets = writes.shape[1], reads.shape[1]
+        (_, *after), (_, *before) = self._grid(backward), self._grid(not backward)
+        sources, targets = math.prod(before), math.prod(after)
         gathers = (made + 20) * used * targets <= (used + 60) * made * sources
-        kernels = kernels.reshape(groups, made, -1) if gathers else np.moveaxis(kernels, 3, 1).reshape(groups, -1, used)
+        if used * made > len(vectors) * max(sources, targets):  # reordering the kernels would cost more than it saves
+            gathers = not backward
+        kernels = kernels.reshape(groups, made, -1) if gathers else kernels.swapaxes(2, 3).reshape(groups, -1, used)
+        moves = [((..., *pair[backward], ALL), (..., *pair[not backward], ALL)) for pair in self._taps]
         images, results = vectors.reshape(-1, groups * used * sources), []
         step = max(1, SLAB // (groups * taps * (used * targets if gathers else made * sources)))
         for first in range(0, len(images), step):
-            slab = images[first : first + step].T.reshape(groups, used, sources, -1)
-            count = slab.shape[3]
+            slab = np.ascontiguousarray(images[first : first + step].T).reshape(groups, used, *before, -1)
+            count = slab.shape[-1]
             if gathers:
-                padded = np.zeros((groups, used, sources + 1, count), slab.dtype)
-                padded[:, :, :-1] = slab
-                result = matmul(kernels, padded.take(reads, 2).reshape(groups, used * taps, -1))
+                patches = np.zeros((groups, used, taps, *after, count), slab.dtype)
+                for tap, (written, read) in enumerate(moves):
+                    patches[:, :, tap][written] = slab[read]
+                result = matmul(kernels, patches.reshape(groups, used * taps, -1))
             else:
-                terms = matmul(kernels, slab.reshape(groups, used, -1)).reshape(groups, taps, made, sources, count)
-                padded = np.zeros((groups, made, targets + 1, count), terms.dtype)
-                for tap in range(taps):
-                    padded[:, :, writes[tap]] += terms[:, tap]
-                result = padded[:, :, :-1]
+                terms = matmul(kernels, slab.reshape(groups, used, -1)).reshape(groups, made, taps, *before, count)
+                result = np.zeros((groups, made, *after, count), terms.dtype)
+                for tap, (written, read) in enumerate(moves):
+                    result[written] += terms[:, :, tap][read]
             results.append(result.reshape(-1, count))
         joined = results[0] if len(results) == 1 else np.concatenate(results or [vectors[:0].T], 1)
         return joined.T.reshape(len(vectors), width)
@@ -294,8 +300,11 @@ class Convolution(Pattern):
         return Crop(rows, columns, self if tuple(axes) == self.axes else replace(self, axes=tuple(axes)), np.s_[:])
 
     def sums(self, coefficients: Array, axis: int) -> Array:
-        taps = self._grouped(coefficients).sum(2 - axis, np.int64).reshape(-1, len(self._table()))
-        return np.tile(matmul(taps, (self._table(axis == 1) >= 0).astype(np.int64)).ravel(), self.samples)
+        totals = self._grouped(coefficients).sum(2 - axis, np.int64).reshape(-1, len(self._taps))
+        used = np.zeros((len(self._taps), *self._grid(axis)[1:]), np.int64)
+        for places, pair in zip(used, self._taps, strict=True):
+            places[pair[axis]] = 1
+        return np.tile(matmul(totals, used.reshape(len(used), -1)).ravel(), self.samples)
 
     def leaders(self, axis: int) -> Index:
         count = (self.filters, self.channels)[axis]

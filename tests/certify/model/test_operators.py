@@ -3,25 +3,10 @@
 from random import Random
 
 import numpy as np
-import pytest
 
-from certify.model import convolution
 from certify.model.operators import FloatBlock, FloatOperator
 from checker.elaborate.floats import coefficients_image
 from tests.checker.kernel import blocks
-
-
-@pytest.mark.parametrize("slab", [convolution.SLAB, 8])
-def test_a_convolution_multiplies_as_its_unrolled_matrix(monkeypatch, slab):
-    monkeypatch.setattr(convolution, "SLAB", slab)
-    random, numbers = Random(slab), np.random.default_rng(0)
-    for _ in range(100):
-        pattern = blocks.convolution(random, 6)
-        coefficients = numbers.normal(size=pattern.layout)
-        matrix, sliding = blocks.unrolled(pattern, coefficients), convolution.FloatConvolution(pattern, coefficients)
-        for flipped, expected in enumerate([matrix, matrix.T]):
-            columns = numbers.normal(size=(expected.shape[1], random.choice([1, 3])))
-            assert np.allclose(sliding.apply(columns, bool(flipped)), expected.astype(float) @ columns)
 
 
 def test_blocks_are_put_in_their_places_and_keep_their_precision():

@@ -26,6 +26,7 @@ def whole(pattern, coefficients):
 @pytest.mark.parametrize("slab", [patterns.SLAB, 16])
 def test_a_pattern_multiplies_as_its_unrolled_matrix(monkeypatch, first, second, slab):
     monkeypatch.setattr(patterns, "SLAB", slab)
+    monkeypatch.setattr("checker.kernel.model.operators.WIDE", slab)
     random = Random(first + slab)
     for _ in range(40):
         pattern = blocks.any_pattern(random)
