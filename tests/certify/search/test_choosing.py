@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from certify.bounds.ellipsoid.solvers import Layerwise
-from certify.bounds.sdp.solvers import Shor
+from certify.bounds.sdp.solvers import Sector, Shor
 from certify.bounds.solver import SolverError
 from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
@@ -86,6 +86,20 @@ def test_cases_with_semidefinite_leaves_beat_the_whole_domain(solver, directions
     proof = incumbent.best.nodes()
     assert proof[0]["rule"] == rule
     assert tree_bound(start.problem, proof) == incumbent.upper < upper
+
+
+def test_a_stronger_solver_takes_the_leaves_that_no_split_can_help():
+    start, uppers = Start.of(problem_for(NETWORK, QUESTION)), []
+    for stronger in None, Shor():
+        incumbent = Incumbent(WitnessSearch(start.problem, start.case.region), Settings())
+        whole = Relaxing(incumbent, start, Sector())
+        whole.step(1)
+        tree = RelaxedCases(incumbent, start, Sector(), whole, directions=True, stronger=stronger)
+        while not tree.done:
+            tree.step(0.01)
+        assert tree_bound(start.problem, incumbent.best.nodes()) == incumbent.upper
+        uppers.append(incumbent.upper)
+    assert uppers[1] < uppers[0] * Fraction(99, 100)
 
 
 def test_with_no_time_a_deep_network_still_gets_the_closed_form():

@@ -3,6 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from certify.bounds.branch_and_bound.branching import Brancher, Progress
 from certify.bounds.branch_and_bound.dives import dive
 from certify.bounds.branch_and_bound.expansion import Expander
 from certify.bounds.branch_and_bound.frontier import Frontier
@@ -11,6 +12,7 @@ from certify.model.scaling import problem_for
 from certify.runtime.budget import Budget
 from certify.search.start import Start
 from checker.kernel import RELU, Smooth
+from checker.kernel.rules.branching import split
 from tests.certify.kernel import tree_bound
 from tests.networks import question_for, random_network
 
@@ -69,3 +71,29 @@ def test_tuned_lines_narrow_the_ranges(activation):
     before, after = start.case.region, start.with_alpha_crown(Budget()).case.region
     widths = [(region.upper - region.lower).data[0, start.problem.stages[2].units] for region in (before, after)]
     assert (widths[1] <= widths[0]).all() and widths[1].sum() < 0.99 * widths[0].sum()
+
+
+def test_many_inputs_and_few_kinks_are_split_by_phases_unless_those_are_ruled_out():
+    network = random_network([12, 8, 6, 1], 0)
+    problem, (_, region), *_ = Start.of(problem_for(network, question_for(network, (-1, 1))))
+    score = 1.0 * region.unstable
+    for phases in True, False:
+        [unit], _ = Brancher(problem, region, phases).choose(region, score, Progress.fresh(1))
+        assert problem.relu[unit] == phases
+
+
+def test_trial_points_have_the_phases_of_their_regions_and_fit_the_linear_program():
+    start, expander, _ = planted()
+    problem, regions, oracle = start.problem, start.case.region, expander.oracle
+    for layer in problem.stages[1], problem.stages[2], problem.stages[1], problem.stages[0]:
+        unit = layer.units.start + np.flatnonzero(regions.unstable[:, layer.units].all(0))[0]
+        regions = split(problem, regions, np.full(regions.total, unit))
+    found, points = oracle.inside(regions)
+    assert found.any() and not found.all()
+    for k in np.flatnonzero(found):
+        region, z = regions.take([k]), np.hstack([points[k], *(z[0] for z in oracle.network.forward(points[[k]]).z)])
+        program = oracle._program(region)
+        free = np.flatnonzero(region.unstable[0])[: len(program.low) - len(points[k])]
+        values = program.rows @ np.r_[points[k], np.maximum(z[free], 0), 1]
+        assert values[program.fixed] == pytest.approx(abs(z[program.units[program.fixed]]))
+        assert oracle.decide(region).node is None
