@@ -44,8 +44,8 @@ class Brancher:
         widths = image((root.upper - root.lower)[0, problem.inputs], problem.bits)
         mass = np.where(widths * problem.one > 2, widths * self.network.layers[0].column_sums, 0)
         heaviest = np.argsort(-mass, kind="stable")[: min(MAX_INPUTS, np.count_nonzero(mass))]
-        # Halving each input once takes 2^inputs cases, and on a ball most of them lie outside it.
-        few_kinks = problem.ball is not None or np.count_nonzero(root.unstable) <= KINKS_PER_INPUT * len(heaviest)
+        # Halving each input once takes 2^inputs cases.
+        few_kinks = np.count_nonzero(root.unstable) <= KINKS_PER_INPUT * len(heaviest)
         phases_only = phases and few_kinks and len(heaviest) > FEW_INPUTS and not self.network.smooth
         self.inputs = heaviest if 2 * mass[heaviest].sum() > mass.sum() and not phases_only else heaviest[:0]
         self.crowd = max(8, np.count_nonzero(root.unstable) // 4)

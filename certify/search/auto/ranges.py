@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from certify.bounds.passes import pass_seconds
+from certify.model.balls import FloatBall
 from certify.model.network import FloatNetwork
 from certify.model.scaling import with_arithmetic
 from certify.runtime import clock
@@ -46,7 +47,8 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
     forecast = start.seconds + 2 * float(undecided[1:] @ passes[1:])
     # The rounding of a weight is charged for the whole layer, and the zonotope carries that on by intervals.
     ranges, bits = "linear", max(problem.bits, round(math.log2(problem.size)) + 15)
-    if forecast > CHEAP and 2 * (free + unstable.sum()) < undecided[1:].sum():  # a quarter of CROWN's passes
+    few = 2 * (free + unstable.sum()) < undecided[1:].sum()  # a quarter of CROWN's passes
+    if forecast > CHEAP and few and problem.ball is None:  # past the first layer, a zonotope sees only the box
         ranges, bits = "zonotope", bits + 8
         forecast = 2 * start.seconds + float(free * passes[-1] + unstable @ passes[::-1] / 2)
     chosen = with_arithmetic(problem, ranges=ranges, bits=bits)
@@ -64,12 +66,16 @@ def _forecast(start: Start) -> tuple[Array, Array]:
     """Per layer: how many units a step of intervals leaves undecided, and how many a linear bound does."""
     problem, network = start.problem, FloatNetwork.of(start.problem)
     lower, upper = (image(end[0, problem.inputs], problem.bits) for end in start.case.region[:2])
-    at, radius = network.forward((lower + upper)[None] / 2), (upper - lower) / 2
+    ball, random, radius = FloatBall.of(problem), np.random.default_rng(0), (upper - lower) / 2
+    at = network.forward((ball.centre if ball else (lower + upper) / 2)[None])
     # The median of |c·row| over Cauchy's vectors c is the row's 1 norm.
-    draws = np.random.default_rng(0).standard_cauchy((DRAWS, len(radius))) * radius
+    draws = random.standard_cauchy((DRAWS, len(radius))) * radius
+    if ball:  # over these it is the 2 norm, which is at least the dual norm unless the ball is a skewed cube
+        draws = 1.5 * random.normal(size=draws.shape) * radius
     counts = []
     for layer, z, slopes, moved in zip(network.layers, at.z, at.slopes, network.jvp(at.slopes, draws), strict=True):
         loose, tight = abs(layer.weight) @ radius, np.median(abs(moved), 0)
+        loose = tight if ball and layer is network.layers[0] else loose
         bent = layer.relu.copy()
         for units in layer.smooth.values():
             bent[units] = True
