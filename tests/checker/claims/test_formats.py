@@ -20,6 +20,7 @@ PRINTED = {
     "maxmin": {"upper": "1.000002", "lower": "1"},
     "sensitivity": {"upper": [["33.61304", "10.06062"]], "changes": ["0.4375322"]},
     "radius": {"classes": [0, 1], "radii": ["0.1192792", "0.1"]},
+    "values": {"radii": ["0.15073", "0.16424"], "upper": ["0.1511935", "0.1647442"]},
     "loop": {"rate": "0.8397198", "gain": "11.47748"},
 }
 MODELS = dict.fromkeys(PRINTED, PENDULUM) | {
