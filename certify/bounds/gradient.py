@@ -1,7 +1,7 @@
-"""The kernel's gradient leaf as a solver: CROWN on the backward pass, the cheap bound of a large network.
+"""The kernel's gradient and coupled leaves as solvers: CROWN on the backward pass, the cheap bound of a large network.
 
-The leaf's own lines are chords, which no tuning can improve (proofs/gradient.md). What is left to choose is which
-units to list, and the lines that bound the pre-activations, which α-CROWN tunes above the leaf.
+The gradient leaf's own lines are chords, which no tuning can improve (proofs/gradient.md). What is left to choose is
+which units to list, and the lines that bound the pre-activations, which α-CROWN tunes above the leaf.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from certify.runtime.budget import Budget
 from certify.runtime.costs import Cost
 from checker.kernel import Index
 from checker.kernel.problem import Problem
+from checker.kernel.rules import coupled
 from checker.kernel.rules.case import Case
 from checker.kernel.rules.gradient import GradientLeaf, affordable
 
@@ -53,6 +54,33 @@ class Gradient:
             bound = GradientLeaf(listed).bound(problem, row, None)
             proofs.append(Subproof(bound, [{"rule": "gradient", "units": listed.tolist()}], clock.now() - started))
         yield rows.joined(proofs)
+
+
+@dataclass(frozen=True)
+class Coupled:
+    """For a case that `couples`. The leaf leaves nothing to choose."""
+
+    name = "coupled"
+
+    def cost(self, problem: Problem, case: Case) -> Cost:
+        each = 4e-10 * coupled.work(problem, case.region) * max(1, (problem.bits / FAST_BITS) ** 2)
+        seconds = len(_rows(problem, case).cases) * (each + 2e-3 * len(problem.stages) ** 2)
+        return Cost(seconds, seconds, 200)
+
+    def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
+        rows, proofs = _rows(problem, case), []
+        for row in rows.cases:
+            if budget.interrupt.is_set():
+                return
+            started, bound = clock.now(), coupled.CoupledLeaf().bound(problem, row, None)
+            proofs.append(Subproof(bound, [{"rule": "coupled"}], clock.now() - started))
+        yield rows.joined(proofs)
+
+
+def couples(problem: Problem, case: Case) -> bool:
+    """Whether the coupled leaf is allowed, and has a smooth unit to gain from."""
+    fitting = problem.network.smooth and problem.has_bounds.all() and coupled.affordable(problem, case.region)
+    return bool(fitting) and applies(problem, case)
 
 
 def applies(problem: Problem, case: Case) -> bool:

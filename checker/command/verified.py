@@ -24,7 +24,7 @@ NETWORK = files.Kind.starting("an exported network", rb"lipcert-network-[0-9]")
 STACK = 1 << 30  # the extracted code recurses over lists
 UNCOVERED = {
     "ranges": ("zonotope",),
-    "rule": ("cells", "faces", "forward", "gradient", "unstable"),
+    "rule": ("cells", "coupled", "faces", "forward", "gradient", "unstable"),
     "step": ("periodic", "spectral"),
 }
 

@@ -19,6 +19,7 @@ from checker.kernel.exact.psd import Advisor
 from checker.kernel.problem import Problem
 from checker.kernel.rules.branching import ByRows, Direction, Split, Vertices
 from checker.kernel.rules.case import Case, Goal, Inner, Leaf, Node
+from checker.kernel.rules.coupled import CoupledLeaf
 from checker.kernel.rules.crown import Lines
 from checker.kernel.rules.ellipsoid import Ellipsoid
 from checker.kernel.rules.faces import Faces
@@ -46,6 +47,7 @@ RULES: Rules = {
     "linear": ZonotopeLeaf,
     "interval": IntervalLeaf,
     "gradient": GradientLeaf,
+    "coupled": CoupledLeaf,
     "forward": Forward,
     "cells": SecondOrder,
     "empty": Empty,

@@ -10,7 +10,7 @@ from certify.bounds.branch_and_bound.warm_start import WarmStart
 from certify.bounds.solver import Solver, SolverError, by_rows
 from certify.bounds.zonotope import Enclosure
 from certify.model.network import FloatNetwork
-from certify.model.scaling import with_arithmetic
+from certify.model.scaling import TIGHT_CURVES, with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.auto import faces, halving
@@ -106,7 +106,7 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     quick = start.seconds < CHEAP / 10 * incumbent.budget().left()
     splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
     tree_first = splits and (region.unstable).sum() <= FEW_UNITS
-    if quick and halving.applies(problem, incumbent.budget().left()):
+    if few_inputs := quick and halving.applies(problem, incumbent.budget().left()):
         yield halving.Halving(incumbent, start)
     if tree_first:
         yield (tree := _tree(start, incumbent))
@@ -114,7 +114,9 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     from certify.bounds import gradient
     from certify.bounds.ellipsoid.solvers import Layerwise
 
-    tuned = _tuned(start, incumbent)
+    tuned = _tuned(start, incumbent) if few_inputs else _finely_tuned(start, incumbent)
+    if gradient.couples(problem, start.case):
+        yield Relaxing(incumbent, tuned, gradient.Coupled())
     # Whole layers and the unstable units alone have the same optimum. Coq checks the first, so it leads where it can.
     wide, backend = _wide(start), incumbent.settings.solver
     quick_cuts = problem.dimension > LARGE_BLOCK and problem.question.norm is Norm.INF
@@ -156,6 +158,16 @@ def _tuned(start: Start, incumbent: Incumbent) -> Start:
     """With α-CROWN's ranges, if they are cheap."""
     budget, problem = incumbent.budget(), start.problem
     cheap = problem.uses_crown and len(FloatNetwork.of(problem).layers) * start.seconds < CHEAP * budget.left()
+    return start.with_alpha_crown(budget.within(CHEAP * budget.left())) if cheap else start
+
+
+def _finely_tuned(start: Start, incumbent: Incumbent) -> Start:
+    """The same with each smooth unit enclosed in many pieces. In a deep network that gains orders of magnitude."""
+    problem, budget = start.problem, incumbent.budget()
+    if not (problem.network.smooth and problem.uses_crown) or start.seconds > CHEAP / 2 * budget.left():
+        return _tuned(start, incumbent)
+    start = Start.of(with_arithmetic(problem, defaults=TIGHT_CURVES))
+    cheap = start.seconds < CHEAP * budget.left()
     return start.with_alpha_crown(budget.within(CHEAP * budget.left())) if cheap else start
 
 

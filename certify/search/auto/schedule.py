@@ -56,7 +56,7 @@ def run_auto(first: Start, incumbent: Incumbent) -> None:
         for strategy in strategies:
             strategy.close()
     relaxed = {strategy.solver.name for strategy in strategies if isinstance(strategy, Relaxing) and strategy.history}
-    if not incumbent.decided() and relaxed <= {"gradient"}:  # which is no semidefinite bound
+    if not incumbent.decided() and relaxed <= {"gradient", "coupled"}:  # which are not semidefinite
         closed_form(start, incumbent)
 
 

@@ -16,6 +16,7 @@ RULES = {
     "lines": "Tighter ranges for some units, from chosen bounding lines.",
     "flat": "Kinks that meet only on a thin set, where their phases do not matter.",
     "faces": "A case for each face of a box, for the network with all its biases times one more input.",
+    "coupled": "Leaf: CROWN on the backward pass, with each smooth unit's slope tied to the inputs.",
     "gradient": "Leaf: CROWN on the backward pass, which puts each unit's covector between two chords.",
     "forward": "Leaf: interval arithmetic on the tangents, from the inputs to the outputs.",
     "cells": "Leaf: the inputs are halved into cells, and on each the Jacobian is affine in them, up to a remainder.",

@@ -167,9 +167,11 @@ class Smooth(Activation):
     def relax(self, lower: Integers, upper: Integers, bits: int, pieces: int, on_grid: bool = False) -> Envelope:
         if on_grid and self.name in ON_GRID:
             return self._on_grid(lower, upper, bits, pieces)
-        found = self._graph(bits).enclosure(lower.reshape(-1), upper.reshape(-1), pieces)
-        ranges = (end.reshape(*lower.shape) for end in (*found.values, *found.slopes))
-        hull = Hull(found.z, found.a, found.margin, *found.bounding_slopes(bits))
+        found, slopes = self._graph(bits).enclosure(lower.reshape(-1), upper.reshape(-1), pieces)
+        ranges = (end.reshape(*lower.shape) for end in (*found.ends, *slopes))
+        # On a tiny interval, rounding may decide the slopes of the lines.
+        above, below = (tilt.maximum(slopes.lower).minimum(slopes.upper) for tilt in found.bounding_slopes(bits))
+        hull = Hull(found.z, found.a, found.margin, above.measure(), below.measure())
         return Envelope(*ranges, np.zeros(lower.shape, bool), hull)  # type: ignore[call-arg, arg-type]
 
     def lines(self, lower: Integers, upper: Integers, bits: int) -> tuple[Line, Line]:
@@ -177,6 +179,11 @@ class Smooth(Activation):
         both = self._graph(bits).lines(lower.reshape(-1), upper.reshape(-1))
         value, slope = (Line(*(part.measure().reshape(*lower.shape) for part in line)) for line in both)
         return value, slope
+
+    def slope_hull(self, lower: Integers, upper: Integers, bits: int, pieces: int) -> Hull:
+        """Of the graph of both one-sided derivatives, for a vector of intervals."""
+        found = self._graph(bits).polylines(lower, upper, pieces)[1]
+        return Hull(found.z, found.a, found.margin, *found.bounding_slopes(bits))
 
     def _graph(self, bits: int) -> Graph:
         return graph(str(self), self.name, self.parameters, bits)

@@ -20,7 +20,7 @@ from checker.kernel.exact.rationals import ceil, floor
 from checker.kernel.model import curves
 from checker.kernel.model.cells import Table
 
-LINE_PIECES = 8
+LINE_PIECES = 12
 FINE = 7  # a point is evaluated in a cell of a width of at most 2^-7, or near a pole 2^-7 of the point
 
 
@@ -41,28 +41,36 @@ class Range(NamedTuple):
 
 
 class Polyline(NamedTuple):
-    """The graph lies within `margin` of the line through the points (z[k], a[k])."""
+    """The graph lies within `margin` of the line through the points (z[k], a[k]), and in the range `ends`."""
 
     z: Integers
     a: Integers
     margin: Integers
-    values: Range
-    slopes: Range
+    ends: Range
 
     def bounding_slopes(self, bits: int) -> tuple[Integers, Integers]:
         """Of the lines above and below the points that leave the least area. Any slope would be sound.
 
         Each joins a point of the left half to one of the right half.
         """
-        count = len(self.z)
-        left, right = np.arange(count // 2), np.arange(count // 2, count)
-        rises = (
-            (self.a[None, right] - self.a[left, None]) * (count - 1) // Integers.of((right - left[:, None])[..., None])
-        )
-        width, (least, most) = (self.z[-1] - self.z[0]).maximum(1), self.slopes
-        both = (-(-rises).max(0)).max(0), -(-rises.max(0)).max(0)
-        above, below = (((rise << bits) // width).maximum(least).minimum(most).measure() for rise in both)
+        count, width = len(self.z), (self.z[-1] - self.z[0]).maximum(1)
+        right, rises = np.arange(count // 2, count), list[Integers]()
+        for k in range(count // 2):
+            rise = (self.a[right] - self.a[k : k + 1]) * (count - 1) // Integers.of(right[:, None] - k)
+            rises = [rises[0].minimum(rise), rises[1].maximum(rise)] if rises else [rise, rise]
+        above, below = (((rise << bits) // width).measure() for rise in (rises[0].max(0), -(-rises[1]).max(0)))
         return above, below
+
+    def fitted(self, bits: int) -> Line:
+        """The line with the chord's slope, or the constant if that is nearer."""
+        z, a, margin, ends = self
+        slope = (((a[-1] - a[0]) << bits) // (z[-1] - z[0]).maximum(1)).measure()
+        gaps = a - ((slope * z) >> bits)
+        least, most = -(-gaps).max(0) - margin - 1, gaps.max(0) + margin  # 1 for the rounding of slope * z
+        tilted = most - least < ends.upper - ends.lower
+        least, most = Integers.where(tilted, least, ends.lower), Integers.where(tilted, most, ends.upper)
+        offset = (least + most) >> 1
+        return Line(slope * tilted, offset, most - offset)
 
 
 class _Samples(NamedTuple):
@@ -94,13 +102,19 @@ class Graph:
             for z in points
         ]
 
-    def enclosure(self, lower: Integers, upper: Integers, pieces: int) -> Polyline:
+    def enclosure(self, lower: Integers, upper: Integers, pieces: int) -> tuple[Polyline, Range]:
+        """The value's graph, and the range of the slopes."""
         found = self._sampled(lower, upper, pieces)
         margin = self._sag(found).max(0) + found.errors[0].max(0)
-        return Polyline(found.z, found.centres[0], margin.measure(), self._values(found), found.slopes.overall())
+        return Polyline(found.z, found.centres[0], margin.measure(), self._values(found)), found.slopes.overall()
 
     def lines(self, lower: Integers, upper: Integers) -> tuple[Line, Line]:
-        z, step, levels, centres, errors, slopes = found = self._sampled(lower, upper, LINE_PIECES)
+        value, slope = self.polylines(lower, upper, LINE_PIECES)
+        return value.fitted(self.bits), slope.fitted(self.bits)
+
+    def polylines(self, lower: Integers, upper: Integers, pieces: int) -> tuple[Polyline, Polyline]:
+        """The graphs of the value and of both one-sided derivatives."""
+        z, step, levels, centres, errors, slopes = found = self._sampled(lower, upper, pieces)
         # The cells of a piece's ends cover it, if they are as wide. A smaller piece bends less, by the share squared.
         levels = np.maximum(levels, _lengths(step))
         share = (step[None] + Integers.zeros(*z.shape)).scaled(6 - levels) + 1
@@ -113,18 +127,8 @@ class Graph:
         for centre, error, bend, sag, ends in zip(centres, errors, bends, sags, ranges, strict=True):
             bend = (bend * share * share).ceil(12)
             sag = Integers.where(smooth, sag.minimum(bend[:-1].maximum(bend[1:])), sag)
-            lines.append(self._fitted(z, centre, sag.max(0) + error.max(0), ends))
+            lines.append(Polyline(z, centre, sag.max(0) + error.max(0), ends))
         return lines[0], lines[1]
-
-    def _fitted(self, z: Integers, a: Integers, margin: Integers, ends: Range) -> Line:
-        """The line with the chord's slope, or the constant if that is nearer."""
-        slope = (((a[-1] - a[0]) << self.bits) // (z[-1] - z[0]).maximum(1)).measure()
-        gaps = a - ((slope * z) >> self.bits)
-        least, most = -(-gaps).max(0) - margin - 1, gaps.max(0) + margin  # 1 for the rounding of slope * z
-        tilted = most - least < ends.upper - ends.lower
-        least, most = Integers.where(tilted, least, ends.lower), Integers.where(tilted, most, ends.upper)
-        offset = (least + most) >> 1
-        return Line(slope * tilted, offset, most - offset)
 
     def _sag(self, found: _Samples) -> Integers:
         """A function stays within (steepest - flattest) * width / 4 of its chord."""
@@ -183,14 +187,18 @@ class Graph:
 class Parabola(Graph):
     """The square needs no table: on a piece of width w, it lies between its chord and w² / 4 below."""
 
-    def enclosure(self, lower: Integers, upper: Integers, pieces: int) -> Polyline:
+    def enclosure(self, lower: Integers, upper: Integers, pieces: int) -> tuple[Polyline, Range]:
         (z, step), bits = self._cuts(lower, upper, pieces), self.bits
         nearest, farthest = z[0].maximum(-z[-1]).maximum(0), z[-1].maximum(-z[0])
         if (farthest >= 1 << bits + curves.MAX_SIZE // 2).any():
             raise Undefined(self.title, f"may exceed 2^{curves.MAX_SIZE} within the bounds on its argument")
         sag = (step * step).ceil(bits + 3)
         values = Range((nearest * nearest) >> bits, (farthest * farthest).ceil(bits))
-        return Polyline(z, ((z * z) >> bits) - sag, sag + 1, values, Range(z[0] << 1, z[-1] << 1))  # 1 for the floor
+        return Polyline(z, ((z * z) >> bits) - sag, sag + 1, values), Range(z[0] << 1, z[-1] << 1)  # 1 for the floor
+
+    def polylines(self, lower: Integers, upper: Integers, pieces: int) -> tuple[Polyline, Polyline]:
+        value, slopes = self.enclosure(lower, upper, pieces)
+        return value, Polyline(value.z, value.z << 1, Integers.zeros(len(lower)), slopes)
 
     def lines(self, lower: Integers, upper: Integers) -> tuple[Line, Line]:
         """z² = (lower + upper) z - lower upper - (z - lower) (upper - z)."""

@@ -7,6 +7,7 @@ of the *listed* units, and of the directions, also come from CROWN on a small ne
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ MAX_TABLE_BITS = 1 << 30  # listed units, times listed units and directions, tim
 TILE = 1 << 19  # entries of a temporary array
 
 
-class _Range(NamedTuple):
+class Span(NamedTuple):
     lower: Integers
     upper: Integers
 
@@ -33,18 +34,18 @@ class _Range(NamedTuple):
     def size(self) -> Integers:
         return self.upper.maximum(-self.lower)
 
-    def at(self, index: Any) -> _Range:
-        return _Range(self.lower[index], self.upper[index])
+    def at(self, index: Any) -> Span:
+        return Span(self.lower[index], self.upper[index])
 
-    def widened(self, amount: Integers | int) -> _Range:
-        return _Range((self.lower - amount).measure(), (self.upper + amount).measure())
+    def widened(self, amount: Integers | int) -> Span:
+        return Span((self.lower - amount).measure(), (self.upper + amount).measure())
 
     def times(self, factor: Integers) -> Integers:
         """The largest product, with twice the usual number of bits."""
         return (self.lower * factor).maximum(self.upper * factor)
 
 
-class _Chords(NamedTuple):
+class Chords(NamedTuple):
     """Per unit, h <= slopes[0] v + intercepts[0] and -h <= slopes[1] v + intercepts[1], where v is g less a rest.
 
     `reach` is at least the sum of |v|.
@@ -55,11 +56,11 @@ class _Chords(NamedTuple):
     reach: int
 
     @staticmethod
-    def of(left: Integers, right: Integers, g: _Range, rest: _Range, bits: int) -> _Chords:
+    def of(left: Integers, right: Integers, g: Span, rest: Span, bits: int) -> Chords:
         """Above convex functions of g, which are at most `left` and `right` (with twice the bits) at its ends."""
         slopes = ((right - left) // (g.upper - g.lower).maximum(1)).measure()  # any slope would be sound
         intercepts = (left - slopes * g.lower).maximum(right - slopes * g.upper) + rest.times(slopes)
-        return _Chords(slopes, intercepts.ceil(bits).measure(), _total(g.size + rest.size))
+        return Chords(slopes, intercepts.ceil(bits).measure(), row_sum(g.size + rest.size))
 
     def substitute(self, weights: Integers, bits: int) -> tuple[Integers, Integers]:
         """For each row, (μ, constant) with weights·h <= μ·v + constant. The constant has twice the bits."""
@@ -74,7 +75,7 @@ class _Step(NamedTuple):
     """A layer, or the inputs. Each `listed` unit starts a form. One that `passes` them on has the slope 1."""
 
     affine: Rounded
-    slope: _Range
+    slope: Span
     listed: Index
     passes: Mask
 
@@ -85,7 +86,7 @@ class _Listed(NamedTuple):
     `reach` is at least the sum of |h| over those.
     """
 
-    chords: _Chords
+    chords: Chords
     table: Integers
     reach: int
 
@@ -108,33 +109,43 @@ class GradientLeaf(Leaf):
         fields.require(len(case.goal.rows) == 1, "this rule bounds one row, so the rule `rows` must come first")
         if not problem.dimension:
             return Fraction(0)
-        bits, one, norm, fixed = problem.bits, problem.one, problem.question.norm, case.goal.fixed
-        steps = _steps(problem, case.region, self.units)
+        bits, steps = problem.bits, steps_of(problem, case.region, self.units)
         (*_, g), noise, layers = _ranges(steps, case.goal.rows << bits, bits, np.arange(problem.dimension))
-        scale = max(1, g.size.max(1).item(0))
-        if norm is Norm.ONE and not fixed:
-            return Fraction(scale, one)
-        if norm is Norm.TWO:  # bound the sum of g² / scale
-            ends = [-(-((end * end) << bits) // scale) for end in g]
-        else:  # bound the sum of t g
-            sides = Integers.of([[fixed.get(i, side) for i in range(problem.dimension)] for side in (-1, 1)]) << bits
-            ends = [_Range(sides[:1], sides[1:]).times(end) for end in g]
-        objective = _Chords.of(ends[0], ends[1], g, noise, bits)
 
-        # Throughout, the sum is at most tangent·v + total, where `total` has twice the usual number of bits.
-        tangent, total = objective.slopes, _total(objective.intercepts) << bits
-        for step, (chords, reach) in zip(reversed(steps), reversed(layers), strict=True):
-            tangent, constant = chords.substitute(step.affine.weight.forward(tangent) >> bits, bits)
-            total += constant.item(0, 0) + reach  # `reach` covers the rounding of the weights on h
-        if norm is Norm.TWO:
-            return Fraction((Integers.of(max(0, total) * scale) << bits).sqrt().item(0), one * one)
-        return Fraction(total, one * one)
+        def largest(tangent: Integers) -> int:
+            total = 0  # throughout, the first tangent·v is at most this tangent·v + total
+            for step, (chords, reach) in zip(reversed(steps), reversed(layers), strict=True):
+                tangent, constant = chords.substitute(step.affine.weight.forward(tangent) >> bits, bits)
+                total += constant.item(0, 0) + reach  # `reach` covers the rounding of the weights on h
+            return total
+
+        return goal_bound(problem, case.goal.fixed, g, noise, largest)
+
+
+def goal_bound(
+    problem: Problem, fixed: dict[int, int], g: Span, noise: Span, largest: Callable[[Integers], int]
+) -> Fraction:
+    """From the ranges of the directions' g. `largest(row)` bounds row·(g - noise), with twice the bits."""
+    bits, one, norm = problem.bits, problem.one, problem.question.norm
+    scale = max(1, g.size.max(1).item(0))
+    if norm is Norm.ONE and not fixed:
+        return Fraction(scale, one)
+    if norm is Norm.TWO:  # bound the sum of g² / scale
+        ends = [-(-((end * end) << bits) // scale) for end in g]
+    else:  # bound the sum of t g
+        sides = Integers.of([[fixed.get(i, side) for i in range(problem.dimension)] for side in (-1, 1)]) << bits
+        ends = [Span(sides[:1], sides[1:]).times(end) for end in g]
+    objective = Chords.of(ends[0], ends[1], g, noise, bits)
+    total = (row_sum(objective.intercepts) << bits) + largest(objective.slopes)
+    if norm is Norm.TWO:
+        return Fraction((Integers.of(max(0, total) * scale) << bits).sqrt().item(0), one * one)
+    return Fraction(total, one * one)
 
 
 def covector_ranges(problem: Problem, case: Case, units: Index) -> Integers:
     """The lower ends (row 0) and the upper ends of g at these units, which are listed, for a goal of one row."""
     fields.require(affordable(problem, len(units)), f"{len(units)} listed units are past the limit on work")
-    steps = _steps(problem, case.region, units)
+    steps = steps_of(problem, case.region, units)
     *found, _ = _ranges(steps, case.goal.rows << problem.bits, problem.bits, units[:0])[0]
     return Integers.join([Integers.join(g) for g in reversed(found)], 1)
 
@@ -143,14 +154,14 @@ def affordable(problem: Problem, listed: int) -> bool:
     return listed * (listed + problem.dimension) * problem.bits <= MAX_TABLE_BITS
 
 
-def _total(row: Integers) -> int:
+def row_sum(row: Integers) -> int:
     return row.sum(1).item(0)
 
 
-def _steps(problem: Problem, region: Regions, units: Index) -> list[_Step]:
+def steps_of(problem: Problem, region: Regions, units: Index) -> list[_Step]:
     """From the outputs back to the inputs, whose map is T."""
     *maps, directions = problem.rounded(problem.bits)
-    slope, listed = _Range(region.slope_lower, region.slope_upper), np.bincount(units, minlength=problem.size) > 0
+    slope, listed = Span(region.slope_lower, region.slope_upper), np.bincount(units, minlength=problem.size) > 0
     passes = ((slope.lower >= problem.one) & (slope.upper <= problem.one))[0] & ~listed
     layers = [*zip([directions, *maps], [problem.inputs, *(stage.units for stage in problem.stages)], strict=True)]
     return [_Step(affine, slope.at(np.s_[:, js]), listed[js].nonzero()[0], passes[js]) for affine, js in layers[::-1]]
@@ -158,13 +169,13 @@ def _steps(problem: Problem, region: Regions, units: Index) -> list[_Step]:
 
 def _ranges(
     steps: list[_Step], row: Integers, bits: int, directions: Index
-) -> tuple[list[_Range], _Range, list[tuple[_Chords, int]]]:
+) -> tuple[list[Span], Span, list[tuple[Chords, int]]]:
     """The ranges of g at each step's listed units and at these directions, and the noise of all directions. Then, per
     step, its chords and a bound on the sum of its |h|.
 
     The noise is g less the rounded weights' image of h. The rest is g less its form in the listed units' h.
     """
-    g = rest = noise = _Range(row, row)
+    g = rest = noise = Span(row, row)
     targets = [*(step.listed for step in steps), directions]
     tables = [[Integers.zeros(0, len(units))] for units in targets]
     found, layers, done, reach = [], [], list[_Listed](), 0
@@ -173,28 +184,31 @@ def _ranges(
         if len(step.listed):
             table = Integers.join(tables[k])
             narrow = _narrowed(g.at(at), rest.at(at), table, done, bits)
-            g = _Range(*(old.replaced(at, new) for old, new in zip(g, narrow, strict=True)))
+            g = Span(*(old.replaced(at, new) for old, new in zip(g, narrow, strict=True)))
         found.append(g.at(at))
         # The largest h and -h at each end of g. Both are convex in g.
         left, right = (Integers.join([step.slope.times(end), step.slope.times(-end)]) for end in g)
         largest = left.maximum(right).ceil(bits).measure()
-        h = _Range(-largest[1:], largest[:1])
-        layers.append((_Chords.of(left, right, g, noise, bits), _total(h.size)))
+        h = Span(-largest[1:], largest[:1])
+        layers.append((Chords.of(left, right, g, noise, bits), row_sum(h.size)))
         if len(step.listed):
-            done.append(_Listed(_Chords.of(left[at], right[at], g.at(at), rest.at(at), bits), table, reach))
-            reach += _total(h.at(at).size)
+            done.append(_Listed(Chords.of(left[at], right[at], g.at(at), rest.at(at), bits), table, reach))
+            reach += row_sum(h.at(at).size)
             _extend(tables[k + 1 :], steps[k:], targets[k + 1 :], bits)
 
         # A listed unit's h is all form. Any other that does not pass its form on is all rest.
-        rest = _Range(*(Integers.where(step.passes, r, end).replaced(at, 0) for r, end in zip(rest, h, strict=True)))
-        weight = step.affine.weight
-        # Each weight of an inexact row is off by at most 1.
-        error = _support(weight).backward(h.size * step.affine.inexact).ceil(bits)
-        noise, g = _Range(-error, error), _image(weight, h, bits).widened(error)
+        rest = Span(*(Integers.where(step.passes, r, end).replaced(at, 0) for r, end in zip(rest, h, strict=True)))
+        g, noise = carried_back(step.affine, h, bits)
         # Rounding moves each entry of a form by less than 1, and it multiplies a listed unit's h.
-        rest = _image(weight, rest, bits).widened(error + -(-reach >> bits))
+        rest = _image(step.affine.weight, rest, bits).widened(noise.upper + -(-reach >> bits))
     at = np.s_[:, directions]
     return [*found, _narrowed(g.at(at), rest.at(at), Integers.join(tables[-1]), done, bits)], noise, layers
+
+
+def carried_back(affine: Rounded, h: Span, bits: int) -> tuple[Span, Span]:
+    """The intervals of g and of its noise in the layer before. Each weight of an inexact row is off by at most 1."""
+    error = _support(affine.weight).backward(h.size * affine.inexact).ceil(bits)
+    return _image(affine.weight, h, bits).widened(error), Span(-error, error)
 
 
 def _support(weight: IntegerOperator) -> IntegerOperator:
@@ -203,9 +217,9 @@ def _support(weight: IntegerOperator) -> IntegerOperator:
     return IntegerOperator(weight.shape, ones)
 
 
-def _image(weight: IntegerOperator, h: _Range, bits: int) -> _Range:
+def _image(weight: IntegerOperator, h: Span, bits: int) -> Span:
     centre, radius = weight.backward(h.upper + h.lower), weight.absolute.backward(h.upper - h.lower)
-    return _Range((centre - radius) >> (bits + 1), (centre + radius).ceil(bits + 1))
+    return Span((centre - radius) >> (bits + 1), (centre + radius).ceil(bits + 1))
 
 
 def _extend(tables: list[list[Integers]], steps: list[_Step], targets: list[Index], bits: int) -> None:
@@ -219,7 +233,7 @@ def _extend(tables: list[list[Integers]], steps: list[_Step], targets: list[Inde
             table.append(forms[:, units])
 
 
-def _narrowed(g: _Range, rest: _Range, table: Integers, done: list[_Listed], bits: int) -> _Range:
+def _narrowed(g: Span, rest: Span, table: Integers, done: list[_Listed], bits: int) -> Span:
     """The range of g = h @ table + rest, by CROWN through the listed units."""
 
     def both_sides(columns: slice) -> Integers:
@@ -233,4 +247,4 @@ def _narrowed(g: _Range, rest: _Range, table: Integers, done: list[_Listed], bit
         return total.ceil(bits).reshape(2, len(total) // 2).T
 
     found = tiled(table.shape[1], both_sides, max(64, TILE // 2 // max(1, len(table)))).T
-    return _Range(g.lower.maximum(rest.lower - found[:1]), g.upper.minimum(rest.upper + found[1:]))
+    return Span(g.lower.maximum(rest.lower - found[:1]), g.upper.minimum(rest.upper + found[1:]))

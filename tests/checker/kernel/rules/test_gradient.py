@@ -115,21 +115,21 @@ def test_rounded_products_of_exact_weights_are_covered(norm, listed):
 def test_chords_hold_at_the_ends_of_their_ranges():
     random, bits = np.random.default_rng(0), 3
     slope, g, rest = (
-        gradient._Range(*map(Integers.of, np.sort(random.integers(-30, 30, (2, 1, 200)), 0))) for _ in "sgr"
+        gradient.Span(*map(Integers.of, np.sort(random.integers(-30, 30, (2, 1, 200)), 0))) for _ in "sgr"
     )
-    chords = gradient._Chords.of(*(Integers.join([slope.times(end), slope.times(-end)]) for end in g), g, rest, bits)
+    chords = gradient.Chords.of(*(Integers.join([slope.times(end), slope.times(-end)]) for end in g), g, rest, bits)
     for s, end, r in product(slope, g, rest):
         assert (Integers.join([s * end, -s * end]) <= chords.slopes * (end - r) + (chords.intercepts << bits)).all()
 
 
 def test_narrowed_ranges_cover_their_rounding():
     """With |h| <= size, and a second unit that has the slope 1. Its chords need no rounding, and claim none."""
-    random, bits, wide = Random(0), 3, gradient._Range(Integers.of([[-(10**6)]]), Integers.of([[10**6]]))
-    zero = gradient._Range(Integers.zeros(1, 1), Integers.zeros(1, 1))
+    random, bits, wide = Random(0), 3, gradient.Span(Integers.of([[-(10**6)]]), Integers.of([[10**6]]))
+    zero = gradient.Span(Integers.zeros(1, 1), Integers.zeros(1, 1))
     for _ in range(30):
         size, first, second = random.randint(1, 99), random.randint(-30, 30), random.randint(-30, 30)
-        bounded = gradient._Chords(Integers.zeros(2, 1), Integers.of([[size], [size]]), 0)
-        passing = gradient._Chords(Integers.of([[8], [-8]]), Integers.zeros(2, 1), 0)
+        bounded = gradient.Chords(Integers.zeros(2, 1), Integers.of([[size], [size]]), 0)
+        passing = gradient.Chords(Integers.of([[8], [-8]]), Integers.zeros(2, 1), 0)
         done = [
             gradient._Listed(bounded, Integers.zeros(0, 1), 0),
             gradient._Listed(passing, Integers.of([[first]]), size),
