@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -117,7 +117,8 @@ class _Search:
             if 1.5 * way.expected >= budget.left():
                 return None
             (trial, radius), started = work[k], clock.now()
-            own = budget.within(self._seconds(trial)) if way.attempt is Attempts.case_tree else budget
+            own = replace(budget, report=lambda _: None)  # the progress display is the parent's
+            own = own.within(self._seconds(trial)) if way.attempt is Attempts.case_tree else own
             with np.errstate(all="ignore"):  # hints that overflow only fail their check
                 return way.attempt(Attempts(self.setting, trial.ask), radius, own), clock.now() - started
 
