@@ -27,6 +27,10 @@ class Enclosure:
         network = FloatNetwork.of(problem)
         generators = network.counts(case.region.unstable[0]) * (self.name == "linear")
         rows = len(case.goal.rows) * (2 + np.cumsum(generators[::-1])[::-1])
+        if self.name == "interval":  # its cost grows about with the square of the numbers' length
+            return Cost(
+                *(part * max(1, problem.bits / FAST_BITS) ** 2 for part in zonotope_cost(network.sizes, rows, False))
+            )
         return zonotope_cost(network.sizes, rows, problem.bits > FAST_BITS)
 
     def solve(self, problem: Problem, case: Case, budget: Budget) -> Iterator[Subproof]:
