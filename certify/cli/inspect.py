@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from certify.cli import terminal
 from checker.command.arguments import add_claim_options, claim_options
@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     options = claim_options(arguments)
     on_box = options.keys() - set(READING_OPTIONS)
     asked = questions.ask(loading.read(arguments.model, options), **options) if on_box else None
-    found = inspect(arguments.model, asked, **{key: options[key] for key in READING_OPTIONS if key in options})
+    reading: dict[str, Any] = {key: value for key, value in options.items() if key in READING_OPTIONS}
+    found = inspect(arguments.model, asked, **reading)
     if arguments.json:
         print(json.dumps(asdict(found)))
     else:

@@ -44,9 +44,11 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
     if smooth := set(map(str, network.smooth)):
         raise Unproved(f"the Coq theorem covers only piecewise-linear networks, and this one has {min(smooth)}")
     if any(layer.irrational for layer in network.layers):
-        raise Unproved("the Coq theorem covers only rational weights, and a BatchNormalization makes these irrational")
+        raise Unproved("the Coq theorem covers only rational weights, and a square root makes these irrational")
     if "ball" in fields.mapping(certificate.get("claim"), "the claim"):
         raise Unproved("the Coq theorem covers only boxes, and this claim is about a ball")
+    if "tensor" in certificate["claim"]:
+        raise Unproved("the Coq checker does not read a claim that names a tensor")
     if "homogeneous" in fields.mapping(certificate.get("arithmetic"), "arithmetic"):
         raise Unproved("the Coq theorem does not cover the homogeneous form, which this certificate uses")
     nodes = [fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof")]

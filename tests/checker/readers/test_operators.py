@@ -186,13 +186,8 @@ def test_a_refusal_lists_every_obstacle_and_a_way_around():
     m("ArgMax", m("Sign", m("Tanh", m("Sinh", m("Sinh", clear)))))
     with pytest.raises(InputError) as refusal:
         m.network()
-    first, *obstacles, advice = str(refusal.value).splitlines()
-    assert first.startswith("4 nodes") and advice.startswith(f"--tensor {clear} reads the model as far as node 'n1'")
-    assert [line.split(":")[0].strip() for line in obstacles] == [
-        "node 'n1' (Sinh) and 1 more like it",
-        "node 'n4' (Sign)",
-        "node 'n5' (ArgMax)",
-    ]
+    obstacles = r"4 nodes.*'n1' \(Sinh\) and 1 more like it: .*'n4' \(Sign\): .*'n5' \(ArgMax\): "
+    refusal.match(f"{obstacles}.*--tensor {clear} reads the model as far as node 'n1'")
     with pytest.raises(InputError, match="--tensor v3_ reads the outputs that do not"):
         m.nodes.append(onnx.helper.make_node("Neg", ["x"], ["v3_"]))
         m.network(m.last, "v3_")

@@ -69,10 +69,10 @@ class Obstacles:
             for (_, reason), (first, *others) in alike.items()
         ]
         lines[LISTED:] = [f"and {len(lines) - LISTED} more"] * (len(lines) > LISTED)
-        message = lines[0] if len(lines) == 1 else "\n  ".join([f"{len(found)} nodes are in the way:", *lines])
+        message = f"{len(found)} nodes are in the way: " * (len(lines) > 1) + "; ".join(lines)
         clear = [name for name in outputs if not self.of([name])]
         if names := (clear or found[0].before)[:8]:
             options = " ".join(f"--tensor {shlex.quote(ascii(name[:200])[1:-1])}" for name in names)
             what = "the outputs that do not depend on that" if clear else f"the model as far as {found[0].label}"
-            message += f"\n{options} reads {what}"
+            message += f". {options} reads {what}"
         raise InputError(message)
