@@ -95,6 +95,7 @@ def _h5(path: str) -> Items:
     yield "config", np.frombuffer(_text(file.attrs["model_config"]).encode(), np.uint8)
     yield "keras version", np.array(_text(file.attrs.get("keras_version", "")))
     weights = _dataset(file, "model_weights")
+    yield "keras backend", np.array(_text(weights.attrs.get("backend", file.attrs.get("backend", ""))))
     for layer in map(_text, weights.attrs["layer_names"]):
         group = _dataset(weights, layer)
         for k, name in enumerate(group.attrs["weight_names"]):

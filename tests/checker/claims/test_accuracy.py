@@ -86,7 +86,7 @@ def test_each_term_of_a_smooth_function_s_error_is_there():
     # The second function is steeper at the computed argument than at the real one.
     assert errors(one(("Tanh",), ("Exp",)), "0,1", 0, 0).outputs[0] > np.e
     # A subnormal's ulp is larger than its share of the value.
-    assert errors(one(("Tanh",), dtype=np.float16), 10**3, 0, 0).outputs[0] >= Fraction(10**3, 2**24)
+    assert errors(one(("Exp",), dtype=np.float16), 10**5, -30, -30).outputs[0] >= Fraction(10**5, 2**24)
 
 
 def test_each_term_of_a_product_s_error_is_there():

@@ -101,6 +101,13 @@ def test_a_nested_model_that_keras_2_calls_twice_is_refused(folder):
         read_keras(decoded(folder / "siamese.h5") | {"keras version": np.array("2.15.0")}, False, False)
 
 
+def test_the_convolutions_of_theano_are_refused(folder):
+    arrays = decoded(folder / "3d.h5")
+    assert arrays["keras backend"] == "torch"
+    with pytest.raises(InputError, match="Theano"):
+        read_keras(arrays | {"keras backend": np.array("theano")}, False, False)
+
+
 def test_wiring_in_a_circle_is_refused():
     model = sequential(layer("Add", "a") | {"inbound_nodes": [[["in", 0, 0], ["a", 0, 0]]]})
     model["config"] |= {"input_layers": ["in", 0, 0], "output_layers": ["a", 0, 0]}

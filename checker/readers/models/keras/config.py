@@ -71,6 +71,8 @@ def architecture(arrays: dict[str, Array], by_class: bool) -> Layer:
     model = _layer(entry, str(arrays.get("keras version", "")).startswith("3."))
     require(model.kind in MODELS and model.built_in, "only Sequential and functional models are read")
     at_most(sum(len(layer.parts) for layer in model.walk()), limits.LAYERS, "layers")
+    flipped = str(arrays.get("keras backend")) == "theano" and any("Conv" in layer.kind for layer in model.walk())
+    require(not flipped, "Theano flips the kernels of convolutions; load and save the model with another backend")
     if by_class:
         _load_by_class(model, arrays, "")
     else:
