@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -10,30 +11,35 @@ from certify.bounds.branch_and_bound.cells import CellExpander, CellFrontier
 from certify.bounds.branch_and_bound.choices import Choices
 from certify.bounds.branch_and_bound.frontier import Frontier
 from certify.bounds.solver import Branching, by_rows
-from certify.model.scaling import FINE_BITS, with_arithmetic
+from certify.model.scaling import FINE_BITS, rescaled, with_arithmetic
 from certify.search.auto.precision import ROOMY_BITS, too_thin
 from certify.search.auto.splitting import MAX_SIGNS, Splitting
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
-from checker.errors import InputError
+from checker.errors import InputError, Undefined
 from checker.kernel import Array
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
 from checker.kernel.rules.second_order.cells import axes
 
-MAX_AXES, MAX_ROOTS = 24, 64
-FEWEST_CELLS = 2000  # that must fit the time
-TUNED_AT = 400  # nodes of the tree whose loosest cells settle the leaf's choices
-SAMPLE = 24
+FEW_AXES, MAX_ROOTS = 24, 64
+FEWEST_CELLS, MANY_CELLS = 200, 2000  # that fit the time
+TUNED_AT, SAMPLE = 400, 24  # the leaf's choices are settled on so many of the loosest cells, in a tree of so many nodes
 MORE_BITS = 12
+BEHIND = 1.5  # the factor by which a search that is not promising may trail
 
 
-def applies(problem: Problem, seconds: float) -> bool:
-    """On a ReLU network the slopes are steps, which a line follows no better than a constant."""
+def affordable(problem: Problem, seconds: float) -> float:
+    """How many cells fit the time. A ReLU network gets none: a line follows its slopes no better than a constant."""
     fitting = any(stage.smooth for stage in problem.stages) and problem.has_bounds.all() and problem.dimension
-    if not fitting or not 0 < len(axes(problem)) <= MAX_AXES:
-        return False
-    return FEWEST_CELLS * Choices.plain(problem).seconds(problem, problem.stages[-1].width) < min(seconds, 300)
+    if not fitting or not len(axes(problem)):
+        return 0
+    return min(seconds, 300) / Choices.plain(problem).seconds(problem, problem.stages[-1].width)
+
+
+def promising(problem: Problem, cells: float) -> bool:
+    """Whether halving can narrow the inputs much. If not, a few cells may still beat the other searches."""
+    return cells >= MANY_CELLS and len(axes(problem)) <= FEW_AXES
 
 
 class Halving(Splitting):
@@ -41,11 +47,13 @@ class Halving(Splitting):
 
     method = "cells"
 
-    def __init__(self, incumbent: Incumbent, start: Start) -> None:
+    def __init__(self, incumbent: Incumbent, start: Start, cells: float) -> None:
         if not too_thin(roomy := with_arithmetic(start.problem, bits=ROOMY_BITS)):
             with suppress(InputError):  # with so few bits, a unit's bounds may reach a singularity
                 start = Start.of(roomy)
         self.choices, self._tuned = Choices.plain(start.problem), False
+        self._promising, self._sample = promising(start.problem, cells), int(np.clip(cells / 500, 1, SAMPLE))
+        self._tuned_at = min(TUNED_AT, cells / 100)
         super().__init__(incumbent, start)
 
     def roots(self, start: Start) -> Branching:
@@ -56,26 +64,36 @@ class Halving(Splitting):
         return self.cells, CellFrontier(start.problem, roots, self.choices)
 
     def can_grow(self) -> bool:
-        return self._tuned or len(self.frontier.reach) < TUNED_AT
+        return self._tuned or len(self.frontier.reach) < self._tuned_at
 
     def advance(self, seconds: float) -> float:
-        if not self.can_grow():
-            self._tune()
-        elif self._tuned and self.frontier.reach:
-            self._raise_bits()
-        return min([super().advance(seconds), *(bound for _, bound in self.history[-1:])])
+        best = self.history[-1][1] if self.history else math.inf
+        try:
+            if not self.can_grow():
+                self._tune()
+            elif self._tuned and self.frontier.reach:
+                self._raise_bits()
+            best = min(best, super().advance(seconds))
+        except Undefined:  # a unit's bounds come too close to a pole for its lines
+            self.done = True
+        if not self._promising and best > BEHIND * rescaled(self.start.problem, self.incumbent.upper):
+            self.done = True
+        return best
 
     def _loosest(self) -> tuple[int, Array]:
         """A root, and some of its loosest cells."""
         frontier = self.frontier
-        nodes = [entry[1] for entry in frontier.heap[:SAMPLE]]
+        nodes = [entry[1] for entry in frontier.heap[: self._sample]]
         root = frontier.root[nodes[0]]
         return root, np.array([frontier.regions[k] for k in nodes if frontier.root[k] == root])
 
     def _tune(self) -> None:
         start, (root, packed), lower = self.start, self._loosest(), self._target()
+        budget = self.incumbent.budget().within(self.horizon() / 5)
 
         def slack(choices: Choices) -> float:
+            if budget.expired():
+                return math.inf
             expander = CellExpander(start.problem, self.cells.goals, start.case.region, choices)
             return max(1.0, float(np.mean(np.array(expander.bounds(root, packed), float))) - lower)
 

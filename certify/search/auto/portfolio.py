@@ -106,8 +106,9 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     quick = start.seconds < CHEAP / 10 * incumbent.budget().left()
     splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
     tree_first = splits and (region.unstable).sum() <= FEW_UNITS
-    if few_inputs := quick and halving.applies(problem, incumbent.budget().left()):
-        yield halving.Halving(incumbent, start)
+    cells = halving.affordable(problem, incumbent.budget().left()) if quick else 0
+    if few_inputs := halving.promising(problem, cells):
+        yield halving.Halving(incumbent, start, cells)
     if tree_first:
         yield (tree := _tree(start, incumbent))
 
@@ -132,6 +133,8 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
             yield (units := Relaxing(incumbent, tuned, UnstableUnits(), each_row=True, prior_factor=0.5))
     if region.unstable.sum() > MANY_UNITS and gradient.applies(problem, start.case):
         yield Relaxing(incumbent, tuned, gradient.Gradient(), prior_factor=1.0)
+    if cells >= halving.FEWEST_CELLS and not few_inputs:
+        yield halving.Halving(incumbent, start, cells)
     if splits and not tree_first:
         yield (tree := _tree(start, incumbent))
 

@@ -12,6 +12,7 @@ from certify.bounds.solver import by_rows
 from certify.model.scaling import problem_for
 from certify.search.auto import halving
 from certify.search.auto.schedule import run_auto
+from checker.errors import Undefined
 from checker.kernel import Smooth
 from checker.kernel.proof import decode
 from checker.kernel.rules.crown import root
@@ -70,21 +71,21 @@ def test_a_layer_gets_symbols_only_if_they_repay_their_time():
     assert plain.improved(problem, 1, lambda choices: 1 if 5 in choices.symbols else 9).symbols.tolist() == [5, 6, 7]
 
 
-def test_it_is_for_smooth_networks_on_boxes_with_few_inputs():
-    def applies(widths, activation, box):
+def test_it_is_for_smooth_networks_on_boxes_and_leads_with_few_inputs():
+    def rank(widths, activation, box):
         network = random_network(widths, 0, *activation)
-        return bool(halving.applies(problem_for(network, question_for(network, box)), 60))
+        problem = problem_for(network, question_for(network, box))
+        cells = halving.affordable(problem, 60)
+        return (cells >= halving.FEWEST_CELLS) + halving.promising(problem, cells)
 
-    assert applies([3, 4, 1], [TANH], (-1, 1))
-    assert not applies([3, 4, 1], [], (-1, 1))
-    assert not applies([3, 4, 1], [TANH], (-1, None))
-    assert not applies([99, 4, 1], [TANH], (-1, 1))
+    assert [rank([inputs, 4, 1], [TANH], (-1, 1)) for inputs in (3, 50, 999)] == [2, 1, 0]
+    assert rank([3, 4, 1], [], (-1, 1)) == rank([3, 4, 1], [TANH], (-1, None)) == 0
 
 
 @pytest.fixture
 def cells_alone(monkeypatch):
     def searches(start, incumbent):
-        yield halving.Halving(incumbent, start)
+        yield halving.Halving(incumbent, start, 1e5)
 
     monkeypatch.setitem(run_auto.__globals__, "searches", searches)
 
@@ -103,3 +104,25 @@ def test_it_takes_more_bits_where_rounding_holds_it_up():
     outcome = proved(network, question_for(network, (-3, 3)), seconds=100, gap="0.000004")
     assert outcome.claim.upper <= outcome.claim.lower * Fraction("1.000004")
     assert outcome.method == "cells" and outcome.certificate["arithmetic"]["bits"] > 24
+
+
+@pytest.mark.usefixtures("cells_alone")
+@pytest.mark.parametrize(
+    "more",
+    [{"varying": (0, 2)}, {"weighting": ({0: Fraction(3), 1: Fraction(1)}, {1: Fraction(1, 3)}, {2: Fraction(2)})}],
+)
+def test_it_takes_a_mask_and_a_weighting(more):
+    network = random_network([3, 6, 6, 1], 3, TANH)
+    outcome = proved(network, question_for(network, (-2, 2), **more), seconds=100, gap="0.01")
+    assert outcome.method == "cells" and outcome.claim.upper <= outcome.claim.lower * Fraction("1.01")
+
+
+@pytest.mark.usefixtures("cells_alone")
+def test_lines_that_are_undefined_end_this_search_alone(monkeypatch):
+    def undefined(*_):
+        raise Undefined("tanh", "has no lines here")
+
+    monkeypatch.setattr(Smooth, "lines", undefined)
+    network = random_network([2, 8, 1], 2, TANH)
+    outcome = proved(network, question_for(network, (-3, 3)))
+    assert outcome.method != "cells" and outcome.claim.lower > 0
