@@ -81,10 +81,8 @@ def linearise(problem: Problem, chain: Chain, region: Regions, cells: Cells, sym
         value, slopes = _activated(stage, region.take(np.s_[:, stage.units]), partner, z, bits)
         layers.append(Linearised(slopes, tangents.terms[0], tangents.spread + tangents.radius))
 
-        # Rounding a term moves a form by less than 1.
-        terms, radius = (z.terms * value.slope) >> bits, (abs(value.slope) * z.radius).ceil(bits) + len(z.terms)
         own = symbols[(symbols >= stage.units.start) & (symbols < stage.units.stop)] - stage.units.start
-        values = _with_symbols(Form(terms.replaced(0, terms[0] + value.offset), radius), value.error, own)
+        values = _with_symbols(_on_line(value, z, bits), value.error, own)
         # The tangents get the values' new symbols, and after all of those they keep the symbols of their own errors.
         terms, zeros = tangents.terms, Integers.zeros(len(z.terms) - shared, *tangents.terms.shape[1:])
         tangents, shared = tangents._replace(terms=Integers.join([terms[:shared], zeros, terms[shared:]])), len(z.terms)
@@ -105,6 +103,12 @@ def _through(affine: Rounded, before: Form, bits: int, bias: Integers | None = N
     radius = on_rows(affine.weight.absolute.forward, before.radius).ceil(bits) + noise[..., None] * affine.inexact
     # Rounding a term moves a form by less than 1.
     return Form(terms if bias is None else terms.replaced(0, terms[0] + bias), radius + len(terms))
+
+
+def _on_line(line: Line, z: Form, bits: int) -> Form:
+    """slope · z + offset. Rounding a term moves a form by less than 1."""
+    terms, radius = (z.terms * line.slope) >> bits, (abs(line.slope) * z.radius).ceil(bits) + len(z.terms)
+    return Form(terms.replaced(0, terms[0] + line.offset), radius)
 
 
 def _with_symbols(form: Form, errors: Integers, units: Index) -> Form:

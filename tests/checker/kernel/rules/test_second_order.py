@@ -56,7 +56,12 @@ def assert_encloses(random, problem, region, point, pairs=()):
     chain, goal = rewritten(problem, np.array(pairs, np.intp).reshape(-1, 2)), Goal.whole(problem)
     share, cell = random.choice([0, 0.5, 1]), cell_around(random, problem, region, point)
     symbols = np.array([j for j in range(problem.inputs.stop, problem.size) if random.random() < share], np.intp)
-    enclosed = jacobian(problem, chain, goal.rows, linearise(problem, chain, region, cell, symbols))
+    layers = linearise(problem, chain, region, cell, symbols)
+    for stage, (slopes, tangent, radius) in zip(problem.stages, () if pairs else layers, strict=False):
+        assert (abs(point.w[stage.units].T - exact(tangent, problem)[:, 0]) <= exact(radius, problem)[:, 0]).all()
+        near = abs(point.slope[stage.units] - exact(slopes.centre, problem)[0]) <= exact(slopes.doubt, problem)[0]
+        assert (near | (point.z[stage.units] == 0)).all()
+    enclosed = jacobian(problem, chain, goal.rows, layers)
     true, middle = point.w[problem.stages[-1].units], (cell.lower + cell.upper) >> 1
     offsets = point.z[axes(problem)] - exact(middle, problem)[0]
     known = np.array([x and x / half for x, half in zip(offsets, exact(cell.upper - middle, problem)[0], strict=True)])
