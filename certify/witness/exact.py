@@ -33,7 +33,8 @@ def seconds_to_measure(problem: Problem) -> float:
     """Roughly, to choose a pair and evaluate it exactly."""
     network = FloatNetwork.of(problem)
     stored = sum(block.exponents.size for stage in problem.stages for block in stage.weight.blocks)
-    smooth = sum(len(units) for layer in network.layers for units in layer.smooth.values())
+    groups = [group for layer in network.layers for group in layer.smooth.items()]
+    smooth = sum(len(units) / (10 if str(kind) == "square" else 1) for kind, units in groups)  # these need no series
     return 3e-7 * stored + 4e-9 * network.entries + 8e-7 * problem.size + 5e-5 * (problem.inputs.stop + smooth)
 
 
