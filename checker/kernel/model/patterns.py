@@ -252,7 +252,7 @@ class Convolution(Pattern):
         if used * made > len(vectors) * max(sources, targets):  # reordering the kernels would cost more than it saves
             gathers = not backward
         kernels = kernels.reshape(groups, made, -1) if gathers else kernels.swapaxes(2, 3).reshape(groups, -1, used)
-        moves = [((..., *pair[backward], ALL), (..., *pair[not backward], ALL)) for pair in self._taps]
+        moves: list[Any] = [((..., *pair[backward], ALL), (..., *pair[not backward], ALL)) for pair in self._taps]
         images, results = vectors.reshape(-1, groups * used * sources), []
         step = max(1, SLAB // (groups * taps * (used * targets if gathers else made * sources)))
         for first in range(0, len(images), step):
