@@ -158,6 +158,7 @@ REFUSED = {
     "Greater.*jumps.*Softplus": lambda m: m("Where", m("Greater", "x", 20.0), "x", m("Softplus", "x")),
     "Floor.*how a runtime rounds": lambda m: m("Mul", "x", m("Floor", m("Mul", 0.7, 10.0))),
     "Equal.*square root": lambda m: m("Where", m("Equal", m("Sqrt", 8.0), m("Mul", m("Sqrt", 2.0), 2.0)), "x", 0.0),
+    "irrational number in integers": lambda m: m("Mul", "x", m("Cast", m("Pow", 5, 0.25), to=1)),
     "root of a negative": lambda m: m("Mul", "x", m("Sqrt", -1.0)),
     "Relu.*minus infinity": lambda m: m("Relu", m("Add", "x", -np.inf)),
     "minus infinity": lambda m: m("Where", [True, False, True, True], "x", -np.inf),

@@ -12,7 +12,7 @@ import numpy as np
 from checker.errors import InputError
 from checker.kernel import Array
 from checker.readers.models import limits
-from checker.readers.models.arrays import broadcast, is_variable
+from checker.readers.models.arrays import broadcast, has_roots, is_variable
 from checker.readers.models.limits import MALFORMED, TooLarge, at_most, require
 from checker.readers.models.lowering import folded
 from checker.readers.models.onnx import (  # noqa: F401 (they register their operators)
@@ -192,7 +192,10 @@ def _run(node: Node) -> list[Array]:
     if any(map(is_variable, given)):
         return results
     results = [folded(node.trace, tensor) if is_variable(tensor) else tensor for tensor in results]
-    if given and given[0].dtype.kind in "iu":  # integer arithmetic truncates toward zero
+    if given and given[0].dtype.kind in "iu" and node.dtype.kind in "iu":  # integer arithmetic truncates toward zero
+        require(
+            not any(is_variable(t) or has_roots(t) for t in results), "it computes an irrational number in integers"
+        )
         whole = np.frompyfunc(int, 1, 1)
         return [np.array(whole(t), given[0].dtype) if t.dtype == object else t for t in results]
     if any(t.dtype == object for t in results):

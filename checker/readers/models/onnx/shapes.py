@@ -28,7 +28,9 @@ def alike(node: Node, tensors: Sequence[Array]) -> Sequence[Array]:
     """The tensors in one representation, so that joining them converts nothing."""
     if any(map(is_variable, tensors)):
         return [node.trace.variable(tensor) for tensor in tensors]
-    return tensors if len({tensor.dtype for tensor in tensors}) == 1 else [exact(tensor) for tensor in tensors]
+    return (
+        tensors if len({tensor.dtype for tensor in tensors}) == 1 else [exact(tensor, roots=True) for tensor in tensors]
+    )
 
 
 @operator("Constant")
