@@ -16,8 +16,9 @@ from checker.kernel.rules.coupled import CoupledLeaf
 from checker.kernel.rules.crown import root
 from checker.kernel.rules.gradient import GradientLeaf
 from tests.checker.kernel import points
-from tests.checker.kernel.forge import layer_with
+from tests.checker.kernel.forge import accept, certificate, layer_with, reject
 from tests.checker.kernel.rules.test_gradient import any_goal, reaches
+from tests.convolutional import convolutional_scene
 from tests.networks import network_of, question_for, random_network
 
 
@@ -77,3 +78,22 @@ def test_what_it_refuses(monkeypatch):
     monkeypatch.setattr(coupled, "MAX_WORK", 1000)
     with pytest.raises(Rejected, match="limit on work"):
         CoupledLeaf().bound(bounded, Case(row, root(bounded).region), None)
+
+
+@pytest.mark.parametrize("norm", ["inf", "2", "1"])
+def test_convolutional_networks_whatever_the_tiles(norm, monkeypatch):
+    for seed in range(2):
+        network, question, steepest = convolutional_scene(8 * len(norm) + seed, norm, activation="Tanh")
+        case = root(problem := problem_for(network, question))
+        bound = CoupledLeaf().bound(problem, case, None)
+        assert steepest <= bound * problem.unit
+    monkeypatch.setattr(coupled, "TILE", 1)
+    assert CoupledLeaf().bound(problem, case, None) == bound
+
+
+def test_a_claim_just_below_the_slope_at_a_corner_is_rejected():
+    """x² + y² has the gradient (2, 6) at (1, 3)."""
+    network = network_of((np.eye(2), [0, 0]), ([[1, 1]], [0]), activation=Smooth("square"))
+    proof, box = [{"rule": "coupled"}], [(0, 1), (2, 3)]
+    accept(network, certificate(network, Fraction(801, 100), proof, box=box))
+    reject(network, certificate(network, 8 - Fraction(1, 2**80), proof, box=box), "do not reach the upper bound")
