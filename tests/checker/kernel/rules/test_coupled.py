@@ -1,5 +1,6 @@
 """The coupled leaf holds at points, cancels what the gradient leaf cannot, and refuses what it cannot bound."""
 
+from fractions import Fraction
 from random import Random
 
 import numpy as np
