@@ -4,6 +4,7 @@
     model/    what a claim is about: operators, activations, networks, domains, norms
     claim.py  what a certificate says
     values.py the same for the values of the outputs
+    slopes.py the same for their signed slopes in single inputs
     rules/    one file per rule; proof.py lists them, and batches.py applies them in bulk
 
 The names below are the interface for stating a claim and having it checked. Code that looks for proofs also runs single
@@ -21,6 +22,7 @@ from checker.kernel.model.network import Layer, Network, as_words
 from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import Block, IntegerOperator, Operator, decomposed
 from checker.kernel.rules.witness import Witness
+from checker.kernel.slopes import SlopeClaim, SlopeTheorem, verify_slopes
 from checker.kernel.theorem import FORMAT, Theorem, decoded, verify
 from checker.kernel.values import Combinations, ValueClaim, Values, ValueTheorem
 
@@ -36,5 +38,6 @@ __all__ = [
     "Block", "IntegerOperator", "Operator", "decomposed",
     "Witness",
     "FORMAT", "Theorem", "decoded", "verify",
+    "SlopeClaim", "SlopeTheorem", "verify_slopes",
     "Combinations", "ValueClaim", "Values", "ValueTheorem",
 ]  # fmt: skip
