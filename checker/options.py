@@ -65,6 +65,12 @@ class Options(DomainOptions, SlopeOptions, ReadingOptions, ExecutionOptions):
     """All of a Lipschitz claim's."""
 
 
+class TrendOptions(TypedDict, total=False):
+    increasing: Annotated[Any, Option("K:I", "output K never falls as input I grows; repeatable", repeatable=True)]
+    decreasing: Annotated[Any, Option("K:I", "output K never rises as input I grows; repeatable", repeatable=True)]
+
+
+TRENDS = table(TrendOptions)
 CLAIM_OPTIONS = table(Options)
 DOMAIN_OPTIONS = tuple(table(DomainOptions))
 READING_OPTIONS = tuple(table(ReadingOptions))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import shlex
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 from itertools import chain
@@ -60,11 +61,15 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
     if arguments.json:
         facts = {"kept": kept and kept.summary, "interrupted": interrupt.is_set()}
         read = {"read": result.read._asdict()} if result.read else {}
-        print(json.dumps({"status": "accepted", **checked.summary, **read, **written, **facts}))
+        verdict = result.verdict.to_json() if result.verdict else {}
+        print(json.dumps({"status": "accepted", **checked.summary, **read, **verdict, **written, **facts}))
     else:
         files = [(kind.capitalize(), path) for kind, path in written.items()]
         if kept is not None:
             files.insert(1, ("", "(kept the earlier, tighter proof; lipcheck shows its bounds)"))
         again = shlex.join(["lipcheck", written["certificate"], result.model])
-        terminal.show([*checked.words, *(result.read.words() if result.read else []), *files, ("Check with", again)])
-    return 0
+        terminal.show([*checked.words, *result.remarks(), *files, ("Check with", again)])
+    if result.verdict is None or result.verdict.status == "proved":
+        return 0
+    print(f"lipcert: {result.verdict}", file=sys.stderr)
+    return 1

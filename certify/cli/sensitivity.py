@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 
 from certify.cli import derived
+from checker.command.arguments import add_trend_options
+from checker.options import TRENDS
 
-HELP = "Bound how each output responds to each input, and to noise."
+HELP = "Bound how each output responds to each input, with the sign, and to noise."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +27,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--norm", metavar="inf|2|1", help="the norm within a group, and of --ball (default: inf)")
     add("--scale", metavar="W", help="per input, the physical size of the model's unit (default: 1)")
     add("--output-scale", metavar="W", help="the same per output")
-    derived.configure(parser, "a heat map", "the constants")
+    add_trend_options(parser)
+    derived.configure(parser, "the slopes, or a heat map", "the constants and the signed slopes")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    own = "inputs", "outputs", "noise", "constants", "norm", "scale", "output_scale"
+    own = "inputs", "outputs", "noise", "constants", "norm", "scale", "output_scale", *TRENDS
     return derived.run(arguments, "sensitivity", own)

@@ -23,6 +23,7 @@ from checker.claims.scope import strings
 from checker.claims.sensitivity import Sensitivity, derive, noise
 from checker.claims.sensitivity.noise import POINTS, End, Pair
 from checker.claims.sensitivity.sensors import Output, Sensors
+from checker.claims.sensitivity.slopes import Slopes
 from checker.errors import Rejected
 from checker.kernel import MAX_ROWS, Domain, Norm, ValueTheorem
 
@@ -34,8 +35,8 @@ class NoiseSearch:
     """At an operating point the range of the value is the answer, and slopes stand in where it is not reached.
     On a wider domain it is the other way round: a range helps only where the noise can cross most of it."""
 
-    def __init__(self, sensors: Sensors, settings: Settings) -> None:
-        self.sensors, self.settings = sensors, settings
+    def __init__(self, sensors: Sensors, settings: Settings, signed: Slopes | None = None) -> None:
+        self.sensors, self.settings, self.signed = sensors, settings, signed
         self.budget = Budget(settings.deadline, interrupt=settings.interrupt, report=settings.report)
         self.search = ChangeSearch(sensors) if sensors.scope.network.has_biases and sensors.noisy else None
         self.pairs: dict[Output, tuple[Fraction, Pair]] = {}
@@ -54,14 +55,14 @@ class NoiseSearch:
         outcomes = self._bound_slopes(0 if not needed else 1 if at_point else SLOPES)
         if not at_point:
             spreads = self._look(outcomes)
-            changes = derive(sensors, [outcome.claim for outcome in outcomes]).changes or ()
+            changes = derive(sensors, [outcome.claim for outcome in outcomes], signed=self.signed).changes or ()
             bounds = {f: change - noise.allowance(sensors, f) for f, change in zip(outputs, changes, strict=True)}
             hopeful = [f for f in self._open([*bounds.values()]) if spreads.get(f, 0) < bounds[f] / f.scale]
             self._bound_values(hopeful, self.budget)
         pairs = [self.pairs[output][1] for output in outputs] if self.pairs else []
         if pairs:
             self.parts["witnesses"] = [dict(zip(POINTS, strings(pair), strict=True)) for pair in pairs]
-        claim = derive(sensors, [outcome.claim for outcome in outcomes], self.ends, pairs)
+        claim = derive(sensors, [outcome.claim for outcome in outcomes], self.ends, pairs, self.signed)
         return claim, [outcome.certificate for outcome in outcomes], self.parts
 
     def _share(self, share: float) -> Budget:

@@ -20,6 +20,7 @@ from checker.claims.loop import Loop
 from checker.claims.radius import Radii
 from checker.claims.scope import Scope
 from checker.claims.sensitivity import Sensitivity
+from checker.claims.sensitivity.monotone import Verdict
 from checker.errors import InputError
 from checker.kernel import Network, Question
 from checker.options import (
@@ -67,6 +68,7 @@ class Derived(Generic[C]):
     network: Network
     chosen: tuple[str, ...]
     read: Account | None = None  # what was read of a table of points
+    verdict: Verdict | None = None  # on the monotonicity that was required
 
     def save(self, path: Location | None = None) -> Path:
         """The default name holds a hash of the whole claim. A tighter proof of the same claim stays."""
@@ -89,7 +91,13 @@ class Derived(Generic[C]):
         write_table(self.claim, path)
 
     def __str__(self) -> str:
-        return describe.aligned([*self.claim.checked(self.model).words, *(self.read.words() if self.read else [])])
+        return describe.aligned([*self.claim.checked(self.model).words, *self.remarks()])
+
+    def remarks(self) -> list[tuple[str, str]]:
+        """What is to be said beside the certificate's claim."""
+        verdict: Verdict | None = self.verdict
+        required: list[tuple[str, str]] = [] if verdict is None else [("Required", str(verdict)), *verdict.points()]
+        return [*(self.read.words() if self.read else []), *required]
 
 
 class Job:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from certify.model.dynamics import Dynamics
-from checker.claims.describe import Wording, above
+from checker.claims.describe import Wording, above, below
 from checker.claims.loop import Loop, box_of
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
+from checker.claims.sensitivity.slopes import SIGNS
 from checker.errors import InputError
 from checker.system.files import Kind, Location, write
 
@@ -25,6 +26,8 @@ PICTURES = {
     ),  # Matplotlib's mark: other PDFs are documents
 }
 LABELLED = 64  # a heat map with more rows or columns names only some of them
+INTERVALS = 40  # a table with more signed slopes becomes two heat maps
+COLORS = {"+": "#d6604d", "-": "#4393c3", "0": "black", "~": "#9970ab", "?": "gray"}
 
 
 def kind_of(path: Location) -> str:
@@ -42,7 +45,9 @@ def plot(claim: Sensitivity | Radii | Loop, path: Location) -> None:
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(layout="constrained", dpi=150)
         axes = figure.add_subplot()
-        if isinstance(claim, Sensitivity):
+        if isinstance(claim, Sensitivity) and len(claim.sensors.singles) == len(claim.sensors.groups):
+            (_intervals if len(claim.slopes) <= INTERVALS else _signed_maps)(claim, axes)
+        elif isinstance(claim, Sensitivity):
             (_heat_map if claim.sensors.constants else _budgets)(claim, axes)
         elif isinstance(claim, Radii):
             _accuracy(claim, axes)
@@ -52,20 +57,64 @@ def plot(claim: Sensitivity | Radii | Loop, path: Location) -> None:
     write(data.getvalue(), path, PICTURES[kind])
 
 
-def _heat_map(claim: Sensitivity, axes: Any) -> None:
-    values, figure = np.array(claim.upper, float).T, axes.figure
-    height, width = values.shape
-    figure.set_size_inches(min(4.5 + 0.8 * width, 14), min(1.8 + 0.35 * height, 14))
-    image = axes.imshow(values, cmap="Blues", vmin=0, vmax=values.max() or 1, aspect="auto")
+def _intervals(claim: Sensitivity, axes: Any) -> None:
+    sensors, labels, named = claim.sensors, list[str](), set[str]()
+    axes.figure.set_size_inches(7, 2 + 0.3 * len(claim.slopes))
+    for k, output in enumerate(sensors.outputs):
+        for group in sensors.groups:
+            slope, row = claim.slopes[k, group.inputs[0]], [len(labels)] * 2
+            label, color = None if slope.sign in named else SIGNS[slope.sign], COLORS[slope.sign]
+            axes.plot([float(slope.least), float(slope.most)], row, "|-", color=color, markersize=10, label=label)
+            if slope.low and slope.high:
+                reached = float(slope.low.slope), float(slope.high.slope)
+                axes.plot(reached, row, color=color, linewidth=6, solid_capstyle="butt")
+            labels.append(f"{output.label[:32]} in {group.label[:32]}")
+            named.add(slope.sign)
+    axes.axvline(0, color="gray", linewidth=0.8)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel="thin: all slopes lie here; thick: reached by pairs of points")
+    axes.figure.legend(loc="outside lower center", ncols=len(named), frameon=False)
+    axes.set_title("Certified slopes, in real arithmetic")
+
+
+def _signed_maps(claim: Sensitivity, axes: Any) -> None:
+    """An output is monotone in an input where the two maps do not have opposite colours."""
+    figure, outputs = axes.figure, range(len(claim.sensors.outputs))
+    ends = np.array([[claim.slopes[k, g.inputs[0]][:2] for k in outputs] for g in claim.sensors.groups], float)
+    figure.set_size_inches(min(6 + 0.8 * len(outputs), 16), min(2.2 + 0.25 * len(ends), 14))
+    axes.remove()
+    reach, both = abs(ends).max() or 1, figure.subplots(1, 2, sharey=True)
+    for side, (part, title) in enumerate(zip(both, ("at least", "at most"), strict=True)):
+        image = part.imshow(ends[..., side], cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
+        _label_table(claim, part)
+        part.set_title(title)
+    figure.colorbar(image, ax=both, aspect=40)
+    figure.suptitle("Certified slopes, in real arithmetic")
+
+
+def _label_table(claim: Sensitivity, axes: Any) -> None:
     for axis, parts in (axes.xaxis, claim.sensors.outputs), (axes.yaxis, claim.sensors.groups):
         step = -(-len(parts) // LABELLED)
         axis.set_ticks(range(0, len(parts), step), [part.label[:48] for part in parts[::step]])
-    if width > 1 and max(len(output.label) for output in claim.sensors.outputs) > 6:
+    if len(claim.sensors.outputs) > 1 and max(len(output.label) for output in claim.sensors.outputs) > 6:
         axes.set_xticklabels(axes.get_xticklabels(), rotation=30, ha="right")
+
+
+def _heat_map(claim: Sensitivity, axes: Any) -> None:
+    """Of the constants. A single input's cell also has its signed slope."""
+    values, figure = np.array(claim.upper, float).T, axes.figure
+    height, width = values.shape
+    figure.set_size_inches(min(4.5 + 1.2 * width, 14), min(1.8 + 0.45 * height, 14))
+    image = axes.imshow(values, cmap="Blues", vmin=0, vmax=values.max() or 1, aspect="auto")
+    _label_table(claim, axes)
     if height <= LABELLED and width <= 16:
         for (g, k), value in np.ndenumerate(values):
             color = "white" if value > 0.6 * values.max() else "black"
-            axes.text(k, g, above(claim.upper[k][g], 3), ha="center", va="center", color=color, fontsize=9)
+            text, inputs = above(claim.upper[k][g], 3), claim.sensors.groups[g].inputs
+            if len(inputs) == 1 and height <= 24 and width <= 8:
+                slope = claim.slopes[k, inputs[0]]
+                text += f"\n[{below(slope.least, 3)}, {above(slope.most, 3)}]"
+            axes.text(k, g, text, ha="center", va="center", color=color, fontsize=9)
     figure.colorbar(image, aspect=max(10, height))
     axes.set_title("Certified change per unit of input, in real arithmetic")
 

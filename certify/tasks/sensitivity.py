@@ -8,10 +8,10 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Unpack
 
-from certify.tasks.budgets import NoiseSearch
-from certify.tasks.derived import Common, Derived, Job, prove_all
+from certify.tasks.derived import Common, Derived, Job
+from certify.tasks.slopes import tabulate
 from checker.claims.floating_point.execution import output_errors
-from checker.claims.sensitivity import FORMAT, Sensitivity, derive
+from checker.claims.sensitivity import Sensitivity, monotone
 from checker.claims.sensitivity.sensors import Group, Output, Sensors
 from checker.errors import InputError
 from checker.readers import questions
@@ -28,11 +28,14 @@ def sensitivity(
     norm: Any = None,
     scale: Any = 1,
     output_scale: Any = 1,
+    increasing: Any = None,
+    decreasing: Any = None,
     **common: Unpack[Common],
 ) -> Derived[Sensitivity]:
     """The options are those of `lipcert sensitivity`. `inputs`, `outputs` and `noise` also take a dict by name.
 
-    `constants=False` is --no-constants.
+    `constants=False` is --no-constants. `increasing` and `decreasing` take "K:I", or a list of those or of
+    pairs (K, I); the result's `verdict` says whether they are proved.
     """
     job = Job(model, common, metric={"norm": norm, "scale": scale})
     network = job.scope.network
@@ -53,17 +56,18 @@ def sensitivity(
         None if noise is None else _noise(noise, groups, inputs is not None),
         questions.ask(network, box=common.get("clip")).domain.box,
         bool(constants),
+        frozenset() if constants and any(len(group.inputs) == 1 for group in groups) else None,
     )
     sensors.validate()
     if job.scope.precision and output_errors(network, sensors.widened.box, job.scope.accuracy).precision is None:
         sensors = replace(sensors, scope=replace(job.scope, precision=None))
-    if sensors.noise is not None:
-        claim, proofs, parts = NoiseSearch(sensors, job.settings).run()
-        result = job.result(FORMAT, claim, proofs, ("attained",))
-        return replace(result, certificate=result.certificate | parts)
-    outcomes = prove_all(network, sensors.questions(), job.settings)
-    claim = derive(sensors, [outcome.claim for outcome in outcomes])
-    return job.result(FORMAT, claim, [outcome.certificate for outcome in outcomes])
+    by_name = {f.name: f.number for f in chosen}, {group.name: group.inputs[0] for group in sensors.singles}
+    trends = monotone.required({"increasing": increasing, "decreasing": decreasing}, network, job.scope.whole, *by_name)
+    if missing := [t for t in trends if t.output not in by_name[0].values() or t.input not in by_name[1].values()]:
+        raise InputError(f"the table needs output {missing[0].output}, and input {missing[0].input} by itself")
+    claim, certificate = tabulate(sensors, job.settings, trends)
+    verdict = monotone.judge(claim, network, job.scope.whole, trends) if trends else None
+    return Derived(claim, certificate, job.model, job.model_bytes, network, ("attained",), verdict=verdict)
 
 
 def _pairs(given: Any) -> list[tuple[str, Any]]:

@@ -10,10 +10,13 @@ from checker.claims.describe import above, below, exactly
 from checker.claims.loop import Loop
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
+from checker.claims.sensitivity.slopes import SIGNS
+from checker.claims.sensitivity.wording import ends
 from checker.system.files import Kind, Location, write
 
 HEADERS = {
     "sensitivity": ("output", "input", "upper", "lower"),
+    "slopes": ("output", "input", "upper", "lower", "least", "low", "high", "most", "sign"),
     "noise": ("output", "change", "attained"),
     "radius": ("point", "label", "class", "radius"),
     "loop": ("state", "center", "disturbance", "ultimate"),
@@ -36,15 +39,17 @@ def _rows(claim: Sensitivity | Radii | Loop) -> Iterator[Sequence[object]]:
         for k, (output, change) in enumerate(zip(claim.sensors.outputs, claim.changes or (), strict=True)):
             yield _text(output.name), above(change), claim.attained and below(claim.attained[k])
     elif isinstance(claim, Sensitivity):
-        yield HEADERS["sensitivity"]
-        for output, uppers, lowers in zip(claim.sensors.outputs, claim.upper, claim.lower, strict=True):
-            for group, upper, lower in zip(claim.sensors.groups, uppers, lowers, strict=True):
-                yield _text(output.name), _text(group.name), above(upper), below(lower)
+        yield HEADERS["slopes" if claim.slopes else "sensitivity"]
+        for k, output in enumerate(claim.sensors.outputs):
+            for group, upper, lower in zip(claim.sensors.groups, claim.upper[k], claim.lower[k], strict=True):
+                slope = claim.slopes[k, group.inputs[0]] if len(group.inputs) == 1 else None
+                signed = [*ends(slope).values(), SIGNS[slope.sign]] if slope else [None] * 5 * bool(claim.slopes)
+                yield _text(output.name), _text(group.name), above(upper), below(lower), *signed
     elif isinstance(claim, Radii):
         yield *HEADERS["radius"], "upper"
         labels = claim.classifier.labels or [None] * len(claim.radii)
-        ends = (None if end is None else above(end) for end in claim.upper)
-        yield from zip(range(len(labels)), labels, claim.classes, map(below, claim.radii), ends, strict=True)
+        broken = (None if end is None else above(end) for end in claim.upper)
+        yield from zip(range(len(labels)), labels, claim.classes, map(below, claim.radii), broken, strict=True)
     else:
         names = claim.system.scope.names
         yield *HEADERS["loop"], *["name"] * bool(names)

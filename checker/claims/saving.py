@@ -24,7 +24,7 @@ from checker.system import document, files
 _RESULTS = {
     "lipschitz": ("upper", 1, {"lower", "names", "accuracy"}),
     "polynomial": ("upper", 1, {"lower"}),
-    "sensitivity": ("upper", 1, {"lower", "changes", "attained"}),
+    "sensitivity": ("upper", 1, {"lower", "changes", "attained", "signs"}),
     "radius": ("radii", -1, {"margins", "classes", "upper", "reach", "near_bits", "bits", "classified", "points"}),
     "loop": ("rate", 1, {"weighting", "radius", "gain", "offset", "ultimate"}),
 }
@@ -93,7 +93,16 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
     ours, theirs = (_numbers([claim.get(key) or [], claim.get("changes") or []]) for claim in claims)
     if names[0] != names[1] or asked[0] != asked[1] or len(ours) != len(theirs):
         return None
+    signs = [_decided(claim) for claim in claims]
+    if signs[0] != signs[1]:  # a sign that is known counts for more than any bound
+        return 1 if signs[0] > signs[1] else -1
     return sign * sum((a < b) - (a > b) for a, b in zip(ours, theirs, strict=True))
+
+
+def _decided(claim: dict[str, Any]) -> set[tuple[int, int]]:
+    """The entries of a table of sensitivities whose sign is known."""
+    rows = [fields.text(row, "a row of signs") for row in fields.sequence(claim.get("signs", []), "the signs")]
+    return {(k, j) for k, row in enumerate(rows) for j, sign in enumerate(row) if sign != "?"}
 
 
 def _examined(certificate: dict[str, Any], model: Any, data: Supplier | None = None) -> Checked:

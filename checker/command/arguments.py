@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO, cast
 
 from checker.errors import InputError, Rejected, Unproved
-from checker.options import CLAIM_OPTIONS, Option, Options
+from checker.options import CLAIM_OPTIONS, TRENDS, Option, Options
 from checker.system.parallel import WorkerDied
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ def add_claim_options(
     title: str = "the claim (default: all outputs, on all of R^n)",
 ) -> None:
     add_options(parser.add_argument_group(title), {name: CLAIM_OPTIONS[name] for name in names}, _Once)
+
+
+def add_trend_options(parser: argparse.ArgumentParser) -> None:
+    add_options(parser.add_argument_group("monotonicity: exit 1 unless all of these are proved"), TRENDS)
 
 
 def add_data_options(parser: argparse.ArgumentParser, columns: str) -> None:

@@ -8,10 +8,19 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from checker.command.arguments import Parser, add_claim_options, add_data_options, claim_options, data_sources, guarded
+from checker.command.arguments import (
+    Parser,
+    add_claim_options,
+    add_data_options,
+    add_trend_options,
+    claim_options,
+    data_sources,
+    given,
+    guarded,
+)
 from checker.elaborate import DRAFT
 from checker.errors import InputError
-from checker.options import CLAIM_OPTIONS
+from checker.options import CLAIM_OPTIONS, TRENDS
 
 if TYPE_CHECKING:
     from checker.claims.describe import Checked
@@ -27,13 +36,14 @@ def _parser() -> Parser:
         prog="lipcheck",
         usage="%(prog)s CERTIFICATE MODEL [options]",
         description="Verify a certificate in exact arithmetic, and print the claim that it proves.",
-        epilog="Exit codes: 0 accepted; 1 rejected, or --at-most not proved; 2 unusable input; 3 not covered by Coq; "
-        "70 internal error.",
+        epilog="Exit codes: 0 accepted; 1 rejected, or a requirement not proved; 2 unusable input; "
+        "3 not covered by Coq; 70 internal error.",
     )
     parser.add_argument("certificate", metavar="CERTIFICATE")
     parser.add_argument("model", metavar="MODEL", nargs="?")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
     parser.add_argument("--at-most", metavar="L", help="pass only if L is proved for the claim that the options state")
+    add_trend_options(parser)
     parser.add_argument("--round", action="store_true", help="CERTIFICATE is a draft: make it exact, and write it")
     parser.add_argument("--seal", action="store_true", help="write the certificate with its LDL^T factors")
     parser.add_argument("--verified", action="store_true", help="also run the checker that is proved correct in Coq")
@@ -50,14 +60,19 @@ def _run(argv: Sequence[str]) -> int:
     if arguments.points is not None:
         cast(dict[str, Any], options).pop("columns", None)  # they are the points', and state no claim
     accuracy = options.pop("accuracy", None)
-    if options and arguments.at_most is None:
+    asked = given(arguments, TRENDS)
+    if asked and arguments.at_most is not None:
+        raise InputError("--at-most is for a Lipschitz certificate, and --increasing and --decreasing for a table")
+    if options and arguments.at_most is None and not asked:
         name = next(iter(options)).replace("_", "-")
-        raise InputError(f"--{name} states the claim for --at-most; without that, the certificate states its own")
+        purpose = "the claim for --at-most, --increasing or --decreasing"
+        raise InputError(f"--{name} states {purpose}; without those, the certificate states its own")
     if (arguments.round or arguments.seal) != (arguments.out is not None):
         raise InputError("--round and --seal need -o FILE, and -o needs one of them")
     data = data_sources(arguments)
 
     from checker.claims import describe, loading, saving, thresholds
+    from checker.claims.sensitivity import Sensitivity, monotone
     from checker.command import verified
     from checker.kernel import Theorem
     from checker.readers import questions
@@ -73,12 +88,16 @@ def _run(argv: Sequence[str]) -> int:
     certificate = loading.loaded(arguments.certificate, floats=arguments.round)
     if accuracy is not None:
         certificate = loading.assuming(certificate, questions.accuracy(accuracy))
-    if threshold is not None:
+    if asked:
+        monotone.require_related(options)
+    if threshold is not None or asked:
         network = loading.read(arguments.model, options)
         stated = questions.ask(network, **options)
+        trends = monotone.required(asked, network, stated)
     certificate, checked = _examine(certificate, arguments, data)
 
-    words, summary, verdict = list(checked.words), {"status": "accepted", **checked.summary}, None
+    words, summary = list(checked.words), {"status": "accepted", **checked.summary}
+    verdict: thresholds.Verdict | monotone.Verdict | None = None
     if data is not None:
         words += _compared(checked, data)
         summary["data_matches"] = True
@@ -90,7 +109,12 @@ def _run(argv: Sequence[str]) -> int:
         if not isinstance(checked.claim, Theorem):
             raise InputError("--at-most applies to Lipschitz certificates only")
         verdict = thresholds.judge(checked.claim, network, stated, threshold)
-        words += [("Threshold", str(verdict)), *verdict.points()]
+    elif asked:
+        if not isinstance(checked.claim, Sensitivity):
+            raise InputError("--increasing and --decreasing apply to sensitivity certificates only")
+        verdict = monotone.judge(checked.claim, network, stated, trends)
+    if verdict is not None:
+        words += [("Required" if asked else "Threshold", str(verdict)), *verdict.points()]
         summary |= verdict.to_json()
     if arguments.export is not None and checked.network is None:
         raise InputError("--export needs a certificate about a model")

@@ -64,7 +64,7 @@ class CellExpander:
             enclosed = jacobian(problem, self.chain, goal.rows, layers)
             found += bounds(problem, goal, enclosed, signs).tolist()
             checking += (clock.now() - began) / 2  # half of a tree's nodes are leaves
-            blames.append(_blame(problem, layers, enclosed, symbols))
+            blames.append(blame(problem, layers, enclosed, symbols))
         above = np.flatnonzero([bound > target for bound in found])
         lower, upper = cells.take(above)
         wide = upper - lower >= NARROWEST
@@ -79,7 +79,7 @@ def _unpacked(packed: Array) -> Cells:
     return Cells(*map(Integers.of, np.split(packed, 2, axis=1)))
 
 
-def _blame(problem: Problem, layers: list[Linearised], enclosed: Jacobian, symbols: Index) -> Array:
+def blame(problem: Problem, layers: list[Linearised], enclosed: Jacobian, symbols: Index) -> Array:
     """Per cell and axis, how much of the Jacobian's spread the axis causes.
 
     An axis answers for its own generator. A unit's generators are shared out as the axes move its pre-activation, and

@@ -20,8 +20,9 @@ from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes, stopping
 from certify.search.prove import prove
 from certify.tasks.gate.outcome import Outcome
-from certify.tasks.gate.project import Requirement
+from certify.tasks.gate.project import Requirement, sensors_for
 from certify.tasks.gate.store import Proved, Store
+from certify.tasks.slopes import tabulate
 from checker.claims import loading
 from checker.errors import InputError, Rejected
 from checker.system import document
@@ -71,7 +72,7 @@ class Gate:
             verdict = proved.verdict(requirement)
             if verdict.status == "undecided":
                 alike = requirement.in_lowering(proved.claim.question.reading.lowering)
-                same = proved.claim.question == alike.question
+                same = proved.claim.question == alike.question and not requirement.trends
                 waiting.append(_Job(alike, proved.certificate) if same else _Job(requirement, None))
             elif search and (path != self.store.path(requirement) or loading.loaded(path) != proved.certificate):
                 path = self.store.save(requirement, proved)
@@ -139,6 +140,9 @@ def _search(job: _Job, executor: Executor, interrupt: Event, report: Callable[[s
         started, resume=job.resume, executor=executor, interrupt=interrupt, report=report
     )
     try:
+        if requirement.trends:
+            table, certificate = tabulate(sensors_for(requirement), settings, requirement.trends, narrow=False)
+            return _Found(Proved(certificate, table), clock.now() - started)
         found = prove(requirement.network, requirement.question, settings)
     except (InputError, SolverError, WorkerDied, MemoryError) as error:
         return _Found(str(error) or "out of memory", clock.now() - started)

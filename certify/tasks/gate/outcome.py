@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from xml.etree import ElementTree
 
 from certify.tasks.gate.project import Requirement
 from checker.claims import describe
+from checker.claims.sensitivity import Sensitivity, monotone
 from checker.claims.thresholds import Verdict
 from checker.kernel import Theorem
 from checker.system.files import Kind
@@ -23,8 +25,8 @@ class Outcome(NamedTuple):
 
     requirement: Requirement
     note: str = "the run ended before this claim was decided"
-    verdict: Verdict | None = None
-    claim: Theorem | None = None
+    verdict: Verdict | monotone.Verdict | None = None
+    claim: Theorem | Sensitivity | None = None
     certificate: Path | None = None
     reused: bool = False
     seconds: float = 0.0
@@ -36,24 +38,35 @@ class Outcome(NamedTuple):
     def line(self) -> str:
         if self.claim is None:
             return self.note
-        bounds = "{lower} <= L <= {upper}".format_map(describe.summary(self.claim, self.requirement.question))
         how = "; ".join(filter(None, ["reused" if self.reused else f"{self.seconds:.1f} s", self.note]))
-        return f"{bounds}, wanted at most {describe.exactly(self.requirement.at_most)} ({how})"
+        if isinstance(self.claim, Sensitivity):
+            verdict = cast(monotone.Verdict, self.verdict)
+            wanted = f"wanted that {monotone.in_words(verdict.trends, verdict.names)}"
+            return f"{wanted}{f'; {verdict.reason}' * (self.status != 'proved')} ({how})"
+        bounds = "{lower} <= L <= {upper}".format_map(describe.summary(self.claim, self.requirement.question))
+        return f"{bounds}, wanted at most {describe.exactly(cast(Fraction, self.requirement.at_most))} ({how})"
 
     def details(self) -> str:
         if self.claim is None or self.verdict is None:
             return self.note
-        words = describe.in_words(
-            self.claim, self.requirement.network, self.requirement.model, self.requirement.question
-        )
-        words += [("Threshold", str(self.verdict)), *self.verdict.points(), ("Certificate", str(self.certificate))]
+        _, model, network, question, *_ = self.requirement
+        if isinstance(self.claim, Sensitivity):
+            words = [*self.claim.checked(model).words, ("Required", str(self.verdict))]
+        else:
+            words = [*describe.in_words(self.claim, network, model, question), ("Threshold", str(self.verdict))]
+        words += [*self.verdict.points(), ("Certificate", str(self.certificate))]
         return describe.aligned(words)
+
+    def _summary(self) -> dict[str, Any]:
+        if isinstance(self.claim, Sensitivity):
+            return self.claim.checked(self.requirement.model).summary
+        return {} if self.claim is None else describe.summary(self.claim, self.requirement.question)
 
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.requirement.name,
             "verdict": self.status,
-            **({} if self.claim is None else describe.summary(self.claim, self.requirement.question)),
+            **self._summary(),
             **({} if self.verdict is None else self.verdict.to_json()),
             "certificate": self.certificate and str(self.certificate),
             "reused": self.reused,

@@ -13,6 +13,7 @@ import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -20,9 +21,12 @@ from typing import Any, NamedTuple, cast
 
 from certify.search.options import Search
 from checker.claims import loading
+from checker.claims.scope import Scope
+from checker.claims.sensitivity import monotone
+from checker.claims.sensitivity.sensors import Group, Output, Sensors
 from checker.errors import InputError
 from checker.kernel import Network, Question, Reading
-from checker.options import CLAIM_OPTIONS, Options
+from checker.options import CLAIM_OPTIONS, TRENDS, Options
 from checker.readers import questions
 from checker.readers.domains import arrays
 from checker.system import files
@@ -32,31 +36,46 @@ MAX_CLAIMS = 10_000
 MAX_NAME_BYTES = 150
 FOLDER = "certificates"
 
-KEYS = ("model", *CLAIM_OPTIONS, *Search._fields)
+KEYS = ("model", *CLAIM_OPTIONS, *Search._fields, *TRENDS)
 MAY_BE_FILES = [key for key, option in CLAIM_OPTIONS.items() if option.may_be_file]
 SWITCHES = [key for key, option in CLAIM_OPTIONS.items() if option.metavar is None]
+NAMED_METHOD = "method", "solver", "order", "sparse_order"
 # A claim that chooses one way to say something drops the defaults of the other ways.
 RIVALS = (
     ({"box"}, {"center", "radius", "ball"}),
     ({"radius"}, {"ball"}),
     ({"output"}, {"margin"}, {"output_matrix"}),
     ({"scale"}, {"weighting"}),
+    ({"at_most", *monotone.UNRELATED, *NAMED_METHOD}, set(TRENDS)),
 )
 
 
 class Requirement(NamedTuple):
-    """One [[claim]]: the constant of `question` is to be at most `at_most`."""
+    """One [[claim]]: the constant of `question` is to be at most `at_most`, or else the `trends` are to hold."""
 
     name: str
     model: Path
     network: Network
     question: Question
-    at_most: Fraction
+    at_most: Fraction | None
     search: Search
+    trends: tuple[monotone.Trend, ...] = ()
 
     def in_lowering(self, lowering: int) -> Requirement:
         network, question = loading.in_lowering(self.network, self.question, lowering)
         return self._replace(network=network, question=question)
+
+
+def sensors_for(requirement: Requirement) -> Sensors:
+    """The least table that can decide the trends, in real arithmetic."""
+    network, question, trends = requirement.network, requirement.question, requirement.trends
+    scope = Scope(network, question.domain.box, None, question.reading, question.names, accuracy=question.accuracy)
+    if question.domain.ball is not None:
+        scope = replace(scope, ball=question.domain.ball, norm=question.norm, weighting=question.weighting)
+    groups = tuple(Group(f"x{i}", (i,)) for i in sorted({trend.input for trend in trends}))
+    outputs = tuple(Output(f"f{k}", k, Fraction(1)) for k in sorted({trend.output for trend in trends}))
+    scale = tuple(row[i] for i, row in enumerate(scope.weighting or ())) or (Fraction(1),) * network.inputs
+    return Sensors(scope, groups, outputs, scope.norm, scale, None, None, own=frozenset())
 
 
 class Project(NamedTuple):
@@ -152,14 +171,17 @@ class _Reader:
         return self.folder / file_name(value.strip())
 
     def requirement(self, table: dict[str, Any]) -> Requirement:
-        for key in "name", "model", "at_most":
+        for key in "name", "model":
             if key not in table:
                 raise InputError(f"{key} is missing")
+        if table.keys() & TRENDS.keys():
+            monotone.require_related(table, ("at_most", *NAMED_METHOD))
+        elif "at_most" not in table:
+            raise InputError("at_most is missing, or else increasing or decreasing")
         for key in SWITCHES:
             if not isinstance(table.get(key, False), bool):
                 raise InputError(f"{key} is true or false, without quotes")
         name, search, model = _name(table["name"]), Search.parse(table), self.path(table["model"], "model")
-        at_most = cast(Fraction, search.at_most)
 
         named = {key: self.path(table[key], key) for key in MAY_BE_FILES if arrays.is_file(table.get(key))}
         self.files |= {model, *named.values()}
@@ -167,7 +189,12 @@ class _Reader:
         if (reading := (model, questions.reading(options))) not in self._networks:
             self._networks[reading] = loading.read(model, options)
         network = self._networks[reading]
-        return Requirement(name, model, network, questions.ask(network, **options), at_most, search)
+        question = questions.ask(network, **options)
+        trends = monotone.required(table, network, question)
+        requirement = Requirement(name, model, network, question, search.at_most, search, trends)
+        if trends:
+            sensors_for(requirement).validate()
+        return requirement
 
 
 def _name(typed: Any) -> str:

@@ -10,13 +10,15 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from certify.tasks.gate.project import Requirement, file_name
-from checker.claims import lipschitz, loading, saving, thresholds
+from certify.tasks.gate.project import Requirement, file_name, sensors_for
+from checker.claims import lipschitz, loading, saving, sensitivity, thresholds
+from checker.claims.sensitivity import Sensitivity, monotone
 from checker.errors import InputError, Rejected, rejecting
-from checker.kernel import LOWERING, Claim, Question, Theorem
+from checker.kernel import LOWERING, Claim, Question, Theorem, fields
 from checker.readers import questions
 from checker.system import document, files
 
@@ -25,12 +27,19 @@ class Proved(NamedTuple):
     """A certificate that the checker has accepted on this machine, and its claim."""
 
     certificate: dict[str, Any]
-    claim: Theorem
+    claim: Theorem | Sensitivity
 
     @staticmethod
     def checked(certificate: Any, requirement: Requirement) -> Proved:
         """Raises Rejected, also if the certificate bounds something else."""
         certificate = loading.assuming(loading.loaded(certificate), requirement.question.accuracy)
+        if requirement.trends:
+            fields.text(certificate.get("format"), "the format", (sensitivity.FORMAT,))
+            with rejecting():
+                table = sensitivity.check(certificate, requirement.network).claim
+                parts = monotone.differences(table, requirement.network, requirement.question)
+            fields.require(not parts, f"the certificate is about another claim (other {', '.join(parts)})")
+            return Proved(certificate, table)
         proved = Claim.from_json(certificate.get("claim")).question
         with rejecting():
             requirement = requirement.in_lowering(proved.reading.lowering)
@@ -39,8 +48,11 @@ class Proved(NamedTuple):
             raise Rejected(f"the certificate is about another claim (other {', '.join(parts)})")
         return Proved(certificate, lipschitz.prove(requirement.network, certificate))
 
-    def verdict(self, requirement: Requirement) -> thresholds.Verdict:
-        return thresholds.judge(self.claim, requirement.network, requirement.question, requirement.at_most)
+    def verdict(self, requirement: Requirement) -> thresholds.Verdict | monotone.Verdict:
+        asked = requirement.network, requirement.question
+        if isinstance(self.claim, Sensitivity):
+            return monotone.judge(self.claim, *asked, requirement.trends)
+        return thresholds.judge(self.claim, *asked, cast(Fraction, requirement.at_most))
 
 
 class Store:
@@ -58,7 +70,7 @@ class Store:
         yield self.path(requirement)
         for lowering in range(LOWERING, 0, -1) if (self.folder / "earlier").is_dir() else ():
             with suppress(InputError):  # the model is past the limits of that lowering
-                yield self._earlier(requirement, _label(requirement.in_lowering(lowering).question))
+                yield self._earlier(requirement, _wanted(requirement.in_lowering(lowering)))
 
     def find(self, requirement: Requirement) -> tuple[Proved, Path] | str:
         """A stored certificate that still checks, a deciding one if possible; or else why there is none."""
@@ -82,8 +94,8 @@ class Store:
             old = files.read_bytes(path, document.MAX_BYTES)
             label = hashlib.sha256(old).hexdigest()[:12]  # for a file that is no certificate
             with suppress(Rejected):
-                label = _label(Claim.from_json(loading.loaded(document.parse(old)).get("claim")).question)
-            if label != _label(proved.claim.question) or not saving.CERTIFICATE.recognises(path):
+                label = _held(loading.loaded(document.parse(old)))
+            if label != _held(proved.certificate) or not saving.CERTIFICATE.recognises(path):
                 _move(path, self._earlier(requirement, label))
         saving.save(proved.certificate, path, requirement.network)
         return path
@@ -105,7 +117,25 @@ def make_folder(folder: Path) -> None:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
 
 
+def _wanted(requirement: Requirement) -> str:
+    """The label of the certificate that a search would write."""
+    return _table_label(sensors_for(requirement).to_json()) if requirement.trends else _label(requirement.question)
+
+
+def _held(certificate: dict[str, Any]) -> str:
+    claim = fields.mapping(certificate.get("claim"), "the claim")
+    is_table = certificate.get("format") == sensitivity.FORMAT
+    return _table_label(claim) if is_table else _label(Claim.from_json(claim).question)
+
+
+def _table_label(claim: dict[str, Any]) -> str:
+    return _hashed({key: claim.get(key) for key in ("digest", "box", "ball", "norm", "scale", "groups", "outputs")})
+
+
+def _hashed(asked: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]
+
+
 def _label(question: Question) -> str:
     """Without the lowering, which the digest implies, it is also the label that release 0.1.0 gave."""
-    asked = {key: value for key, value in question.to_json().items() if key not in ("lowering", "accuracy")}
-    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]
+    return _hashed({key: value for key, value in question.to_json().items() if key not in ("lowering", "accuracy")})

@@ -24,9 +24,11 @@ KINDS = {
     "sensitivity-2": Explanation(
         "Sensitivity",
         "If two points x and y of the domain differ only in one input or group g, output k changes by at most the "
-        "table's constant times that difference, in real arithmetic. Both are measured in the units given below.",
+        "table's constant times that difference, in real arithmetic. Both are measured in the units given below. For a "
+        "single input, the change divided by the difference also lies in the interval of its slopes; where that has "
+        "one sign, the output is monotone in the input.",
         "|output k at x − output k at y| ≤ L(k, g) ‖x − y‖",
-        "The upper bounds of the table.",
+        "The bounds of the table.",
     ),
     "radius-2": Explanation(
         "Robustness radii",

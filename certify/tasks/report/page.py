@@ -80,6 +80,7 @@ def _facts(sealed: dict[str, Any], checked: Checked) -> dict[str, Any]:
     network, claim = cast(Network, checked.network), checked.claim
     proofs = [sealed] if sealed["format"] == FORMAT else sealed["proofs"]
     trees = [proof["proof"] for proof in proofs] + [entry["proof"]["nodes"] for entry in sealed.get("values", ())]
+    trees += [tree["nodes"] for tree in sealed.get("slopes", {}).get("trees", ())]
     if layers := (sealed.get("shared") or {}).get("layers"):
         trees.append([layers | {"rule": "layers"}])
     facts = {

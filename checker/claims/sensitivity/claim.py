@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 from checker.claims.describe import NORM_NAMES, SHOWN, Checked, Line, Wording, above, below, exactly, scaled
 from checker.claims.numbers import down, up
 from checker.claims.scope import Statement, opened, proved, require_answers, strings, table
-from checker.claims.sensitivity import noise
-from checker.claims.sensitivity.sensors import Sensors, read_sensors
+from checker.claims.sensitivity import noise, slopes
+from checker.claims.sensitivity.sensors import Group, Sensors, read_sensors
+from checker.claims.sensitivity.slopes import Slopes
+from checker.claims.sensitivity.wording import in_words, summary, tabulated
 from checker.errors import rejecting
-from checker.kernel import Network, Theorem, fields
+from checker.kernel import Network, Question, Theorem, fields
 
 FORMAT = "sensitivity-2"
 
@@ -25,6 +27,7 @@ class Sensitivity:
     """lower[k][g] <= the constant of output k in group g <= upper[k][g]; both are empty if no constants were asked for.
 
     The noise moves output k by changes[k] at most, and some noise moves it by attained[k], in real arithmetic.
+    slopes[k, i] is the signed slope of output k in the model's input i, if that is a group by itself.
     """
 
     sensors: Sensors
@@ -32,6 +35,18 @@ class Sensitivity:
     lower: tuple[Numbers, ...]
     changes: Numbers | None
     attained: Numbers | None
+    slopes: Slopes = field(default_factory=dict)
+
+    @property
+    def question(self) -> Question:
+        """It states the model and the domain."""
+        return self.sensors.scope.whole
+
+    @property
+    def signs(self) -> list[str]:
+        """Per output, one of `slopes.SIGNS` for each single input."""
+        inputs = [group.inputs[0] for group in self.sensors.singles]
+        return ["".join(self.slopes[k, i].sign for i in inputs) for k in range(len(self.sensors.outputs))]
 
     @property
     def subject(self) -> Network:
@@ -40,17 +55,19 @@ class Sensitivity:
 
     def to_json(self) -> dict[str, Any]:
         bounds = {key: strings(getattr(self, key) or None) for key in ("upper", "lower", "changes")}
+        bounds |= {} if self.sensors.own is None else {"signs": self.signs}
         return self.sensors.to_json() | bounds | ({"attained": strings(self.attained)} if self.attained else {})
 
     def checked(self, model: Any) -> Checked:
-        summary = {
+        numbers = {
             "upper": [[above(bound) for bound in row] for row in self.upper] or None,
             "lower": [[below(bound) for bound in row] for row in self.lower] or None,
             "changes": self.changes and [*map(above, self.changes)],
             "attained": self.attained and [*map(below, self.attained)],
+            **summary(self.sensors, self.slopes),
             "claim": self.to_json(),
         }
-        return self.statement().checked(self, model, summary)
+        return self.statement().checked(self, model, numbers)
 
     def statement(self, limit: int | None = SHOWN) -> Statement:
         sensors = self.sensors
@@ -64,7 +81,8 @@ class Sensitivity:
                 lines.append((heading, wording.listed(legend, "; ")))
         if any(len(group.inputs) > 1 for group in groups):
             lines.append(("Group norm", NORM_NAMES[sensors.norm]))
-        lines += self._constants_in_words() if sensors.constants else []
+        lines += self._constants_in_words(limit) if sensors.constants else []
+        lines += in_words(sensors, self.slopes, limit) if self.slopes else []
         allowance = "on the domain, so any change can be larger by 2E"
         if self.changes is not None:
             triples = zip(outputs, self.changes, self.attained or [Fraction(0)] * len(outputs), strict=True)
@@ -77,19 +95,17 @@ class Sensitivity:
         execution = sensors.widened.execution([f.scale * noise.errors(sensors)[1][f.number] for f in outputs])
         return Statement(scope, lines, execution, f"each listed output, in the table's units, {allowance}")
 
-    def _constants_in_words(self) -> list[Line]:
-        scope, groups, outputs = self.sensors.scope, self.sensors.groups, self.sensors.outputs
-        cells = [
-            [
-                group.label,
-                *(f"{above(u[g], 4)} ({below(v[g], 4)})" for u, v in zip(self.upper, self.lower, strict=True)),
-            ]
-            for g, group in enumerate(groups)
-        ]
+    def _constants_in_words(self, limit: int | None) -> list[Line]:
+        scope, groups = self.sensors.scope, self.sensors.groups
+        places = {group: g for g, group in enumerate(groups)}
+
+        def cell(k: int, group: Group) -> str:
+            return f"{above(self.upper[k][places[group]], 4)} ({below(self.lower[k][places[group]], 4)})"
+
         meaning = "output's change per unit of input within the domain, in real arithmetic: at most (at least)"
         if any(low is not None and low == high for low, high in scope.box or ()):
             meaning += "; a fixed input cannot change there, and counts as 0"
-        return [("Constants", meaning), ("", [["", *(output.label for output in outputs)], *cells])]
+        return [("Constants", meaning), *tabulated(self.sensors, groups, cell, limit)]
 
 
 def _noise_in_words(sensors: Sensors, wording: Wording) -> list[tuple[str, str]]:
@@ -111,20 +127,35 @@ def derive(
     claims: Sequence[Theorem],
     ends: noise.Ends | None = None,
     pairs: Sequence[noise.Pair | None] = (),
+    signed: Slopes | None = None,
 ) -> Sensitivity:
-    """From the proved answers to sensors.questions(), any bounds on the outputs' values, and any pair per output."""
+    """From the proved answers to sensors.questions(), any bounds on the outputs' values, and any pair per output.
+
+    `signed` is what `slopes.derive` gave, if the single inputs share a proof.
+    """
+    fields.require((signed is None) == (sensors.own is None), "entries without a bound of their own need signed slopes")
     require_answers(claims, sensors.questions())
     answers, outputs = iter(claims), sensors.outputs
     noise.errors(sensors)  # rejects a precision that is not the file's
-    rows = [{group: next(answers) for group in sensors.groups} for _ in outputs if sensors.constants]
-    upper = tuple(tuple(up(claim.upper) for claim in row.values()) for row in rows)
-    lower = tuple(tuple(down(claim.lower) for claim in row.values()) for row in rows)
-    if sensors.noise is None:
-        return Sensitivity(sensors, upper, lower, None, None)
+    theorems = {entry: next(answers) for entry in sensors.bounded}
+    singles = {(k, group.inputs[0]): theorem for (k, group), theorem in theorems.items() if len(group.inputs) == 1}
+    narrowed = slopes.with_constants(signed or {}, sensors, singles)
 
-    if sensors.apart:
-        rows = [{group: next(answers) for group, _ in sensors.noisy} for _ in outputs]
-    sums = [sum(row[group].upper * size for group, size in sensors.noisy) for row in rows]
+    def known(k: int, group: Group) -> list[Any]:
+        """Each has an upper and a lower bound on the entry's constant."""
+        found = theorems.get((k, group)), narrowed[k, group.inputs[0]] if len(group.inputs) == 1 else None
+        return [bounds for bounds in found if bounds is not None]
+
+    entries = [{g: known(k, g) for g in sensors.groups} for k in range(len(outputs)) if sensors.constants]
+    rows = [{group: min(bounds.upper for bounds in both) for group, both in row.items()} for row in entries]
+    upper = tuple(tuple(map(up, row.values())) for row in rows)
+    lower = tuple(tuple(down(max(bounds.lower for bounds in both)) for both in row.values()) for row in entries)
+    if sensors.noise is None:
+        return Sensitivity(sensors, upper, lower, None, None, narrowed)
+
+    if not sensors.tabled:
+        rows = [{group: next(answers).upper for group, _ in sensors.noisy} for _ in outputs if sensors.apart]
+    sums = [sum(row[group] * size for group, size in sensors.noisy) for row in rows]
     joint = [claim.upper for claim in answers] if sensors.noisy else [Fraction(0)] * len(outputs)
     ways: list[Any] = [way for way in (sums, joint, noise.by_ranges(sensors, ends or {})) if way]
     changes = tuple(
@@ -132,15 +163,20 @@ def derive(
         for output, *bounds in zip(outputs, *ways, strict=True)
     )
     attained = tuple(down(noise.attained(sensors, outputs[k], pair)) for k, pair in enumerate(pairs))
-    return Sensitivity(sensors, upper, lower, changes, attained or None)
+    return Sensitivity(sensors, upper, lower, changes, attained or None, narrowed)
 
 
 def check(certificate: dict[str, Any], model: Any) -> Checked:
     keys = "groups", "outputs", "norm", "scale", "noise", "upper", "lower", "changes"
     certificate = dict(certificate)
     shared, values, witnesses = (certificate.pop(key, None) for key in ("shared", "values", "witnesses"))
-    scope, claim = opened(certificate, model, keys, ("valid", "attained", "ball"))
-    sensors = read_sensors(scope, claim)
+    part = None
+    if "slopes" in certificate:
+        part = fields.record(certificate.pop("slopes"), "the slopes", ("trees", "stars", "own"))
+    scope, claim = opened(certificate, model, keys, ("valid", "attained", "ball", "signs"))
+    sensors = read_sensors(scope, claim, None if part is None else fields.sequence(part["own"], "the list own"))
+    fields.require(("signs" in claim) == (part is not None), "the signs and the proof of the slopes go together")
+    fields.require(part is None or sensors.singles, "only a table with single inputs has signed slopes")
     with rejecting():
         questions = sensors.questions()
     height, width = len(sensors.outputs), len(sensors.groups)
@@ -157,7 +193,9 @@ def check(certificate: dict[str, Any], model: Any) -> Checked:
     pairs = [noise.read_pair(witness, scope.network.inputs) for witness in listed]
 
     theorems = proved(scope.network, len(questions), certificate["proofs"])
-    found = derive(sensors, theorems, noise.proved_ends(sensors, shared, [] if values is None else values), pairs)
+    ends = noise.proved_ends(sensors, shared, [] if values is None else values)
+    found = derive(sensors, theorems, ends, pairs, None if part is None else slopes.proved(sensors, part))
+    fields.require(part is None or claim["signs"] == found.signs, "the signs are not those that the proofs show")
     for k, output in enumerate(sensors.outputs):
         for g, group in enumerate(sensors.groups if sensors.constants else ()):
             implied = lower[k][g] <= found.lower[k][g] and found.upper[k][g] <= upper[k][g]
@@ -166,4 +204,4 @@ def check(certificate: dict[str, Any], model: Any) -> Checked:
             fields.require(found.changes[k] <= changes[k], f"the worst change of {output.name!r} is not proved")
         if attained is not None and found.attained is not None:
             fields.require(attained[k] <= found.attained[k], f"the witness of {output.name!r} changes it by less")
-    return Sensitivity(sensors, upper, lower, changes, attained).checked(model)
+    return Sensitivity(sensors, upper, lower, changes, attained, found.slopes).checked(model)

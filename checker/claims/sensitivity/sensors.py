@@ -16,6 +16,8 @@ from checker.errors import InputError
 from checker.kernel import Box, Domain, Norm, Question, Rows, fields, root_above
 
 FEWER = "group the inputs, choose outputs, or give --no-constants"
+MAX_ENTRIES = 200_000
+MAX_APART = 256  # bounds of single noisy groups beside signed slopes; past that, the joint bound serves alone
 
 
 class Group(NamedTuple):
@@ -45,6 +47,9 @@ class Sensors:
 
     The true point lies in the scope's domain. The measured point lies in `valid`, and differs from the true one in each
     group by at most its `noise`, in the `norm`. Without `constants`, only the worst changes are asked for.
+
+    With `own`, all single inputs share a proof of signed slopes, and only these entries (place of the output, input)
+    have a Lipschitz bound too. With None, every entry has one.
     """
 
     scope: Scope
@@ -55,6 +60,18 @@ class Sensors:
     noise: tuple[Fraction, ...] | None
     valid: Box | None
     constants: bool = True
+    own: frozenset[tuple[int, int]] | None = None
+
+    @cached_property
+    def singles(self) -> list[Group]:
+        """The groups of the table that have a signed slope."""
+        return [group for group in self.groups if len(group.inputs) == 1 and self.constants]
+
+    @cached_property
+    def bounded(self) -> list[tuple[int, Group]]:
+        """The entries of the table that have a Lipschitz bound."""
+        entries = ((k, group) for k in range(len(self.outputs)) for group in self.groups if self.constants)
+        return [(k, g) for k, g in entries if self.own is None or len(g.inputs) > 1 or (k, *g.inputs) in self.own]
 
     @cached_property
     def noisy(self) -> list[tuple[Group, Fraction]]:
@@ -88,17 +105,29 @@ class Sensors:
         return replace(self.scope, box=tuple(box), ball=ball)
 
     @property
+    def tabled(self) -> bool:
+        """Whether the table's constants hold wherever the noise can reach."""
+        return self.constants and (self.widened.box, self.widened.ball) == (self.scope.box, self.scope.ball)
+
+    @property
     def apart(self) -> bool:
         """Whether the noisy groups need bounds of their own on the widened domain, besides any in the table."""
         if self.constants:
-            return (self.widened.box, self.widened.ball) != (self.scope.box, self.scope.ball)
+            many = len(self.noisy) > 1 and len(self.noisy) * len(self.outputs) > MAX_APART
+            return not self.tabled and not (many and self.boxed and self.own is not None)
         return len(self.noisy) == 1 or not self.boxed
 
+    def signed_question(self) -> Question:
+        """All outputs, in all single inputs."""
+        rows = tuple({output.number: output.scale} for output in self.outputs)
+        varying = tuple(sorted(group.inputs[0] for group in self.singles))
+        return self.scope.question(norm=self.norm, outputs=rows, weighting=_diagonal(self.scale), varying=varying)
+
     def questions(self) -> list[Question]:
-        """Three parts, each output by output: any table; the noisy groups on the widened domain, if they are taken
-        `apart`; and there all noisy groups together, if there are several."""
+        """Three parts, each output by output: the `bounded` entries; the noisy groups on the widened domain, if
+        they are taken `apart`; and there all noisy groups together, if there are several."""
         self.validate()
-        asked = [(self.scope, output, group) for output in self.outputs for group in self.groups if self.constants]
+        asked = [(self.scope, self.outputs[k], group) for k, group in self.bounded]
         if self.apart:
             asked += [(self.widened, output, group) for output in self.outputs for group, _ in self.noisy]
         require_few(len(asked) + len(self.outputs), FEWER)
@@ -115,7 +144,9 @@ class Sensors:
     def validate(self) -> None:
         if not self.groups or not self.outputs:
             raise InputError("a table needs an input and an output")
-        require_few((len(self.groups) * self.constants + 1) * len(self.outputs), FEWER)
+        if (entries := len(self.groups) * self.constants * len(self.outputs)) > MAX_ENTRIES:
+            raise InputError(f"the table has {entries:,} entries, more than the limit of {MAX_ENTRIES:,}; {FEWER}")
+        require_few(len(self.bounded) + len(self.outputs), FEWER)
         Question(self.scope.network.digest, Domain(self.valid)).validate(self.scope.network)
         for names in [group.name for group in self.groups], [output.name for output in self.outputs]:
             for name in names:
@@ -152,7 +183,7 @@ def _diagonal(weights: Sequence[Fraction]) -> Rows | None:
     return None if set(weights) == {1} else tuple({i: weight} for i, weight in enumerate(weights))
 
 
-def read_sensors(scope: Scope, claim: dict[str, Any]) -> Sensors:
+def read_sensors(scope: Scope, claim: dict[str, Any], own: list[Any] | None = None) -> Sensors:
     """A ball is measured as the groups are, in physical units."""
     network = scope.network
 
@@ -166,6 +197,10 @@ def read_sensors(scope: Scope, claim: dict[str, Any]) -> Sensors:
         number = fields.integer(value["output"], "an output", 0, network.outputs - 1)
         return Output(fields.text(value["name"], "a name"), number, fields.number(value["scale"], "a scale"))
 
+    def entry(value: Any) -> tuple[int, int]:
+        k, i = fields.integers(value, "an entry with a bound of its own", 2, 0, 1 << 31)
+        return k, i
+
     groups = tuple(map(group, fields.sequence(claim["groups"], "the groups")))
     scale = fields.numbers(claim["scale"], "the scale", network.inputs)
     return Sensors(
@@ -177,4 +212,5 @@ def read_sensors(scope: Scope, claim: dict[str, Any]) -> Sensors:
         None if claim["noise"] is None else fields.numbers(claim["noise"], "the noise", len(groups)),
         box_from(claim.get("valid", claim["box"])),  # left out, the measured point too lies in the box
         claim["upper"] is not None,
+        None if own is None else frozenset(map(entry, own)),
     )

@@ -1,11 +1,14 @@
 """Models with known constants, and certificates with one thing changed."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import checker
+from certify.search.prove import Settings
+from certify.tasks.slopes import tabulate
 from tests.checker.readers.graphs import Model
 from tests.examples import ROOT
 
@@ -19,6 +22,12 @@ def saved(folder, *layers):
         x = model("Relu", model.last) if k else "x"
         model("Gemm", x, np.array(weight, float).T, np.array(bias, float))
     return model.save(folder)
+
+
+def unshared(result):
+    """The same table with a Lipschitz certificate for each entry, and no proof of signed slopes."""
+    claim, certificate = tabulate(replace(result.claim.sensors, own=None), Settings())
+    return replace(result, claim=claim, certificate=certificate)
 
 
 def changed(certificate, changes):

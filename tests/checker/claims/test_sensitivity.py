@@ -9,7 +9,7 @@ import checker
 from checker.claims.floating_point.execution import CONDITIONS, output_errors
 from checker.claims.numbers import up
 from checker.readers import read_model
-from tests.checker.claims.forge import DIGITS, PENDULUM, assert_rejected, changed, saved
+from tests.checker.claims.forge import DIGITS, PENDULUM, assert_rejected, changed, saved, unshared
 from tests.checker.readers.graphs import session
 from tests.examples import run_page
 
@@ -23,7 +23,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(model):
-    return certify.sensitivity(model, box=(0, 1), clip=(0, 1), noise=[0.1, 0.1, 0])
+    return unshared(certify.sensitivity(model, box=(0, 1), clip=(0, 1), noise=[0.1, 0.1, 0]))
 
 
 def close(bounds, truths):
@@ -66,7 +66,8 @@ def test_clip_cuts_the_noise_and_the_table_keeps_to_the_box(tmp_path):
 @pytest.fixture(scope="module")
 def inside(model):
     """Without the field `valid`, the measured point too lies in the box. That is one point here."""
-    certificate = certify.sensitivity(model, box=(1, 1), clip=(1, 1), inputs=[2], outputs=[1], noise=1000).certificate
+    made = certify.sensitivity(model, box=(1, 1), clip=(1, 1), inputs=[2], outputs=[1], noise=1000)
+    certificate = unshared(made).certificate
     del certificate["claim"]["valid"]
     return certificate
 

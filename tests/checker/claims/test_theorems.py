@@ -16,7 +16,7 @@ from checker.claims import describe, loop, sensitivity, thresholds
 from checker.claims.radius.constants import Constants
 from checker.kernel import Claim, Norm, Theorem
 from checker.readers import questions
-from tests.checker.claims.forge import saved
+from tests.checker.claims.forge import saved, unshared
 
 
 class Lookalike:
@@ -48,7 +48,7 @@ def result(model):
 def derivation(request, model):
     """How a derived claim follows from its one theorem, that theorem's certificate, and what it is about."""
     if request.param == "sensitivity":
-        made = certify.sensitivity(model, box=(-1, 3))
+        made = unshared(certify.sensitivity(model, box=(-1, 3)))
         derive = lambda theorem: sensitivity.derive(made.claim.sensors, [theorem])  # noqa: E731
     elif request.param == "radius":
         made = certify.radius(model, [[1]], threshold=0, box=(-1, 3), margins=certify.bound(model, box=(-1, 3)))

@@ -1,0 +1,152 @@
+"""What the trees of a table aim at, and for how long."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from certify.bounds.branch_and_bound.choices import Choices
+from certify.model.network import FloatNetwork
+from certify.model.scaling import FAST_BITS, FINE_BITS, problem_for, with_arithmetic
+from certify.runtime import clock
+from certify.runtime.budget import Budget
+from certify.search.slopes.leaves import Grower, SecondOrderCells, Zonotopes
+from certify.search.slopes.samples import NOISE, Samples
+from certify.search.slopes.tree import Tree
+from certify.search.start import Start
+from checker.claims.sensitivity import slopes
+from checker.claims.sensitivity.monotone import Trend
+from checker.claims.sensitivity.sensors import Sensors
+from checker.errors import Rejected
+from checker.kernel import Array
+from checker.kernel.rules.second_order.cells import axes
+
+EXACT_BITS = 240  # with so many, the float32 weights of a few layers multiply without rounding, and so cancel
+MAX_GENERATORS = 1 << 25  # entries, in one zonotope
+MAX_AXES = 12  # of cells
+POLISH_SECONDS = 1.0
+STARS = 0.1  # of the time
+ENTRY_SECONDS = 2e-4  # to derive, state and write one entry of the table
+
+
+class SlopeSearch:
+    """Some input must be free. Each method's budget must also hold the check of all that was found."""
+
+    def __init__(self, sensors: Sensors, trends: Sequence[Trend], gap: float, budget: Budget) -> None:
+        self.sensors, self.gap = sensors, gap
+        budget.report("reading the ranges")
+        start = Start.of(problem_for(sensors.scope.network, sensors.signed_question(), ranges="interval"))
+        affordable = start.setup_seconds(start.problem.bits) <= max(0.5, budget.left() / 6)
+        if start.problem.bounded.any() and not start.problem.uses_crown and affordable:
+            start = Start.of(with_arithmetic(start.problem, ranges="linear"))
+        self.start, self.samples = start, Samples(start.problem)
+        self.samples.explore(budget.within(budget.left() / 20), 12)
+
+        self.required = np.zeros(self.samples.best.shape, bool)  # the ends that must be at most 0
+        columns = {i: j for j, i in enumerate(self.samples.free.tolist())}
+        for k, output in enumerate(sensors.outputs):
+            for trend in (trend for trend in trends if trend.output == output.number):
+                self.required[int(trend.sign < 0), k, columns[trend.input]] = True
+
+        network = FloatNetwork.of(start.problem)
+        curved = sum(len(units) for layer in network.layers for units in layer.smooth.values())
+        each = 6e-9 * network.entries + 2e-6 * start.problem.size + 1e-4 * curved + 4e-5 * self.samples.rows
+        self.steps = int(min(self.required.size, max(0.3, STARS * budget.left()) / each))
+        self.reserve = ENTRY_SECONDS * self.required.size / 2 + each * max(self.steps, len(columns))
+        self.growers = self._growers(budget)
+        self.trees = [Tree(next(self.growers), self.samples)]
+
+    def _growers(self, budget: Budget) -> Iterator[Grower]:
+        """The most promising comes first. Each later one is tried only if a target is still missed."""
+        start, rows = self.start, self.samples.rows
+        problem, unstable = start.problem, int(start.case.region.unstable.sum())
+        network, kinked = FloatNetwork.of(problem), (start.case.region.unstable[0] & problem.relu).any()
+        cells = []
+        if network.smooth and problem.has_bounds.all() and 0 < len(axes(problem)) <= MAX_AXES:
+            choices = Choices.plain(problem)._replace(signs=0)
+            cells = [SecondOrderCells(start, choices)] if choices.seconds(problem, rows) < 0.02 else []
+        if not (kinked and self.required.any()):  # cells cannot split a phase, which an exact 0 may need
+            yield from cells
+            cells = []
+
+        small = rows * unstable * int(network.sizes[:, :2].max()) <= MAX_GENERATORS
+        symbols = small and 2e-9 * rows * unstable * network.entries <= max(0.5, budget.left() / 6)
+        generic = self.samples.points.mean(0)
+        first = Zonotopes(start, generic, symbols)
+        if symbols and not first.halves and problem.uses_crown and start.seconds < budget.left() / 40:
+            tuned = start.with_alpha_crown(budget.within(budget.left() / 20))
+            if tuned.case.region.unstable.sum() < unstable:
+                first = Zonotopes(tuned, generic, symbols)
+        yield first
+        yield from cells
+        for bits in FINE_BITS, EXACT_BITS:
+            if bits > problem.bits and bits / FAST_BITS * 10 * start.seconds < budget.left():
+                try:
+                    yield Zonotopes(Start.of(with_arithmetic(problem, bits=bits)), generic, symbols)
+                except Rejected:  # past the kernel's limit on work
+                    return
+
+    @property
+    def hull(self) -> Array:
+        return np.min([tree.hull for tree in self.trees], 0)
+
+    @property
+    def missed(self) -> bool:
+        """Whether some end is not known to within the gap."""
+        return bool((self.hull > self.samples.best + self.gap * self.samples.sizes).any())
+
+    def require(self, budget: Budget) -> None:
+        """Aim only at the required signs."""
+        budget.report("deciding the required signs")
+        self._aim(lambda: np.where(self.required & (self.samples.best <= NOISE), 0, np.inf), budget, True)
+
+    def narrow(self, budget: Budget) -> None:
+        """Aim at the gap for all ends. Once that is reached, briefly at a tenth of it, and at each sign."""
+        samples, started = self.samples, clock.now()
+        budget.report(f"narrowing {self.required.size // 2} slopes")
+        self._aim(lambda: samples.best + self.gap * samples.sizes, budget, False)
+
+        def signs() -> Array:
+            return np.where(samples.best <= NOISE, 0, np.inf)
+
+        self._aim(signs, self._briefly(budget, clock.now() - started), False)
+        self._aim(lambda: samples.best + self.gap / 10 * samples.sizes, self._briefly(budget, 0), False)
+
+    def _briefly(self, budget: Budget, seconds: float) -> Budget:
+        return budget.within(max(POLISH_SECONDS, seconds) + self.check_seconds)
+
+    @property
+    def check_seconds(self) -> float:
+        return self.reserve + sum(tree.check_seconds for tree in self.trees)
+
+    def _aim(self, targets: Callable[[], Array], budget: Budget, patient: bool) -> None:
+        """A further tree is planted only where the earlier ones have nothing left to split."""
+        for k in range(slopes.MAX_TREES):
+            if budget.left() <= self.check_seconds or (self.hull <= targets()).all():
+                return
+            if k == len(self.trees):
+                stuck = (np.min([tree.settled for tree in self.trees], 0) > targets()).any()
+                if not stuck or (grower := next(self.growers, None)) is None:
+                    return
+                self.trees.append(Tree(grower, self.samples))
+            tree = self.trees[k]
+            others = np.min([other.hull for other in self.trees if other is not tree] or [np.array(np.inf)], 0)
+
+            def unmet(others: Array = others) -> Array:
+                return np.where(others <= (wanted := targets()), np.inf, wanted)
+
+            tree.grow(unmet, budget.within(budget.left() - self.check_seconds + tree.check_seconds), patient)
+
+    def open_constants(self) -> list[tuple[int, int]]:
+        """The entries (place of the output, input) whose constant is not known to within the gap."""
+        upper, lower = self.hull.max(0), self.samples.best.max(0)
+        rows, columns = np.nonzero(upper > (1 + self.gap) * lower.clip(0) + 1e-6 * self.samples.sizes)
+        return [*zip(rows.tolist(), self.samples.free[columns].tolist(), strict=True)]
+
+    def part(self) -> dict[str, Any]:
+        """The trees that decide some end, and the stars."""
+        useful = np.unique(np.argmin([tree.hull for tree in self.trees], 0))
+        stars = self.samples.stars(self.sensors.scope, self.required & (self.samples.best > NOISE), self.steps)
+        return {"trees": [self.trees[k].proof() for k in useful], "stars": [star.to_json() for star in stars]}
