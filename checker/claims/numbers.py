@@ -14,7 +14,3 @@ def up(number: Fraction) -> Fraction:
 
 def down(number: Fraction) -> Fraction:
     return Fraction(describe.below(number))
-
-
-def strictly_below(positive: Fraction) -> Fraction:
-    return down(positive * (1 - Fraction(1, 1 << 64)))

@@ -45,7 +45,7 @@ def first_answers(first: Start, incumbent: Incumbent) -> Start:
     if too_thin(first.problem) or (start.case.region.unstable.sum() <= MANY_UNITS if large else _enclosable(start)):
         if (problem := precise(start.problem, incumbent)) is not start.problem:
             start = Start.of(problem)
-            _enclose("interval", start, incumbent)
+            _enclose("interval", start, incumbent, 1)  # the bits have been paid for, and nothing uses them sooner
             start = start if incumbent.decided() else sharpened(start)
         for rule in "interval", "linear":
             if not incumbent.decided():
@@ -91,8 +91,8 @@ def _enclosable(start: Start) -> bool:
     return doubt <= nonlinear / 8 or Enclosure("linear").cost(problem, start.case).seconds < 0.03
 
 
-def _enclose(rule: str, start: Start, incumbent: Incumbent) -> None:
-    if _cheap(Enclosure(rule), start, incumbent, 2 * CHEAP):
+def _enclose(rule: str, start: Start, incumbent: Incumbent, share: float = 2 * CHEAP) -> None:
+    if _cheap(Enclosure(rule), start, incumbent, share):
         incumbent.offer(start.candidate(next(Enclosure(rule).solve(start.problem, start.case, Budget())), rule))
 
 
