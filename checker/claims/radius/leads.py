@@ -17,7 +17,7 @@ BITS = 96  # binary places of the scores, unless a claim says otherwise
 
 
 class Leads(NamedTuple):
-    """Of the first few points, or of all. A tie has no class.
+    """Of the first few points, or of all. A tie has no class, nor has a lead that is too small for the `bits`.
 
     The score of point p's class exceeds that of each other class j by at least ahead[p, j] / 2^bits.
     """

@@ -53,8 +53,8 @@ class Radii:
 
     @property
     def unknown(self) -> int:
-        """How many points are given no class, though they are not known to be tied."""
-        return self.classes.count(None) - self.evidence.leads.classes.count(None)
+        """How many points are given no class. Each may be right: coarse scores make any lead look like a tie."""
+        return self.classes.count(None)
 
     @cached_property
     def broken(self) -> list[Fraction]:
@@ -115,7 +115,8 @@ class Radii:
         given, rounding = self.classifier, self.evidence.rounding
         rule = f"the {'smallest' if given.smallest else 'largest'} output"
         if given.threshold is not None:
-            rule = f"1 if the output is {'below' if given.smallest else 'above'} {exactly(given.threshold)}, else 0"
+            one, zero = ("below", "above") if given.smallest else ("above", "below")
+            rule = f"1 if the output is {one} {exactly(given.threshold)}, and 0 if it is {zero}"
         lines = given.scope.setting(limit)
         if given.valid is not None:
             valid = Wording(given.scope.names, limit).box(given.valid)
@@ -135,7 +136,7 @@ class Radii:
             meaning = f"{len(found)} points lose their class to another, or to a tie, that near, in real arithmetic"
             lines.append(("Attacks", f"{_spread(found, above)}  ({meaning})"))
         lines.append(("Certified", self._table()))
-        where = "on the domain" if rounding.reach is None else f"within {exactly(rounding.reach)} of the points"
+        where = "on the domain" + ("" if rounding.reach is None else f", within {exactly(rounding.reach)} of a point")
         allowance = f"each real output {where}; the radii allow for that, or for a smaller E proved near a point"
         return Statement(given.scope, lines, rounding.execution, allowance)
 
@@ -151,10 +152,11 @@ class Radii:
 
     def _points(self) -> str:
         leads, total = self.evidence.leads, len(self.radii)
+        tied, skipped = leads.classes.count(None), total - len(leads.classes)
         zeros = {
-            "tied": leads.classes.count(None),
-            "not tied, but given no class by the certificate": self.unknown - (total - len(leads.classes)),
-            "not evaluated, for lack of time": total - len(leads.classes),
+            f"tied, as far as {leads.bits}-bit evaluation can tell": tied,
+            "not tied, but given no class by the certificate": self.unknown - tied - skipped,
+            "not evaluated, for lack of time": skipped,
             "outside the domain": sum(room < 0 for room in leads.room),
             "on its boundary (--clip says that inputs cannot cross it)": leads.room.count(Fraction(0)),
         }

@@ -51,12 +51,21 @@ def just_below(radii, truths):
 def test_a_tie_gives_zero_and_no_radius_leaves_the_box(result, model):
     claim = checker.check(result.certificate, model)
     assert claim.classes == (0, None, 1, 1, 0) and just_below(claim.radii, [0.1, 0, 0.05, 0, 0])
-    assert "1 tied; 1 outside the domain; 1 on its boundary" in str(result)
+    assert "1 tied, as far as 96-bit evaluation can tell; 1 outside the domain; 1 on its boundary" in str(result)
 
 
 def test_a_class_that_the_certificate_withholds_is_no_tie(result, model):
     checked = checker.check(changed(result.certificate, {"claim.classes.4": None}), model).checked(model)
-    assert checked.summary["tied"] == 1 and "; 1 tied; 1 not tied" in dict(checked.words)["Points"]
+    assert checked.summary["tied"] == 1 and "can tell; 1 not tied" in dict(checked.words)["Points"]
+
+
+def test_coarse_scores_do_not_lower_the_bound_on_the_accuracy(tmp_path):
+    model = saved(tmp_path, (np.eye(2), [0, 0]))
+    made = certify.radius(model, [[4, 0], [0.7, 0.3]], labels=[0, 0], real=True).certificate
+    coarse = {"claim.bits": 1, "claim.classes": [0, None], "claim.radii": ["1", "0"], "claim.upper": [None, None]}
+    checked = checker.check(changed(made, coarse | {"attacks": [], "values": []}), model).checked(model)
+    assert checked.summary["accuracy"][0] == {"radius": "0.1", "points": 1, "at_most": 2}  # the second has 0.2
+    assert "1 tied, as far as 1-bit evaluation can tell" in dict(checked.words)["Points"]
 
 
 def test_the_data_digest_is_that_of_the_exact_values(model):
