@@ -65,7 +65,7 @@ def test_a_model_without_an_error_bound_says_so(tmp_path):
     model = Model((1, 2))
     model("Tanh", "x")
     made = certify.radius(model.save(tmp_path), [0.5, 0], gap=1)
-    assert made.certificate["claim"]["precision"] is None and "smooth functions" in str(made)
+    assert made.certificate["claim"]["precision"] is None and "own error in tanh" in str(made)
     assert 0.125 <= made.claim.radii[0] < 0.25 <= made.claim.upper[0] < 0.251
 
 
