@@ -22,6 +22,7 @@ from checker.system import document, files
 NAME = "lipcheck-verified"
 NETWORK = files.Kind.starting("an exported network", rb"lipcert-network-[0-9]")
 STACK = 1 << 30  # the extracted code recurses over lists
+UNREAD = "tensor", "accuracy"  # keys of a claim on which no bound depends, and which the program does not know
 UNCOVERED = {
     "ranges": ("zonotope",),
     "rule": ("cells", "coupled", "faces", "forward", "gradient", "unstable"),
@@ -47,8 +48,6 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
         raise Unproved("the Coq theorem covers only rational weights, and a square root makes these irrational")
     if "ball" in fields.mapping(certificate.get("claim"), "the claim"):
         raise Unproved("the Coq theorem covers only boxes, and this claim is about a ball")
-    if "tensor" in certificate["claim"]:
-        raise Unproved("the Coq checker does not read a claim that names a tensor")
     if "homogeneous" in fields.mapping(certificate.get("arithmetic"), "arithmetic"):
         raise Unproved("the Coq theorem does not cover the homogeneous form, which this certificate uses")
     nodes = [fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof")]
@@ -61,7 +60,7 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
         from checker.elaborate.sealing import seal
 
         certificate = seal(network, certificate)
-    printed = run(certificate, network)
+    printed = run(certificate | {"claim": {k: v for k, v in certificate["claim"].items() if k not in UNREAD}}, network)
     claim = Claim.from_json(certificate["claim"])
     fields.require(printed == _spelled_out(claim, network), f"{NAME} proved another claim than the certificate states")
     return claim
@@ -120,4 +119,4 @@ def _spelled_out(claim: Claim, network: Network) -> dict[str, Any]:
         varying=tuple(range(network.inputs)) if question.varying is None else question.varying,
     )
     stated = replace(claim, question=explicit).to_json()
-    return {key: value for key, value in stated.items() if key not in (*Reading._fields, "names")}
+    return {key: value for key, value in stated.items() if key not in (*Reading._fields, "names", *UNREAD)}

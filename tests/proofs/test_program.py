@@ -172,3 +172,9 @@ def test_an_admitted_lemma_fails_the_build(tmp_path, missing, ending, passes):
 def test_a_rule_that_coq_lacks_is_named_as_outside_the_theorem(leaf, ranges, named):
     with pytest.raises(Unproved, match=named):
         verified.check_verified(certificate(ABSOLUTE, 2, [leaf], ranges=ranges), ABSOLUTE)
+
+
+def test_a_claim_may_name_a_tensor_and_an_accuracy(program):
+    labelled = certificate(ABSOLUTE, 2)
+    labelled["claim"] |= {"tensor": ["hidden"], "accuracy": ["4", "0"]}
+    assert verified.check_verified(labelled, ABSOLUTE).question.reading.tensor == ("hidden",)
