@@ -66,6 +66,10 @@ class Halving(Splitting):
     def can_grow(self) -> bool:
         return self._tuned or len(self.frontier.reach) < self._tuned_at
 
+    def sets_the_pace(self) -> bool:
+        """Once it leads: its bound falls steadily with the cells' width."""
+        return self.can_forecast() and self.incumbent.best.method == self.method
+
     def advance(self, seconds: float) -> float:
         best = self.history[-1][1] if self.history else math.inf
         try:

@@ -64,6 +64,7 @@ def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: fl
     upper = rescaled(incumbent.witnesses.problem, incumbent.upper)
     lower = max(incumbent.witnesses.estimate, upper * 1e-30)
     forecasts = {strategy: strategy.forecast(lower) for strategy in strategies}
+    upper = min([upper, *(forecasts[strategy] for strategy in strategies if strategy.sets_the_pace())])
 
     def hopeless(strategy: Strategy) -> bool:
         """Whether it would lose even with half of the gap that it forecasts, or during its trial with a quarter."""

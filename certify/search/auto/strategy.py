@@ -46,6 +46,10 @@ class Strategy(ABC):
         """Whether its bound so far tells anything of where it is heading."""
         return True
 
+    def sets_the_pace(self) -> bool:
+        """Whether the others are judged against its forecast, and not only against the best bound so far."""
+        return False
+
     def forecast(self, lower: float) -> float:
         """The bound at the horizon, if log(bound / lower) keeps falling as the same power of the time spent."""
         if not self.history:

@@ -2,6 +2,7 @@
 
 import pickle
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ from certify.bounds.branch_and_bound.choices import Choices
 from certify.bounds.solver import by_rows
 from certify.model.scaling import problem_for
 from certify.search.auto import halving
-from certify.search.auto.schedule import run_auto
+from certify.search.auto.schedule import _next_strategy, run_auto
+from certify.search.auto.strategy import Strategy
 from checker.errors import Undefined
 from checker.kernel import Smooth
 from checker.kernel.proof import decode
@@ -126,3 +128,18 @@ def test_lines_that_are_undefined_end_this_search_alone(monkeypatch):
     network = random_network([2, 8, 1], 2, TANH)
     outcome = proved(network, question_for(network, (-3, 3)))
     assert outcome.method != "cells" and outcome.claim.lower > 0
+
+
+def test_a_tree_that_sets_the_pace_ends_the_trial_of_a_search_far_behind_its_forecast():
+    class Forecasting(Strategy):
+        advance = horizon = None
+
+        def __init__(self, bound, spent, pacing=False):
+            self.history, self.spent = [(spent, bound)] * 2, spent
+            self.forecast, self.sets_the_pace = lambda _: bound, lambda: pacing
+
+    witnesses = SimpleNamespace(problem=SimpleNamespace(unit=1), estimate=10.0)
+    incumbent, behind = SimpleNamespace(witnesses=witnesses, upper=Fraction(15)), Forecasting(22, 0.1)
+    for pacing in False, True:
+        tree = Forecasting(10.3, 5, pacing)
+        assert _next_strategy([tree, behind], incumbent, 6, 2) is (tree if pacing else behind)
