@@ -170,7 +170,7 @@ class Propagation:
             case steps.Leaky(_, slope):
                 return self._leaky(v, enclosed(slope, shape, self.bits))
             case steps.Multiply():
-                return self._product(self._computed(v.bounds[:2], self._error(v)))
+                return self._product(v)
             case steps.Clamp(_, end, sign):
                 w = self._given(enclosed(end, shape, self.bits))
                 operands = v.bounds[:2], self._error(v), w.bounds[:2], self._error(w)
@@ -199,12 +199,15 @@ class Propagation:
         return self._computed(values, carried + own + tiny * (math.ceil(ulps) + 1))  # a subnormal's ulps, and a flush
 
     def _product(self, v: Values) -> Values:
-        """Of the two halves of held values. It is one monomial, which may be fused with the sum that follows."""
-        half = len(v.growth) // 2
-        a, b = v.bounds[:, :half], v.bounds[:, half:]
+        """Of the two halves. It is one monomial, which may be fused with the sum that follows."""
+        half, held = len(v.growth) // 2, self._computed(v.bounds[:2], self._error(v))
+        a, b = held.bounds[:, :half], held.bounds[:, half:]
         carried = self._times(a[CARRIED], b[SIZE]) + self._times(b[CARRIED], a[SIZE])
         bounds = Integers.join([self._spanned(a[:2], b[:2]), _rows(carried, self._times(a[SIZE], b[SIZE]))])
-        return Values(bounds, np.ones(half, np.int64), v.growth[:half] + v.growth[half:])
+        # A factor's scale may be applied after the product. So its size and its underflows count for the product too.
+        growth = np.maximum(v.growth, held.growth).reshape(2, half).sum(0)
+        growth += np.searchsorted(1 << np.arange(62), v.roundings.reshape(2, half).sum(0) + 1)
+        return Values(bounds, np.ones(half, np.int64), growth)
 
     def _spanned(self, a: Integers, b: Integers) -> Integers:
         """The ends of the product of two intervals."""

@@ -98,6 +98,18 @@ def test_each_term_of_a_product_s_error_is_there():
     assert "overflow" in errors(square, None, 0, 10**20).reason
 
 
+def test_a_factor_s_scale_may_be_applied_after_the_product():
+    """onnxruntime does that, and x x alone underflows or overflows."""
+    model = Model((1, 1))
+    model("MatMul", model("Mul", "x", 1e30), "x")
+    network, point = model.network(), np.full((1, 1, 1), 1.5e-25)
+    (error,) = errors(network, None, 1e-25, 2e-25).outputs
+    assert error >= max(4e-20, *observed(network, model.proto().SerializeToString(), point))
+    model = Model((1, 1))
+    model("MatMul", model("Mul", "x", 1e-20), "x")
+    assert "overflow" in errors(model.network(), None, 1e20, 2e20).reason
+
+
 def test_the_bound_near_a_point_assumes_the_same():
     network, box = one(("Mul", 50.0), ("Tanh",)), ((Fraction(-1), Fraction(1)),)
     near = Neighbourhoods(network, box, Norm.INF, 46, accuracy=questions.accuracy("0,1e-6"))
