@@ -78,7 +78,9 @@ def linearise(problem: Problem, chain: Chain, region: Regions, cells: Cells, sym
     layers, shared = [], 1  # so many of the tangents' first terms match those of the values
     for stage, affine, partner in zip(problem.stages, maps[:-1], chain.partners, strict=True):
         z, tangents = _through(affine, values, bits, affine.bias), _through(affine, tangents, bits)
-        value, slopes = _activated(stage, region.take(np.s_[:, stage.units]), partner, z, bits)
+        known = region.take(np.s_[:, stage.units])
+        z = _restrained(z, known, partner)
+        value, slopes = _activated(stage, known, partner, z, bits)
         layers.append(Linearised(slopes, tangents.terms[0], tangents.spread + tangents.radius))
 
         own = symbols[(symbols >= stage.units.start) & (symbols < stage.units.stop)] - stage.units.start
@@ -118,6 +120,17 @@ def _with_symbols(form: Form, errors: Integers, units: Index) -> Form:
     own = units[:, None] == np.arange(errors.shape[-1])
     added = errors * np.expand_dims(own, tuple(range(1, len(errors.shape))))
     return Form(Integers.join([form.terms, added]), form.radius + errors * ~own.any(0))
+
+
+def _restrained(z: Form, known: Regions, partner: Index) -> Form:
+    """A factor is the sum or the difference of two squares' arguments, which the region bounds. A form that reaches
+    far beyond that gives way to the interval, since each further product would double the length of its numbers."""
+    if not (factors := partner != np.arange(len(partner))).any():
+        return z
+    size = known.upper.maximum(-known.lower)
+    size = size + size[:, partner]
+    useless = factors & (abs(z.terms).sum(0) + z.radius > (size + 1) << 64)
+    return Form(z.terms * ~useless, Integers.where(useless, size, z.radius).measure()) if useless.any() else z
 
 
 def _activated(stage: Stage, known: Regions, partner: Index, z: Form, bits: int) -> tuple[Line, Slopes]:

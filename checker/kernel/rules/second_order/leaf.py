@@ -53,8 +53,8 @@ class SecondOrder(Leaf):
 
     def entries(self, problem: Problem, rows: int) -> int:
         """About how many numbers the arrays for one cell hold."""
-        terms = 1 + len(axes(problem)) + 2 * len(self.symbols)
-        return (terms * (problem.dimension + rows) + (rows << self.signs)) * problem.size
+        terms, directions = 1 + len(axes(problem)) + 2 * len(self.symbols), problem.dimension
+        return (terms * directions + max(terms, directions) * rows + (rows << self.signs)) * problem.size
 
     def batches(self, problem: Problem, goal: Goal, cells: Cells) -> Iterator[Cells]:
         step = max(1, BATCH // self.entries(problem, len(goal.rows)))

@@ -130,6 +130,18 @@ def test_it_encloses_the_jacobian_of_products_of_products():
         assert_encloses(random, problem, root(problem).region, point, random.sample(pairs, random.randint(0, 2)))
 
 
+def test_a_chain_of_products_keeps_its_numbers_short():
+    """3 x (1 - x), 17 times over. Its values stay in [0, 1], but each product squares the reach of their forms."""
+    step = [[0, 0], [3, -3]], [0.5, -0.5]
+    network = network_of(([[0], [1]], [0.5, -0.5]), *[step] * 16, ([[3, -3]], [0]), activation=SQUARE)
+    pairs = [[k, k + 1] for k in range(1, 35, 2)]
+    assert kernel_bound(network, certificate(network, 0, [cells(pairs=pairs)], box=(0, 1), ranges="interval")) < 2**2000
+    problem, random = Problem(network, question_for(network, (0, 1)), unscaled(network, 16, "interval")), Random(4)
+    point = points.evaluate(problem, weights_of(problem), np.array([Fraction(1)], object))  # where it is steepest
+    for _ in range(4):
+        assert_encloses(random, problem, root(problem).region, point, pairs)
+
+
 def test_the_remainder_falls_with_the_square_of_the_width():
     network = random_network([2, 5, 5, 1], 0, TANH)
     problem = Problem(network, question_for(network, (-1, 1)), unscaled(network, 30))
@@ -225,3 +237,9 @@ def test_it_needs_a_bounded_domain():
 def test_work_is_limited(monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 3)
     reject(PRODUCT, certificate(PRODUCT, 99, [cells([0, -1, -1], [[2, 3]])], box=(-1, 1)), "past the limit on work")
+
+
+def test_the_work_counts_each_direction_of_each_row_where_no_input_is_an_axis(monkeypatch):
+    network = affine(np.eye(20))
+    monkeypatch.setattr(leaf, "MAX_WORK", 64 * 20 * 20 * 60)
+    reject(network, certificate(network, 99, [cells()], box=(0, 1e-6)), "past the limit on work")
