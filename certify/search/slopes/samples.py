@@ -23,6 +23,7 @@ INSIDE, INSIDE_BALL = 1e-6, 1e-5  # how far points keep from the boundary, in wi
 NOISE = 1e-11  # a smaller slope may be the floats' rounding of 0
 WORK = 1 << 27  # products for one batch of points
 CANDIDATES, STAR_NUMBERS = 512, 12_000  # the most stars to choose from, and the most coordinates of those chosen
+CLIMB_STEPS = 18
 DIGITS = 2, 4, 6, 8  # a step is 10^-digits of the width, and the first that loses nothing is taken
 
 
@@ -51,13 +52,16 @@ class Samples:
         jacobians = self.network.vjp(slopes, np.eye(self.rows))[0][..., self.free] * self.gains
         return np.nan_to_num(np.stack([-jacobians, jacobians], 1), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
-    def offer(self, points: Array) -> None:
-        """They are moved into the domain, and off any kink."""
-        points = points + INSIDE / 4 * self.widths * self.random.uniform(-1, 1, points.shape)
+    def _inside(self, points: Array) -> Array:
         points = np.clip(points, self.low, self.high)
         if self.ball:
             points = self.ball.project(points, self.low, self.high)
             points += INSIDE_BALL * (self.ball.centre - points)
+        return points
+
+    def offer(self, points: Array) -> None:
+        """They are moved off any kink, and into the domain."""
+        points = self._inside(points + INSIDE / 4 * self.widths * self.random.uniform(-1, 1, points.shape))
         for first in range(0, len(points), self.batch):
             batch = points[first : first + self.batch]
             ends = self.ends(batch)
@@ -68,17 +72,50 @@ class Samples:
             self.best = np.maximum(self.best, top)
 
     def explore(self, budget: Budget, rounds: int, wanted: Mask = True) -> None:
-        """Random points, and points near the best of the `wanted` ends, at every distance."""
-        wanted = np.flatnonzero(np.broadcast_to(wanted, self.best.shape))
-        for _ in range(rounds if len(wanted) else 0):
+        """Random points, and points near the best of the `wanted` ends, at every distance. Some rounds also climb."""
+        places = np.flatnonzero(np.broadcast_to(wanted, self.best.shape))
+        for turn in range(rounds if len(places) else 0):
             self.offer(self._drawn(self.batch // 2))
-            near = self.points[self.where.ravel()[self.random.choice(wanted, self.batch)]]
+            near = self.points[self.where.ravel()[self.random.choice(places, self.batch)]]
             reach = np.where(self.bounded, self.widths, 1 + abs(near)) * 10 ** self.random.uniform(
                 -3, 0, (len(near), 1)
             )
             self.offer(near + reach * self.random.normal(size=near.shape))
+            if turn % 4 == 1 and not budget.expired():
+                self.climb(budget, wanted)
             if budget.expired():
                 break
+
+    @np.errstate(all="ignore")
+    def climb(self, budget: Budget, wanted: Mask = True) -> None:
+        """Ascend on some of the `wanted` ends, each from a point of its own. Kinks are blurred, ever less."""
+        network, wanted = self.network, np.flatnonzero(np.broadcast_to(wanted, self.best.shape))
+        if not len(wanted):
+            return
+        chosen = np.resize(self.random.permutation(wanted), min(self.batch, 8 * len(wanted)))
+        sides, rows, columns = np.unravel_index(chosen, self.best.shape)
+        covectors = (2 * sides - 1.0)[:, None] * (rows[:, None] == np.arange(self.rows))
+        tangents = 1.0 * (self.free[columns, None] == np.arange(len(self.low)))
+        fresh = self.random.random((len(chosen), 1)) < 0.5
+        points = self._inside(np.where(fresh, self._drawn(len(chosen)), self.points[self.where.ravel()[chosen]]))
+        spreads = [z.std(0) + 1e-9 for z in network.forward(self._inside(self._drawn(min(self.batch, 32)))).z]
+        momentum = np.zeros_like(points)
+        for step, heat in enumerate(np.geomspace(1, 0.03, CLIMB_STEPS)):
+            z, slopes, _ = network.forward(points)
+            blurs = [heat * 4 ** self.random.random((len(points), 1)) * spread for spread in spreads]
+            bends = [
+                (layer.activate(at + blur)[1] - layer.activate(at - blur)[1]) / blur
+                for layer, at, blur in zip(network.layers, z, blurs, strict=True)
+            ]
+            factors = network.vjp(slopes, covectors)[1:], network.jvp(slopes, tangents), bends
+            on_z = [g * w * bend for g, w, bend in zip(*factors, strict=True)]
+            gradient = np.nan_to_num(network.vjp(slopes, 0 * covectors, on_z)[0] * self.widths)
+            momentum = momentum / 2 + gradient / (abs(gradient).mean(1, keepdims=True) + 1e-300)
+            points = self._inside(points + heat / 3 * self.widths * momentum.clip(-1, 1))
+            if step % 3 == 2:
+                self.offer(points)
+                if budget.expired():
+                    break
 
     def _drawn(self, count: int) -> Array:
         if self.ball:
@@ -106,7 +143,7 @@ class Samples:
             k = int(np.maximum(worth - held, 0).sum((1, 2, 3)).argmax())
             gained = worth[k] > held
             spent = sum(len(np.unique(inputs[inputs >= 0])) for inputs in owner.reshape(-1, len(self.free)).T)
-            if not gained.any() or (spent >= steps and not (gained & urgent).any()):
+            if not gained.any() or (spent > steps and not (gained & urgent).any()):
                 break
             held, owner = np.maximum(held, worth[k]), np.where(gained, k, owner)
         found = (self._star(scope, points[k], ends[k], owner == k) for k in np.unique(owner[owner >= 0]))

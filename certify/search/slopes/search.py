@@ -52,7 +52,7 @@ class SlopeSearch:
 
         network = FloatNetwork.of(start.problem)
         curved = sum(len(units) for layer in network.layers for units in layer.smooth.values())
-        each = 6e-9 * network.entries + 2e-6 * start.problem.size + 1e-4 * curved + 4e-5 * self.samples.rows
+        each = 2e-9 * network.entries + 4e-7 * start.problem.size + 1e-4 * curved + 4e-5 * self.samples.rows
         self.steps = int(min(self.required.size, max(0.3, STARS * budget.left()) / each))
         self.reserve = ENTRY_SECONDS * self.required.size / 2 + each * max(self.steps, len(columns))
         self.growers = self._growers(budget)
@@ -100,6 +100,7 @@ class SlopeSearch:
     def require(self, budget: Budget) -> None:
         """Aim only at the required signs."""
         budget.report("deciding the required signs")
+        self.samples.explore(budget.within(budget.left() / 10), 8, self.required & (self.hull > 0))
         self._aim(lambda: np.where(self.required & (self.samples.best <= NOISE), 0, np.inf), budget, True)
 
     def narrow(self, budget: Budget) -> None:

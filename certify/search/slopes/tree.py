@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from certify.bounds.branch_and_bound.branching import NO_SPLIT
+from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.slopes.leaves import Grower, Grown, Leaf
 from certify.search.slopes.samples import Samples
@@ -15,6 +16,7 @@ from checker.kernel import Array
 
 MAX_BYTES = 1 << 29  # of the leaves
 MAX_NODES = 1 << 19
+EXPLORING = 0.3  # the time for more points, over that of the check
 LEAST_GAIN = 0.03  # of the mean excess, from doubling a tree that can only split phases
 
 
@@ -22,7 +24,7 @@ class Tree:
     """`open` are the nodes that are leaves and can be split, and `ends` theirs. `settled` is the hull of the others."""
 
     def __init__(self, grower: Grower, samples: Samples) -> None:
-        self.grower, self.samples, self.check_seconds = grower, samples, 0.0
+        self.grower, self.samples, self.check_seconds, self.exploring = grower, samples, 0.0, 0.0
         self.nodes, self.first_child = list[Leaf](), dict[int, int]()
         self.open, self.ends = np.zeros(0, np.intp), np.zeros((0, *samples.best.shape))
         self.settled = np.full(samples.best.shape, -np.inf)
@@ -66,8 +68,10 @@ class Tree:
             self.first_child |= {k: len(self.nodes) + 2 * place for place, k in enumerate(parents)}
             self.open, self.ends = np.delete(self.open, chosen[:done]), np.delete(self.ends, chosen[:done], 0)
             self._add(grown)
-            if grown:
-                self.samples.explore(budget, 1, self.hull > target)
+            if grown and self.exploring < EXPLORING * self.check_seconds:
+                started = clock.now()
+                self.samples.explore(budget.within(budget.left() / 20), 2, self.hull > target)
+                self.exploring += clock.now() - started
 
     def _add(self, grown: list[Grown]) -> None:
         numbers, ends = [self.open], [self.ends]
