@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.search.prove import Settings
+from certify.search.prove import Settings, prove
 from certify.search.slopes.search import SlopeSearch
 from certify.tasks.budgets import NoiseSearch
 from certify.tasks.derived import prove_all
@@ -17,6 +18,7 @@ from checker.claims.sensitivity.sensors import Sensors
 from checker.system import parallel
 
 SHARED = 0.25  # of the time, where bounds of single entries, of groups or of noise may follow
+TRIAL = 0.15  # of the time that is left, at most, to try the bound of one entry
 MAX_OWN = 1000
 OWN_SECONDS = 0.1  # at least, for the bound of one entry
 
@@ -57,8 +59,20 @@ def _shared(
     search.narrow(budget.within(search.check_seconds + SHARED * (budget.left() - search.check_seconds)))
     own, each = search.open_constants(), OWN_SECONDS + 10 * search.start.seconds
     affordable = len(own) <= MAX_OWN and len(own) * each <= (budget.left() - search.check_seconds) * parallel.cores()
-    if own and affordable:
+    if own and affordable and not (search.growing and _tree_leads(search, own, settings, budget)):
         return own, search.part()
     if search.missed:
         search.narrow(budget.within(budget.left() * (2 * SHARED if others else 1)))
     return [], search.part()
+
+
+def _tree_leads(search: SlopeSearch, own: list[tuple[int, int]], settings: Settings, budget: Budget) -> bool:
+    """Whether the shared tree has already beaten what an entry of middling gap gets from its share of the time."""
+    entry, share = own[len(own) // 2], parallel.cores() / len(own)
+    if share > 4 * TRIAL:  # a trial would say too little about it
+        return False
+    sensors = replace(search.sensors, own=frozenset([entry]))
+    question = sensors.questions()[[(k, *group.inputs) for k, group in sensors.bounded].index(entry)]
+    deadline = clock.now() + min(share, TRIAL) * (budget.left() - search.check_seconds)
+    trial = prove(sensors.scope.network, question, replace(settings, deadline=deadline, report=lambda _: None))
+    return search.constant(entry) < trial.claim.upper

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ from checker.kernel.rules.second_order.jacobian import jacobian
 from checker.kernel.rules.second_order.layers import linearise
 from checker.kernel.rules.second_order.products import rewritten
 from checker.kernel.rules.signs import Signs
+
+TRIAL_CELLS, TRIAL_DEPTH = 4, 10
 
 Excess: TypeAlias = Callable[[Array], Array]  # of ends over their targets, in proportion to each entry's size
 
@@ -148,12 +151,25 @@ class Zonotopes:
         return nodes
 
 
+def _width(start: Start, choices: Choices) -> float:
+    """Of the Jacobian's enclosure, summed over a few cells as deep as a tree usually gets."""
+    problem, (goal, whole), random = start.problem, start.case, np.random.default_rng(0)
+    cells = Cells.of(problem, whole).take(np.zeros(TRIAL_CELLS, np.intp))
+    for depth in range(TRIAL_DEPTH):
+        halves = cells.halves(np.full(TRIAL_CELLS, depth % len(axes(problem))))
+        cells = halves.take(2 * np.arange(TRIAL_CELLS) + random.integers(0, 2, TRIAL_CELLS))
+    chain = rewritten(problem, choices.pairs)
+    layers = linearise(problem, chain, whole, cells, choices.symbols)
+    return float(image(jacobian(problem, chain, goal.rows, layers).spread, problem.bits).sum())
+
+
 class SecondOrderCells:
     """Inputs are halved into cells, which all become one leaf of the proof. A leaf's `unit` is an axis."""
 
     halves = True
 
     def __init__(self, start: Start, choices: Choices) -> None:
+        choices = choices.improved(start.problem, len(start.case.goal.rows), partial(_width, start))
         self.start, self.choices, self.signs = start, choices, Signs(start.problem)
         self.leaf, self.chain = choices.leaf(start.problem), rewritten(start.problem, choices.pairs)
         self.batch = int(np.clip(0.05 / choices.seconds(start.problem, len(start.case.goal.rows)), 1, 256))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from checker.kernel.rules.second_order.cells import axes
 
 EXACT_BITS = 240  # with so many, the float32 weights of a few layers multiply without rounding, and so cancel
 MAX_GENERATORS = 1 << 25  # entries, in one zonotope
-MAX_AXES = 12  # of cells
+MAX_AXES, CELL_SECONDS = 12, 0.02  # of one cell
 POLISH_SECONDS = 1.0
 STARS = 0.1  # of the time
 ENTRY_SECONDS = 2e-4  # to derive, state and write one entry of the table
@@ -63,13 +64,11 @@ class SlopeSearch:
         start, rows = self.start, self.samples.rows
         problem, unstable = start.problem, int(start.case.region.unstable.sum())
         network, kinked = FloatNetwork.of(problem), (start.case.region.unstable[0] & problem.relu).any()
-        cells = []
-        if network.smooth and problem.has_bounds.all() and 0 < len(axes(problem)) <= MAX_AXES:
-            choices = Choices.plain(problem)._replace(signs=0)
-            cells = [SecondOrderCells(start, choices)] if choices.seconds(problem, rows) < 0.02 else []
+        fitting = network.smooth and problem.has_bounds.all() and 0 < len(axes(problem)) <= MAX_AXES
+        plain = [Choices.plain(problem)._replace(signs=0)] if fitting else []
+        cells = (SecondOrderCells(start, choices) for choices in plain if choices.seconds(problem, rows) < CELL_SECONDS)
         if not (kinked and self.required.any()):  # cells cannot split a phase, which an exact 0 may need
             yield from cells
-            cells = []
 
         small = rows * unstable * int(network.sizes[:, :2].max()) <= MAX_GENERATORS
         symbols = small and 2e-9 * rows * unstable * network.entries <= max(0.5, budget.left() / 6)
@@ -141,10 +140,21 @@ class SlopeSearch:
             tree.grow(unmet, budget.within(budget.left() - self.check_seconds + tree.check_seconds), patient)
 
     def open_constants(self) -> list[tuple[int, int]]:
-        """The entries (place of the output, input) whose constant is not known to within the gap."""
+        """The entries (place of the output, input) whose constant is not known to within the gap, worst first."""
         upper, lower = self.hull.max(0), self.samples.best.max(0)
         rows, columns = np.nonzero(upper > (1 + self.gap) * lower.clip(0) + 1e-6 * self.samples.sizes)
-        return [*zip(rows.tolist(), self.samples.free[columns].tolist(), strict=True)]
+        order = np.argsort(-(upper / self.samples.sizes)[rows, columns], kind="stable")
+        return [*zip(rows[order].tolist(), self.samples.free[columns[order]].tolist(), strict=True)]
+
+    def constant(self, entry: tuple[int, int]) -> Fraction:
+        """The bound that the trees give it."""
+        column = int(np.searchsorted(self.samples.free, entry[1]))
+        return Fraction(self.hull[:, entry[0], column].max()) * self.start.problem.unit
+
+    @property
+    def growing(self) -> bool:
+        """Whether more time would go into halving inputs, which narrows all entries at once."""
+        return any(tree.grower.halves and len(tree.open) and len(tree.nodes) < tree.room for tree in self.trees)
 
     def part(self) -> dict[str, Any]:
         """The trees that decide some end, and the stars."""
