@@ -95,9 +95,7 @@ class Derived(Generic[C]):
 
     def remarks(self) -> list[tuple[str, str]]:
         """What is to be said beside the certificate's claim."""
-        verdict: Verdict | None = self.verdict
-        required: list[tuple[str, str]] = [] if verdict is None else [("Required", str(verdict)), *verdict.points()]
-        return [*(self.read.words() if self.read else []), *required]
+        return [*(self.read.words() if self.read else []), *(self.verdict.words() if self.verdict else [])]
 
 
 class Job:

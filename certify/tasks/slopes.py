@@ -18,6 +18,7 @@ from checker.claims.sensitivity.sensors import Sensors
 from checker.system import parallel
 
 SHARED = 0.25  # of the time, where bounds of single entries, of groups or of noise may follow
+EXPLORING = 0.08  # of the time that is left, for inner ends that no entry's own witness will improve
 TRIAL = 0.15  # of the time that is left, at most, to try the bound of one entry
 MAX_OWN = 1000
 OWN_SECONDS = 0.1  # at least, for the bound of one entry
@@ -62,6 +63,7 @@ def _shared(
     if own and affordable and not (search.growing and _tree_leads(search, own, settings, budget)):
         return own, search.part()
     if search.missed:
+        search.explore(budget.within(EXPLORING * (budget.left() - search.check_seconds)))
         search.narrow(budget.within(budget.left() * (2 * SHARED if others else 1)))
     return [], search.part()
 

@@ -102,6 +102,10 @@ class SlopeSearch:
         self.samples.explore(budget.within(budget.left() / 10), 8, self.required & (self.hull > 0))
         self._aim(lambda: np.where(self.required & (self.samples.best <= NOISE), 0, np.inf), budget, True)
 
+    def explore(self, budget: Budget) -> None:
+        """Look for steeper points, for the ends that miss the gap."""
+        self.samples.explore(budget, 400, self.hull > self.samples.best + self.gap * self.samples.sizes)
+
     def narrow(self, budget: Budget) -> None:
         """Aim at the gap for all ends. Once that is reached, briefly at a tenth of it, and at each sign."""
         samples, started = self.samples, clock.now()

@@ -16,6 +16,7 @@ from checker.kernel import Array
 
 MAX_BYTES = 1 << 29  # of the leaves
 MAX_NODES = 1 << 19
+CHECK_MARGIN = 1.15  # the check also decodes the nodes and gathers their regions
 EXPLORING = 0.3  # the time for more points, over that of the check
 LEAST_GAIN = 0.03  # of the mean excess, from doubling a tree that can only split phases
 
@@ -82,6 +83,6 @@ class Tree:
             numbers.append(len(self.nodes) + np.flatnonzero(splits))
             ends.append(found[splits])
             self.nodes += leaves
-            self.check_seconds += seconds
+            self.check_seconds += CHECK_MARGIN * seconds
             self.samples.offer(points[alive])
         self.open, self.ends = np.concatenate(numbers), np.concatenate(ends)

@@ -46,6 +46,9 @@ class Verdict(NamedTuple):
         pairs = zip("xy", self.witness.points() if self.witness else (), strict=False)
         return [(f"Point {key}", point_in_words(point, describe.Wording(self.names, None))) for key, point in pairs]
 
+    def words(self) -> list[tuple[str, str]]:
+        return [("Required", str(self)), *self.points()]
+
     def to_json(self) -> dict[str, Any]:
         words = {sign: word for word, sign in DIRECTIONS.items()}
         trends = [{"output": k, "input": i, "direction": words[sign]} for k, i, sign in self.trends]
