@@ -137,15 +137,19 @@ class Samples:
         votes = np.bincount(self.where.ravel(), 1 + self.best.size * urgent.ravel())
         points = self.points[np.argsort(-votes, kind="stable")[:CANDIDATES]]
         ends = np.concatenate([self.ends(points[k : k + self.batch]) for k in range(0, len(points), self.batch)])
-        worth = ((ends / self.sizes).clip(-2, 2) + 3 + (ends > NOISE) * (1 + 1e6 * urgent)).astype(np.float64)
+        worth = (ends / self.sizes).clip(-2, 2) + 3 + (ends > NOISE) * (1 + 1e6 * urgent)
+        if steps < 2 * len(self.free):  # too few for two stars in all inputs, so the steepest get them
+            rank = np.argsort(np.argsort(-self.sizes.max(0), kind="stable"))
+            worth *= (2 * rank < steps) | urgent.any((0, 1))
         held, owner = np.zeros(self.best.shape), np.full(self.best.shape, -1)
         for _ in range(min(len(points), max(2 + int(urgent.sum()), STAR_NUMBERS // points.shape[1]))):
             k = int(np.maximum(worth - held, 0).sum((1, 2, 3)).argmax())
             gained = worth[k] > held
-            spent = sum(len(np.unique(inputs[inputs >= 0])) for inputs in owner.reshape(-1, len(self.free)).T)
-            if not gained.any() or (spent > steps and not (gained & urgent).any()):
+            after = np.where(gained, k, owner)
+            spent = len(np.unique((after * len(self.free) + np.arange(len(self.free)))[after >= 0]))
+            if not gained.any() or (spent > steps + 1 and not (gained & urgent).any()):
                 break
-            held, owner = np.maximum(held, worth[k]), np.where(gained, k, owner)
+            held, owner = np.maximum(held, worth[k]), after
         found = (self._star(scope, points[k], ends[k], owner == k) for k in np.unique(owner[owner >= 0]))
         return [star for star in found if star is not None]
 

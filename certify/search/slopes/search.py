@@ -53,9 +53,9 @@ class SlopeSearch:
 
         network = FloatNetwork.of(start.problem)
         curved = sum(len(units) for layer in network.layers for units in layer.smooth.values())
-        each = 2e-9 * network.entries + 4e-7 * start.problem.size + 1e-4 * curved + 4e-5 * self.samples.rows
-        self.steps = int(min(self.required.size, max(0.3, STARS * budget.left()) / each))
-        self.reserve = ENTRY_SECONDS * self.required.size / 2 + each * max(self.steps, len(columns))
+        each = 2e-9 * network.entries + 4e-7 * start.problem.size + 7e-5 * curved + 4e-5 * self.samples.rows
+        self.steps = int(np.clip(max(0.3, STARS * budget.left()) / each, 2, self.required.size))
+        self.reserve = ENTRY_SECONDS * self.required.size / 2 + each * self.steps
         self.growers = self._growers(budget)
         self.trees = [Tree(next(self.growers), self.samples)]
 

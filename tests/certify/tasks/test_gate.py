@@ -48,7 +48,7 @@ def junit(path="certificates/junit.xml"):
 
 def test_the_manual_s_example_runs(tmp_path):
     first, second, *_ = run_page("docs/guide/gate.md", tmp_path)
-    assert "2 proved" in first and "reused" not in first and second.count("reused") == 2
+    assert "3 proved" in first and "reused" not in first and second.count("reused") == 3
 
 
 def test_proved_claims_pass_and_leave_certificates_that_check(gate):
