@@ -21,6 +21,7 @@ from checker.kernel.model.domains import Ball, Box, Domain, Interval, cut, withi
 from checker.kernel.model.network import Layer, Network, as_words
 from checker.kernel.model.norms import Norm
 from checker.kernel.model.operators import Block, IntegerOperator, Operator, decomposed
+from checker.kernel.rules.signs import never_falls
 from checker.kernel.rules.witness import Witness
 from checker.kernel.slopes import SlopeClaim, SlopeTheorem, verify_slopes
 from checker.kernel.theorem import FORMAT, Theorem, decoded, verify
@@ -38,6 +39,6 @@ __all__ = [
     "Block", "IntegerOperator", "Operator", "decomposed",
     "Witness",
     "FORMAT", "Theorem", "decoded", "verify",
-    "SlopeClaim", "SlopeTheorem", "verify_slopes",
+    "SlopeClaim", "SlopeTheorem", "never_falls", "verify_slopes",
     "Combinations", "ValueClaim", "Values", "ValueTheorem",
 ]  # fmt: skip

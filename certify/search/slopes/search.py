@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,11 +18,14 @@ from certify.search.slopes.samples import NOISE, Samples
 from certify.search.slopes.tree import Tree
 from certify.search.start import Start
 from checker.claims.sensitivity import slopes
+from checker.claims.sensitivity.heads import without_head
 from checker.claims.sensitivity.monotone import Trend
 from checker.claims.sensitivity.sensors import Sensors
 from checker.errors import Rejected
-from checker.kernel import Array
+from checker.kernel import Array, Network, Question
 from checker.kernel.rules.second_order.cells import axes
+
+Posed: TypeAlias = tuple[Network, Question]
 
 EXACT_BITS = 240  # with so many, the float32 weights of a few layers multiply without rounding, and so cancel
 MAX_GENERATORS = 1 << 25  # entries, in one zonotope
@@ -33,12 +36,18 @@ ENTRY_SECONDS = 2e-4  # to derive, state and write one entry of the table
 
 
 class SlopeSearch:
-    """Some input must be free. Each method's budget must also hold the check of all that was found."""
+    """Some input must be free. Each method's budget must also hold the check of all that was found.
 
-    def __init__(self, sensors: Sensors, trends: Sequence[Trend], gap: float, budget: Budget) -> None:
+    If the network has a head, a second search works on the `body` before it: there no kink or flat tail hides a sign.
+    """
+
+    def __init__(
+        self, sensors: Sensors, trends: Sequence[Trend], gap: float, budget: Budget, body: Posed | None = None
+    ) -> None:
         self.sensors, self.gap = sensors, gap
+        posed = body or (sensors.scope.network, sensors.signed_question())
         budget.report("reading the ranges")
-        start = Start.of(problem_for(sensors.scope.network, sensors.signed_question(), ranges="interval"))
+        start = Start.of(problem_for(*posed, ranges="interval"))
         affordable = start.setup_seconds(start.problem.bits) <= max(0.5, budget.left() / 6)
         if start.problem.bounded.any() and not start.problem.uses_crown and affordable:
             start = Start.of(with_arithmetic(start.problem, ranges="linear"))
@@ -56,8 +65,12 @@ class SlopeSearch:
         each = 2e-9 * network.entries + 4e-7 * start.problem.size + 7e-5 * curved + 4e-5 * self.samples.rows
         self.steps = int(np.clip(max(0.3, STARS * budget.left()) / each, 2, self.required.size))
         self.reserve = ENTRY_SECONDS * self.required.size / 2 + each * self.steps
+        self.reserve *= body is None  # a body's points state nothing
         self.growers = self._growers(budget)
         self.trees = [Tree(next(self.growers), self.samples)]
+        self.body: SlopeSearch | None = None
+        if body is None and 5 * self.trees[0].check_seconds < budget.left() and (headless := without_head(*posed)):
+            self.body = SlopeSearch(sensors, trends, gap, budget, headless)
 
     def _growers(self, budget: Budget) -> Iterator[Grower]:
         """The most promising comes first. Each later one is tried only if a target is still missed."""
@@ -89,7 +102,18 @@ class SlopeSearch:
 
     @property
     def hull(self) -> Array:
-        return np.min([tree.hull for tree in self.trees], 0)
+        return np.min([self._by_body, *(tree.hull for tree in self.trees)], 0)
+
+    @property
+    def _by_body(self) -> Array:
+        if self.body is None:
+            return np.full(self.required.shape, np.inf)
+        return self.body.hull.clip(0) * float(self.body.start.problem.unit / self.start.problem.unit)
+
+    def _for_body(self, budget: Budget) -> Budget:
+        """Half of the time that is not needed for the check."""
+        held = self.body.check_seconds if self.body else 0
+        return budget.within(held + (budget.left() - self.check_seconds) / 2)
 
     @property
     def missed(self) -> bool:
@@ -100,6 +124,8 @@ class SlopeSearch:
         """Aim only at the required signs."""
         budget.report("deciding the required signs")
         self.samples.explore(budget.within(budget.left() / 10), 8, self.required & (self.hull > 0))
+        if self.body and (self.required & (self.hull > 0) & (self.samples.best <= NOISE)).any():
+            self.body.require(self._for_body(budget))
         self._aim(lambda: np.where(self.required & (self.samples.best <= NOISE), 0, np.inf), budget, True)
 
     def explore(self, budget: Budget) -> None:
@@ -108,6 +134,8 @@ class SlopeSearch:
 
     def narrow(self, budget: Budget) -> None:
         """Aim at the gap for all ends. Once that is reached, briefly at a tenth of it, and at each sign."""
+        if self.body and (self.missed or ((self.hull > 0) & (self.samples.best <= NOISE)).any()):
+            self.body.narrow(self._for_body(budget))
         samples, started = self.samples, clock.now()
         budget.report(f"narrowing {self.required.size // 2} slopes")
         self._aim(lambda: samples.best + self.gap * samples.sizes, budget, False)
@@ -123,20 +151,20 @@ class SlopeSearch:
 
     @property
     def check_seconds(self) -> float:
-        return self.reserve + sum(tree.check_seconds for tree in self.trees)
+        return self.reserve + sum(part.check_seconds for part in (*self.trees, self.body) if part)
 
     def _aim(self, targets: Callable[[], Array], budget: Budget, patient: bool) -> None:
         """A further tree is planted only where the earlier ones have nothing left to split."""
-        for k in range(slopes.MAX_TREES):
+        for k in range(slopes.MAX_TREES // 2):
             if budget.left() <= self.check_seconds or (self.hull <= targets()).all():
                 return
             if k == len(self.trees):
-                stuck = (np.min([tree.settled for tree in self.trees], 0) > targets()).any()
+                stuck = (np.min([self._by_body, *(tree.settled for tree in self.trees)], 0) > targets()).any()
                 if not stuck or (grower := next(self.growers, None)) is None:
                     return
                 self.trees.append(Tree(grower, self.samples))
             tree = self.trees[k]
-            others = np.min([other.hull for other in self.trees if other is not tree] or [np.array(np.inf)], 0)
+            others = np.min([self._by_body, *(other.hull for other in self.trees if other is not tree)], 0)
 
             def unmet(others: Array = others) -> Array:
                 return np.where(others <= (wanted := targets()), np.inf, wanted)
@@ -162,6 +190,10 @@ class SlopeSearch:
 
     def part(self) -> dict[str, Any]:
         """The trees that decide some end, and the stars."""
-        useful = np.unique(np.argmin([tree.hull for tree in self.trees], 0))
         stars = self.samples.stars(self.sensors.scope, self.required & (self.samples.best > NOISE), self.steps)
-        return {"trees": [self.trees[k].proof() for k in useful], "stars": [star.to_json() for star in stars]}
+        part = {"trees": self._proofs(), "stars": [star.to_json() for star in stars]}
+        helps = (self._by_body < np.min([tree.hull for tree in self.trees], 0)).any()
+        return part | ({"headless": self.body._proofs()} if self.body and helps else {})
+
+    def _proofs(self) -> list[dict[str, Any]]:
+        return [self.trees[k].proof() for k in np.unique(np.argmin([tree.hull for tree in self.trees], 0))]

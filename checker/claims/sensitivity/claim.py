@@ -131,7 +131,7 @@ def derive(
 ) -> Sensitivity:
     """From the proved answers to sensors.questions(), any bounds on the outputs' values, and any pair per output.
 
-    `signed` is what `slopes.derive` gave, if the single inputs share a proof.
+    `signed` is what `slopes.proved` gave, if the single inputs share a proof.
     """
     fields.require((signed is None) == (sensors.own is None), "entries without a bound of their own need signed slopes")
     require_answers(claims, sensors.questions())
@@ -172,7 +172,7 @@ def check(certificate: dict[str, Any], model: Any) -> Checked:
     shared, values, witnesses = (certificate.pop(key, None) for key in ("shared", "values", "witnesses"))
     part = None
     if "slopes" in certificate:
-        part = fields.record(certificate.pop("slopes"), "the slopes", ("trees", "stars", "own"))
+        part = fields.record(certificate.pop("slopes"), "the slopes", ("trees", "stars", "own"), ["headless"])
     scope, claim = opened(certificate, model, keys, ("valid", "attained", "ball", "signs"))
     sensors = read_sensors(scope, claim, None if part is None else fields.sequence(part["own"], "the list own"))
     fields.require(("signs" in claim) == (part is not None), "the signs and the proof of the slopes go together")

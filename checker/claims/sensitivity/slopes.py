@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from checker.claims.scope import Scope, strings
+from checker.claims.sensitivity.heads import without_head
 from checker.claims.sensitivity.sensors import Sensors
 from checker.errors import Rejected
-from checker.kernel import Rationals, SlopeTheorem, Theorem, fields, verify_slopes
+from checker.kernel import Network, Question, Rationals, SlopeTheorem, Theorem, fields, verify_slopes
 
 MAX_TREES = 8
 STEPS_PER_ENTRY = 4
@@ -111,16 +112,27 @@ class Slope(NamedTuple):
 Slopes: TypeAlias = dict[tuple[int, int], Slope]  # by the place of the output in the table, and by the model's input
 
 
-def derive(sensors: Sensors, theorems: Sequence[SlopeTheorem], stars: Sequence[Star]) -> Slopes:
-    """An entry for each single input. One that the domain fixes has no slope, and counts as constant."""
-    question, zero = sensors.signed_question(), Fraction(0)
-    free = question.free_inputs(sensors.scope.network.inputs)
-    answered = all(SlopeTheorem.required(theorem).question == question for theorem in theorems)
-    fields.require(answered and (theorems or not free), "the slopes need a proof, of the table's own question")
+def proved(sensors: Sensors, part: dict[str, Any]) -> Slopes:
+    """From the part `slopes` of a certificate, an entry for each single input. One that the domain fixes has no slope,
+    and counts as constant."""
+    network, question, zero = sensors.scope.network, sensors.signed_question(), Fraction(0)
+    free = question.free_inputs(network.inputs)
+    trees, headless = (fields.sequence(part.get(key, []), "the trees") for key in ("trees", "headless"))
+    fields.require(len(trees + headless) <= MAX_TREES, f"the slopes have more than {MAX_TREES} trees")
+    fields.require(trees or not free, "the slopes need a proof")
+    theorems, inner = _theorems(network, question, trees, "tree"), []
+    if headless:
+        if (body := without_head(network, question)) is None:
+            raise Rejected("the model has no head to leave out")
+        inner = _theorems(*body, headless, "headless tree")
     slopes = {(k, i): Slope(zero, zero) for k in range(len(sensors.outputs)) for i in question.varying or ()}
     for k in range(len(sensors.outputs)):
         for j, i in enumerate(free):
             slopes[k, i] = Slope(max(t.lower[k][j] for t in theorems), min(t.upper[k][j] for t in theorems))
+            for theorem in inner:
+                slopes[k, i] = slopes[k, i].narrowed(min(theorem.lower[k][j], zero), max(theorem.upper[k][j], zero))
+
+    stars = [Star.from_json(star, network.inputs) for star in fields.sequence(part["stars"], "the stars")]
     few = sum(len(star.steps) for star in stars) <= STEPS_PER_ENTRY * len(slopes)
     fields.require(few, f"the stars have more than {STEPS_PER_ENTRY} steps for each entry of the table")
     for star in stars:
@@ -167,14 +179,11 @@ def _changes(sensors: Sensors, star: Star) -> Iterator[tuple[int, list[Fraction]
         yield from ((i, changes.at(r).fractions(), doubts.at(r).fractions()) for r, i in enumerate(inputs.tolist()))
 
 
-def proved(sensors: Sensors, part: dict[str, Any]) -> Slopes:
-    """From the part `slopes` of a certificate."""
-    network, trees, theorems = sensors.scope.network, fields.sequence(part["trees"], "the trees"), []
-    fields.require(len(trees) <= MAX_TREES, f"the slopes have more than {MAX_TREES} trees")
+def _theorems(network: Network, question: Question, trees: list[Any], noun: str) -> list[SlopeTheorem]:
+    theorems = []
     for k, tree in enumerate(trees):
         try:
-            theorems.append(verify_slopes(network, sensors.signed_question(), tree))
+            theorems.append(verify_slopes(network, question, tree))
         except Rejected as rejection:
-            raise Rejected(f"tree {k} of the slopes: {rejection}") from None
-    stars = [Star.from_json(star, network.inputs) for star in fields.sequence(part["stars"], "the stars")]
-    return derive(sensors, theorems, stars)
+            raise Rejected(f"{noun} {k} of the slopes: {rejection}") from None
+    return theorems

@@ -9,9 +9,17 @@ import numpy as np
 
 from checker.kernel.exact.integers import Integers, Mask
 from checker.kernel.exact.rationals import Real, Surd
+from checker.kernel.model.activations import Activation
 from checker.kernel.model.operators import IntegerOperator, Operator, Part
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Regions
+
+RISING = "identity", "relu", "tanh", "sigmoid", "softplus", "softsign", "erf", "exp", "elu"
+
+
+def never_falls(activation: Activation) -> bool:
+    """The enclosure of its slopes cannot say so: that is rounded outward, and reaches just below 0."""
+    return activation.name in RISING and all(parameter >= 0 for parameter in activation.parameters)
 
 
 class Signs:
@@ -20,6 +28,10 @@ class Signs:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.maps = [(_support(stage.weight, 1), _support(stage.weight, -1)) for stage in problem.stages]
+        self.may_fall = np.zeros(problem.size, bool)
+        for stage in problem.stages:
+            for activation, units in stage.groups.items():
+                self.may_fall[stage.units.start + units] = not never_falls(activation)
         self.inputs = np.array(problem.question.free_inputs(problem.inputs.stop), np.intp)
 
     def possible(self, regions: Regions) -> tuple[Mask, Mask]:
@@ -29,7 +41,7 @@ class Signs:
         minus = np.zeros_like(plus)
         for stage, (positive, negative) in zip(reversed(self.problem.stages), reversed(self.maps), strict=True):
             rises = np.repeat(regions.slope_upper[:, stage.units] > 0, rows, 0)
-            falls = np.repeat(regions.slope_lower[:, stage.units] < 0, rows, 0)
+            falls = np.repeat(regions.slope_lower[:, stage.units] < 0, rows, 0) & self.may_fall[stage.units]
             plus, minus = plus & rises | minus & falls, minus & rises | plus & falls
             kept = positive.backward(Integers.of(np.concatenate([plus, minus])))
             turned = negative.backward(Integers.of(np.concatenate([minus, plus])))

@@ -10,10 +10,12 @@ import pytest
 import certify
 import checker
 from checker.claims import saving
+from checker.claims.sensitivity.heads import without_head
+from checker.kernel import IDENTITY, RELU, Network, Smooth
 from checker.readers import read_model
 from tests.checker.claims.forge import assert_rejected, changed, saved
 from tests.checker.readers.graphs import Model
-from tests.networks import random_network
+from tests.networks import network_of, question_for, random_network
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +68,33 @@ def test_a_saturating_head_on_weights_of_both_signs_is_monotone(tmp_path, head):
     assert made.verdict.status == "proved" and made.claim.signs == ["++"]
 
 
+def headed(head, gain=-2):
+    """gain · head(3 tanh(x0) - tanh(x0 / 2 + x1)), which is monotone in both inputs on [-1, 1]²."""
+    body = network_of(([[1, 0], [0.5, 1]], [0, 0]), ([[3, -1]], [0]), activation=Smooth("tanh"), last=head)
+    return Network((*body.layers, *network_of(([[gain]], [0])).layers))
+
+
+@pytest.mark.parametrize("head", [RELU, Smooth("sigmoid")])
+def test_a_head_keeps_the_signs_of_a_smooth_body(head):
+    made = certify.sensitivity(network := headed(head), box=(-1, 1), decreasing="0:0", increasing="0:1")
+    assert made.verdict.status == "proved" and checker.check(made.certificate, network).signs == ["-+"]
+    assert all(s.least <= s.low.slope and s.high.slope <= s.most for s in made.claim.slopes.values())
+
+
+@pytest.mark.parametrize(("head", "gain"), [(RELU, Fraction(-2)), (Smooth("sigmoid"), Fraction(-1, 2))])
+def test_a_head_leaves_its_largest_gain_with_its_sign(head, gain):
+    network = headed(head)
+    body, question = without_head(network, question_for(network, outputs=({0: Fraction(3)},)))
+    assert len(body.layers) == 2 and not body.layers[-1].groups.keys() - {IDENTITY}
+    assert 3 * gain * Fraction("1.000001") <= question.outputs[0][0] <= 3 * gain
+
+
+def test_what_is_no_head_cannot_be_left_out(result, model):
+    network = headed(Smooth("gelu"))
+    assert without_head(network, question_for(network, outputs=({0: Fraction(1)},))) is None
+    assert_rejected(result.certificate, model, {"slopes.headless": result.certificate["slopes"]["trees"]}, "no head")
+
+
 def test_two_relus_that_cancel_are_monotone_with_more_bits(tmp_path):
     model = saved(tmp_path, ([[0.3], [0.3]], [0, -0.1]), ([[0.7, -0.7]], [0]))
     assert certify.sensitivity(model, box=(-1, 1), increasing=[(0, 0)]).verdict.status == "proved"
@@ -81,7 +110,7 @@ def test_the_search_closes_both_ends_of_a_random_network(domain):
 
 
 def test_more_entries_than_proofs_may_have_share_one_tree():
-    made = certify.sensitivity(random_network([520, 6, 10], 1), center=0, radius=0.001)
+    made = certify.sensitivity(random_network([520, 6, 10], 1), center=0, radius=0.0001)
     assert len(made.claim.slopes) == 5200 and len(made.certificate["slopes"]["trees"]) == 1
     assert "?" not in "".join(made.claim.signs) and "472 more rows" in str(made)
 

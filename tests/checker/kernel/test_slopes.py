@@ -12,6 +12,7 @@ from checker.errors import Rejected
 from checker.kernel import RELU, Network, Palette, SlopeTheorem, Smooth, over_sqrt, verify_slopes
 from checker.kernel.rules.branching import split
 from checker.kernel.rules.crown import root
+from checker.kernel.rules.signs import RISING
 from tests.convolutional import convolutional_scene
 from tests.networks import network_of, question_for, random_network
 
@@ -110,6 +111,19 @@ def test_the_sign_of_a_rows_scale_counts(scale, falls, rises):
 def test_a_slope_that_may_be_negative_turns_the_sign():
     network = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth("gelu"))
     assert proved(network, question_for(network, (-3, 1)), LINEAR).lower[0][0] < Fraction(-12, 100)
+
+
+@pytest.mark.parametrize("name", RISING[2:])
+def test_a_rising_activation_keeps_the_sign_far_in_its_tails(name):
+    activation = Smooth(name, (Fraction(2),) * (name == "elu"))
+    assert all(activation.at(Fraction(z, 4))[1][1] > 0 for z in range(-40, 40))
+    network = network_of(([[0.3], [0.9]], [0, -1]), ([[0.1, 0.7]], [0]), activation=activation)
+    assert proved(network, question_for(network, (-200, 3)), LINEAR).lower[0][0] >= 0
+
+
+def test_an_elu_with_a_negative_alpha_falls():
+    network = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth("elu", (Fraction(-1),)))
+    assert proved(network, question_for(network, (-3, 1)), LINEAR).lower[0][0] <= -1
 
 
 def test_a_split_phase_gives_an_exact_zero_where_the_weights_have_both_signs():
