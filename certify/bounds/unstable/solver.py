@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -119,6 +119,11 @@ class UnstableUnits:
                 ascent.sweep(momentum=False)
                 loop.step(ascent.directions, ascent.g)
             yield from self._converging(ascent, writer.with_cuts(loop), budget, 80)
-            if ascent.value > value * (1 - 5 * self.tolerance) or ascent.value < budget.enough or stepping.expired():
+            if ascent.value < budget.enough or stepping.expired():
                 return
+            if ascent.value > value * (1 - 5 * self.tolerance):
+                break
             value = ascent.value
+        # The cuts have settled, so what the scales still lose is now worth having.
+        finer = replace(self, tolerance=self.tolerance / 10)
+        yield from finer._converging(ascent, writer.with_cuts(loop), budget, 160)
