@@ -23,6 +23,7 @@ INSIDE, INSIDE_BALL = 1e-6, 1e-5  # how far points keep from the boundary, in wi
 NOISE = 1e-11  # a smaller slope may be the floats' rounding of 0
 WORK = 1 << 27  # products for one batch of points
 CANDIDATES, STAR_NUMBERS = 512, 12_000  # the most stars to choose from, and the most coordinates of those chosen
+MAX_ENDS = 1 << 23  # of all candidates together
 CLIMB_STEPS = 18
 DIGITS = 2, 4, 6, 8  # a step is 10^-digits of the width, and the first that loses nothing is taken
 
@@ -135,7 +136,7 @@ class Samples:
     def stars(self, scope: Scope, urgent: Mask, steps: int) -> list[Star]:
         """Of about so many steps in all. Points are chosen greedily; `urgent` ends and new signs count the most."""
         votes = np.bincount(self.where.ravel(), 1 + self.best.size * urgent.ravel())
-        points = self.points[np.argsort(-votes, kind="stable")[:CANDIDATES]]
+        points = self.points[np.argsort(-votes, kind="stable")[: min(CANDIDATES, MAX_ENDS // self.best.size)]]
         ends = np.concatenate([self.ends(points[k : k + self.batch]) for k in range(0, len(points), self.batch)])
         worth = (ends / self.sizes).clip(-2, 2) + 3 + (ends > NOISE) * (1 + 1e6 * urgent)
         if steps < 2 * len(self.free):  # too few for two stars in all inputs, so the steepest get them
