@@ -62,6 +62,11 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
         return start
 
 
+def crown_forecast(start: Start) -> float:
+    """About the seconds that the same start takes with CROWN's ranges."""
+    return start.seconds + 2 * float(_forecast(start)[0][1:] @ pass_seconds(FloatNetwork.of(start.problem))[1:])
+
+
 def _forecast(start: Start) -> tuple[Array, Array]:
     """Per layer: how many units a step of intervals leaves undecided, and how many a linear bound does."""
     problem, network = start.problem, FloatNetwork.of(start.problem)

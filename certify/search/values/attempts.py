@@ -19,8 +19,9 @@ from certify.model.network import FloatNetwork
 from certify.model.scaling import capped
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.runtime.costs import crown_seconds
 from certify.runtime.memory import fits
+from certify.search.auto.ranges import crown_forecast
+from certify.search.start import Start
 from certify.search.values.asks import Ask, Raised
 from certify.search.values.peak import peak
 from checker.elaborate.advisor import advise
@@ -66,8 +67,6 @@ class Setting:
         self.box = np.where(problem.bounded, lower, -np.inf), np.where(problem.bounded, upper, np.inf)
         usable = None if self.network.smooth else values.sector
         self.sector = usable and FloatSector.of(problem, usable, self.network)
-        counts = self.network.counts(problem.relu) + [sum(map(len, at.smooth.values())) for at in self.network.layers]
-        self.crown_seconds = crown_seconds(self.network.sizes, counts.sum() - np.cumsum(counts), True)
 
 
 class Attempts:
@@ -76,6 +75,13 @@ class Attempts:
     def __init__(self, setting: Setting, ask: Ask) -> None:
         self.setting, self.values, self.ask, self.centre = setting, setting.values, ask, ask.centre()
         self.point = np.array([x.numerator / x.denominator for x in self.centre]) * setting.factors
+
+    def crown_seconds(self, radius: Fraction) -> float:
+        started = clock.now()
+        with suppress(Rejected):  # intervals may not keep a divisor away from 0
+            problem, case = self.values.start(self._domain(radius), self.ask.rows[:1], "interval")
+            return crown_forecast(Start(problem, case, clock.now() - started))
+        return clock.now() - started
 
     def shared_matrix(self, radius: Fraction, budget: Budget) -> Outcome:
         rows, aim, factor = self.ask.open_rows(radius), float(radius), self.setting.radius_factor
@@ -97,15 +103,15 @@ class Attempts:
             loss = float(np.clip((reached / aim - 1) / 20, MARGIN / 6, MAX_LOSS))
             leaf = anchors.leaf(kept, self.values.problem.bits, loss)
             if (outcome := self._checked(tried, "interval", leaf)).raised:
-                return outcome
-        return Outcome()
+                return outcome._replace(share=reached / aim)
+        return Outcome(None, reached / aim)
 
     def crown(self, radius: Fraction, budget: Budget) -> Outcome:
         return self._checked(radius, "linear", {"rule": "value"})
 
     def own_multipliers(self, radius: Fraction, budget: Budget) -> Outcome:
         rows, started = self.ask.open_rows(radius), clock.now()
-        ranges = "linear" if self.setting.crown_seconds < budget.left() / 10 else "interval"
+        ranges = "linear" if self.crown_seconds(radius) < budget.left() / 10 else "interval"
         if not (anchors := self._anchors(self.setting.sector, rows, radius)):
             return Outcome()
         problem, (goal, region) = self.values.start(self._domain(radius), [self.ask.rows[k] for k in rows], ranges)

@@ -25,7 +25,7 @@ from checker.system import parallel
 TURN_SECONDS = 1.5
 FIRST_TREE_SECONDS = 0.1
 MEMORY = 0.7  # the weight that a turn leaves to the earlier ones
-HOPELESS = 0.5  # a tree whose bound rises twice as far as it may gets no second try
+HOPELESS = 0.5  # a bound that rises twice as far as it may is not worth a second try
 
 
 class Trial(NamedTuple):
@@ -46,6 +46,7 @@ class Way:
     attempt: Callable[[Attempts, Fraction, Budget], Outcome]
     expected: float
     after: Way | None = None
+    needs: float = -math.inf  # with a target, the share that the way before must have reached
     queue: deque[Trial] = field(default_factory=deque)
     gained: float = 0.0
     spent: float = 0.0
@@ -60,6 +61,8 @@ class Way:
 
 def raise_radii(shared: Shared, asks: Sequence[Ask], budget: Budget, gap: float = 0.01) -> dict[int, Raised]:
     """Per point, the largest radius proved above what was known. A point is done within `gap` of its `most`."""
+    if not asks or budget.expired():
+        return {}
     search = _Search(shared, asks, gap)
     while ways := [way for way in search.ways if way.queue and 1.5 * way.expected < budget.left()]:
         way = max(ways, key=lambda way: way.rate)
@@ -71,12 +74,19 @@ def raise_radii(shared: Shared, asks: Sequence[Ask], budget: Budget, gap: float 
 class _Search:
     def __init__(self, shared: Shared, asks: Sequence[Ask], gap: float) -> None:
         self.setting, self.gap, self.found = Setting(shared.values), gap, dict[int, Raised]()
-        self.typical = float(np.median([float(ask.most) for ask in asks] or [1])) or 1.0
-        crown = Way("CROWN", Attempts.crown, self.setting.crown_seconds / 4)
-        self.ways = [crown, Way("case trees", Attempts.case_tree, self.setting.crown_seconds / 2, crown)]
+        self.typical = float(np.median([float(ask.most) for ask in asks])) or 1.0
+        middle = sorted(asks, key=self._promise)[len(asks) // 2]
+        self.crown_seconds = Attempts(self.setting, middle).crown_seconds(middle.target or middle.most / 4)
+        crown = Way("CROWN", Attempts.crown, self.crown_seconds)
+        self.ways = [crown, Way("case trees", Attempts.case_tree, 2 * self.crown_seconds, crown)]
         if self.setting.sector:
             anchors = Way("the shared matrix", Attempts.shared_matrix, 0.0)
-            self.ways = [anchors, crown, Way("own multipliers", Attempts.own_multipliers, 0.0, anchors), self.ways[1]]
+            self.ways = [
+                anchors,
+                crown,
+                Way("own multipliers", Attempts.own_multipliers, 0.0, anchors, HOPELESS),
+                self.ways[1],
+            ]
         for way in self.ways:
             way.queue.extend(Trial(ask) for ask in sorted(asks, key=self._promise) if way.after is None)
 
@@ -92,7 +102,7 @@ class _Search:
         """What to try next: the target, or else a guess inside the bracket. None if nothing is left to gain."""
         ask, known = trial.ask, self.known(trial.ask)
         if ask.target is not None:
-            return ask.target if known < ask.target <= ask.most and trial.ceiling is None else None
+            return ask.target if known < ask.target <= ask.most else None
         low, high = float(known), float(ask.most if trial.ceiling is None else trial.ceiling)
         if high <= low * (1 + self.gap) or high <= 1e-9 * ask.most:
             return None
@@ -130,7 +140,7 @@ class _Search:
             way.expected = way.spent / way.count
 
     def _seconds(self, trial: Trial) -> float:
-        return trial.seconds or FIRST_TREE_SECONDS + 4 * self.setting.crown_seconds
+        return trial.seconds or FIRST_TREE_SECONDS + 6 * self.crown_seconds
 
     def _record(self, way: Way, trial: Trial, radius: Fraction, outcome: Outcome) -> float:
         """Returns the gain: in points that reach their target, or in typical radii."""
@@ -142,10 +152,10 @@ class _Search:
         trial = trial._replace(last=radius, share=outcome.share)
         if way.attempt is Attempts.case_tree and outcome.cut_short and outcome.share > HOPELESS:
             way.queue.append(trial._replace(seconds=3 * self._seconds(trial)))
-        elif way.attempt is not Attempts.shared_matrix:
+        elif ask.target is None and way.attempt is not Attempts.shared_matrix:
             way.queue.append(trial._replace(ceiling=trial.ceiling if outcome.raised else radius, seconds=0.0))
         for later in self.ways:
-            if first and later.after is way:
+            if first and later.after is way and (ask.target is None or outcome.share > later.needs):
                 later.queue.append(Trial(ask))
         gain = self.known(ask) - before
         return min(1.0, float(gain) / self.typical) if ask.target is None else float(gain > 0)

@@ -18,7 +18,9 @@ from checker.errors import Rejected, Undefined
 from checker.kernel import Domain, Integers, Network, Norm, Question, Values
 from checker.kernel.rules.case import Case, Goal
 
-BITS = 36  # a leaf's rounding terms add up over all units, and stay near a millionth of the value
+# A leaf's rounding terms add up over all units, to about a millionth of the value. A large network gets fewer bits,
+# with which they reach a ten-thousandth, and CROWN takes half the time.
+BITS, FEWER_BITS, LARGE = 36, 30, 1 << 18
 
 
 class Shared(NamedTuple):
@@ -32,7 +34,8 @@ class Shared(NamedTuple):
 def find(network: Network, question: Question, budget: Budget, matrix: bool = True) -> Shared:
     """The budget includes the check. Without `matrix`, or if none is found, the proofs share only the arithmetic."""
     plain = Question(network.digest, Domain(question.domain.box), question.norm, reading=question.reading)
-    problem = problem_for(network, replace(plain, output_norm=Norm.TWO), BITS, "interval")
+    bits = BITS if sum(layer.weight.size for layer in network.layers) < LARGE else FEWER_BITS
+    problem = problem_for(network, replace(plain, output_norm=Norm.TWO), bits, "interval")
     with suppress(Undefined):  # a function may have no constant on the whole domain, and still have one near a point
         for shared in _with_matrix(Start.of(problem), budget) if matrix else ():
             with suppress(Rejected):
@@ -42,7 +45,7 @@ def find(network: Network, question: Question, budget: Budget, matrix: bool = Tr
 
 def _with_matrix(start: Start, budget: Budget) -> list[dict[str, Any]]:
     """The best one, and another in case that is rejected."""
-    if start.problem.bounded.any() and start.setup_seconds(BITS) < budget.left() / 50:
+    if start.problem.bounded.any() and start.setup_seconds(start.problem.bits) < budget.left() / 50:
         start = Start.of(with_arithmetic(start.problem, ranges="linear"))
     margins = Case(Goal(_centred(start.problem.network.outputs)), start.case.region)
     found = for_slopes(start.problem, margins, budget)[:2]

@@ -64,7 +64,8 @@ def _prove(work: Work, settings: Settings, budget: Budget) -> None:
     elif (brief := BRIEF * least * -(-len(pairs) // cores)) < budget.left() / 8:
         margins.prove_margins(work, pairs, settings, budget.within(brief), least)
     raising.raise_open(work, points, budget)
-    if budget.left() > least:
+    anchored = work.shared and work.shared.values.sector and not work.evidence.classifier.scope.network.smooth
+    if budget.left() > least and not anchored:  # where anchors and trees have failed, so will a global constant
         done |= {m for m, t in work.evidence.constants.theorems.items() if t.upper <= (1 + work.gap) * t.lower}
         pairs = [pair for pair in margins.needed(work, work.open(points, _part(budget, 0.3))) if pair not in done]
         margins.prove_margins(work, pairs, settings, budget, least)
