@@ -40,6 +40,7 @@ class WitnessSearch:
         self.rounds, self.settle_seconds = 0, seconds_to_measure(problem)  # a guess, until it is measured
         self.large = self.prober.work >= LARGE and problem.dimension > FEW_INPUTS
         self._annealing = self.large  # the kind of round that gained last
+        self._patterns_at = 3  # the next round that starts from steep patterns
         self.elite: Probes | None = None
         self.moments: dict[str, Array] | None = None  # the latest solution of a relaxation
         self._pattern: patterns.Phases | None = None
@@ -78,12 +79,15 @@ class WitnessSearch:
         if not self.problem.dimension:
             return
         self.rounds += 1
+        before = self.estimate
         roomy = 2 * self.problem.dimension >= self._region.unstable.sum()  # many patterns have a point
-        if not self.problem.network.has_biases or (roomy and patterns.fits(prober) and self.rounds % 4 == 3):
+        if not self.problem.network.has_biases or (
+            roomy and patterns.fits(prober) and self.rounds >= self._patterns_at
+        ):
             t = align(random.normal(size=(self.batch, self.problem.dimension)), prober.norm)
             self._follow(t, random.uniform(*self._slopes(), (len(t), self.problem.size)), budget)
+            self._patterns_at = self.rounds + 4 if self.estimate > before else 4 * self.rounds  # such a round is slow
             return
-        before = self.estimate
         if self._annealing or prober.work >= ALONE:
             self._anneal(min((100 if prober.work < HUGE else 20) * self.rounds, 500), budget)
         else:

@@ -97,7 +97,7 @@ class _WitnessTurns:
     def exhausted(self) -> bool:
         return (
             self.incumbent.witnesses.moments is self._rounded
-            and self.idle_rounds >= 6
+            and self.idle_rounds >= (18 if self.incumbent.witnesses.large else 6)
             and self.spent > 3 * self.last_gain
         )
 
