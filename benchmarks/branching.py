@@ -64,7 +64,7 @@ def _bound(start: Start, rule: type[Brancher]) -> str:
     expander = Expander(
         problem, [start.case.goal], start.case.region, np.random.default_rng(0).normal(size=problem.inputs.stop)
     )
-    expander.brancher = rule(problem, start.case.region)
+    expander.brancher = rule(problem, start.case.region, rule is not Widest)
     frontier = Frontier(problem, [start.case])
     frontier.attach(None, expander.plant(start.case))
     while len(frontier.reach) < NODES and frontier.useful(0):

@@ -105,7 +105,7 @@ def run(options: Selection) -> None:
 def _side_by_side(chosen: dict[str, dict[str, Any]], options: Selection) -> None:
     print()
     if importlib.util.find_spec("auto_LiRPA") is None:
-        print("Skipped the peer: install the auto_LiRPA that comes with github.com/Hong-Ming/SDP-CROWN")
+        print("Skipped the peer: install the auto_LiRPA of github.com/henba1/SDP-CROWN_auto-verify")
         return
     header("Claim", "Points", "Peer", "It certifies", "Its seconds", "We certify", "Our seconds")
     for name, claim in chosen.items():
