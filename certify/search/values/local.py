@@ -92,7 +92,7 @@ class _Search:
 
     @staticmethod
     def _promise(ask: Ask) -> float:
-        """A target is likeliest where the attack is far. Without one, there is most to gain there."""
+        """There is most to gain where the attack is far. With a target, all points are alike."""
         return -float(ask.most)
 
     def known(self, ask: Ask) -> Fraction:

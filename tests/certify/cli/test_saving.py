@@ -133,7 +133,7 @@ def waiting(network, question, settings):
         time.sleep(0.02)
     return honest(network, question, settings)
 derived.prove = waiting
-sys.exit(main(["sensitivity", "net.onnx", "-o", "c.json", "--json"]))
+sys.exit(main(["sensitivity", "net.onnx", "--input", "a=0-1", "-o", "c.json", "--json"]))  # a group needs `prove`
 """
 
 
