@@ -20,6 +20,7 @@ from tests.checker.readers.graphs import flat, session
 
 # The suite has no small case of finite numbers for these, in an opset that is read. The other tests have.
 ELSEWHERE = {"Cast", "CastLike", "Erf", "Mish", "Not", "SplitToSequence", "ai.onnx.ml:Scaler"}
+RECENT = {"Attention", "LpNormalization", "RMSNormalization", "Swish"}  # older releases of onnx have no case for these
 LARGEST = 4000  # values in a case
 
 
@@ -75,6 +76,8 @@ def read(model, inputs, varying, outputs):
 
 @pytest.mark.parametrize("operator", sorted(OPERATORS.keys() - ELSEWHERE))
 def test_each_case_agrees_with_onnxruntime_or_is_refused(operator):
+    if operator in RECENT and not cases()[operator]:
+        pytest.skip(f"onnx {onnx.__version__} has no case for {operator}")
     agreed = 0
     for name, model, inputs, stored in cases()[operator]:
         results = expected(model, inputs, stored)

@@ -17,7 +17,7 @@ def read(source, inputs=3, label_column=None):
 @pytest.mark.parametrize("dtype", ["<f2", "<f4", ">f4", "<f8", "u1", "i8"])
 def test_an_array_has_the_digest_of_its_exact_values(dtype, tmp_path, monkeypatch):
     monkeypatch.setattr("checker.readers.domains.exact_points.SLAB", 7)
-    array = (np.random.default_rng(0).normal(size=(9, 3)) * 50).clip(0 if dtype == "u1" else None).astype(dtype)
+    array = (np.random.default_rng(0).normal(size=(9, 3)) * 50).clip(0 if dtype == "u1" else -np.inf).astype(dtype)
     limits = np.finfo(dtype) if "f" in dtype else np.iinfo(dtype)
     array[:2] = (
         [limits.min, limits.max, 0],
