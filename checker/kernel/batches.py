@@ -15,6 +15,7 @@ import numpy as np
 
 from checker.kernel import fields
 from checker.kernel.exact.psd import Advisor
+from checker.kernel.problem import Problem
 from checker.kernel.proof import Proof
 from checker.kernel.rules.branching import Split, split
 from checker.kernel.rules.case import Case, Goal, Node, Regions
@@ -80,10 +81,15 @@ def _has_many_cells(node: Node) -> bool:
     return isinstance(node, SecondOrder) and sum(map(len, node.levels)) > 32 * SHARES
 
 
+def batch_size(problem: Problem) -> int:
+    """How many regions are worked on at once."""
+    return max(1, min(256, (1 << 17) // (problem.size * problem.stages[-1].width)))
+
+
 def walk(proof: Proof, stack: list[Batch], advisor: Advisor | None) -> Fraction:
     """The largest bound of the leaves of these subtrees."""
     problem, found = proof.problem, [batch.goal.least for batch in stack]
-    size = max(1, min(256, (1 << 17) // (problem.size * problem.stages[-1].width)))
+    size = batch_size(problem)
     while stack:
         parts = [stack.pop()]
         while stack and stack[-1].goal is parts[0].goal and sum(len(part.nodes) for part in parts) < size:

@@ -18,6 +18,7 @@ import numpy as np
 
 from checker.errors import rejecting
 from checker.kernel import fields
+from checker.kernel.batches import batch_size
 from checker.kernel.claim import Question
 from checker.kernel.exact.integers import Integers
 from checker.kernel.model.network import Network
@@ -88,10 +89,6 @@ def of_zonotope(signs: Signs, regions: Regions, enclosed: Zonotope) -> tuple[Int
 def of_cells(signs: Signs, region: Regions, enclosed: Jacobian) -> tuple[Integers, Integers]:
     """The same for the cells of one region."""
     return signs.narrowed(region, enclosed.centre.T, enclosed.spread.T)
-
-
-def batch_size(problem: Problem) -> int:
-    return max(1, min(256, (1 << 17) // (problem.size * problem.stages[-1].width)))
 
 
 def _leaves(proof: Proof) -> Iterator[tuple[Integers, Integers]]:

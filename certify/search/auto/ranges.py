@@ -44,7 +44,7 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
         return start
     free = int((start.case.region.lower < start.case.region.upper)[0, problem.inputs].sum())
     passes = pass_seconds(network)
-    forecast = start.seconds + 2 * float(undecided[1:] @ passes[1:])
+    forecast = _crown_seconds(start, undecided)
     # The rounding of a weight is charged for the whole layer, and the zonotope carries that on by intervals.
     ranges, bits = "linear", max(problem.bits, round(math.log2(problem.size)) + 15)
     few = 2 * (free + unstable.sum()) < undecided[1:].sum()  # a quarter of CROWN's passes
@@ -64,7 +64,11 @@ def narrowed(start: Start, incumbent: Incumbent) -> Start:
 
 def crown_forecast(start: Start) -> float:
     """About the seconds that the same start takes with CROWN's ranges."""
-    return start.seconds + 2 * float(_forecast(start)[0][1:] @ pass_seconds(FloatNetwork.of(start.problem))[1:])
+    return _crown_seconds(start, _forecast(start)[0])
+
+
+def _crown_seconds(start: Start, undecided: Array) -> float:
+    return start.seconds + 2 * float(undecided[1:] @ pass_seconds(FloatNetwork.of(start.problem))[1:])
 
 
 def _forecast(start: Start) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from certify.runtime import clock
 from certify.search.start import Start
 from checker.elaborate.floats import image
 from checker.kernel import Array, Integers, slopes
+from checker.kernel.batches import batch_size
 from checker.kernel.rules import branching, zonotope
 from checker.kernel.rules.case import Case, Regions
 from checker.kernel.rules.second_order.cells import WHOLE, Cells, axes
@@ -81,7 +82,7 @@ class Zonotopes:
         self.start, self.symbols, problem = start, symbols, start.problem
         self.signs, self.brancher = Signs(problem), Brancher(problem, start.case.region)
         self.oracle = PhaseOracle(problem, generic)
-        self.batch, self.halves = -(-slopes.batch_size(problem) // 2), bool(len(self.brancher.inputs))
+        self.batch, self.halves = -(-batch_size(problem) // 2), bool(len(self.brancher.inputs))
 
     def plant(self, excess: Excess) -> Grown:
         grown = self._assess(self.start.case.region, Progress.fresh(1), np.zeros(1, bool), excess)
