@@ -3,7 +3,7 @@
     The theorem holds whatever these readers return, so few of them need a lemma. *)
 
 From Coq Require Import Ascii String.
-From Lip Require Export Base.Arrays.
+From Lip Require Export Base.Matrices.
 Export Coq.Strings.String.StringSyntax Coq.Strings.Ascii.AsciiSyntax.
 
 Notation string := String.string.

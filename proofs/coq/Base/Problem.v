@@ -6,14 +6,14 @@
 From Lip Require Export Base.Json.
 
 (** An affine map, rounded down. In an [inexact] row, each number may be up to one unit too small. *)
-Record affine := { mweight : nat -> zrow; mabs : nat -> zrow; mbias : nat -> Z; inexact : nat -> bool }.
+Record affine := { mweight : packed; mabs : packed; mbias : nat -> Z; inexact : nat -> bool }.
 
 Definition round_row (bits : Z) (r : row) : zrow := map (fun p => (fst p, qdown (snd p) bits)) r.
 
 Definition round_layer (bits : Z) (n : nat) (rows : nat -> row) (biases : nat -> Q) : affine :=
   let rounded := memo n (fun i => round_row bits (rows i)) in
-  {| mweight := rounded;
-     mabs := memo n (fun i => absolute (rounded i));
+  {| mweight := pack n rounded;
+     mabs := pack n (fun i => absolute (rounded i));
      mbias := memo n (fun i => qdown (biases i) bits);
      inexact := memo n (fun i => qloses (biases i) bits || existsb (fun p => qloses (snd p) bits) (rows i)) |}.
 

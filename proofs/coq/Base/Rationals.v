@@ -1,6 +1,6 @@
 (** Exact products of rational matrices and vectors, over common denominators. *)
 
-From Lip Require Export Base.Arrays.
+From Lip Require Export Base.Matrices.
 
 Definition common (qs : list Q) : Z := fold_right (fun q d => Z.lcm (Zpos (Qden q)) d) 1%Z qs.
 Definition over (d : Z) (q : Q) : Z := (Qnum q * (d / Zpos (Qden q)))%Z.

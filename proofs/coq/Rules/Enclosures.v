@@ -39,11 +39,11 @@ Section Steps.
   Definition through_weights (k : nat) (E : enclosure) : enclosure :=
     let (n, m) := (fan_in P k, width P k) in
     let A := maps P k in
-    let exact g := combination n m g (mweight A) in
+    let exact g := vecmat n m g (mweight A) in
     let round g := memo n (fun j => down (g j) (bits P)) in
     let c := exact (centre E) in
     let gs := map exact (noises E) in
-    let carried := combination n m (radius E) (mabs A) in
+    let carried := vecmat n m (radius E) (mabs A) in
     let misread := zsum m (fun i => if inexact A i then magnitude E i else 0) in
     let lost := ztotal (fun g => b2z (some n (fun j => loses (g j) (bits P)))) gs in
     {| centre := round c;
@@ -182,7 +182,7 @@ Section Soundness.
     set (bad i := IZR (b2z (inexact A i))).
     assert (Err : forall i, (i < m)%nat -> Rabs (u * w i - rdot (mweight A i) v) <= bad i * size).
     { intros i Hi. rewrite W by easy. now apply rounded_weight. }
-    set (exact g := combination n m g (mweight A)).
+    set (exact g := vecmat n m g (mweight A)).
     set (misread g := sum m (fun i => Rabs (IZR (g i)) * bad i)).
     assert (Row : forall g (lost : nat -> bool), (forall j, (j < n)%nat -> loses (exact g j) (bits P) = true ->
       lost j = true) ->
@@ -190,7 +190,7 @@ Section Soundness.
         <= misread g * size / u + weighed n (fun j => b2z (lost j)) v).
     { intros g lost L.
       assert (B1 : Rabs (u * inner m g w - inner n (exact g) v) <= misread g * size).
-      { unfold inner, exact, misread. rewrite combination_real by (intros; now apply rounded_ascends).
+      { unfold inner, exact, misread. rewrite vecmat_real by (intros; now apply rounded_ascends).
         one_sum. apply sum_abs_le. intros i Hi%Err. apply (abs_mul_le (IZR (g i)) _ _ _ (Rle_refl _)) in Hi.
         rewrite abs_le in *. lra. }
       assert (B2 : Rabs (inner n (exact g) v - u * inner n (fun j => down (exact g j) (bits P)) v)
@@ -199,9 +199,9 @@ Section Soundness.
         specialize (L j Hj).
         destruct (loses _ _); [rewrite L by easy|destruct (lost j)]; simpl in *; cases; nra. }
       assert (misread g * size / u * u = misread g * size) by (field; lra). rewrite abs_le in *. split; nra. }
-    set (carried := combination n m (radius E) (mabs A)).
+    set (carried := vecmat n m (radius E) (mabs A)).
     assert (Carried : forall y, inner n carried y = sum m (fun i => IZR (radius E i) * rdot (mabs A i) y))
-      by (intros; apply combination_real; intros; now apply rounded_abs_ascends).
+      by (intros; apply vecmat_real; intros; now apply rounded_abs_ascends).
     assert (Rad : u * weighed m (radius E) w <= weighed n carried v + misread (radius E) * size).
     { change (weighed n carried v) with (inner n carried (fun j => Rabs (v j))). rewrite Carried.
       unfold weighed, misread.

@@ -6,8 +6,6 @@ Section Bounds.
   Local Open Scope Z_scope.
   Variables (P : problem) (G : goal).
 
-  Definition zinner (n : nat) (g y : nat -> Z) : Z := zsum n (fun i => g i * y i).
-
   Definition zleeway (n : nat) (E : enclosure) (y : nat -> Z) : Z :=
     ztotal (fun g => Z.abs (zinner n g y)) (noises E) + zsum n (fun i => radius E i * Z.abs (y i)).
 

@@ -53,7 +53,7 @@ Section Refine.
     let m := maps P (S k) in
     let L := before k in
     let n := width P k in
-    let exact := combination n (width P (S k)) on_z (mweight m) in
+    let exact := vecmat n (width P (S k)) on_z (mweight m) in
     let c := memo n (fun j => down (exact j) (bits P)) in
     let total := total + b2z (some n (fun j => loses (exact j) (bits P))) * extent L
       + zsum (width P (S k)) (fun i => let u := on_z i in
@@ -193,13 +193,13 @@ Section Refine.
   Proof.
     induction k as [k IH] using lt_wf_ind. intros on_z total Hk D R. pose proof (D k (le_n _)) as Dk.
     set (m := maps P (S k)). set (L := before k) in *. set (n := width P k).
-    set (exact := combination n (width P (S k)) on_z (mweight m)). set (c j := down (exact j) (bits P)).
+    set (exact := vecmat n (width P (S k)) on_z (mweight m)). set (c j := down (exact j) (bits P)).
     set (lost := b2z (some n (fun j => loses (exact j) (bits P)))).
     set (rest := zsum (width P (S k)) (fun i => if on_z i =? 0 then 0
                    else on_z i * mbias m i + Z.abs (on_z i) * (b2z (inexact m i) * noise L))%Z).
     assert (Through : sum (width P (S k)) (fun i => IZR (on_z i) * z (S k) i) * u
                       <= sum n (fun j => IZR (exact j) * a k j) + IZR rest).
-    { unfold exact, rest. rewrite combination_real, zsum_real.
+    { unfold exact, rest. rewrite vecmat_real, zsum_real.
       2: { intros i Hi. unfold m. rewrite (maps_rounded P WF). now apply (rounded_ascends P _ (S k)). }
       one_sum. apply sum_le. intros i Hi. destruct (Z.eqb_spec (on_z i) 0) as [->|N]; [lra|].
       pose proof (mul_le_abs (IZR (on_z i)) _ _ (row_encloses k i L (conj Hk Hi) (R i Hi N) Dk)).
