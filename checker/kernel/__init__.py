@@ -5,6 +5,7 @@
     claim.py  what a certificate says
     values.py the same for the values of the outputs
     slopes.py the same for their signed slopes in single inputs
+    loops/    the same for a plant under the network's control
     rules/    one file per rule; proof.py lists them, and batches.py applies them in bulk
 
 The names below are the interface for stating a claim and having it checked. Code that looks for proofs also runs single
@@ -16,6 +17,8 @@ from checker.kernel.claim import LOWERING, MAX_ROWS, OPTIONAL, Claim, Question, 
 from checker.kernel.exact.integers import WORD, Array, Index, Integers, Mask
 from checker.kernel.exact.palettes import Palette
 from checker.kernel.exact.rationals import Rationals, Real, Surd, ceil, common_denominator, floor, over_sqrt, root_above
+from checker.kernel.loops.claim import FiniteBox, Formulas, LoopClaim, Operation, Plant, Rounding
+from checker.kernel.loops.theorem import LoopTheorem, verify_loop
 from checker.kernel.model.activations import IDENTITY, RELU, Activation, Smooth
 from checker.kernel.model.domains import Ball, Box, Domain, Interval, cut, within
 from checker.kernel.model.network import Layer, Network, as_words
@@ -41,4 +44,5 @@ __all__ = [
     "FORMAT", "Theorem", "decoded", "verify",
     "SlopeClaim", "SlopeTheorem", "never_falls", "verify_slopes",
     "Combinations", "ValueClaim", "Values", "ValueTheorem",
+    "FiniteBox", "Formulas", "LoopClaim", "LoopTheorem", "Operation", "Plant", "Rounding", "verify_loop",
 ]  # fmt: skip

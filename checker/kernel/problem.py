@@ -236,7 +236,7 @@ class Problem:
         inverse = weighting.rescaled(np.full(inputs, -self._exponents[-1]), self._exponents[self.inputs])
         # The ball also extends along the inputs in which a pair may not differ.
         matrix = self.directions if question.varying is None else self._directions(replace(question, varying=None))
-        maps = _linear(matrix, bits), _linear(inverse, bits), self.rounded(bits)[0]
+        maps = rounded_map(matrix, bits), rounded_map(inverse, bits), self.rounded(bits)[0]
         return Axes(question.norm, question.diagonal, *maps, bits)
 
     def relax(self, activation: Activation, lower: Integers, upper: Integers, bits: int | None = None) -> Envelope:
@@ -255,16 +255,16 @@ class Problem:
 
     def _rounded(self, bits: int) -> list[Rounded]:
         """One map per stage, and T at the end."""
-        result = []
-        for stage in self.stages:
-            (weight, inexact), (offset, moved) = stage.weight.rounded(bits), stage.offset.rounded(bits)
-            result.append(Rounded(weight, offset.take(np.arange(stage.width))[:, 0], inexact | moved))
-        return [*result, _linear(self.directions, bits)]
+        maps = [rounded_map(stage.weight, bits, stage.offset) for stage in self.stages]
+        return [*maps, rounded_map(self.directions, bits)]
 
 
-def _linear(matrix: Operator, bits: int) -> Rounded:
+def rounded_map(matrix: Operator, bits: int, offset: Operator | None = None) -> Rounded:
     weight, inexact = matrix.rounded(bits)
-    return Rounded(weight, Integers.zeros(matrix.shape[0]), inexact)
+    if offset is None:
+        return Rounded(weight, Integers.zeros(matrix.shape[0]), inexact)
+    column, moved = offset.rounded(bits)
+    return Rounded(weight, column.take(np.arange(matrix.shape[0]))[:, 0], inexact | moved)
 
 
 def _with_bounds(stages: list[Stage], bounded: bytes, has_biases: bool) -> list[Stage]:

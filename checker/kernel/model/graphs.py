@@ -39,6 +39,9 @@ class Range(NamedTuple):
     def overall(self) -> Range:
         return Range(-(-self.lower).max(0), self.upper.max(0))
 
+    def holds(self, inner: Range) -> Mask:
+        return (self.lower <= inner.lower) & (inner.upper <= self.upper)
+
 
 class Polyline(NamedTuple):
     """The graph lies within `margin` of the line through the points (z[k], a[k]), and in the range `ends`."""

@@ -39,7 +39,7 @@ class Cells(NamedTuple):
         return Cells(lower.replaced((2 * rows + 1, along), cut), upper.replaced((2 * rows, along), cut))
 
     def divided(self, levels: list[Index]) -> Cells:
-        """The leaves of a tree whose root is this one cell."""
+        """The leaves of trees whose roots are these cells."""
         cells, leaves = self, []
         for along in levels:
             leaves.append(cells.take(along == WHOLE))
@@ -47,9 +47,9 @@ class Cells(NamedTuple):
         return Cells(*map(Integers.join, zip(*leaves, strict=True)))
 
 
-def levels_of(tree: Index) -> list[Index]:
+def levels_of(tree: Index, roots: int = 1) -> list[Index]:
     """Cut a tree that is listed level by level into its levels. Each halved cell has two entries in the next."""
-    levels, count = [], 1
+    levels, count = [], roots
     while count:
         fields.require(count <= len(tree), "the tree lacks a cell")
         levels.append(tree[:count])

@@ -12,7 +12,8 @@ import numpy as np
 
 from checker.kernel.exact.integers import Integers
 from checker.kernel.problem import Problem, Rounded
-from checker.kernel.rules.second_order.layers import Form, Linearised, on_rows
+from checker.kernel.rules.forms import Form, on_rows
+from checker.kernel.rules.second_order.layers import Linearised
 from checker.kernel.rules.second_order.products import Chain
 
 

@@ -6,7 +6,6 @@ unit. Each point of the cell fixes them all.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,22 +13,11 @@ import numpy as np
 from checker.kernel.exact.integers import Index, Integers
 from checker.kernel.model.activations import Smooth
 from checker.kernel.model.graphs import Line
-from checker.kernel.problem import Problem, Rounded, Stage
+from checker.kernel.problem import Problem, Stage
 from checker.kernel.rules.case import Regions
+from checker.kernel.rules.forms import Form, on_line, through, with_symbols
 from checker.kernel.rules.second_order.cells import Cells, axes
 from checker.kernel.rules.second_order.products import Chain
-
-
-class Form(NamedTuple):
-    """Within `radius` of terms[0] + Σ ε_k terms[k]. The last axis runs over the units."""
-
-    terms: Integers
-    radius: Integers
-
-    @property
-    def spread(self) -> Integers:
-        """How far the symbols can move it."""
-        return abs(self.terms[1:]).sum(0)
 
 
 class Slopes(NamedTuple):
@@ -71,55 +59,25 @@ def linearise(problem: Problem, chain: Chain, region: Regions, cells: Cells, sym
     inputs = region.take((np.zeros(count, np.intp), problem.inputs))
     lower, upper = (whole.replaced(np.s_[:, along], part) for whole, part in zip(inputs[:2], cells, strict=True))
     centre = (lower + upper) >> 1
-    values = _with_symbols(Form(centre[None], Integers.zeros(*centre.shape)), upper - centre, along)
+    values = with_symbols(Form(centre[None], Integers.zeros(*centre.shape)), upper - centre, along)
     basis = Integers.of(np.eye(problem.dimension, dtype=bool))[:, None] << bits
-    tangents = _through(maps[-1], Form(basis[None], Integers.zeros(*basis.shape)), bits)
+    tangents = through(maps[-1], Form(basis[None], Integers.zeros(*basis.shape)), bits)
 
     layers, shared = [], 1  # so many of the tangents' first terms match those of the values
     for stage, affine, partner in zip(problem.stages, maps[:-1], chain.partners, strict=True):
-        z, tangents = _through(affine, values, bits, affine.bias), _through(affine, tangents, bits)
+        z, tangents = through(affine, values, bits, affine.bias), through(affine, tangents, bits)
         known = region.take(np.s_[:, stage.units])
         z = _restrained(z, known, partner)
         value, slopes = _activated(stage, known, partner, z, bits)
         layers.append(Linearised(slopes, tangents.terms[0], tangents.spread + tangents.radius))
 
         own = symbols[(symbols >= stage.units.start) & (symbols < stage.units.stop)] - stage.units.start
-        values = _with_symbols(_on_line(value, z, bits), value.error, own)
+        values = with_symbols(on_line(value, z, bits), value.error, own)
         # The tangents get the values' new symbols, and after all of those they keep the symbols of their own errors.
         terms, zeros = tangents.terms, Integers.zeros(len(z.terms) - shared, *tangents.terms.shape[1:])
         tangents, shared = tangents._replace(terms=Integers.join([terms[:shared], zeros, terms[shared:]])), len(z.terms)
-        tangents = _with_symbols(*slopes.times(tangents, bits), own)
+        tangents = with_symbols(*slopes.times(tangents, bits), own)
     return layers
-
-
-def on_rows(apply: Callable[[Integers], Integers], vectors: Integers) -> Integers:
-    """A linear map of the last axis."""
-    image = apply(vectors.measure().reshape(int(np.prod(vectors.shape[:-1])), vectors.shape[-1]))
-    return image.reshape(*vectors.shape[:-1], image.shape[1])
-
-
-def _through(affine: Rounded, before: Form, bits: int, bias: Integers | None = None) -> Form:
-    terms = on_rows(affine.weight.forward, before.terms) >> bits
-    # In an inexact row, each weight is off by at most 1 and multiplies an entry's size; so is the bias, times 1.
-    noise = (abs(before.terms).sum(0) + before.radius).sum(-1).ceil(bits) + 1
-    radius = on_rows(affine.weight.absolute.forward, before.radius).ceil(bits) + noise[..., None] * affine.inexact
-    # Rounding a term moves a form by less than 1.
-    return Form(terms if bias is None else terms.replaced(0, terms[0] + bias), radius + len(terms))
-
-
-def _on_line(line: Line, z: Form, bits: int) -> Form:
-    """slope · z + offset. Rounding a term moves a form by less than 1."""
-    terms, radius = (z.terms * line.slope) >> bits, (abs(line.slope) * z.radius).ceil(bits) + len(z.terms)
-    return Form(terms.replaced(0, terms[0] + line.offset), radius)
-
-
-def _with_symbols(form: Form, errors: Integers, units: Index) -> Form:
-    """Add ± errors: by a new symbol at each of `units`, and elsewhere to the radius."""
-    if not len(units):
-        return Form(form.terms, form.radius + errors)
-    own = units[:, None] == np.arange(errors.shape[-1])
-    added = errors * np.expand_dims(own, tuple(range(1, len(errors.shape))))
-    return Form(Integers.join([form.terms, added]), form.radius + errors * ~own.any(0))
 
 
 def _restrained(z: Form, known: Regions, partner: Index) -> Form:

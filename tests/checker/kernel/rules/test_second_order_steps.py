@@ -15,9 +15,10 @@ from checker.kernel.model.graphs import Line
 from checker.kernel.problem import Problem, Rounded
 from checker.kernel.rules.case import Goal
 from checker.kernel.rules.crown import root
+from checker.kernel.rules.forms import Form, on_line, through
 from checker.kernel.rules.second_order import layers, leaf
 from checker.kernel.rules.second_order.jacobian import Jacobian, _back, jacobian
-from checker.kernel.rules.second_order.layers import Form, Linearised, Slopes
+from checker.kernel.rules.second_order.layers import Linearised, Slopes
 from checker.kernel.rules.second_order.products import SQUARE, Chain, rewritten
 from tests.checker.kernel.forge import integer_operator, unscaled
 from tests.checker.kernel.points import smooth_at
@@ -79,7 +80,7 @@ def test_a_form_times_a_slope(random):
 def test_a_form_on_a_line(random):
     z = Form(numbers(random, 3, 1, COUNT), radii(random, 1, COUNT))
     line = Line(numbers(random, 1, COUNT), numbers(random, 1, COUNT), Integers.zeros(1, COUNT))
-    found = layers._on_line(line, z, BITS)
+    found = on_line(line, z, BITS)
     for signs in corners(3):
         true = real(line.slope) * value(z, signs[:2], signs[2]) + real(line.offset)
         assert (abs(true - value(found, signs[:2])) <= real(found.radius)).all()
@@ -90,7 +91,7 @@ def test_a_form_through_weights_and_back(random, most):
     for _ in range(10):
         rounded, weight, bias = inexact_map(random, 2, 2)
         form = Form(numbers(random, 3, COUNT, 2, most=most), radii(random, COUNT, 2))
-        forward, backward = layers._through(rounded, form, BITS, rounded.bias), _back(rounded, form.terms, BITS)
+        forward, backward = through(rounded, form, BITS, rounded.bias), _back(rounded, form.terms, BITS)
         for signs in corners(4):
             true = value(form, signs[:2], signs[2:]) @ weight.T + bias
             assert (abs(true - value(forward, signs[:2])) <= real(forward.radius)).all()
