@@ -65,6 +65,14 @@ class FloatLoop:
     def step(self, states: Array, parameters: Array | None = None) -> Array:
         return self.path(states, parameters)[-1]
 
+    def simulate(self, starts: Array, periods: int, parameters: Array | None = None) -> tuple[Array, Array]:
+        """(times, states), with the states after every substep. `parameters` has an entry for each period."""
+        paths = [starts[None]]
+        for period in range(periods):
+            paths.append(self.path(paths[-1][-1], None if parameters is None else parameters[period]))
+        states = np.concatenate(paths)
+        return np.linspace(0, periods * float(self.plant.period or 1), len(states)), states
+
     def jacobian(self, state: Array, steps: Array) -> Array:
         """Of a period, by central differences of these lengths."""
         ahead, behind = np.split(self.step(state + np.concatenate([np.diag(steps), -np.diag(steps)])), 2)

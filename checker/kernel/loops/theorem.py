@@ -92,7 +92,7 @@ def settling(tubes: Tubes, claim: LoopClaim, cells: Cells) -> Iterator[Form]:
     for period in range(claim.settling + claim.stride):
         yield states.rows(np.s_[:count])
         states, hull = tubes.step(states, paired)
-        settled = period < claim.settling or near.holds(hull)[:count].all()
+        settled = period < claim.settling or near.holds(hull).all()
         fields.require(settled, "a tube exceeds the ultimate bound after the claimed settling time")
         if period + 1 == claim.stride:
             if claim.rate is not None:

@@ -96,11 +96,20 @@ class Tubes:
         sizes = size(through(self.weighting, form, self.bits))
         return (sizes * sizes).sum(1).sqrt()
 
+    def distances(self, states: Form) -> Integers:
+        """From the centre."""
+        return self.norms(self._shifted(states, -1))
+
     def in_ellipsoid(self, states: Form) -> Mask:
-        return self.norms(self._shifted(states, -1)) <= 1 << self.bits
+        return self.distances(states) <= 1 << self.bits
 
     def step(self, states: Form, paired: bool = False) -> tuple[Form, Range]:
-        """The states a period later, and their range until then. Raises Lost unless that is safe."""
+        """The states a period later, and their range until then. Raises Rejected unless that is safe."""
+        after, hull = self.advance(states, paired)
+        fields.require(self.safe.holds(hull).all(), "a tube leaves the safe box")
+        return after, hull
+
+    def advance(self, states: Form, paired: bool = False) -> tuple[Form, Range]:
         plant, rows = self.plant, len(states.radius)
         arithmetic = Arithmetic(self.bits, rows // 2 if paired else rows, rows)
         controls = self._controls(arithmetic, states)
@@ -109,8 +118,7 @@ class Tubes:
             after, hull = arithmetic.evaluate(plant.law, plant.parameters, plant.states, variables), ends(states)
         else:
             after, hull = flow(arithmetic, plant, variables, plant.period, self.substeps)
-        arithmetic.require(self.safe.holds(hull) | ~arithmetic.holds_values, "a tube leaves the safe box")
-        return arithmetic.require_small(self._reduced(after)), hull
+        return arithmetic.require_small(self._reduced(after)), Range(*(end[: arithmetic.cells] for end in hull))
 
     def _controls(self, arithmetic: Arithmetic, states: Form) -> Form:
         """In the states' symbols, and one more for each control."""
