@@ -1,11 +1,15 @@
 # `make` checks the proof and its axioms, and builds build/lipcheck-verified. `make coq/Rules/Tree.vo` checks one file.
 SOURCES := $(wildcard coq/*.v coq/*/*.v)
 COQ := -Q coq Lip
+RUNTIME := words.c runtime.ml matrices.ml processes.ml
+OCAML := ocamlfind ocamlopt -inline 100 -w -a -package zarith,yojson,sha,unix -linkpkg
+
+DRIVER := network.ml main.ml
 
 .PHONY: all certificates clean
 .DELETE_ON_ERROR:
 
-all: build/axioms.txt build/lipcheck-verified
+all: build/axioms.txt build/lipcheck-verified build/compare
 
 %.vo: %.v
 	coqc $(COQ) -noglob $<
@@ -20,10 +24,16 @@ build/axioms.txt: Assumptions.v axioms.txt $(SOURCES:.v=.vo)
 build/checker.ml: ocaml/Extract.v coq/Main.vo
 	coqc $(COQ) -noglob -w -extraction $<
 
-build/lipcheck-verified: $(wildcard ocaml/*.ml) build/checker.ml build/axioms.txt
-	cp ocaml/*.ml build
-	cd build && ocamlfind ocamlopt -inline 100 -w -a -package zarith,yojson,sha -linkpkg \
-	  runtime.ml checker.mli checker.ml network.ml main.ml -o lipcheck-verified.new && mv lipcheck-verified.new lipcheck-verified
+build/lipcheck-verified: $(wildcard ocaml/*.ml ocaml/*.c) build/checker.ml build/axioms.txt
+	cp ocaml/*.ml ocaml/*.c build
+	cd build && $(OCAML) $(RUNTIME) checker.mli checker.ml $(DRIVER) -o lipcheck-verified.new
+	mv $@.new $@
+
+# Test the hand-written arrays and products against their Coq definitions.
+build/compare: tests/Definitions.v tests/compare.ml coq/Base/Matrices.vo $(RUNTIME:%=ocaml/%) | build/lipcheck-verified
+	coqc $(COQ) -noglob -w -extraction $<
+	cp tests/compare.ml build
+	cd build && $(OCAML) $(RUNTIME) definitions.mli definitions.ml compare.ml -o compare && ./compare
 
 # Slow: the verified checker on every piecewise-linear certificate in certificates/.
 certificates: all

@@ -17,7 +17,7 @@ from typing import Any
 from checker.errors import InputError, Rejected, Unproved
 from checker.kernel import FORMAT, Claim, Network, Reading, Rows, fields
 from checker.kernel.proof import RULES
-from checker.system import document, files
+from checker.system import document, files, parallel
 
 NAME = "lipcheck-verified"
 NETWORK = files.Kind.starting("an exported network", rb"lipcert-network-[0-9]")
@@ -83,7 +83,8 @@ def run(certificate: Any, network: Network) -> Any:
             paths[0].write_text(json.dumps(certificate, separators=(",", ":")), "ascii")
             paths[1].write_bytes(b"".join(network.canonical()))
             prepare = _raise_stack_limit if os.name == "posix" else None
-            done = subprocess.run([program(), *paths], capture_output=True, preexec_fn=prepare, check=False)
+            command = program(), *map(str, paths), str(parallel.cores())
+            done = subprocess.run(command, capture_output=True, preexec_fn=prepare, check=False)
         except OSError as error:
             raise InputError(f"cannot run {NAME}: {error.strerror}") from None
     if done.returncode == 0:

@@ -12,6 +12,12 @@ Unset Extraction Optimize.
 Extract Inlined Constant memo => "Runtime.memo".
 Extract Inlined Constant of_list => "Runtime.of_list".
 Extract Inlined Constant combination => "Runtime.combination".
+Extract Inlined Constant zvector => "Runtime.zvector".
+Extract Inlined Constant parallel => "Processes.parallel".
+
+Extract Inductive packed => "Matrices.packed" ["Matrices.pack"] "(fun f a -> Matrices.(f a.height a.row_at))".
+Extract Inlined Constant matvec => "Matrices.matvec".
+Extract Inlined Constant vecmat => "Matrices.vecmat".
 
 Extract Inlined Constant length => "Stdlib.List.length".
 Extract Inlined Constant map => "Runtime.map".

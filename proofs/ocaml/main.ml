@@ -1,4 +1,4 @@
-(* lipcheck-verified CERTIFICATE NETWORK: read both files, run the extracted checker, and print its claim.
+(* lipcheck-verified CERTIFICATE NETWORK [PROCESSES]: read both files, run the extracted checker, print its claim.
    docs/internals/verified.md describes the files. Nothing here is proved. *)
 
 module C = Checker
@@ -55,9 +55,11 @@ let run certificate_path network_path =
 
 let () =
   Gc.set { (Gc.get ()) with minor_heap_size = 1 lsl 20; space_overhead = 200 };
-  match Sys.argv with
-  | [| _; certificate; network |] -> (
+  let positive word = Option.value (int_of_string_opt word) ~default:0 > 0 in
+  match List.tl (Array.to_list Sys.argv) with
+  | certificate :: network :: rest when List.length rest <= 1 && List.for_all positive rest -> (
+      List.iter (fun count -> Processes.count := int_of_string count) rest;
       try run certificate network with
       | Sys_error reason -> stop 2 reason
       | Stack_overflow | Out_of_memory -> stop 2 "out of memory or of stack; `ulimit -s` raises the stack's limit")
-  | _ -> stop 2 "usage: lipcheck-verified CERTIFICATE NETWORK"
+  | _ -> stop 2 "usage: lipcheck-verified CERTIFICATE NETWORK [PROCESSES]"

@@ -10,6 +10,10 @@ let of_list default items =
   let values = Array.of_list items in
   fun i -> if i < Array.length values then values.(i) else default
 
+let zvector n f =
+  let values = Array.init n f in
+  fun i -> if i < n then values.(i) else Z.zero
+
 let combination n m coefficient rows =
   let sums = Array.make n Z.zero in
   let rec add c = function

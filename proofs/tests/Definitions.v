@@ -1,0 +1,6 @@
+(** The Coq definitions that ocaml/Extract.v replaces with arrays, extracted as they stand. *)
+
+From Coq Require Import ExtrOcamlBasic ExtrOcamlNatInt ExtrOcamlZBigInt.
+From Lip Require Import Base.Matrices.
+
+Extraction "build/definitions.ml" memo of_list zvector combination matvec vecmat parallel.
