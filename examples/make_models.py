@@ -45,6 +45,19 @@ def pendulum() -> Layers:
     return [(first / reach[:, None], bias1), (second, bias2), (TORQUE * last, TORQUE * (bias3 - at_rest))]
 
 
+def policy() -> Layers:
+    """For Gymnasium's Pendulum-v1 near upright: imitate a regulator, from the cosine, the sine and the speed."""
+    a, b = np.array([[1.0375, 0.05], [0.75, 1]]), np.array([[0.0075], [0.15]])
+    riccati = solve_discrete_are(a, b, np.diag([1, 0.1]), effort := np.array([[0.02]]))
+    gain = np.linalg.solve(effort + b.T @ riccati @ b, b.T @ riccati @ a)[0]
+    angle, speed = (states := np.random.default_rng(0).uniform(-1, 1, (2000, 2)) * [0.8, 2.5]).T
+    model = MLPRegressor(
+        hidden_layer_sizes=(8,), activation="tanh", solver="lbfgs", alpha=0.5, max_iter=3000, random_state=0
+    )
+    model.fit(np.c_[np.cos(angle), np.sin(angle), speed], -3 * np.tanh(states @ gain / 3))
+    return list(zip(model.coefs_, model.intercepts_, strict=True))
+
+
 def digits() -> Layers:
     """Pixels in [0, 1], and one logit per digit."""
     images, labels = load_digits(return_X_y=True)
@@ -55,13 +68,13 @@ def digits() -> Layers:
     return list(zip(model.coefs_, model.intercepts_, strict=True))
 
 
-def save(name: str, layers: Layers) -> None:
+def save(name: str, layers: Layers, activation: str = "Relu") -> None:
     nodes, weights, value = [], [], "input"
     for k, (weight, bias) in enumerate(layers):
         weights.append(numpy_helper.from_array(weight.astype(np.float32), f"weight{k}"))
         weights.append(numpy_helper.from_array(bias.astype(np.float32), f"bias{k}"))
         if k:
-            nodes.append(helper.make_node("Relu", [value], [value := f"relu{k}"]))
+            nodes.append(helper.make_node(activation, [value], [value := f"{activation.lower()}{k}"]))
         nodes.append(helper.make_node("Gemm", [value, f"weight{k}", f"bias{k}"], [value := f"dense{k}"]))
     inputs = [helper.make_tensor_value_info("input", TensorProto.FLOAT, ["batch", len(layers[0][0])])]
     outputs = [helper.make_tensor_value_info(value, TensorProto.FLOAT, ["batch", len(layers[-1][1])])]
@@ -73,6 +86,7 @@ def save(name: str, layers: Layers) -> None:
 
 if __name__ == "__main__":
     save("pendulum", pendulum())
+    save("policy", policy(), "Tanh")
     save("digits", digits())
     plant = f"# x+ = A x + B controller(x), for pendulum.onnx; x = (angle, angular velocity)\nA = {A.tolist()}\n"
     (FOLDER / "pendulum.toml").write_text(f"{plant}B = {B.tolist()}\n{LOOP}")

@@ -11,8 +11,9 @@ from pathlib import Path
 HELP = "Certify a bundled example, and check its certificate."
 
 EXAMPLES = {
-    "pendulum": ("A controller that balances a pendulum.", "--box -0.3:0.3,-0.6:0.6"),
-    "digits": ("A classifier of 8x8 digits: the margin of 3 over 8.", "--box 0:1 --margin 3 8 --norm 2"),
+    "pendulum": ("A controller that balances a pendulum.", "bound", "--box -0.3:0.3,-0.6:0.6"),
+    "digits": ("A classifier of 8x8 digits: the margin of 3 over 8.", "bound", "--box 0:1 --margin 3 8 --norm 2"),
+    "policy": ("A policy that keeps Gymnasium's pendulum upright.", "loop", "policy.toml --accuracy 4,3e-7"),
 }
 
 
@@ -25,14 +26,14 @@ def run(arguments: argparse.Namespace) -> int:
     from checker.command.cli import main as lipcheck
     from checker.system.files import unused
 
-    about, claim = EXAMPLES[arguments.example]
+    about, command, claim = EXAMPLES[arguments.example]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(arguments.keep or scratch)
         _unpack(arguments.example, folder)
         model = f"{arguments.example}.onnx"
         certificate = unused(folder / f"{arguments.example}.cert.json", ".cert.json").name  # the user did not name it
         steps = [
-            ("lipcert", arguments.lipcert, ["bound", model, *claim.split(), "--time-limit", "10", "-o", certificate]),
+            ("lipcert", arguments.lipcert, [command, model, *claim.split(), "--time-limit", "10", "-o", certificate]),
             ("lipcheck", lipcheck, [certificate, model]),
         ]
         print(about)

@@ -59,8 +59,9 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
 
     checked = result.claim.checked(result.model)
     if arguments.json:
-        facts = {"kept": kept and kept.summary, "interrupted": interrupt.is_set()}
+        facts: dict[str, object] = {"kept": kept and kept.summary, "interrupted": interrupt.is_set()}
         read = {"read": result.read._asdict()} if result.read else {}
+        facts |= {} if result.share is None else {"share": result.share}
         verdict = result.verdict.to_json() if result.verdict else {}
         print(json.dumps({"status": "accepted", **checked.summary, **read, **verdict, **written, **facts}))
     else:

@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("-o", dest="out", metavar="PAGE", help="default: the certificate's name, with .html")
     parser.add_argument("--verified", action="store_true", help="also run the checker that is proved correct in Coq")
+    parser.add_argument("--axes", metavar="A,B", help="the two states of a loop's picture (default: the first two)")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
     add_data_options(parser, "--points")
 
@@ -28,7 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
     stem = Path(arguments.certificate).stem.removesuffix(".cert").removesuffix(".sealed")
     out = f"{stem}.html" if arguments.out is None else arguments.out
     data = data_sources(arguments)
-    page, sealed, checked = write_report(arguments.certificate, arguments.model, out, arguments.verified, data)
+    page, sealed, checked = write_report(
+        arguments.certificate, arguments.model, out, arguments.verified, data, arguments.axes
+    )
     if arguments.json:
         print(json.dumps({"status": "accepted", **checked.summary, "page": str(page), "certificate": str(sealed)}))
     else:

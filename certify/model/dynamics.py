@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from certify.model.network import FloatNetwork
-from checker.claims.loop import Matrix
+from checker.claims.loop.contraction import Matrix
 from checker.kernel import Array, Network
 
 

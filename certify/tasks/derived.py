@@ -16,7 +16,8 @@ from certify.tasks.bound import destination, earlier
 from checker.claims import describe, saving
 from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import output_errors
-from checker.claims.loop import Loop
+from checker.claims.loop.contraction import Loop
+from checker.claims.loop.safety import Safety
 from checker.claims.radius import Radii
 from checker.claims.scope import Scope
 from checker.claims.sensitivity import Sensitivity
@@ -37,7 +38,7 @@ from checker.readers.domains.points import Account
 from checker.system import parallel
 from checker.system.files import Location
 
-C = TypeVar("C", Sensitivity, Radii, Loop)
+C = TypeVar("C", Sensitivity, Radii, Loop, Safety)
 
 
 class Shared(BoxOptions, ReadingOptions, ExecutionOptions, Limits, total=False):
@@ -69,6 +70,8 @@ class Derived(Generic[C]):
     chosen: tuple[str, ...]
     read: Account | None = None  # what was read of a table of points
     verdict: Verdict | None = None  # on the monotonicity that was required
+    axes: Any = None  # the two states in which a loop is plotted
+    share: float | None = None  # of the region in which simulations converge, if the search chose a loop's start
 
     def save(self, path: Location | None = None) -> Path:
         """The default name holds a hash of the whole claim. A tighter proof of the same claim stays."""
@@ -80,10 +83,10 @@ class Derived(Generic[C]):
         target = destination(path, self.model, self.model_bytes, infix, self.certificate["claim"])
         return target, saving.save(self.certificate, target, self.network, self.chosen)
 
-    def plot(self, path: Location) -> None:
+    def plot(self, path: Location, axes: Any = None) -> None:
         from certify.tasks.plots import plot
 
-        plot(self.claim, path)
+        plot(self.claim, path, self.axes if axes is None else axes)
 
     def table(self, path: Location) -> None:
         from certify.tasks.tables import write_table
@@ -95,7 +98,10 @@ class Derived(Generic[C]):
 
     def remarks(self) -> list[tuple[str, str]]:
         """What is to be said beside the certificate's claim."""
-        return [*(self.read.words() if self.read else []), *(self.verdict.words() if self.verdict else [])]
+        words = [*(self.read.words() if self.read else []), *(self.verdict.words() if self.verdict else [])]
+        if self.share is not None:
+            words.append(("Region", f"about {self.share:.0%} of the region in which simulations converge safely"))
+        return words
 
 
 class Job:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import io
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from certify.model.dynamics import Dynamics
+from certify.tasks import portrait
 from checker.claims.describe import Wording, above, below
-from checker.claims.loop import Loop, box_of
+from checker.claims.loop.contraction import Loop, box_of
+from checker.claims.loop.safety import Safety
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
 from checker.claims.sensitivity.slopes import SIGNS
@@ -36,7 +39,8 @@ def kind_of(path: Location) -> str:
     return kind
 
 
-def plot(claim: Sensitivity | Radii | Loop, path: Location) -> None:
+def plot(claim: Sensitivity | Radii | Loop | Safety | portrait.Scene, path: Location, states: Any = None) -> None:
+    """`states` are the two that a loop is seen in."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -44,15 +48,20 @@ def plot(claim: Sensitivity | Radii | Loop, path: Location) -> None:
     with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(layout="constrained", dpi=150)
+        if states is not None and isinstance(claim, Sensitivity | Radii):
+            raise InputError("--axes applies to closed loops only")
         axes = figure.add_subplot()
-        if isinstance(claim, Sensitivity) and len(claim.sensors.singles) == len(claim.sensors.groups):
+        if isinstance(claim, Safety | portrait.Scene):
+            axes.remove()
+            portrait.draw(portrait.Scene.of(claim) if isinstance(claim, Safety) else claim, figure, states)
+        elif isinstance(claim, Sensitivity) and len(claim.sensors.singles) == len(claim.sensors.groups):
             (_intervals if len(claim.slopes) <= INTERVALS else _signed_maps)(claim, axes)
         elif isinstance(claim, Sensitivity):
             (_heat_map if claim.sensors.constants else _budgets)(claim, axes)
         elif isinstance(claim, Radii):
             _accuracy(claim, axes)
         else:
-            _trajectories(claim, axes)
+            _trajectories(claim, axes, portrait.plane(states, portrait.state_names(claim.system.scope)))
         figure.savefig(data, format=kind)
     write(data.getvalue(), path, PICTURES[kind])
 
@@ -154,28 +163,29 @@ def _accuracy(claim: Radii, axes: Any) -> None:
     axes.grid(alpha=0.3)
 
 
-def simulated(claim: Loop, count: int = 16) -> Any:
+def simulated(claim: Loop, count: int = 16, shown: Sequence[int] = (0, 1)) -> Any:
     """States by step and trajectory, from the ellipsoid's boundary, under extreme disturbances that flip at times."""
     system, random = claim.system, np.random.default_rng(0)
     dynamics, sizes = Dynamics(system.scope.network, system.a, system.b), np.array(claim.disturbance, float)
-    states, signs = [_outline(claim, count + 1)[:-1]], random.choice([-1, 1], (count, len(sizes)))
+    sizes = np.maximum(sizes, float(claim.tolerated or 0))
+    states, signs = [_outline(claim, count + 1, shown[: len(sizes)])[:-1]], random.choice([-1, 1], (count, len(sizes)))
     for _ in range(min(20 + int(5 / (1 - claim.rate)), 2000)):
         signs = signs * random.choice([1, -1], signs.shape, p=[0.8, 0.2])
         states.append(dynamics.step(states[-1]) + signs * sizes)
     return np.array(states)
 
 
-def _outline(claim: Loop, count: int) -> Any:
-    """Points of the ellipsoid's boundary that outline its shadow on the first two states."""
-    inverse, angles = np.linalg.inv(np.array(claim.system.weighting, float)), np.linspace(0, 2 * np.pi, count)
-    plane = np.linalg.qr(inverse[:2].T)[0].T
-    circle = np.c_[np.cos(angles), np.sin(angles)][:, : len(plane)] @ plane
-    return np.array(claim.system.center, float) + float(claim.radius) * circle @ inverse.T
+def _outline(claim: Loop, count: int, shown: Sequence[int]) -> Any:
+    weighting = np.array(claim.system.weighting, float) / float(claim.radius)
+    return portrait.outline(weighting, claim.system.center, shown, count)
 
 
-def _trajectories(claim: Loop, axes: Any) -> None:
-    (low, high), states = np.array(box_of(claim.system.scope), float), simulated(claim)
-    outline, name = _outline(claim, 400), Wording(claim.system.scope.names).input
+def _trajectories(claim: Loop, axes: Any, shown: list[int]) -> None:
+    (low, high), states = (
+        np.array(box_of(claim.system.scope), float)[:, shown],
+        simulated(claim, shown=shown)[..., shown],
+    )
+    outline, name = _outline(claim, 400, shown)[:, shown], Wording(claim.system.scope.names).input
     filled = {"facecolor": "#d6e6f5", "edgecolor": "C0", "label": "invariant set"}
     if len(low) == 1:
         axes.axhspan(outline.min(), outline.max(), **filled)
@@ -184,10 +194,12 @@ def _trajectories(claim: Loop, axes: Any) -> None:
     else:
         corners = [low[0], high[0], high[0], low[0], low[0]], [low[1], low[1], high[1], high[1], low[1]]
         axes.plot(*corners, "--", color="gray", linewidth=1, label="box")
-        axes.fill(*outline.T[:2], **filled)
+        axes.fill(*outline.T, **filled)
         lines = axes.plot(states[..., 0], states[..., 1], color="C1", linewidth=0.7)
-        axes.plot(*states[0].T[:2], ".", color="C1")
-        axes.set(xlabel=name(0), ylabel=name(1))
+        axes.plot(*states[0].T, ".", color="C1")
+        axes.set(xlabel=name(shown[0]), ylabel=name(shown[1]))
     lines[0].set_label("simulated, with disturbance")
     axes.figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    axes.set_title(f"Contraction at the rate {above(claim.rate, 4)}" + ", seen in two states" * (len(low) > 2))
+    axes.set_title(
+        f"Contraction at the rate {above(claim.rate, 4)}" + ", seen in two states" * (len(claim.ultimate) > 2)
+    )

@@ -7,7 +7,8 @@ import io
 from collections.abc import Iterator, Sequence
 
 from checker.claims.describe import above, below, exactly
-from checker.claims.loop import Loop
+from checker.claims.loop.contraction import Loop
+from checker.claims.loop.safety import Safety
 from checker.claims.radius import Radii
 from checker.claims.sensitivity import Sensitivity
 from checker.claims.sensitivity.slopes import SIGNS
@@ -27,13 +28,13 @@ TABLE = Kind.starting(
 )
 
 
-def write_table(claim: Sensitivity | Radii | Loop, path: Location) -> None:
+def write_table(claim: Sensitivity | Radii | Loop | Safety, path: Location) -> None:
     text = io.StringIO()
     csv.writer(text).writerows(_rows(claim))
     write(text.getvalue().encode(), path, TABLE)
 
 
-def _rows(claim: Sensitivity | Radii | Loop) -> Iterator[Sequence[object]]:
+def _rows(claim: Sensitivity | Radii | Loop | Safety) -> Iterator[Sequence[object]]:
     if isinstance(claim, Sensitivity) and not claim.sensors.constants:
         yield HEADERS["noise"]
         for k, (output, change) in enumerate(zip(claim.sensors.outputs, claim.changes or (), strict=True)):
@@ -50,6 +51,11 @@ def _rows(claim: Sensitivity | Radii | Loop) -> Iterator[Sequence[object]]:
         labels = claim.classifier.labels or [None] * len(claim.radii)
         broken = (None if end is None else above(end) for end in claim.upper)
         yield from zip(range(len(labels)), labels, claim.classes, map(below, claim.radii), broken, strict=True)
+    elif isinstance(claim, Safety):
+        yield *HEADERS["loop"], "name"
+        columns = claim.theorem.centre, claim.description.disturbance, claim.ultimate, claim.description.states
+        for i, (center, size, ultimate, name) in enumerate(zip(*columns, strict=True)):
+            yield i, exactly(center), exactly(size), above(ultimate), name
     else:
         names = claim.system.scope.names
         yield *HEADERS["loop"], *["name"] * bool(names)

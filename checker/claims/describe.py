@@ -101,8 +101,8 @@ class Wording(NamedTuple):
 
     def box(self, box: Box) -> str:
         if len(box) > 1 and len(set(box)) == 1 and not self.names:
-            return f"every input in {_interval(box[0])}"
-        return self.listed(f"{text} in {_interval(ends)}" for text, ends in self.runs(dict(enumerate(box))))
+            return f"every input in {interval(box[0])}"
+        return self.listed(f"{text} in {interval(ends)}" for text, ends in self.runs(dict(enumerate(box))))
 
     def point(self, point: Sequence[Fraction]) -> str:
         if len(point) > 1 and len(set(point)) == 1:
@@ -143,7 +143,7 @@ def in_words(theorem: Theorem, network: Network, model: object, part: Question |
 
 def headed(lines: Iterable[Line], network: Network, model: object) -> list[tuple[str, str]]:
     """The model, and then the lines. A table becomes aligned rows, of which the first has the label."""
-    sizes = f"{_count(network.inputs, 'input')}, {_count(network.outputs, 'output')}"
+    sizes = f"{counted(network.inputs, 'input')}, {counted(network.outputs, 'output')}"
     words = [("Model", f"{model} ({sizes})"), ("Digest", network.digest)]
     for label, content in lines:
         rows = [[content]] if isinstance(content, str) else content
@@ -199,14 +199,14 @@ def setting(question: Question, network: Network, limit: int | None) -> list[Lin
         lines.append(("Domain", f"all of R^{network.inputs}"))
     else:
         fixed = sum(low is not None and low == high for low, high in question.domain.box)
-        box = wording.box(question.domain.box) + (f"; {_count(fixed, 'input')} fixed" if fixed else "")
+        box = wording.box(question.domain.box) + (f"; {counted(fixed, 'input')} fixed" if fixed else "")
         if (ball := question.domain.ball) is None:
             lines.append(("Domain", box))
         else:
             lines.append(("Domain", f"the ball of radius {exactly(ball.radius)} in the norm {wording.norm(question)}"))
             lines += [("Centre", wording.point(ball.centre)), ("Within", box)]
     if question.domain.union:
-        boxes = _count(len(question.domain.union), "box")
+        boxes = counted(len(question.domain.union), "box")
         lines.append(("Union", f"the upper bound holds on all of that, and a witness lies in these {boxes}"))
         lines.append(("", wording.listed((f"{{{wording.box(box)}}}" for box in question.domain.union), " or ")))
     return lines
@@ -217,10 +217,10 @@ def aligned(lines: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{label:{width}}  {one_line(text)}" for label, text in lines)
 
 
-def _interval(interval: Interval) -> str:
-    low, high = interval
+def interval(ends: Interval) -> str:
+    low, high = ends
     return f"{'(-inf' if low is None else '[' + exactly(low)}, {'inf)' if high is None else exactly(high) + ']'}"
 
 
-def _count(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('x') else 's'}"

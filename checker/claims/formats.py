@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from checker.claims import lipschitz, loading, loop, polynomial, radius, sensitivity
+from checker.claims import lipschitz, loading, polynomial, radius, sensitivity
 from checker.claims.describe import Checked
+from checker.claims.loop import contraction, safety
 from checker.claims.radius.evidence import Evidence
 from checker.claims.sensitivity import noise
 from checker.elaborate import DRAFT
@@ -20,7 +21,8 @@ FORMATS: dict[str, Callable[[dict[str, Any], Any], Checked]] = {
     FORMAT: lipschitz.check,
     sensitivity.FORMAT: sensitivity.check,
     radius.FORMAT: radius.check,
-    loop.FORMAT: loop.check,
+    contraction.FORMAT: contraction.check,
+    safety.FORMAT: safety.check,
     polynomial.FORMAT: polynomial.check,
 }
 
@@ -43,7 +45,7 @@ def sealed(
     elif certificate.get("format") == polynomial.FORMAT:
         leaf = fields.mapping(certificate.get("proof"), "the proof")
         certificate["proof"] = with_seal(leaf, lambda advisor: polynomial.verify(certificate, advisor))
-    else:
+    elif certificate.get("format") != safety.FORMAT:  # which needs no factors
         claim = examine(certificate, model, data).claim
         subject = claim.subject
         certificate["proofs"] = [seal(subject, renamed(proof, subject.digest)) for proof in certificate["proofs"]]

@@ -6,6 +6,7 @@ An earlier file counts as tighter only once the checker has accepted it again, f
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ _RESULTS = {
     "polynomial": ("upper", 1, {"lower"}),
     "sensitivity": ("upper", 1, {"lower", "changes", "attained", "signs"}),
     "radius": ("radii", -1, {"margins", "classes", "upper", "reach", "near_bits", "bits", "classified", "points"}),
-    "loop": ("rate", 1, {"weighting", "radius", "gain", "offset", "ultimate"}),
+    "loop": ("rate", 1, {"weighting", "radius", "gain", "offset", "ultimate", "tolerated"}),
+    "safety": ("ultimate", 1, {"rounding", "weighting", "steps", "stride", "rate", "settling"}),
 }
 
 
@@ -93,10 +95,18 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
     ours, theirs = (_numbers([claim.get(key) or [], claim.get("changes") or []]) for claim in claims)
     if names[0] != names[1] or asked[0] != asked[1] or len(ours) != len(theirs):
         return None
+    regions = [_volume(claim.get("start", [])) for claim in claims]
+    if regions[0] != regions[1]:  # a region of attraction that the search chose counts for more than any bound
+        return 1 if regions[0] > regions[1] else -1
     signs = [_decided(claim) for claim in claims]
     if signs[0] != signs[1]:  # a sign that is known counts for more than any bound
         return 1 if signs[0] > signs[1] else -1
     return sign * sum((a < b) - (a > b) for a, b in zip(ours, theirs, strict=True))
+
+
+def _volume(boxes: Any) -> Any:
+    ends = [_numbers(fields.sequence(box, "a box")) for box in fields.sequence(boxes, "the start")]
+    return sum(math.prod(high - low for low, high in zip(box[::2], box[1::2], strict=False)) for box in ends)
 
 
 def _decided(claim: dict[str, Any]) -> set[tuple[int, int]]:

@@ -94,7 +94,10 @@ def version() -> str:
 
 
 def guarded(program: str, command: Callable[[Sequence[str]], int], argv: Sequence[str] | None) -> int:
-    """Run a command. A failure is one line on standard error and, with --json, an object with no bound in it."""
+    """Run a command. A failure is one line on standard error and, with --json, an object with no bound in it.
+
+    The notes of an InputError, which show a mistake in its place, follow that line.
+    """
     words = sys.argv[1:] if argv is None else argv
     for name in "stdout", "stderr":
         if (stream := getattr(sys, name)) is None:  # the caller closed it, and wants only the exit code
@@ -115,8 +118,10 @@ def guarded(program: str, command: Callable[[Sequence[str]], int], argv: Sequenc
         raise
     except BaseException as failure:  # also a panic in a compiled library, which is no Exception
         code, status, message = _classified(failure)
-    message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)  # so that no text can forge a line
-    _finish(sys.stderr, f"{program}: {status}: {message}\n")
+        notes = getattr(failure, "__notes__", []) if isinstance(failure, InputError) else []
+    # Escaped, so that no text can forge a line.
+    message, *notes = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in (message, *notes))
+    _finish(sys.stderr, f"{program}: {status}: {message}\n" + "".join(f"  | {note}\n" for note in notes))
     _finish(sys.stdout, json.dumps({"status": status, "message": message}) + "\n" if "--json" in words else "")
     return code
 

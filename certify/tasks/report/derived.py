@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from certify.tasks.report.statement import MAX_ROWS, PageTable
 from checker.claims import describe
+from checker.claims.loop.safety import Safety
 from checker.claims.scope import Scope
 from checker.kernel import Claim
+from checker.kernel.loops.theorem import Half
 
 
 class Explanation(NamedTuple):
@@ -46,6 +48,14 @@ KINDS = {
         "‖W (x⁺ − y⁺)‖₂ ≤ rate ‖W (x − y)‖₂",
         "The invariant set. The trajectories are simulated, and are no part of the proof.",
     ),
+    "safety-1": Explanation(
+        "Closed-loop safety",
+        "Every trajectory of the plant below, under the model's control, that begins in the start set stays in the "
+        "safe box for all time. It reaches the ellipsoid, and ends up within the stated distance of its centre c.",
+        "x(0) ∈ start  ⟹  x(t) ∈ safe for all t ≥ 0,  and |x(t) − c| ≤ limit in the end",
+        "The start cells, the tubes that the checker computes for some of them, and the ellipsoid. The trajectories "
+        "are simulated, and are no part of the proof.",
+    ),
 }
 BUDGET = Explanation(
     "Noise budget",
@@ -56,19 +66,24 @@ BUDGET = Explanation(
 )
 
 
-def facts(certificate: dict[str, Any], claim: Any, scope: Scope) -> dict[str, Any]:
+def facts(certificate: dict[str, Any], claim: Any, scope: Scope, axes: Any) -> dict[str, Any]:
     from certify.tasks.plots import plot
 
     with tempfile.TemporaryDirectory() as folder:
-        plot(claim, picture := Path(folder, "plot.png"))
+        plot(claim, picture := Path(folder, "plot.png"), axes)
         encoded = base64.b64encode(picture.read_bytes()).decode()
-    proofs = certificate["proofs"]
+    proofs = certificate.get("proofs", [])
     rows = [_row(k, proof, scope) for k, proof in enumerate(proofs[:MAX_ROWS])]
     parts = PageTable(
         ("Proof", "Box", "Outputs", "Varying inputs", "Lower", "Upper", "Nodes"), rows, len(proofs) - len(rows)
     )
     is_budget = certificate["claim"].get("changes") and not certificate["claim"]["upper"]
-    return {"kind": BUDGET if is_budget else KINDS[certificate["format"]], "picture": encoded, "parts": parts}
+    kind = BUDGET if is_budget else KINDS[certificate["format"]]
+    found: dict[str, Any] = {"kind": kind, "picture": encoded, "parts": parts}
+    if isinstance(claim, Safety):
+        halves = (Half.decode(scope.network, claim.theorem, claim.proof, name) for name in ("approach", "core"))
+        found |= {"cells": [len(half.cells.lower) for half in halves], "smooth": True}
+    return found
 
 
 def _row(k: int, proof: dict[str, Any], scope: Scope) -> tuple[str, ...]:

@@ -51,7 +51,12 @@ class File(NamedTuple):
 
 
 def write_report(
-    certificate: Location, model: Location, page: Location, verified: bool = False, data: Sources | None = None
+    certificate: Location,
+    model: Location,
+    page: Location,
+    verified: bool = False,
+    data: Sources | None = None,
+    axes: Any = None,
 ) -> Report:
     """Write PAGE.html and PAGE.sealed.json. A certificate that is not accepted raises, and nothing is written."""
     page = Path(page)
@@ -70,15 +75,15 @@ def write_report(
         from checker.command.verified import check_verified
 
         check_verified(sealed, checked.network)
-    facts = _facts(sealed, checked) | {"model": File.of(Path(model)), "verified": verified}
+    facts = _facts(sealed, checked, axes) | {"model": File.of(Path(model)), "verified": verified}
     saving.save_exactly(sealed, beside, checked.network, data)
     files.write(_render(facts | {"sealed": File.of(beside)}), page, PAGE)
     return Report(page, beside, checked)
 
 
-def _facts(sealed: dict[str, Any], checked: Checked) -> dict[str, Any]:
+def _facts(sealed: dict[str, Any], checked: Checked, axes: Any = None) -> dict[str, Any]:
     network, claim = cast(Network, checked.network), checked.claim
-    proofs = [sealed] if sealed["format"] == FORMAT else sealed["proofs"]
+    proofs = [sealed] if sealed["format"] == FORMAT else sealed.get("proofs", [])
     trees = [proof["proof"] for proof in proofs] + [entry["proof"]["nodes"] for entry in sealed.get("values", ())]
     trees += [tree["nodes"] for tree in sealed.get("slopes", {}).get("trees", ())]
     if layers := (sealed.get("shared") or {}).get("layers"):
@@ -94,11 +99,14 @@ def _facts(sealed: dict[str, Any], checked: Checked) -> dict[str, Any]:
         "python": platform.python_version(),
         "versions": {name: version(name) for name in ("lipcert", "numpy", "python-flint")},
         "claim": None,
+        "cells": None,
     }
     if sealed["format"] != FORMAT:
         whole = claim.statement(limit=None)
-        facts |= derived.facts(sealed, claim, whole.scope)
+        facts |= derived.facts(sealed, claim, whole.scope, axes)
         return facts | _stated(whole.lines, whole.execution, whole.floating_point())
+    if axes is not None:
+        raise InputError("--axes applies to closed loops only")
     question, witness = Theorem.required(claim).question, claim.witness
     execution = execution_error(network, question)
     return facts | {

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import reprlib
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
@@ -63,6 +64,15 @@ def domain(box: Any, center: Any, radius: Any, clip: Any, inputs: int, columns: 
     return NamedDomain(None if not union and set(hull) == {(-math.inf, math.inf)} else _open(hull), union, names)
 
 
+def intervals(source: Any, what: str, names: Sequence[str]) -> Ends:
+    """One box, with an interval for each of the names."""
+    parts, labels = _read(source, what, len(names), owner="the plant has {} states")
+    if len(parts) > 1:
+        raise InputError(f"{what} takes one box, not a union")
+    arrays.require_order(source, what, names, labels)
+    return parts[0]
+
+
 def _open(box: Ends) -> Box:
     return tuple((a if isinstance(a, Fraction) else None, b if isinstance(b, Fraction) else None) for a, b in box)
 
@@ -77,7 +87,9 @@ def _clipped(parts: list[Ends], limits: list[Ends]) -> list[Ends]:
     raise InputError(f"the box is empty: input {first} lies wholly outside --clip")
 
 
-def _read(source: Any, what: str, inputs: int, columns: Any = None) -> tuple[list[Ends], tuple[str, ...]]:
+def _read(
+    source: Any, what: str, inputs: int, columns: Any = None, owner: str = "the model has {} inputs"
+) -> tuple[list[Ends], tuple[str, ...]]:
     """The boxes of a union, and the inputs' names if the source has any."""
     names: tuple[str, ...] = ()
     if not arrays.is_file(source):
@@ -95,7 +107,7 @@ def _read(source: Any, what: str, inputs: int, columns: Any = None) -> tuple[lis
     else:
         pairs = _pairs(arrays.read(source, what), str(source), True)
     if len(pairs) != inputs:
-        raise InputError(f"{what} has {len(pairs)} intervals, but the model has {inputs} inputs")
+        raise InputError(f"{what} has {len(pairs)} intervals, but {owner.format(inputs)}")
     for i, (low, high) in enumerate(pairs):
         if low == math.inf or high == -math.inf:
             raise InputError(f"{what} is empty: input {i} starts at inf or ends at -inf")

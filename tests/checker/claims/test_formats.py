@@ -55,6 +55,11 @@ def test_a_sample_must_state_the_choices_that_its_proof_relies_on(name):
     assert_rejected(unsaid, MODELS[name], {}, "lowering")
 
 
+def test_the_safety_sample_keeps_its_bounds():
+    summary = formats.examine(sample("safety"), PENDULUM).summary
+    assert summary["ultimate"] == ["0.01", "0.05"]
+
+
 def test_the_draft_is_rounded(bundled, lipcheck):
     Path("draft.json").write_text(json.dumps(sample("draft")))
     assert lipcheck("draft.json pendulum.onnx --round -o c.json").code == 0

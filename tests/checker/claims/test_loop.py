@@ -9,7 +9,7 @@ import certify
 import checker
 from certify.tasks.plots import plot, simulated
 from certify.tasks.tables import write_table
-from checker.claims.loop import with_state
+from checker.claims.loop.contraction import with_state
 from tests.checker.claims.forge import PENDULUM, assert_rejected, changed, saved
 from tests.checker.readers.graphs import session
 from tests.examples import run_page
@@ -26,7 +26,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(model):
-    return certify.loop(model, LINE)
+    return certify.loop(model, LINE | {"disturbance": 0.749})
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,17 @@ def pendulum():
 def test_a_linear_loop_gets_its_known_rate_set_and_gain(result, model):
     claim = checker.check(result.certificate, model)
     assert claim.system.center == (Fraction(1, 2),) and claim.radius == Fraction(3, 2)
-    assert 0.5 <= claim.rate < 0.5001 and 2 <= claim.gain < 2.001 and 0.74 < claim.disturbance[0] < 0.75
+    assert 0.5 <= claim.rate < 0.5001 and 2 <= claim.gain < 2.001 and claim.tolerated is None
+
+
+def test_the_disturbance_is_0_by_default_and_the_largest_tolerated_one_is_stated(model):
+    certificate = certify.loop(model, LINE).certificate
+    claim = checker.check(certificate, model)
+    assert claim.disturbance == (0,) and claim.ultimate[0] < 1e-5
+    assert 0.74 < claim.tolerated < 0.75 and 2 <= claim.gain < 2.001
+    assert "or while max |w| <= 0.749" in dict(claim.checked(model).words)["Gain"]
+    for key, value, reason in ("tolerated", "0.75", "tolerate"), ("tolerated", "-1", "tolerate"), ("gain", "1", "gain"):
+        assert_rejected(certificate, model, {f"claim.{key}": value}, reason)
 
 
 def test_a_plants_files_lie_beside_it_and_its_box_names_the_states(model, tmp_path, monkeypatch):
@@ -114,7 +124,15 @@ def test_a_forged_certificate_is_rejected(result, model, changes, reason):
 
 @pytest.mark.parametrize(
     ("plant", "reason"),
-    [({"A": 2}, "eigenvalue of size 1.5"), ({"box": (1, 2)}, "no invariant set"), ({"disturbance": 1.5}, "only 49.9%")],
+    [
+        ({"A": 2}, "eigenvalue of size 1.5.*no box around that point will do$"),
+        ({"A": -3}, "give a period"),
+        ({"box": (1, 2)}, "centre the box"),
+        ({"center": 2}, "center is too far"),
+        ({"box": (0.5 - 1e-9, 2)}, "too near the box's edge"),
+        ({"box": (0.5 - 1e-8, 0.5 + 1e-8)}, "rounding errors, of up to .* times as wide"),
+        ({"disturbance": 1.5}, "only 49.9%"),
+    ],
 )
 def test_it_says_why_nothing_was_found(model, plant, reason):
     with pytest.raises(certify.NotFound, match=reason):

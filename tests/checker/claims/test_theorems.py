@@ -12,7 +12,8 @@ from certify.tasks.gate.outcome import Outcome
 from certify.tasks.gate.project import Requirement
 from certify.tasks.report import page
 from checker import testing
-from checker.claims import describe, loop, sensitivity, thresholds
+from checker.claims import describe, sensitivity, thresholds
+from checker.claims.loop import contraction
 from checker.claims.radius.constants import Constants
 from checker.kernel import Claim, Norm, Theorem
 from checker.readers import questions
@@ -58,8 +59,8 @@ def derivation(request, model):
             return replace(made.claim, evidence=replace(made.claim.evidence, constants=constants))
     else:
         made = certify.loop(model, {"A": 1, "B": 1, "box": (-1, 3)})
-        given = made.claim.radius, made.claim.disturbance
-        derive = lambda theorem: loop.derive(made.claim.system, theorem, *given)  # noqa: E731
+        given = made.claim.radius, made.claim.disturbance, made.claim.tolerated
+        derive = lambda theorem: contraction.derive(made.claim.system, theorem, *given)  # noqa: E731
     (proof,) = made.certificate["proofs"]
     assert derive(checker.check(proof, made.claim.subject)).to_json() == made.claim.to_json()
     return derive, proof, made.claim.subject

@@ -132,7 +132,10 @@ def _largest(matrix: Array, sizes: Array) -> Fraction:
 @dataclass(frozen=True)
 class Loop:
     """If abs(w) <= disturbance in every step, the ellipsoid of this `radius` is invariant. From a start in it,
-    limsup abs(x - center) <= ultimate, and limsup max abs(x - center) <= gain * sup max abs(w) + offset."""
+    limsup abs(x - center) <= ultimate, and limsup max abs(x - center) <= gain * sup max abs(w) + offset.
+
+    With `tolerated`, the ellipsoid and the gain also hold if max abs(w) <= tolerated in every step.
+    """
 
     system: ClosedLoop
     radius: Fraction
@@ -141,6 +144,7 @@ class Loop:
     gain: Fraction
     offset: Fraction
     ultimate: Vector
+    tolerated: Fraction | None = None
 
     @property
     def subject(self) -> Network:
@@ -150,12 +154,13 @@ class Loop:
     def to_json(self) -> dict[str, Any]:
         system = self.system
         given = {"A": system.a, "B": system.b, "weighting": system.weighting, "center": system.center}
-        numbers = given | {key: value for key, value in vars(self).items() if key != "system"}
+        numbers = given | {key: value for key, value in vars(self).items() if key != "system" and value is not None}
         return system.scope.to_json() | {key: strings(value) for key, value in numbers.items()}
 
     def checked(self, model: Any) -> Checked:
         summary: dict[str, Any] = {key: above(getattr(self, key)) for key in ("rate", "gain", "offset")}
         summary |= {"radius": exactly(self.radius), "disturbance": [*map(exactly, self.disturbance)]}
+        summary["tolerated"] = None if self.tolerated is None else exactly(self.tolerated)
         summary |= {"ultimate": [*map(above, self.ultimate)], "claim": self.to_json()}
         return self.statement().checked(self, model, summary)
 
@@ -172,21 +177,24 @@ class Loop:
         gain = f"max |x - c| <= {above(self.gain, 4)} sup max |w| + {above(self.offset, 2)}"
         shrinks = "with the same w, a step multiplies distances in the domain by at most this, in real arithmetic"
         within = "while w stays within the stated disturbance"
+        wider = within if self.tolerated is None else f"{within}, or while max |w| <= {exactly(self.tolerated)}"
         lines = [
             *scope.setting(limit),
             ("Plant", f"exactly x+ = A x + B f(x) + w, with A = {shown(system.a)} and B = {shown(system.b)}"),
             ("Norm", f"the Euclidean norm of W x, with W = {shown(system.weighting)}"),
             ("Rate", f"{above(self.rate)}  ({shrinks})"),
             ("Disturbance", f"{sizes} in every step"),
-            ("Invariant set", f"{ellipsoid}  (it lies in the domain, and no trajectory leaves it {within})"),
+            ("Invariant set", f"{ellipsoid}  (it lies in the domain, and no trajectory leaves it {wider})"),
             ("In the limit", f"{wording.listed(ultimate)}  (from a start in that set, {within})"),
-            ("Gain", f"in the limit, {gain}  (from a start in that set, {within})"),
+            ("Gain", f"in the limit, {gain}  (from a start in that set, {wider})"),
         ]
         allowance = "each real output on the domain; the invariant set, the limits and the gain's offset allow for that"
         return Statement(scope, lines, scope.execution(), allowance)
 
 
-def derive(system: ClosedLoop, step: Theorem, radius: Fraction, disturbance: Vector) -> Loop:
+def derive(
+    system: ClosedLoop, step: Theorem, radius: Fraction, disturbance: Vector, tolerated: Fraction | None = None
+) -> Loop:
     """From the answer to system.question."""
     require_answers([step], [system.question])
     rate = up(step.upper)
@@ -196,14 +204,17 @@ def derive(system: ClosedLoop, step: Theorem, radius: Fraction, disturbance: Vec
     settled = (system.drift + system.push(disturbance)) / (1 - rate)
     fields.require(settled <= radius, "the ellipsoid is not proved to be invariant")
     factor = max(system.reach) / (1 - rate)
-    gain = factor * system.push([Fraction(size > 0) for size in disturbance])
+    push = system.push([Fraction(size > 0 or tolerated is not None) for size in disturbance])
+    withstood = tolerated is None or 0 <= tolerated * push <= (1 - rate) * radius - system.drift
+    fields.require(withstood, "the ellipsoid is not proved to tolerate that much")
     ultimate = tuple(up(reach * settled) for reach in system.reach)
-    return Loop(system, radius, disturbance, rate, up(gain), up(factor * system.drift), ultimate)
+    return Loop(system, radius, disturbance, rate, up(factor * push), up(factor * system.drift), ultimate, tolerated)
 
 
 def check(certificate: dict[str, Any], model: Any) -> Checked:
     scalars, vectors = ("radius", "rate", "gain", "offset"), ("center", "disturbance", "ultimate")
-    scope, claim = opened(certificate, model, ("A", "B", "weighting", *scalars, *vectors))
+    scope, claim = opened(certificate, model, ("A", "B", "weighting", *scalars, *vectors), ("tolerated",))
+    tolerated = fields.number(claim["tolerated"], "the tolerated disturbance") if "tolerated" in claim else None
     n, m = scope.network.inputs, scope.network.outputs
     radius, rate, gain, offset = (fields.number(claim[key], f"the {key}") for key in scalars)
     center, disturbance, ultimate = (fields.numbers(claim[key], f"the {key}", n) for key in vectors)
@@ -214,8 +225,8 @@ def check(certificate: dict[str, Any], model: Any) -> Checked:
 
     proofs = [renamed(proof, question.digest) for proof in fields.sequence(certificate["proofs"], "the list of proofs")]
     (step,) = proved(system.subject, 1, proofs)
-    found = derive(system, step, radius, disturbance)
+    found = derive(system, step, radius, disturbance, tolerated)
     fields.require(found.rate <= rate < 1, "the rate is not proved, or is not below 1")
     fields.require(found.gain <= gain and found.offset <= offset, "the gain or its offset is not proved")
     fields.require(all(map(Fraction.__le__, found.ultimate, ultimate)), "the bounds in the limit are not proved")
-    return Loop(system, radius, disturbance, rate, gain, offset, ultimate).checked(model)
+    return Loop(system, radius, disturbance, rate, gain, offset, ultimate, tolerated).checked(model)

@@ -1,54 +1,59 @@
-"""certify.loop: fit a norm to sampled Jacobians, prove the rate in it, and learn from a witness if that fails."""
+"""A linear plant on a box: fit a norm to sampled Jacobians, prove the rate in it, and learn from a witness."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from certify.model.dynamics import Dynamics, fitted, rates
 from certify.runtime import clock
 from certify.search.prove import Certification, Settings, prove
-from certify.tasks import plants
 from certify.tasks.derived import Common, Derived, Job
+from certify.tasks.loop.failure import NotFound
+from certify.tasks.portrait import plane, state_names
 from checker.claims.describe import above, below
-from checker.claims.loop import FORMAT, ClosedLoop, Loop, Vector, box_of, derive
+from checker.claims.loop.contraction import FORMAT, ClosedLoop, Loop, Vector, box_of, derive
 from checker.claims.numbers import up
 from checker.errors import InputError
 from checker.kernel import Array
+from checker.readers.domains import arrays
+from checker.readers.plants.files import matrix
 
 SAMPLES = 20_000
 ROUNDS = 6
 
 
-class NotFound(Exception):
-    """No certificate was found. That does not show the loop to be unstable."""
-
-
-def loop(model: Any, plant: Any, **common: Unpack[Common]) -> Derived[Loop]:
-    """`plant` is a TOML file's path, or a dict with its keys. Raises NotFound if nothing could be proved."""
-    given = plants.read_plant(plant)
+def certified(model: Any, given: dict[str, Any], axes: Any, common: Common) -> Derived[Loop]:
+    """`given` has the plant's keys."""
+    for key in "AB":
+        if key not in given:
+            raise InputError(f"the plant has no matrix {key}, and neither next nor derivative")
     if common.get("box") is None and common.get("center") is None:
         common["box"] = given.get("box")
     job = Job(model, common)
     scope, n = job.scope, job.scope.network.inputs
     low, high = (np.array(ends, float) for ends in box_of(scope))
-    a, b = plants.matrix(given, "A", n, n), plants.matrix(given, "B", n, scope.network.outputs)
-    disturbance = plants.vector(given, "disturbance", n)
+    a, b = matrix(given, "A", n, n), matrix(given, "B", n, scope.network.outputs)
+    disturbance, center = (
+        tuple(arrays.vector(given[key], f"the plant's {key}", n)) if key in given else None
+        for key in ("disturbance", "center")
+    )
+    plane(axes, state_names(scope))
     if disturbance is not None and min(disturbance) < 0:
         raise InputError("the plant's disturbance must not be negative")
     dynamics = Dynamics(scope.network, a, b)
     try:
         with np.errstate(over="raise", invalid="raise"):
-            center = plants.vector(given, "center", n) or _short(dynamics.rest(low, high), high - low)
+            center = center or _short(dynamics.rest(low, high), high - low)
             system, outcome = _contracting(ClosedLoop(scope, a, b, (), center), dynamics, low, high, job.settings)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise NotFound("the loop's numbers exceed the range of float64") from None
-    chosen = tuple(key for key in ("center", "disturbance") if given.get(key) is None)
-    disturbance = _tolerated(system, up(outcome.claim.upper), disturbance)
-    return job.result(FORMAT, derive(system, outcome.claim, system.room, disturbance), [outcome.certificate], chosen)
+    tolerated = _tolerated(system, up(outcome.claim.upper), disturbance, "center" in given)
+    claim = derive(system, outcome.claim, system.room, disturbance or (Fraction(0),) * n, tolerated)
+    return replace(job.result(FORMAT, claim, [outcome.certificate], ("center",) * ("center" not in given)), axes=axes)
 
 
 def _short(point: Array, widths: Array) -> Vector:
@@ -67,11 +72,7 @@ def _contracting(
     jacobians, weighting = dynamics.jacobians(states), np.diag(1 / (high - low))
     growth = abs(np.linalg.eigvals(jacobians)).max(1)
     if growth.max() >= 1:
-        place = ", ".join(f"{x:.4g}" for x in states[growth.argmax()])
-        raise NotFound(
-            f"near x = ({place}) the loop's Jacobian has an eigenvalue of size {growth.max():.4g} (in floating point), "
-            "so no norm will do on this box; try a smaller one"
-        )
+        raise NotFound(_expanding(dynamics, np.array(system.center, float), states[growth.argmax()], (low + high) / 2))
 
     best: tuple[ClosedLoop, Certification] | None = None
     for _ in range(ROUNDS):
@@ -106,6 +107,25 @@ def _contracting(
     raise NotFound(f"in the best norm the rate lies {bounds}; try a longer --time-limit or a smaller box")
 
 
+def _expanding(dynamics: Dynamics, centre: Array, worst: Array, middle: Array) -> str:
+    """Why no norm will do, where the Jacobian at `worst` does not contract."""
+    resting, spectrum = np.linalg.eigvals(dynamics.jacobians(np.array([centre, worst])))
+    if abs(resting).max() < 1:
+        place, size, cause = (
+            worst,
+            abs(spectrum).max(),
+            "no norm will do on this box; try a smaller one, or give start and safe",
+        )
+    else:
+        place, size, cause = centre, abs(resting).max(), "no box around that point will do"
+        if np.linalg.eigvals(dynamics.jacobians(middle[None])).real.max() < 0:
+            cause += "; if A and B mean x' = A x + B u, give a period, and safe in place of box"
+    shown = ", ".join(f"{x:.4g}" for x in place)
+    return (
+        f"near x = ({shown}) the loop's Jacobian has an eigenvalue of size {size:.4g} (in floating point), so {cause}"
+    )
+
+
 def _fit(
     weighting: Array, jacobians: Array, widths: Array, roundness: float, settings: Settings
 ) -> tuple[Array, float]:
@@ -122,16 +142,32 @@ def _fit(
     return weighting, float(rates(weighting, jacobians).max())
 
 
-def _tolerated(system: ClosedLoop, rate: Fraction, wanted: Vector | None) -> Vector:
-    """The disturbance that was asked for, or else the largest that is the same for all states."""
+def _tolerated(system: ClosedLoop, rate: Fraction, wanted: Vector | None, centred: bool) -> Fraction | None:
+    """Nearly the largest disturbance that is the same for all states; or None, if the one that is `wanted` fits."""
     spare = (1 - rate) * system.room - system.drift
     contracts = f"the loop contracts at the rate {above(rate, 4)}, but"
     if spare <= 0:
-        raise NotFound(f"{contracts} no invariant set was found; centre the box on the equilibrium")
+        raise NotFound(f"{contracts} no invariant set was found: {_cramped(system, rate, centred)}")
     if wanted is None:
-        ones = (Fraction(1),) * len(system.center)
-        return (Fraction(below(spare / system.push(ones) * Fraction(9999, 10000), 3)),) * len(ones)
+        return Fraction(below(spare / system.push([Fraction(1)] * len(system.center)) * Fraction(9999, 10000), 3))
     if system.push(wanted) > spare:
         share = below(100 * spare / system.push(wanted), 3)
         raise NotFound(f"{contracts} its invariant set is shown to withstand only {share}% of the disturbance")
-    return wanted
+    return None
+
+
+def _cramped(system: ClosedLoop, rate: Fraction, centred: bool) -> str:
+    """Why the box has no room for an invariant set. `centred` says that the user chose the centre."""
+    real = replace(system, scope=replace(system.scope, precision=None))
+    middle = replace(system, center=tuple((low + high) / 2 for low, high in zip(*box_of(system.scope), strict=True)))
+    if real.drift >= (1 - rate) * system.room:
+        if centred:
+            return "the plant's center is too far from an equilibrium, or too near the box's edge; leave it out"
+        return "no equilibrium lies well inside the box; centre the box on one"
+    if system.drift < (1 - rate) * middle.room:
+        return "the equilibrium is too near the box's edge; centre the box on it"
+    factor, error = above(system.drift / (1 - rate) / middle.room, 2), above(max(system.scope.errors()), 2)
+    return (
+        f"the controller's rounding errors, of up to {error}, need a box {factor} times as wide; "
+        "try that, a model in float64, or --real to leave them out"
+    )

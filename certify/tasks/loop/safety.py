@@ -1,0 +1,53 @@
+"""A plant in names and expressions: search for a proof of safety, and have the checker accept what was found."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+from certify.search.loops import search
+from certify.tasks.derived import Common, Derived, Job
+from certify.tasks.loop.failure import NotFound
+from certify.tasks.portrait import Scene, plane
+from checker.claims.describe import above
+from checker.claims.floating_point.execution import obstacle, output_errors
+from checker.claims.loop.safety import Safety, derive
+from checker.claims.scope import Scope
+from checker.errors import InputError
+from checker.kernel import Box
+from checker.options import DOMAIN_OPTIONS
+from checker.readers.plants import read_plant
+
+
+def certified(model: Any, given: dict[str, Any], axes: Any, common: Common) -> Derived[Safety]:
+    """`given` has the plant's keys."""
+    for key in DOMAIN_OPTIONS:
+        if common.get(key) is not None:
+            raise InputError(f"--{key} goes with a linear plant on a box; this plant takes --start and --safe")
+    job = Job(model, common)
+    scope, network = job.scope, job.scope.network
+    description, start, safe, centre = read_plant(given, network)
+    plane(axes, description.states)
+    real = common.get("real") or obstacle(network, scope.accuracy)
+    errors = None if real else partial(_errors, scope)
+    outcome = search(network, description.plant, safe, start, errors, centre, job.settings, description.states)
+
+    result = None
+    if outcome.claim is not None:
+        job.settings.report("checking the proof")
+        precision = None if real else output_errors(network, outcome.claim.rounding[0].box, scope.accuracy).precision
+        claim = derive(replace(scope, precision=precision), description, outcome.claim, outcome.proof)
+        chosen = ("start",) * (start is None) + ("center",) * (centre is None)
+        result = Derived(claim, claim.certificate(), job.model, job.model_bytes, network, chosen, axes=axes)
+        if claim.theorem.safe == safe and (start is None or claim.theorem.start == (start,)):
+            return replace(result, share=outcome.attracted if start is None else None)
+    path = outcome.escape and (outcome.escape.times, outcome.escape.states)
+    scene = Scene(network, description, safe, result.claim if result else None, outcome.open, path)
+    raise NotFound(outcome.cause, scene, outcome.escape, result, outcome.share, axes)
+
+
+def _errors(scope: Scope, box: Box) -> tuple[Fraction, ...] | None:
+    found = output_errors(scope.network, box, scope.accuracy)
+    return None if found.precision is None else tuple(Fraction(above(error, 3)) for error in found.outputs)
