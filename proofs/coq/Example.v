@@ -4,14 +4,16 @@
 
 From Lip Require Import Main.
 
+Definition layer_of (f : activation) (rows : list row) : layer :=
+  Build_layer (length rows) (fun i => exact_row (nth i rows [])) (fun _ => Exact 0) (fun _ => f).
+
 Definition net : network :=
   {| inputs := 1; biases_known := true;
-     layers := [[Build_neuron [(0%nat, 1%Q)] 0 true; Build_neuron [(0%nat, (-1)%Q)] 0 true];
-                [Build_neuron [(0%nat, 3%Q); (1%nat, (-1)%Q)] 0 false]] |}.
+     layers := [layer_of Relu [[(0%nat, 1%Q)]; [(0%nat, (-1)%Q)]]; layer_of Identity [[(0%nat, 3%Q); (1%nat, (-1)%Q)]]] |}.
 
 Definition claimed (lo hi : Q) : claim :=
-  {| lower := lo; upper := hi; hull := [(Some (-1)%Q, Some 1%Q)]; union := []; varying := [0%nat];
-     weighting := identity 1; outputs := identity 1; input_norm := Linf; output_norm := Linf |}.
+  {| lower := lo; upper := hi; hull := [(Some (-1)%Q, Some 1%Q)]; union := []; around := None;
+     varying := [0%nat]; weighting := identity 1; outputs := identity 1; input_norm := Linf; output_norm := Linf |}.
 
 Local Open Scope string_scope.
 
@@ -37,11 +39,10 @@ Proof. eexists. vm_compute. reflexivity. Qed.
 
 Example a_smaller_bound_is_false : ~ upper_bound_holds net (claimed 0 (29 # 10)).
 Proof.
-  intros H. assert (Box : forall v, -1 <= v <= 1 -> exists box, In box [[(Some (-1)%Q, Some 1%Q)]] /\
-    in_box box (axis 0 v)).
-  { intros v ?. eexists. split; [now left|]. intros [|[|]]; split; cbn; auto; unfold Q2R; simpl; lra. }
-  specialize (H (fun k i => Q2R (offset (neuron_at net k i))) (axis 0 1) (axis 0 0) (fun _ _ _ => eq_refl)).
-  lapply H; [|repeat split; try (apply Box; lra); intros [|]; simpl; tauto]. clear.
+  intros H. assert (Box : forall v, -1 <= v <= 1 -> in_domain (claimed 0 (29 # 10)) [[(Some (-1)%Q, Some 1%Q)]] (axis 0 v)).
+  { intros v ?. split; [|easy]. eexists. split; [now left|]. intros [|[|]]; split; cbn; auto; unfold Q2R; simpl; lra. }
+  specialize (H (fun k i => real_value (offset (layer_at net k) i)) (axis 0 1) (axis 0 0) (fun _ _ _ => eq_refl)).
+  lapply H; [|split; [|split]; try (apply Box; lra); intros [|]; simpl; tauto]. clear. intros [_ H]. revert H.
   unfold change, distance, apply, minus, evaluate. cbn. unfold Q2R. simpl. cases; lra.
 Qed.
 
@@ -49,8 +50,8 @@ Example a_greater_lower_bound_is_false : ~ lower_bound_holds net (claimed 4 4).
 Proof.
   destruct the_constant_is_three as [Upper _]. intros [Zero|(b & x & y & B & Pair & Apart & Steep)].
   - unfold Q2R in Zero. simpl in Zero. lra.
-  - specialize (Upper b x y B Pair).
-    change (change net (claimed 4 4) b x y <= Q2R 3 * distance (claimed 4 4) x y) in Upper.
-    revert Upper Apart Steep. generalize (change net (claimed 4 4) b x y) (distance (claimed 4 4) x y). unfold Q2R.
+  - destruct (Upper b x y B Pair) as [_ Bound].
+    change (change net (claimed 4 4) b x y <= Q2R 3 * distance (claimed 4 4) x y) in Bound.
+    revert Bound Apart Steep. generalize (change net (claimed 4 4) b x y) (distance (claimed 4 4) x y). unfold Q2R.
     simpl. intros. lra.
 Qed.

@@ -1,6 +1,6 @@
 (** The checker and its theorem: the counterpart of theorem.py. *)
 
-From Lip Require Algebra.Sos Algebra.Layers.
+From Lip Require Import Leaves.
 From Lip Require Export Claims.Witness Claims.Upper.
 
 (** The format lipschitz-1 may leave out two choices that lipschitz-2 must state. *)
@@ -17,15 +17,16 @@ Definition check (digest : string) (net : network) (certificate : json) : result
     else "the format must be lipschitz-2, with a lowering and a set of defaults, or lipschitz-1";
   do _ <- record certificate ["format"; "claim"; "witness"; "arithmetic"; "proof"]%string [];
   do c <- read_claim digest net (field certificate "claim");
-  do _ <- check_witness net c (field certificate "witness");
-  do _ <- check_upper Sos.sos_leaf Layers.layers_leaf net c (field certificate "arithmetic")
-    (field certificate "proof");
+  do chosen <- read_defaults net (field certificate "arithmetic");
+  let asked := no_answers in
+  do _ <- check_witness asked net c (field certificate "witness");
+  do _ <- check_upper leaves asked net c (field certificate "arithmetic") (field certificate "proof");
   Ok c.
 
 Theorem check_sound : forall digest net certificate c, check digest net certificate = Ok c -> holds net c.
 Proof.
   intros digest net certificate c H. step H as format _. step H as _. step H as _ _. step H as read _.
-  step H as [] Lower. step H as [] Upper. injection H as <-. split.
-  - exact (upper_sound _ _ _ _ _ _ Sos.sos_leaf_sound Layers.layers_leaf_sound Upper).
-  - exact (witness_sound _ _ _ Lower).
+  step H as chosen _. step H as [] Lower. step H as [] Upper. injection H as <-. split.
+  - exact (upper_sound _ _ _ _ _ _ leaves_sound no_answers_true Upper).
+  - exact (witness_sound _ _ _ _ no_answers_true Lower).
 Qed.

@@ -1,7 +1,8 @@
 (** What an accepted certificate means. [Main.check_sound] concludes [holds net c], defined at the end of
-    this file. Nothing else has to be read to know what is proved. *)
+    this file. Only Statements/Curves.v, which defines tanh and its like, has to be read with it. *)
 
-From Coq Require Export List QArith Qreals Reals.
+From Coq Require Export List.
+From Lip Require Export Statements.Curves.
 Export ListNotations.
 Open Scope R_scope.
 
@@ -31,29 +32,55 @@ Definition norm (kind : norm_kind) (n : nat) (x : vector) : R :=
   | L1 => sum n (fun i => Rabs (x i))
   end.
 
-(** * Networks *)
+(** * Networks
 
-Record neuron := { incoming : row; offset : Q; rectifies : bool }.
-Record network := { inputs : nat; layers : list (list neuron); biases_known : bool }.
+    A weight or a bias is a rational, or what a BatchNormalization makes of rationals: a factor times a sum of
+    terms c / sqrt v, which are listed as pairs (v, c). *)
 
-Definition neuron_at (net : network) (k i : nat) : neuron :=
-  nth i (nth k (layers net) []) {| incoming := []; offset := 0; rectifies := false |}.
+Inductive real := Exact (q : Q) | Surd (factor : Q) (terms : list (Q * Q)).
+
+Fixpoint roots (terms : list (Q * Q)) : R :=
+  match terms with [] => 0 | (v, c) :: rest => Q2R c / sqrt (Q2R v) + roots rest end.
+
+Definition real_value (r : real) : R :=
+  match r with Exact q => Q2R q | Surd factor terms => Q2R factor * roots terms end.
+
+Definition wrow := list (nat * real).
+
+Fixpoint wdot (r : wrow) (x : vector) : R :=
+  match r with [] => 0 | (j, c) :: rest => real_value c * x j + wdot rest x end.
+
+Inductive activation := Identity | Relu | Smooth (c : curve).
+
+Definition activated (f : activation) (z : R) : R :=
+  match f with Identity => z | Relu => Rmax z 0 | Smooth c => curve_value c z end.
+
+Record layer := { neurons : nat; incoming : nat -> wrow; offset : nat -> real; applies : nat -> activation }.
+Record network := { inputs : nat; layers : list layer; biases_known : bool }.
+
+Definition layer_at (net : network) (k : nat) : layer :=
+  nth k (layers net) (Build_layer 0 (fun _ => []) (fun _ => Exact 0) (fun _ => Identity)).
 
 (** What the first k layers make of x, if [b k i] is the bias of neuron i of layer k. *)
 Fixpoint run (net : network) (b : nat -> vector) (x : vector) (k : nat) : vector :=
   match k with
   | O => x
   | S k => fun i =>
-      let z := dot (incoming (neuron_at net k i)) (run net b x k) + b k i in
-      if rectifies (neuron_at net k i) then Rmax z 0 else z
+      let L := layer_at net k in
+      if (i <? neurons L)%nat then activated (applies L i) (wdot (incoming L i) (run net b x k) + b k i) else 0
   end.
 
 Definition evaluate (net : network) (b : nat -> vector) (x : vector) : vector :=
   run net b x (length (layers net)).
 
+(** At x, no neuron divides by 0, or takes the root or the logarithm of a number that is not positive. *)
+Definition defined (net : network) (b : nat -> vector) (x : vector) : Prop :=
+  forall k i c, let L := layer_at net k in
+    (i < neurons L)%nat -> applies L i = Smooth c -> defined_at c (wdot (incoming L i) (run net b x k) + b k i).
+
 (** The stored biases, or any at all if the model's file has none. *)
 Definition possible_biases (net : network) (b : nat -> vector) : Prop :=
-  biases_known net = true -> forall k i, b k i = Q2R (offset (neuron_at net k i)).
+  biases_known net = true -> forall k i, b k i = real_value (offset (layer_at net k) i).
 
 (** * Claims *)
 
@@ -70,17 +97,12 @@ Record claim := {
   upper : Q;
   hull : list interval;
   union : list (list interval);  (* if not empty, the witness lies in these boxes *)
+  around : option (list Q * Q);  (* the centre and the radius of a ball that cuts the boxes *)
   varying : list nat;            (* the inputs in which the two points may differ *)
   weighting : list row;          (* W *)
   outputs : list row;            (* C *)
   input_norm : norm_kind;
   output_norm : norm_kind }.
-
-(** x and y each lie in one of the boxes, and differ only in varying inputs. *)
-Definition pair_in (c : claim) (boxes : list (list interval)) (x y : vector) : Prop :=
-  (exists box, In box boxes /\ in_box box x) /\
-  (exists box, In box boxes /\ in_box box y) /\
-  forall i, ~ In i (varying c) -> x i = y i.
 
 (** ||W (x - y)|| and ||C (f(x) - f(y))||. *)
 Definition distance (c : claim) (x y : vector) : R :=
@@ -89,9 +111,19 @@ Definition distance (c : claim) (x y : vector) : R :=
 Definition change (net : network) (c : claim) (b : nat -> vector) (x y : vector) : R :=
   norm (output_norm c) (length (outputs c)) (apply (outputs c) (minus (evaluate net b x) (evaluate net b y))).
 
+(** x lies in one of the boxes, and in the ball if there is one. *)
+Definition in_domain (c : claim) (boxes : list (list interval)) (x : vector) : Prop :=
+  (exists box, In box boxes /\ in_box box x) /\
+  forall centre radius, around c = Some (centre, radius) ->
+    distance c x (fun i => Q2R (nth i centre 0%Q)) <= Q2R radius.
+
+(** x and y lie in the domain, and differ only in varying inputs. *)
+Definition pair_in (c : claim) (boxes : list (list interval)) (x y : vector) : Prop :=
+  in_domain c boxes x /\ in_domain c boxes y /\ forall i, ~ In i (varying c) -> x i = y i.
+
 Definition upper_bound_holds (net : network) (c : claim) : Prop :=
   forall b x y, possible_biases net b -> pair_in c (hull c :: union c) x y ->
-    change net c b x y <= Q2R (upper c) * distance c x y.
+    defined net b x /\ change net c b x y <= Q2R (upper c) * distance c x y.
 
 Definition lower_bound_holds (net : network) (c : claim) : Prop :=
   Q2R (lower c) = 0 \/

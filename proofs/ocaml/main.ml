@@ -29,12 +29,14 @@ let describe digest (c : C.claim) : Yojson.Safe.t =
   let rows = list (fun row -> `Assoc (Runtime.map (fun (j, q) -> (string_of_int j, number q)) row)) in
   let norm : C.norm_kind -> _ = function Linf -> `String "inf" | L2 -> `String "2" | L1 -> `String "1" in
   `Assoc
-    [
+    ([
       ("upper", number c.upper); ("lower", number c.lower); ("digest", `String digest);
       ("norm", norm c.input_norm); ("output_norm", norm c.output_norm);
       ("box", if c.hull = [] then `Null else box c.hull); ("union", list box c.union);
       ("varying", list (fun i -> `Int i) c.varying); ("weighting", rows c.weighting); ("outputs", rows c.outputs);
-    ]
+    ] @ match c.around with
+        | Some (centre, radius) -> [ ("ball", `Assoc [ ("centre", list number centre); ("radius", number radius) ]) ]
+        | None -> [])
 
 let run certificate_path network_path =
   let net =

@@ -21,8 +21,8 @@ let rational word =
   | _ -> failwith "a number is malformed"
 
 let rectifies = function
-  | "relu" -> true
-  | "identity" -> false
+  | "relu" -> C.Relu
+  | "identity" -> C.Identity
   | other -> raise (Uncovered ("activation but ReLU, and the network has " ^ String.escaped other))
 
 let line channel = String.split_on_char ' ' (input_line channel)
@@ -52,12 +52,14 @@ let coefficients channel count rows width =
     if j < 0 || j >= width then failwith "a column is out of range";
     if Z.sign mantissas.(c) <> 0 then
       let value = Q.mul scale (Q.of_bigint mantissas.(c)) and e = exponents.(c) in
-      rows.(i) <- (j, to_coq (if e < 0 then Q.div_2exp value (-e) else Q.mul_2exp value e)) :: rows.(i)
+      rows.(i) <- (j, C.Exact (to_coq (if e < 0 then Q.div_2exp value (-e) else Q.mul_2exp value e))) :: rows.(i)
 
 let neurons rows biases rectifying =
   let ascending = List.sort (fun (j, _) (k, _) -> Int.compare j k) in
-  List.init (Array.length rows) (fun i ->
-      { C.incoming = ascending rows.(i); offset = to_coq biases.(i); rectifies = rectifying.(i) })
+  let rows = Array.map ascending rows and biases = Array.map (fun q -> C.Exact (to_coq q)) biases in
+  let get values default = Runtime.of_list default (Array.to_list values) in
+  { C.neurons = Array.length rows; incoming = get rows []; offset = get biases (C.Exact (to_coq Q.zero));
+    applies = get rectifying C.Identity }
 
 let repeat count f = for k = 0 to count - 1 do f k done
 

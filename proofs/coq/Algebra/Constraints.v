@@ -11,12 +11,15 @@ Definition as_terms (l : summands) : list (Q * list atom) :=
 Section Constraints.
   Variables (P : problem) (G : goal) (X : region).
 
-  (** The constraints of every open ReLU, and those of one that is ranged. *)
-  Definition of_open (k i : nat) : list (string * (list (Q * list atom) * bool)) :=
+  (** The constraints of every unit with an uncertain slope, those of a ReLU, and those of a ReLU that is ranged. *)
+  Definition of_uncertain (k i : nat) : list (string * (list (Q * list atom) * bool)) :=
     let '(s, d, w) := (Atom Ks k i, Atom Kd k i, Atom Kw k i) in
     [("sector", ([(1, [d; w]); (-1, [d; d])], false));
-     ("gate", ([(2, [d]); (-1, [w]); (-1, [s; w])], true));
-     ("sign", ([(1, []); (-1, [s; s])], true));
+     ("gate", ([(2, [d]); (-1, [w]); (-1, [s; w])], true))]%Q%string.
+
+  Definition of_open (k i : nat) : list (string * (list (Q * list atom) * bool)) :=
+    let '(s, d, w) := (Atom Ks k i, Atom Kd k i, Atom Kw k i) in
+    [("sign", ([(1, []); (-1, [s; s])], true));
      ("switch", ([(1, [d; w]); (-1, [d; d])], true));
      ("gated", ([(1, [d]); (-1, [s; d])], true))]%Q%string.
 
@@ -33,7 +36,8 @@ Section Constraints.
      ("crossed", ([(1, [a; w]); (-1, [a; d])], true))]%Q%string.
 
   Definition of_unit (rule : string) (k i : nat) : option constraint :=
-    match lookup rule (of_open k i ++ if ranged P k i then of_ranged k i else []) with
+    let of_relu := of_open k i ++ if ranged P k i then of_ranged k i else [] in
+    match lookup rule (of_uncertain k i ++ if relu P k i then of_relu else []) with
     | Some (l, e) => Some {| body := terms l; equality := e |}
     | None => None
     end.
@@ -84,14 +88,20 @@ Section Constraints.
 
   Lemma of_unit_sound rule k i c : present P G X (Atom Ks k i) = true -> of_unit rule k i = Some c -> satisfied v c.
   Proof.
-    intros [U Open]%present_unit. apply (uncertain_open _ _ _ _ L _ _ U) in Open as [Relu _].
+    intros [U Open]%present_unit.
     unfold of_unit. destruct lookup as [[l e]|] eqn:E; intros [= <-]. revert E.
     apply (lookup_all (fun p => satisfied v {| body := terms (fst p); equality := snd p |})).
+    apply Forall_app. split.
+    { destruct (share_range _ _ _ _ L k i U) as [B _].
+      assert (0 <= share P X s k i * (1 - share P X s k i) * (sw s k i * sw s k i)) by (apply Rmult_le_pos; nra).
+      repeat (apply Forall_cons || apply Forall_nil); unfold satisfied; cbn [body equality fst snd];
+        rewrite eval_terms; unfold Q2R; simpl; (split; [|try easy; intros _]); lra. }
+    destruct (relu P k i) eqn:Relu; [|easy]. pose proof (relu_share _ _ _ _ WF L _ _ U Open Relu) as Share.
     assert (All : Forall (fun p => satisfied v {| body := terms (fst (snd p)); equality := snd (snd p) |})
                     (of_open k i ++ of_ranged k i)).
-    { destruct (phases _ _ _ _ L k i U) as [(S & A & E & Z)|(S & A & E & Z & _)]; [specialize (Z Relu)|];
+    { destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(S & A & E & Z)|(S & A & E & Z & _)]; [specialize (Z Relu)|];
         repeat (apply Forall_cons || apply Forall_nil); unfold satisfied; cbn [body equality fst snd];
-        rewrite eval_terms; unfold Q2R; simpl; rewrite ?S, ?A, ?E; (split; [|try easy; intros _]); lra. }
+        rewrite eval_terms; unfold Q2R; simpl; rewrite ?Share, ?S, ?A; (split; [|try easy; intros _]); lra. }
     destruct ranged; [easy|]. rewrite app_nil_r. now apply Forall_app in All.
   Qed.
 
@@ -105,7 +115,7 @@ Section Constraints.
     1,2,4,5: intros [= <- <-]; unfold Q2R; cbn [Qnum Qden]; specialize (One ltac:(tauto)); lra.
     - apply present_unit in Present as [U R]. destruct relu eqn:Relu; intros [= <- <-]. apply Scaled.
       pose proof (z_range _ _ _ _ L k i U R). autorewrite with real. simpl.
-      destruct (phases _ _ _ _ L k i U) as [(_ & -> & _ & Z)|(_ & -> & _ & Z & _)]; [specialize (Z Relu)|]; cases; nra.
+      destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(_ & -> & _ & Z)|(_ & -> & _ & Z & _)]; [specialize (Z Relu)|]; cases; nra.
     - apply present_unit in Present as [U [_ R]%andb_prop]. intros [= <- <-]. now apply Scaled, (z_range _ _ _ _ L).
   Qed.
 

@@ -23,13 +23,13 @@ Section Forms.
     match a with
     | Atom (Unit | Kx | Ks | Ky) _ _ => Some (Z.shiftl 1 b)
     | Atom Kt _ i => if is_free G i then Some (Z.shiftl 1 b) else None
-    | Atom Ka k i => if uncertain X k i then Some (Z.shiftl (Z.abs (high (X k i))) (b - bits P)) else None
+    | Atom Ka k i => if uncertain X k i && relu P k i then Some (Z.shiftl (Z.abs (high (X k i))) (b - bits P)) else None
     | Atom Kd k i => option_map magnitude (consult t (Atom Kw k i))
     | _ => None
     end.
 
   (** forms.py has one flag for a row and its bias, which it also uses for the tangents. *)
-  Definition doubtful (a : atom) : bool := match a with Atom Kw k i => qloses (bias P k i) b | _ => false end.
+  Definition doubtful (a : atom) : bool := match a with Atom Kw k i => qloses (rational (bias P k i)) b | _ => false end.
 
   Definition derive (t : table) (sizes limits : Z) (a : atom) : option estimate :=
     if present P G X a then
@@ -77,7 +77,7 @@ Section Forms.
         let '(t, limits) := values start j in
         let n := width P k in
         let t := extend Ka k n 0 limits (extend Kz k n (sizes t Ka j (width P j)) limits t) in
-        (t, limits + zsum n (fun i => if uncertain X k i then magnitude_of t (Atom Ka k i) else 0))%Z
+        (t, limits + zsum n (fun i => if uncertain X k i && relu P k i then magnitude_of t (Atom Ka k i) else 0))%Z
     end.
 
   Definition substitution (with_values : bool) : table :=
@@ -107,14 +107,15 @@ Section Forms.
     destruct a as [c k i|]; [|easy]. pose proof (fun H => within_one P G X s rest L c k i H Present) as One.
     destruct c; try easy; cbn [limit]; try (destruct is_free; [|easy]).
     1-3,6,7: intros [= <-]; specialize (One ltac:(tauto)); rewrite shiftl_real by easy; apply abs_le; nra.
-    - apply present_unit in Present as [U R]. destruct uncertain eqn:Open; intros [= <-].
-      apply (uncertain_open _ _ _ _ L _ _ U) in Open as [Relu _]. pose proof (z_range _ _ _ _ L k i U R).
+    - apply present_unit in Present as [U R]. destruct (_ && _) eqn:Open; intros [= <-].
+      apply andb_prop in Open as [_ Relu]. pose proof (z_range _ _ _ _ L k i U R).
       pose proof (bits_nonneg P WF) as N. pose proof (two_pos _ N).
       replace b with (bits P + (b - bits P))%Z at 1 by lia. rewrite two_plus, shiftl_real, abs_IZR, <- Rmult_assoc by lia.
       apply abs_mul_le; [|rewrite Rabs_pos_eq; [lra|apply Rlt_le, two_pos; lia]]. simpl.
-      destruct (phases _ _ _ _ L k i U) as [(_ & -> & _ & Z)|(_ & -> & _)]; [specialize (Z Relu)|]; cases; nra.
+      destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(_ & -> & _ & Z)|(_ & -> & _)]; [specialize (Z Relu)|]; cases; nra.
     - apply present_unit in Present as [U _]. destruct consult eqn:E; intros [= <-]. apply Table in E as [_ M].
-      simpl in *. destruct (phases _ _ _ _ L k i U) as [(_ & _ & -> & _)|(_ & _ & -> & _)]; cases; lra.
+      simpl in *. destruct (share_range _ _ _ _ L k i U) as [Share _]. rewrite Rmult_assoc, <- Rmult_1_l.
+      apply abs_mul_le; [apply abs_le; lra|easy].
   Qed.
 
   Lemma derive_sound t sizes limits a e : faithful t -> derive t sizes limits a = Some e -> estimates b v e (v a).

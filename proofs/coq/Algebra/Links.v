@@ -81,7 +81,7 @@ Section Links.
       assert (U : is_unit P k i) by easy. destruct is_live; [|simpl; cases; lra].
       rewrite rdot_entering, (w_linear _ _ _ _ L), places by (auto using rounded_ascends).
       rewrite (sum_ext _ _ (fun j => Rabs (two (bits P) * entering s k j))) by (intros; f_equal; apply sloped; auto).
-      rewrite Rmult_assoc, <- dot_scale. eapply Rle_trans; [now apply rounded_weight|].
+      rewrite Rmult_assoc, <- wdot_scale. eapply Rle_trans; [now apply rounded_weight|].
       apply Rmult_le_compat_r; [apply magnitudes_nonneg|apply b2z_range].
   Qed.
 

@@ -50,7 +50,7 @@ Section Objective.
   Hypotheses (WF : well_formed P) (L : lies_in P G X s) (Hb : (bits P <= b)%Z).
 
   Definition rest_value (omitted : option (nat * row)) : R :=
-    match omitted with Some (k, r) => output P G s 0 - dot r (se s k) | None => 0 end.
+    match omitted with Some (k, r) => output P G s 0 - dot r (fun i => share P X s k i * sw s k i) | None => 0 end.
 
   Lemma with_rest_faithful t k r :
     faithful P G X b s (rest_value (Some (k, r))) t -> faithful P G X b s (rest_value (Some (k, r))) (with_rest t k r).
@@ -68,13 +68,11 @@ Section Objective.
   Lemma bilinear_sound k f (r := gated k f) :
     eval (value P G X s (rest_value (Some (k, r)))) (bilinear_objective k r) = output P G s 0.
   Proof.
-    assert (Units : Forall (fun p => is_unit P k (fst p)) r).
-    { apply Forall_flat_map, Forall_forall. intros [[[[] l i|] ?] c] _; try apply Forall_nil. cbn [fst].
-      destruct (_ && _) eqn:E; [|easy]. apply andb_prop in E as [_ [U _]%present_unit]. now constructor. }
     clearbody r. unfold bilinear_objective. rewrite eval_terms. cbn [sum_of fst snd product]. rewrite Q2R_one.
-    set (rest := rest_value _). replace (sum_of _ _) with (dot r (se s k)); [unfold rest; simpl; lra|]. clearbody rest.
-    induction Units as [|[i c] r U _ IH]; [easy|]. cbn [dot flat_map app sum_of fst snd]. rewrite <- IH, !Q2R_mult.
-    rewrite (e_sloped _ _ _ _ L) by easy. unfold Q2R at 3 5. simpl. lra.
+    set (rest := rest_value _).
+    replace (sum_of _ _) with (dot r (fun i => share P X s k i * sw s k i)); [unfold rest; simpl; lra|]. clearbody rest.
+    induction r as [|[i c] r IH]; [easy|]. cbn [dot flat_map app sum_of fst snd]. rewrite <- IH, !Q2R_mult.
+    unfold Q2R at 3 5. simpl. lra.
   Qed.
 
   Lemma eval_over_rows rest c :
@@ -133,11 +131,11 @@ Proof.
   step H as bilinear _. step H as ? _. step H as [cuts ?] Cuts. step H as _.
   step H as [[goal squared] omitted] Goal. step H as Sign. step H as q Gram. step H as ? Psd%require_psd_sound.
   step H as _. injection H as <-. assert (Hb : (bits P <= b)%Z) by lia.
-  set (rest := rest_value P G s omitted). set (v := value P G X s rest).
+  set (rest := rest_value P G X s omitted). set (v := value P G X s rest).
   apply (threaded_all (fun p => 0 <= eval v p)) in Cuts;
     [|apply expand_sound, (named_sound _ _ _ _ _ WF L)|constructor].
   apply (gram_sound _ _ P G X s rest (b_nonneg P b WF Hb)) in Gram; [| |easy].
-  - apply (objective_sound P G X b s L _ _ _ _ _ _ Goal).
+  - apply (objective_sound P G X b s _ _ _ _ _ _ Goal).
     + intros ->. rewrite <- Q2R_zero. now destruct (qle_spec 0 bound).
     + fold rest v in Gram |- *. rewrite eval_add in Gram. cbn [sum_of] in Gram.
       rewrite eval_term, !eval_scale, eval_add, (Q2R_inject (-1) : Q2R (-1) = -1) in Gram. cbn [product] in Gram.

@@ -1,7 +1,7 @@
 (** What the atoms mean in a state, which of them exist in a region, and what each equals.
 
-    Every unit here is piecewise linear, so a unit whose slope is uncertain is an open ReLU:
-    its sign is s = 2·slope - 1, and d = e. *)
+    A unit whose slope is uncertain has the slope least + (most - least) u, with u in [0, 1]. Its sign is
+    s = 2 u - 1, and d = u w. For a ReLU, u is 0 or 1, and d = e. *)
 
 From Lip Require Export Algebra.Polynomials.
 
@@ -38,26 +38,34 @@ Section System.
   Definition over (c : kind) (k : nat) (r : row) : summands := map (fun p => (Atom c k (fst p), snd p)) r.
   Definition without_zeros (l : summands) : summands := filter (fun p => negb (qzero (snd p))) l.
 
+  (** A unit with an irrational weight or bias has no equation. *)
+  Definition exactly (k i : nat) (f : row -> summands) : option summands :=
+    let r := weight P k i in if all_exact r && is_exact (bias P k i) then Some (f (rational_row r)) else None.
+
   (** What an atom equals, exactly, in terms of the atoms just before it. *)
   Definition definition (a : atom) : option summands :=
     match a with
     | Atom Kt _ i => match fixed G i with Some v => Some [(the_one, inject_Z v)] | None => None end
     | Atom Ko _ r => Some (map (fun i => (Atom Ke (depth P) i, inject_Z (goal_row G r i))) (seq 0 (width P (depth P))))
-    | Atom Ke O i => Some (over Kt 0 (weight P 0 i))
+    | Atom Ke O i => exactly 0 i (over Kt 0)
     | Atom Ke k i =>
         Some [(Atom Kw k i, number_of (least (X k i))); (Atom Kd k i, number_of (most (X k i) - least (X k i)))]
-    | Atom Kw (S k) i => Some (over Ke k (weight P (S k) i))
-    | Atom Kz (S k) i => Some ((the_one, bias P (S k) i) :: over Ka k (weight P (S k) i))
+    | Atom Kw (S k) i => exactly (S k) i (over Ke k)
+    | Atom Kz (S k) i => exactly (S k) i (fun r => (the_one, rational (bias P (S k) i)) :: over Ka k r)
     | Atom Ka O i =>
         let r := X O i in
         Some [(the_one, number_of (low r + high r) * (1 # 2))%Q; (Atom Kx 0 i, number_of (high r - low r) * (1 # 2))%Q]
-    | Atom Ka k i => if uncertain k i then None else Some [(Atom Kz k i, number_of (least (X k i)))]
+    | Atom Ka k i =>
+        if smooth P k i then None else if uncertain k i then None else Some [(Atom Kz k i, number_of (least (X k i)))]
     | _ => None
     end.
 
   Variables (s : state) (rest : R).
 
   Definition output (r : nat) : R := row_value P G (se s (depth P)) r.
+
+  Definition share (k i : nat) : R :=
+    (slope s k i * two (bits P) - IZR (least (X k i))) / (IZR (most (X k i)) - IZR (least (X k i))).
 
   Definition value (a : atom) : R :=
     match a with
@@ -68,8 +76,9 @@ Section System.
     | Atom Kz k i => sz s k i
     | Atom Ka k i => sa s k i
     | Atom Kw k i => sw s k i
-    | Atom (Ke | Kd) k i => se s k i
-    | Atom Ks k i => 2 * slope s k i - 1
+    | Atom Ke k i => se s k i
+    | Atom Kd k i => share k i * sw s k i
+    | Atom Ks k i => 2 * share k i - 1
     | Atom Ko _ r => output r
     | Atom Ky _ r => if Rle_dec 0 (output r) then 1 else -1
     | Atom Rest _ _ => rest
@@ -99,17 +108,38 @@ Section System.
   Proof. now intros [[?%Nat.leb_le ?%Nat.ltb_lt]%andb_prop ?]%andb_prop. Qed.
 
   (** All that the constraints need to know about a unit. *)
-  Lemma phases k i : is_unit P k i ->
+  Lemma phases k i : is_unit P k i -> smooth P k i = None ->
     slope s k i = 1 /\ sa s k i = sz s k i /\ se s k i = sw s k i /\ (relu P k i = true -> 0 <= sz s k i) \/
     slope s k i = 0 /\ sa s k i = 0 /\ se s k i = 0 /\ sz s k i <= 0 /\ relu P k i = true.
   Proof.
-    intros U. rewrite (a_sloped _ _ _ _ L), (e_sloped _ _ _ _ L) by easy. pose proof (slope_phase _ _ _ _ L k i U) as H.
+    intros U N. rewrite (a_sloped _ _ _ _ L), (e_sloped _ _ _ _ L) by easy.
+    pose proof (slope_phase _ _ _ _ L k i U N) as H.
     destruct (relu P k i); [destruct H as [[-> ?]|[-> ?]]; [left|right]|rewrite H; left]; repeat split; easy || lra.
   Qed.
 
-  Lemma uncertain_open k i : is_unit P k i -> uncertain k i = true ->
-    relu P k i = true /\ least (X k i) = 0%Z /\ most (X k i) = one P.
-  Proof. unfold uncertain. intros U ?%Z.ltb_lt. destruct (slope_shape _ _ _ _ L k i U); intuition lia. Qed.
+  Lemma share_range k i : is_unit P k i -> 0 <= share k i <= 1 /\
+    slope s k i * two (bits P) = IZR (least (X k i)) + (IZR (most (X k i)) - IZR (least (X k i))) * share k i.
+  Proof.
+    intros R%(slope_range _ _ _ _ L). unfold share. set (l := IZR (least _)) in *. set (m := IZR (most _)) in *.
+    destruct (Req_dec l m); [replace (_ * _ - l) with 0 by lra; lra|]. set (x := _ / _).
+    assert (x * (m - l) = slope s k i * two (bits P) - l) by (unfold x; field; lra). assert (0 < m - l) by lra.
+    repeat split; nra.
+  Qed.
+
+  Lemma relu_share k i : is_unit P k i -> uncertain k i = true -> relu P k i = true -> share k i = slope s k i.
+  Proof.
+    unfold uncertain, share. intros U ?%Z.ltb_lt N%(relu_plain _ _ _ WF). pose proof (two_pos _ bits_nonneg).
+    assert (least (X k i) = 0%Z /\ most (X k i) = one P) as [-> ->]
+      by (destruct (slope_shape _ _ _ _ L k i U N); intuition lia).
+    rewrite one_real by easy. field. lra.
+  Qed.
+
+  Lemma exactly_sound k i f l v : exactly k i f = Some l -> exists r, l = f r /\ dot r v = wdot (weight P k i) v /\
+    Q2R (rational (bias P k i)) = real_value (bias P k i).
+  Proof.
+    unfold exactly. destruct (_ && _) eqn:E; intros [= <-]. apply andb_prop in E as [].
+    exists (rational_row (weight P k i)). auto using rational_row_real, rational_real.
+  Qed.
 
   Lemma certain_slope k i : is_unit P k i -> uncertain k i = false ->
     slope s k i = Q2R (number_of (least (X k i))) /\ most (X k i) = least (X k i).
@@ -135,7 +165,7 @@ Section System.
     intros [->|[->|[->|[->| ->]]]]; cbn [present].
     - intros H%Nat.ltb_lt. apply abs_le. eapply Rle_trans; [now apply norm_entry, H|apply (in_ball _ _ _ _ L)].
     - intros [U [_ R]%andb_prop]%present_unit. now apply centred.
-    - intros [U _]%present_unit. simpl. destruct (phases k i U); lra.
+    - intros [U _]%present_unit. simpl. destruct (share_range k i U); lra.
     - simpl. destruct Rle_dec; lra.
     - simpl. lra.
   Qed.
@@ -147,30 +177,28 @@ Section System.
     - intros [U R]%present_unit. destruct k.
       + intros [= <-]. destruct (centred 0 i U R) as [_ C]. unfold combined. cbn [sum_of fst snd].
         set (x := value (Atom Kx 0 i)) in *. cbn [value the_one].
-        destruct (phases 0 i U) as [(_ & -> & _)|(_ & _ & _ & _ & F)]; [|now rewrite inputs_straight in F].
+        destruct (phases 0 i U (inputs_plain P i WF)) as [(_ & -> & _)|(_ & _ & _ & _ & F)]; [|now rewrite inputs_straight in F].
         apply Rmult_eq_reg_r with (two (bits P)); [|lra]. rewrite !Q2R_mult.
         pose proof (number_of_real (low (X 0%nat i) + high (X 0%nat i))) as A.
         pose proof (number_of_real (high (X 0%nat i) - low (X 0%nat i))) as B. autorewrite with real in A, B.
         rewrite <- A, <- B in C. replace (Q2R (1 # 2)) with (/ 2) by (unfold Q2R; simpl; lra). lra.
-      + destruct uncertain eqn:E; intros [= <-]. destruct (certain_slope _ _ U E) as [S _].
+      + destruct smooth eqn:N; [easy|]. destruct uncertain eqn:E; intros [= <-].
+        destruct (certain_slope _ _ U E) as [S _].
         unfold combined. cbn [sum_of fst snd value]. rewrite (a_sloped _ _ _ _ L), S by easy. lra.
     - intros I%Nat.ltb_lt. destruct (fixed G i) eqn:F; intros [= <-]. unfold combined. simpl.
       rewrite Q2R_inject, (proj2 (in_ball _ _ _ _ L) _ _ I F). lra.
-    - intros [U [_ R]%andb_prop]%present_unit. destruct k; intros [= <-].
-      unfold combined. cbn [sum_of]. fold (combined (over Ka k (weight P (S k) i))). rewrite combined_over. simpl.
+    - intros [U [_ R]%andb_prop]%present_unit. destruct k; [easy|]. intros (r & -> & W & B)%(exactly_sound _ _ _ _ (sa s k)).
+      unfold combined. cbn [sum_of]. fold (combined (over Ka k r)). rewrite combined_over. simpl.
       rewrite (z_affine _ _ _ _ L) by eauto using ranged_biases. change (fun j => sa s k j) with (sa s k). lra.
-    - intros [U _]%present_unit. destruct k; intros [= <-]. rewrite combined_over. now apply (w_linear _ _ _ _ L).
-    - intros [U _]%present_unit. destruct k; intros [= <-].
-      + rewrite combined_over. cbn [value].
-        destruct (phases 0 i U) as [(_ & _ & -> & _)|(_ & _ & _ & _ & F)]; [|now rewrite inputs_straight in F].
-        now apply (w_linear _ _ _ _ L).
-      + unfold combined. cbn [sum_of fst snd value]. pose proof (number_of_real 0) as Z.
-        destruct (uncertain (S k) i) eqn:E.
-        * destruct (uncertain_open _ _ U E) as (_ & -> & ->). rewrite Z.sub_0_r.
-          pose proof (number_of_real (one P)) as O. rewrite one_real in O by easy.
-          replace (Q2R (number_of 0)) with 0 by nra. replace (Q2R (number_of (one P))) with 1 by nra. lra.
-        * destruct (certain_slope _ _ U E) as [<- ->]. rewrite Z.sub_diag, (e_sloped _ _ _ _ L) by easy.
-          replace (Q2R (number_of 0)) with 0 by nra. lra.
+    - intros [U _]%present_unit. destruct k; [easy|]. intros (r & -> & W & _)%(exactly_sound _ _ _ _ (se s k)).
+      rewrite combined_over. cbn [value]. now rewrite (w_linear _ _ _ _ L).
+    - intros [U _]%present_unit. destruct k.
+      + intros (r & -> & W & _)%(exactly_sound _ _ _ _ (st s)). rewrite combined_over. cbn [value].
+        destruct (phases 0 i U (inputs_plain P i WF)) as [(_ & _ & -> & _)|(_ & _ & _ & _ & F)];
+          [now rewrite (w_linear _ _ _ _ L)|now rewrite inputs_straight in F].
+      + intros [= <-]. unfold combined. cbn [sum_of fst snd value]. rewrite (e_sloped _ _ _ _ L) by easy.
+        destruct (share_range _ _ U) as [_ E]. rewrite <- minus_IZR, <- !number_of_real in E.
+        apply Rmult_eq_reg_r with (two (bits P)); [|lra]. apply (f_equal (Rmult (sw s (S k) i))) in E. lra.
     - intros _ [= <-]. unfold combined. rewrite sum_of_map, sum_of_seq. apply sum_ext. intros. simpl. now rewrite Q2R_inject.
   Qed.
 End System.

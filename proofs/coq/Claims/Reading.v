@@ -42,14 +42,21 @@ Definition read_row (n : nat) (v : json) : result row :=
   do entries <- each (fun p => do j <- index n (fst p); do q <- number (snd p); Ok (j, q)) pairs;
   Ok (fold_right insert [] entries).
 
+Definition read_ball (n : nat) (v : json) : result (option (list Q * Q)) :=
+  do _ <- record v ["centre"; "radius"]%string [];
+  do centre <- numbers n (field v "centre");
+  do radius <- number (field v "radius");
+  require Qle_bool 0 radius else "a ball's radius is negative";
+  Ok (Some (centre, radius)).
+
 Definition identity (n : nat) : list row := map (fun i => [(i, 1%Q)]) (seq 0 n).
 Definition nonzero (r : row) : row := filter (fun p => negb (Qnum (snd p) =? 0)%Z) r.
 
 Definition read_claim (digest : string) (net : network) (v : json) : result claim :=
-  let (n, m) := (inputs net, length (last (layers net) [])) in
+  let (n, m) := (inputs net, neurons (layer_at net (length (layers net) - 1))) in
   do _ <- record v ["upper"; "lower"; "digest"; "box"; "norm"; "output_norm"; "outputs"; "weighting"; "varying";
                     "union"; "activation"; "logits"]%string
-                   ["lowering"; "input_shape"; "normalized"; "names"]%string;
+                   ["lowering"; "input_shape"; "normalized"; "names"; "tensor"; "ball"; "accuracy"]%string;
   do named <- text (field v "digest");
   require named == digest else "the claim is about another model";
   do _ <- nullable (field v "activation") ""%string text;
@@ -58,11 +65,14 @@ Definition read_claim (digest : string) (net : network) (v : json) : result clai
   do _ <- if_present v "input_shape" (list_of (list_of (integer 1 2147483648)));
   do _ <- if_present v "normalized" boolean;
   do _ <- if_present v "names" (read_names n);
+  do _ <- if_present v "tensor" (list_of text);
+  do _ <- if_present v "accuracy" (numbers 2);
   do lo <- number (field v "lower");
   do hi <- number (field v "upper");
   do whole <- nullable (field v "box") [] (read_box n);
   do parts <- list_of (read_box n) (field v "union");
   require biases_known net || (length whole + length parts =? 0)%nat else "without biases, a claim is about all inputs";
+  do cut <- nullable (field v "ball") None (read_ball n);
   do moving <- nullable (field v "varying") (seq 0 n) (list_of (below n));
   require ascending 0 n (map (fun i => (i, tt)) moving) else "the varying inputs must be listed in increasing order";
   do W <- nullable (field v "weighting") (identity n) (list_of (read_row n));
@@ -70,7 +80,7 @@ Definition read_claim (digest : string) (net : network) (v : json) : result clai
   require (0 <? length C)%nat && (Z.of_nat (length C) <=? 8192)%Z else "a claim concerns from 1 to 8192 outputs";
   do kind_in <- read_norm (field v "norm");
   do kind_out <- read_norm (field v "output_norm");
-  Ok {| lower := lo; upper := hi; hull := whole; union := parts; varying := moving; weighting := W;
+  Ok {| lower := lo; upper := hi; hull := whole; union := parts; around := cut; varying := moving; weighting := W;
         outputs := map nonzero C; input_norm := kind_in; output_norm := kind_out |}.
 
 (** * Tests on boxes and lists of inputs *)

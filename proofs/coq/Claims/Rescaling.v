@@ -1,6 +1,6 @@
 (** From a network and a claim to the rescaled problem: the counterpart of problem.py's constructor. *)
 
-From Lip Require Export Claims.Directions Rules.Points.
+From Lip Require Export Claims.Directions Claims.Rounding Rules.Points.
 
 (** q times 2^e. *)
 Definition scale (e : Z) (q : Q) : Q :=
@@ -27,14 +27,21 @@ Proof.
     apply Rmult_eq_reg_r with (power (- e)); [rewrite Rinv_l|]; lra.
 Qed.
 
-Definition scale_row (before : nat -> Z) (after : Z) (r : row) : row :=
-  map (fun p => (fst p, scale (before (fst p) - after) (snd p))) r.
+Definition scale_weight (e : Z) (c : real) : real :=
+  match c with Exact q => Exact (scale e q) | Surd f terms => Surd (scale e f) terms end.
+
+Lemma scale_weight_real e c : real_value (scale_weight e c) = real_value c * power e.
+Proof. destruct c; simpl; rewrite scale_real; lra. Qed.
+
+Definition scale_row (before : nat -> Z) (after : Z) (r : wrow) : wrow :=
+  map (fun p => (fst p, scale_weight (before (fst p) - after) (snd p))) r.
 
 Lemma scale_row_real before after r v :
-  dot (scale_row before after r) (fun j => v j * power (- before j)) = dot r v * power (- after).
+  wdot (scale_row before after r) (fun j => v j * power (- before j)) = wdot r v * power (- after).
 Proof.
-  induction r as [|[j q] r IH]; simpl; [lra|]. fold (scale_row before after r). rewrite IH, scale_real, power_minus.
-  transitivity (Q2R q * v j * power (- after) * (power (before j) * power (- before j)) + dot r v * power (- after));
+  induction r as [|[j q] r IH]; simpl; [lra|]. fold (scale_row before after r).
+  rewrite IH, scale_weight_real, power_minus.
+  transitivity (real_value q * v j * power (- after) * (power (before j) * power (- before j)) + wdot r v * power (- after));
     [|rewrite power_cancel]; lra.
 Qed.
 
@@ -49,15 +56,25 @@ Qed.
 
 (** The certificate's choices: a unit's value is divided by 2^exponent. *)
 Record arithmetic := { precision : Z; linear_ranges : bool; exponent : nat -> nat -> Z; for_outputs : Z;
-  for_directions : Z }.
+  for_directions : Z; its_defaults : defaults }.
+
+Definition curve_of (f : activation) : option curve := match f with Smooth c => Some c | _ => None end.
+
+Definition has_curves (net : network) : bool :=
+  existsb (fun L => some (neurons L) (fun i => if curve_of (applies L i) then true else false)) (layers net).
+
+(** The later sets differ only for smooth units. *)
+Definition read_defaults (net : network) (v : json) : result defaults :=
+  do n <- match optional_field v "defaults" with Some n => integer 1 (if has_curves net then 3 else 1) n | None => Ok 1%Z end;
+  Ok (if (n =? 1)%Z then Build_defaults 4 true else Build_defaults (if (n =? 2)%Z then 5 else 31) false).
 
 Definition read_arithmetic (net : network) (v : json) : result arithmetic :=
-  let sizes := of_list O (inputs net :: map (@length _) (layers net)) in
+  let sizes := of_list O (inputs net :: map neurons (layers net)) in
   let n := S (length (layers net)) in
   let start := of_list O (stages (fun k s => s + sizes k)%nat n 0 O) in
   let read := integer (-4096) 4096 in
   do _ <- record v ["bits"; "ranges"; "units"; "directions"; "outputs"]%string ["defaults"]%string;
-  do _ <- if_present v "defaults" (integer 1 1);
+  do chosen <- read_defaults net v;
   do b <- integer 16 4096 (field v "bits");
   do ranges <- text (field v "ranges");
   require (ranges == "linear") || (ranges == "interval") else "ranges are linear or interval";
@@ -66,43 +83,49 @@ Definition read_arithmetic (net : network) (v : json) : result arithmetic :=
   do out <- read (field v "outputs");
   do dir <- read (field v "directions");
   let units := of_list 0%Z units in
-  Ok (Build_arithmetic b (ranges == "linear") (fun k i => units (start k + i)%nat) out dir).
+  Ok (Build_arithmetic b (ranges == "linear") (fun k i => units (start k + i)%nat) out dir chosen).
 
 Lemma read_precision net v A : read_arithmetic net v = Ok A -> (16 <= precision A)%Z.
 Proof.
-  intros H. do 2 step H as _ _. step H as b ?%integer_ok. step H as ? _. step H as _. do 4 step H as ? _.
+  intros H. do 2 step H as ? _. step H as b ?%integer_ok. step H as ? _. step H as _. do 4 step H as ? _.
   injection H as <-. easy.
 Qed.
 
 Section Rescale.
-  Variables (net : network) (c : claim) (A : arithmetic) (dim : nat) (T : nat -> row).
+  Variables (asked : answers) (net : network) (c : claim) (A : arithmetic) (dim : nat) (T : nat -> row).
 
-  Definition all_layers : list (list neuron) := layers net ++ [map (fun r => Build_neuron r 0 false) (outputs c)].
+  (** The matrix C is the last layer. *)
+  Definition extended (k : nat) : layer :=
+    if (k <? length (layers net))%nat then layer_at net k else
+    let rows := of_list [] (outputs c) in
+    Build_layer (length (outputs c)) (fun i => exact_row (rows i)) (fun _ => Exact 0) (fun _ => Identity).
 
   Definition rescaled : problem :=
-    let all := all_layers in
     let last := S (length (layers net)) in
-    let sizes := memo (S last) (fun k => match k with O => inputs net | S k => length (nth k all []) end) in
-    let neurons := memo last (fun k => of_list (Build_neuron [] 0 false) (nth k all [])) in
+    let all := memo last extended in
+    let sizes := memo (S last) (fun k => match k with O => inputs net | S k => neurons (all k) end) in
     let by_unit {B} (f : nat -> nat -> B) := memo (S last) (fun k => memo (sizes k) (f k)) in
     let e k i := if (k =? last)%nat then for_outputs A else exponent A k i in
     let weights := by_unit (fun k i => match k with
-                                       | O => scale_row (fun _ => for_directions A) (e k i) (T i)
-                                       | S l => scale_row (e l) (e k i) (incoming (neurons l i))
+                                       | O => scale_row (fun _ => for_directions A) (e k i) (exact_row (T i))
+                                       | S l => scale_row (e l) (e k i) (incoming (all l) i)
                                        end) in
-    let biases := by_unit (fun k i => match k with O => 0%Q | S l => scale (- e k i) (offset (neurons l i)) end) in
+    let biases := by_unit (fun k i => match k with O => Exact 0 | S l => scale_weight (- e k i) (offset (all l) i) end) in
+    let kind k i := match k with O => Identity | S l => applies (all l) i end in
+    let round b := memo (S last) (fun k => round_layer b (sizes k) (weights k) (biases k)) in
     let ends := of_list (None, None) (hull c) in
     let bounded := memo (inputs net) (fun i => biases_known net && match ends i with (Some _, Some _) => true | _ =>
       false end) in
     let next k before :=
       memo (sizes (S k)) (fun i => biases_known net && forallb (fun p => before (fst p)) (weights (S k) i)) in
     {| depth := last; dimension := dim; width := sizes; weight := weights; bias := biases;
-       relu := by_unit (fun k i => match k with O => false | S l => rectifies (neurons l i) end);
+       relu := by_unit (fun k i => match kind k i with Relu => true | _ => false end);
+       smooth := by_unit (fun k i => curve_of (kind k i));
        ranged := of_list (fun _ => false) (stages next last 0 bounded);
        box := memo (inputs net) (fun i => scale_interval (- e O i) (ends i));
-       has_biases := biases_known net; norm_in := input_norm c; norm_out := output_norm c;
+       cut_by := None; has_biases := biases_known net; norm_in := input_norm c; norm_out := output_norm c;
        bits := precision A; substitutes := linear_ranges A;
-       maps := memo (S last) (fun k => round_layer (precision A) (sizes k) (weights k) (biases k)) |}.
+       chosen_defaults := its_defaults A; ask := asked; rounded := round; maps := round (precision A) |}.
 
   Definition rows_ascending (P : problem) : bool :=
     every (S (depth P)) (fun k => every (width P k) (fun i => ascending 0 (fan_in P k) (weight P k i))).
@@ -110,25 +133,33 @@ Section Rescale.
   Local Notation P := rescaled.
   Local Notation L := (length (layers net)).
 
-  Lemma hidden_layer k : (k < L)%nat -> nth k all_layers [] = nth k (layers net) [].
-  Proof. apply app_nth1. Qed.
+  (** Only ReLU and the identity commute with a factor. *)
+  Definition curves_unscaled : bool :=
+    every L (fun k => let layer := layer_at net k in
+      every (neurons layer) (fun i => if curve_of (applies layer i) then (exponent A (S k) i =? 0)%Z else true)).
 
-  Lemma output_neuron i :
-    nth i (nth L all_layers []) (Build_neuron [] 0 false) = Build_neuron (nth i (outputs c) []) 0 false.
-  Proof. unfold all_layers. rewrite nth_middle. apply (map_nth (fun r => Build_neuron r 0 false)). Qed.
+  Lemma hidden_layer k : (k < L)%nat -> extended k = layer_at net k.
+  Proof. unfold extended. now intros ->%Nat.ltb_lt. Qed.
+
+  Lemma output_layer : extended L =
+    Build_layer (length (outputs c)) (fun i => exact_row (nth i (outputs c) [])) (fun _ => Exact 0) (fun _ => Identity).
+  Proof. unfold extended. now rewrite Nat.ltb_irrefl. Qed.
 
   Lemma output_width : width P (depth P) = length (outputs c).
-  Proof. cbn. unfold memo, all_layers. now rewrite nth_middle, map_length. Qed.
+  Proof. cbn. unfold memo. now rewrite output_layer. Qed.
 
-  Lemma rescaled_well_formed : (16 <= precision A)%Z -> rows_ascending P = true -> well_formed P.
+  Lemma rescaled_well_formed : true_answers asked -> (16 <= precision A)%Z -> rows_ascending P = true -> well_formed P.
   Proof.
-    intros B Asc. split; try easy.
+    intros True B Asc. split; [easy|easy| |easy| |easy|..].
+    - intros b k i Hb _. now apply round_layer_rounds.
     - intros k i [? ?]. unfold rows_ascending in Asc. rewrite every_true in Asc.
       now apply (proj1 (every_true _ _) (Asc k ltac:(lia))).
-    - intros i. cbn. unfold memo, of_list. now rewrite output_neuron.
+    - intros i. cbn. unfold memo. now rewrite output_layer.
+    - intros [|k] i f; [easy|]. cbn. unfold memo. intros E. split; [now destruct (applies _ _)|split; [easy|]].
+      intros [= ->]. now rewrite output_layer in E.
     - intros k i. cbn [ranged rescaled has_biases]. unfold of_list at 1. rewrite stages_nth.
       destruct (k <=? _)%nat; [|easy]. destruct k; now intros []%andb_true_iff.
-    - intros k i p. cbn [ranged rescaled]. unfold of_list at 1 4. rewrite !stages_nth.
+    - intros k i p. cbn [ranged rescaled]. unfold of_list. rewrite !stages_nth.
       destruct (Nat.leb_spec (S k) (S L)); [|easy]. rewrite (proj2 (Nat.leb_le k _)) by lia.
       intros [_ F]%andb_true_iff I. exact (proj1 (forallb_forall _ _) F p I).
     - intros i [_ E]%andb_true_iff. cbn. unfold memo, interval in *. destruct (of_list _ _ i) as [[l|] [h|]]; try easy.
@@ -140,37 +171,75 @@ Section Rescale.
   Definition scaled_biases (b : nat -> vector) (k : nat) : vector :=
     fun i => match k with O => 0 | S l => if (l <? L)%nat then b l i * power (- exponent A k i) else 0 end.
 
-  Lemma scaled_run b x k : (k <= L)%nat ->
-    (fun i => activate P k i (values P (scaled_biases b) (scaled_input x) k i)) = fun i =>
-      run net b x k i * power (- exponent A k i).
+  Hypotheses (WF : well_formed P) (Unscaled : curves_unscaled = true).
+
+  Lemma curve_unscaled k i f : (k < L)%nat -> (i < neurons (layer_at net k))%nat -> applies (layer_at net k) i = Smooth f ->
+    power (- exponent A (S k) i) = 1.
   Proof.
-    induction k; intros Hk; [easy|]. extensionality i. cbn [values run]. rewrite IHk by lia.
-    unfold activate, scaled_biases.
-    cbn [relu weight rescaled]. unfold memo, of_list. rewrite hidden_layer by lia. fold (neuron_at net k i).
-    rewrite (proj2 (Nat.ltb_lt k L)), !(proj2 (Nat.eqb_neq _ (S L))) by lia.
-    rewrite (scale_row_real (fun j => exponent A k j)), <- Rmult_plus_distr_r. destruct (rectifies _); [|easy].
-    pose proof (power_pos (- exponent A (S k) i)). cases; nra.
+    intros Hk Hi E. pose proof (proj1 (every_true _ _) (proj1 (every_true _ _) Unscaled k Hk) i Hi) as U. cbv beta in U.
+    rewrite E in U. now apply Z.eqb_eq in U as ->.
   Qed.
 
-  Lemma scaled_outputs b x i :
-    values P (scaled_biases b) (scaled_input x) (depth P) i
-      = apply (outputs c) (evaluate net b x) i * power (- for_outputs A).
-  Proof.
-    change (depth P) with (S L). cbn [values]. rewrite scaled_run by easy. unfold scaled_biases. cbn [weight rescaled].
-    unfold memo, of_list. rewrite output_neuron, Nat.ltb_irrefl, Nat.eqb_refl, (proj2 (Nat.eqb_neq L (S L))) by lia.
-    rewrite (scale_row_real (fun j => exponent A L j)). apply Rplus_0_r.
-  Qed.
+  Section Run.
+    Variables (b : nat -> vector) (x : vector).
+    Let z := values P (scaled_biases b) (scaled_input x).
+    Let follows k := forall i, (i < width P k)%nat -> activate P k i (z k i) = run net b x k i * power (- exponent A k i).
 
-  Lemma scaled_point b p : possible_biases net b -> (forall i, (i < width P 0)%nat -> within (box P i) (p i)) ->
-    point P (values P (scaled_biases b) p).
-  Proof.
-    intros B W. split; [easy|]. intros k i [Hk _] Known. change (depth P) with (S L) in Hk. cbn [values]. f_equal.
-    unfold scaled_biases. cbn [bias rescaled]. unfold memo, of_list. rewrite scale_real. destruct (Nat.ltb_spec k L).
-    - now rewrite hidden_layer, (proj2 (Nat.eqb_neq _ (S L))), (B Known) by lia.
-    - replace k with L by lia. rewrite output_neuron. cbn [offset]. rewrite Q2R_zero. lra.
-  Qed.
+    Lemma scaled_sum k i : (k <= L)%nat -> (i < width P (S k))%nat -> follows k ->
+      z (S k) i = wdot (incoming (extended k) i) (run net b x k)
+                  * power (- if (k =? L)%nat then for_outputs A else exponent A (S k) i) + scaled_biases b (S k) i.
+    Proof.
+      intros Hk Hi F. unfold z. cbn [values]. f_equal. rewrite <- (scale_row_real (exponent A k)).
+      rewrite (weight_ext P (S k) i _ (fun j => run net b x k j * power (- exponent A k j)) WF); [|split; [simpl; lia|easy]|exact F].
+      cbn [weight rescaled]. unfold memo. now rewrite (proj2 (Nat.eqb_neq k (S L))) by lia.
+    Qed.
+
+    Lemma scaled_hidden k i : (k < L)%nat -> (i < width P (S k))%nat -> follows k ->
+      z (S k) i = (wdot (incoming (layer_at net k) i) (run net b x k) + b k i) * power (- exponent A (S k) i).
+    Proof.
+      intros Hk Hi F. rewrite scaled_sum, hidden_layer by (easy || lia). unfold scaled_biases.
+      rewrite (proj2 (Nat.ltb_lt k L)), (proj2 (Nat.eqb_neq k L)) by lia. lra.
+    Qed.
+
+    Lemma scaled_run k : (k <= L)%nat -> follows k.
+    Proof.
+      induction k; intros Hk i Hi; [easy|]. rewrite scaled_hidden by auto with arith. unfold activate.
+      cbn [relu smooth width rescaled run] in *. unfold memo in *. rewrite hidden_layer in * by lia.
+      rewrite (proj2 (Nat.ltb_lt _ _) Hi). destruct (applies _ _) eqn:E; simpl; [easy| |].
+      - pose proof (power_pos (- exponent A (S k) i)). cases; nra.
+      - now rewrite (curve_unscaled _ _ _ Hk Hi E), !Rmult_1_r.
+    Qed.
+
+    Lemma scaled_outputs i : (i < length (outputs c))%nat ->
+      z (depth P) i = apply (outputs c) (evaluate net b x) i * power (- for_outputs A).
+    Proof.
+      rewrite <- output_width. intros Hi. change (depth P) with (S L). rewrite scaled_sum by auto using scaled_run.
+      unfold scaled_biases. rewrite output_layer, Nat.ltb_irrefl, Nat.eqb_refl. cbn [incoming]. rewrite exact_row_real.
+      apply Rplus_0_r.
+    Qed.
+
+    (** A region contains only points at which its smooth units are regular. *)
+    Lemma contained_defined X : contains P X z -> defined net b x.
+    Proof.
+      intros C k i f layer Hi E. unfold layer in *. clear layer. destruct (Nat.lt_ge_cases k L) as [Hk|].
+      2: { unfold layer_at in Hi. now rewrite nth_overflow in Hi. }
+      assert (W : (i < width P (S k))%nat) by (cbn; unfold memo; now rewrite hidden_layer).
+      destruct (C (S k) i) as [Ph _]; [split; [simpl; lia|easy]|]. unfold phase_fits in Ph. cbn [smooth rescaled] in Ph.
+      unfold memo in Ph. rewrite hidden_layer, E in Ph by easy. destruct Ph as [[D _] _].
+      now rewrite scaled_hidden, (curve_unscaled _ _ _ Hk Hi E), Rmult_1_r in D by auto using scaled_run with arith.
+    Qed.
+
+    Lemma scaled_point : possible_biases net b -> in_domain c [hull c] x -> point P z.
+    Proof.
+      intros B [(box & [<-|[]] & W) Ball]. split; [intros i _; apply scale_within, W|easy|].
+      intros k i [Hk _] Known. change (depth P) with (S L) in Hk. unfold z. cbn [values]. f_equal.
+      unfold scaled_biases. cbn [bias rescaled]. unfold memo. rewrite scale_weight_real. destruct (Nat.ltb_spec k L).
+      - now rewrite hidden_layer, (proj2 (Nat.eqb_neq _ (S L))), (B Known) by lia.
+      - replace k with L by lia. rewrite output_layer. cbn [offset real_value]. rewrite Q2R_zero. lra.
+    Qed.
+  End Run.
 
   Lemma scaled_tangent t i :
     input_tangent P (fun j => t j * power (- for_directions A)) i = dot (T i) t * power (- exponent A 0 i).
-  Proof. apply (scale_row_real (fun _ => for_directions A)). Qed.
+  Proof. rewrite <- exact_row_real. apply (scale_row_real (fun _ => for_directions A)). Qed.
 End Rescale.

@@ -173,7 +173,7 @@ Section Soundness.
   Qed.
 
   Lemma weights_enclose k E (w v : vector) value : (k <= depth P)%nat ->
-    (forall i, (i < width P k)%nat -> w i = dot (weight P k i) v) ->
+    (forall i, (i < width P k)%nat -> w i = wdot (weight P k i) v) ->
     encloses (width P k) E w value -> encloses (fan_in P k) (through_weights P k E) v value.
   Proof.
     intros Hk W [R H]. unfold through_weights. rewrite (maps_rounded P WF). cbv beta zeta.
@@ -206,7 +206,7 @@ Section Soundness.
     { change (weighed n carried v) with (inner n carried (fun j => Rabs (v j))). rewrite Carried.
       unfold weighed, misread.
       one_sum. apply sum_le. intros i Hi. specialize (R i Hi). rewrite (Rabs_pos_eq (IZR _)) by easy.
-      pose proof (rounded_abs P (bits P) k i WF (conj Hk Hi) v _ (fun j _ => Rle_refl _)) as B. fold A in B.
+      pose proof (rounded_abs P (bits P) k i WF Bits (conj Hk Hi) v _ (fun j _ => Rle_refl _)) as B. fold A in B.
       assert (u * Rabs (w i) <= rdot (mabs A i) (fun j => Rabs (v j)) + bad i * size); [|nra].
       generalize (Err i Hi). rewrite abs_le in *. cases; nra. }
     set (all := zsum m _). set (lost := ztotal _ _).
@@ -226,7 +226,7 @@ Section Soundness.
       specialize (Carried (set (fun _ => 0) j 1)). unfold set in Carried.
       rewrite (inner_single _ _ _ j Hj), Nat.eqb_refl, Rmult_1_r in Carried by (intros ? ->%Nat.eqb_neq; lra).
       rewrite Carried. apply sum_nonneg. intros i Hi. apply Rmult_le_pos; [auto|].
-      eapply Rle_trans; [apply Rabs_pos|]. apply (rounded_abs P (bits P) k i WF (conj Hk Hi) (fun _ => 0)).
+      eapply Rle_trans; [apply Rabs_pos|]. apply (rounded_abs P (bits P) k i WF Bits (conj Hk Hi) (fun _ => 0)).
       intros l _. destruct (l =? j)%nat; cases; lra.
     - set (any g := some n (fun j => loses (exact g j) (bits P))).
       assert (Any : forall g j, (j < n)%nat -> loses (exact g j) (bits P) = true -> any g = true).

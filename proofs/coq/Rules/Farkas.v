@@ -74,7 +74,8 @@ Section Sweep.
     meet (match k with O => box P i | _ => (None, None) end)
       (meet (if ranged P k i then (Some (fixed_point (low r) (bits P)), Some (fixed_point (high r) (bits P)))
         else (None, None))
-            (if relu P k i && (0 <? least r)%Z then Some 0%Q else None, if (most r =? 0)%Z then Some 0%Q else None)).
+            (if relu P k i && (0 <? least r)%Z then Some 0%Q else None,
+             if relu P k i && (most r =? 0)%Z then Some 0%Q else None)).
 
   Definition multiplier (k i : nat) (on_a : Q) : Q :=
     if relu P k i then ((if (least (X k i) =? 0)%Z then 0 else on_a) + match given k i with Some q => q | None =>
@@ -87,8 +88,11 @@ Section Sweep.
   Definition term (k i : nat) (on_a : Q) : result Q :=
     let on_z := multiplier k i on_a in
     if idle k i on_a then Ok 0%Q
-    else if relu P k i then do top <- peak (- on_z) (on_a - on_z) (known k i); Ok (top + on_z * bias P k i)%Q
-    else match k with O => peak on_a on_a (known k i) | _ => Ok (on_z * bias P k i)%Q end.
+    else if smooth P k i then Rejected "a smooth unit lies before a multiplier" else
+    require is_exact (bias P k i) && all_exact (weight P k i) else "this step needs exact weights";
+    let offset := (on_z * rational (bias P k i))%Q in
+    if relu P k i then do top <- peak (- on_z) (on_a - on_z) (known k i); Ok (top + offset)%Q
+    else match k with O => peak on_a on_a (known k i) | _ => Ok offset end.
 
   Definition pins (k i : nat) (on_a : Q) : bool :=
     let on_z := multiplier k i on_a in
@@ -101,7 +105,7 @@ Section Sweep.
     | O => Ok (qsum terms, fun _ _ => false)
     | S k' =>
         let on_z := memo (width P k) (fun i => multiplier k i (on_a i)) in
-        do (rest, pinned) <- sweep k' (exact_combination (width P k') (width P k) on_z (weight P k));
+        do (rest, pinned) <- sweep k' (exact_combination (width P k') (width P k) on_z (fun i => rational_row (weight P k i)));
         Ok (qsum (rest :: terms), set pinned k (fun i => pins k i (on_a i)))
     end.
 
@@ -110,27 +114,41 @@ Section Sweep.
 
   Lemma known_holds k i : is_unit P k i -> within (known k i) (z k i).
   Proof.
-    intros U. destruct (Inside k i U) as [(Sh & On & Off) Range]. pose proof (bits_nonneg P WF) as Bits.
+    intros U. destruct (Inside k i U) as [Ph Range]. pose proof (bits_nonneg P WF) as Bits.
     pose proof (two_pos _ Bits). repeat apply within_meet.
     - destruct k; [apply Point, U|easy].
     - unfold range_fits in Range. destruct (ranged P k i); [specialize (Range eq_refl)|easy].
       split; simpl; rewrite fixed_point_real by easy; apply Rmult_le_reg_r with (two (bits P)); auto; field_simplify;
         lra.
-    - split; simpl.
-      + destruct (relu P k i) eqn:R, (Z.ltb_spec 0 (least (X k i))); simpl; auto. rewrite Q2R_zero. apply On; [easy|].
+    - destruct (relu P k i) eqn:R; [|easy]. unfold phase_fits in Ph. rewrite relu_plain in Ph by easy.
+      destruct Ph as (Sh & On & Off). split; simpl.
+      + destruct (Z.ltb_spec 0 (least (X k i))); auto. rewrite Q2R_zero. apply On; [easy|].
         unfold slopes_shaped in Sh. lia.
       + destruct (Z.eqb_spec (most (X k i)) 0); [rewrite Q2R_zero|]; auto.
   Qed.
 
+  Lemma idle_zero k i on_a : idle k i on_a = true -> Q2R on_a = 0 /\ Q2R (multiplier k i on_a) = 0.
+  Proof.
+    unfold idle, multiplier. destruct (qeq_spec on_a 0) as [E|], (given k i); try easy.
+    destruct (relu P k i), (least (X k i) =? 0)%Z, k; autorewrite with real in *; lra.
+  Qed.
+
+  Lemma term_exact k i on_a top v : term k i on_a = Ok top ->
+    Q2R (multiplier k i on_a) * dot (rational_row (weight P k i)) v = Q2R (multiplier k i on_a) * wdot (weight P k i) v.
+  Proof.
+    unfold term. destruct (idle k i on_a) eqn:I; [apply idle_zero in I as [_ ->]; lra|]. destruct (smooth P k i); [easy|].
+    intros H. step H as [_ E]%andb_true_iff. now rewrite rational_row_real.
+  Qed.
+
   Lemma term_bounds k i on_a top : is_unit P k i -> term k i on_a = Ok top ->
-    let value := Q2R on_a * activate P k i (z k i) - Q2R (multiplier k i on_a) * (z k i - Q2R (bias P k i)) in
+    let value := Q2R on_a * activate P k i (z k i) - Q2R (multiplier k i on_a) * (z k i - real_value (bias P k i)) in
     value <= Q2R top /\ (pins k i on_a = true -> z k i <> 0 -> value < Q2R top).
   Proof.
     intros U H. pose proof (known_holds k i U) as W. unfold term, pins, activate in *. cbv zeta in *.
     destruct (idle k i on_a) eqn:I.
-    { injection H as <-. rewrite andb_false_r. split; [|easy]. unfold idle, multiplier in *.
-      destruct (qeq_spec on_a 0) as [E|], (given k i); try easy.
-      destruct (relu P k i), (least (X k i) =? 0)%Z, k; autorewrite with real in *; rewrite ?E; lra. }
+    { injection H as <-. rewrite andb_false_r. split; [|easy]. apply idle_zero in I as [-> ->].
+      rewrite Q2R_zero. lra. }
+    destruct (smooth P k i); [easy|]. step H as [<-%rational_real _]%andb_true_iff.
     destruct (relu P k i) eqn:R.
     - step H as t E. injection H as <-. destruct (peak_bounds _ _ _ _ _ E W) as [B S]. autorewrite with real in *.
       split; [|intros [_ Sharp]%andb_true_iff N; specialize (S Sharp N)]; unfold Rmax; destruct (Rle_dec (z k i) 0);
@@ -171,13 +189,15 @@ Section Sweep.
       split; [lra|easy].
     - step H as [rest below] Sw. assert (T : top = qsum (rest :: terms)) by congruence. injection H as _ <-.
       apply IHk in Sw as [B St]; [|lia]. unfold memo in *.
-      rewrite exact_combination_real in B, St by (intros; now apply (rows_ascend P WF (S k))).
+      rewrite exact_combination_real in B, St by (intros; unfold rational_row; rewrite ascending_map;
+                                                   now apply (rows_ascend P WF (S k))).
       destruct (terms_bound _ (fun i => Q2R (on_a i) * activate P (S k) i (z (S k) i)
-                                 - Q2R (multiplier (S k) i (on_a i)) * dot (weight P (S k) i) (fun j =>
-                                     activate P k j (z k j)))
+                                 - Q2R (multiplier (S k) i (on_a i))
+                                   * dot (rational_row (weight P (S k) i)) (fun j => activate P k j (z k j)))
                   (fun i => pins (S k) i (on_a i) = true /\ z (S k) i <> 0) _ _ E) as [B' St'].
-      { intros i t Hi Ti. apply term_bounds in Ti; [|easy]. cbv zeta in Ti.
-        replace (dot _ _) with (z (S k) i - Q2R (bias P (S k) i)) by (rewrite (point_affine P z Point) by easy; lra).
+      { intros i t Hi Ti. rewrite (term_exact _ _ _ _ _ Ti). apply term_bounds in Ti; [|easy]. cbv zeta in Ti.
+        replace (wdot _ _) with (z (S k) i - real_value (bias P (S k) i))
+          by (rewrite (point_affine P z Point) by easy; lra).
         tauto. }
       rewrite sum_minus in B', St'. rewrite T, qsum_cons. split; [lra|]. intros l i. unfold set.
       destruct (Nat.eqb_spec l (S k)) as [->|]; intros Pin.

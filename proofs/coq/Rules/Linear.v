@@ -204,3 +204,9 @@ Proof.
     destruct (z_range P G X s L k i); [split; lia|easy|lra].
   - apply enclosed_bounds; [easy|lia|apply L|]. intros. now apply D.
 Qed.
+
+Definition zonotope_leaf (symbols : bool) : leaf := fun P G X node =>
+  do _ <- record node ["rule"%string] []; Ok (linear_leaf P G symbols X).
+
+Theorem zonotope_leaf_sound symbols : sound_leaf (zonotope_leaf symbols).
+Proof. intros P G X node bound WF H. step H as _ _. injection H as <-. now apply linear_leaf_sound. Qed.

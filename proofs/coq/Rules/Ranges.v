@@ -2,8 +2,9 @@
 
 From Lip Require Export Rules.Points.
 
-(** What is known of a unit's graph. A bent one has its range, and the default slopes of its bounding lines. *)
-Inductive graph := Zero | Straight | Bent (left right above below : Z).
+(** What is known of a unit's graph. A bent one is a ReLU, with its range and the default slopes of its
+    bounding lines. *)
+Inductive graph := Zero | Straight | Bent (left right above below : Z) | Curved (p : polygon).
 
 (** A finished layer: the ranges of its outputs, and a bound on the sum of their magnitudes. *)
 Record passed := { a_low : nat -> Z; a_high : nat -> Z; extent : Z; noise : Z; graphs : nat -> graph }.
@@ -17,21 +18,23 @@ Section Refine.
   Variable P : problem.
   Local Open Scope Z_scope.
 
-  Definition curved (k i : nat) (lo hi : Z) : bool := relu P k i && (lo <=? 0) && (0 <=? hi).
+  Definition curved (k i : nat) (lo hi : Z) : bool := if smooth P k i then true else relu P k i && (lo <=? 0) && (0 <=? hi).
 
   Definition graph_of (k i : nat) (r : range) : graph :=
     if negb (ranged P k i) || relu P k i && (high r <? 0) then Zero
+    else if smooth P k i then Curved (outline (drawn r))
     else if curved k i (low r) (high r)
     then Bent (low r) (high r) (Z.shiftl (high r) (bits P) / Z.max (high r - low r) 1)
               (if 0 <? high r + low r then one P else 0)
     else Straight.
 
-  Definition output_end (k i : nat) (z : Z) : Z := if ranged P k i then if relu P k i then Z.max z 0 else z else 0.
+  Definition output_end (k i : nat) (z on_curve : Z) : Z :=
+    if ranged P k i then if smooth P k i then on_curve else if relu P k i then Z.max z 0 else z else 0.
 
   Definition pass (k : nat) (layer : nat -> range) : passed :=
     let n := width P k in
-    let lo := memo n (fun i => output_end k i (low (layer i))) in
-    let hi := memo n (fun i => output_end k i (high (layer i))) in
+    let lo := memo n (fun i => let r := layer i in output_end k i (low r) (value_low (drawn r))) in
+    let hi := memo n (fun i => let r := layer i in output_end k i (high r) (value_high (drawn r))) in
     let total := zsum n (fun i => Z.max (Z.abs (lo i)) (Z.abs (hi i))) in
     {| a_low := lo; a_high := hi; extent := total; noise := up total (bits P) + 1;
        graphs := memo n (fun i => graph_of k i (layer i)) |}.
@@ -40,13 +43,17 @@ Section Refine.
     match g with
     | Zero => 0
     | Straight => c
-    | Bent _ _ above below =>
+    | Bent _ _ above below | Curved (Build_polygon _ _ above below) =>
       down (c * match hint with Some s => s | None => if 0 <? c then above else below end) (bits P)
     end.
 
   (** The most by which c a exceeds m z. *)
   Definition gap (g : graph) (c m : Z) : Z :=
-    match g with Bent l r _ _ => Z.max 0 (Z.max (- m * l) ((c - m) * r)) | _ => 0 end.
+    match g with
+    | Bent l r _ _ => Z.max 0 (Z.max (- m * l) ((c - m) * r))
+    | Curved p => if (c =? 0) && (m =? 0) then 0 else polygon_peak p c m
+    | _ => 0
+    end.
 
   (** An upper bound on on_z·z + total, for the layer after k. [total] has twice the usual number of bits. *)
   Fixpoint substitute (before : nat -> passed) (hinted : slopes) (k : nat) (on_z : nat -> Z) (total : Z) : Z :=
@@ -69,11 +76,26 @@ Section Refine.
     substitute before (match H (S k) i side with Some s => s | None => fun _ _ => None end) k
       (set (fun _ => 0) i (if side then one P else - one P)) 0.
 
-  Definition decide (k i : nat) (old : range) (lo hi : Z) : range :=
-    let open := relu P k i && (least old <? most old) in
-    {| low := lo; high := hi;
-       least := if open && (0 <=? lo) then one P else least old;
-       most := if open && (lo <? 0) && (hi <=? 0) then 0 else most old |}.
+  Definition with_ends (r : range) (lo hi : Z) : range := Build_range lo hi (least r) (most r) (drawn r).
+
+  (** The range of a unit with lo <= z <= hi. If an activation gives no answer, its earlier one still holds. *)
+  Definition decide (fresh : bool) (k i : nat) (old : range) (lo hi : Z) : range :=
+    match smooth P k i with
+    | None =>
+        let open := relu P k i && (least old <? most old) in
+        Build_range lo hi (if open && (0 <=? lo) then one P else least old)
+          (if open && (lo <? 0) && (hi <=? 0) then 0 else most old) no_envelope
+    | Some c =>
+        let same := negb fresh && (lo =? low old) && (hi =? high old) in
+        match (if same then None else relax (ask P) c (bits P) lo hi) with
+        | None => with_ends old lo hi
+        | Some e =>
+            let unknown := if fresh then if all_slopes (ask P) c (bits P) then false else true else false in
+            let (l, m) := if unknown then (slope_low e, slope_high e) else (least old, most old) in
+            let l := if l <? m then Z.max l (slope_low e) else l in
+            Build_range lo hi l (Z.max (Z.min m (slope_high e)) l) e
+        end
+    end.
 
   (** The layer after k. If [fresh], its old ranges do not hold yet. *)
   Definition narrow (H : hints) (fresh : bool) (before : nat -> passed) (k : nat) (old : nat -> range) : nat -> range :=
@@ -92,9 +114,10 @@ Section Refine.
         let lo := if fresh then lo else Z.max lo (low r) in
         let hi := if fresh then hi else Z.min hi (high r) in
         if (0 <? k)%nat && substitutes P && curved (S k) i lo hi
-        then decide (S k) i r (Z.max lo (- linear_bound H before k i false)) (Z.min hi (linear_bound H before k i true))
-        else decide (S k) i r lo hi
-      else {| low := 0; high := 0; least := least r; most := most r |}).
+        then decide fresh (S k) i r (Z.max lo (- linear_bound H before k i false))
+               (Z.min hi (linear_bound H before k i true))
+        else decide fresh (S k) i r lo hi
+      else with_ends r 0 0).
 
   Fixpoint refine_to (H : hints) (fresh : bool) (X : region) (k : nat) : region * (nat -> passed) :=
     match k with
@@ -112,9 +135,25 @@ Section Refine.
                     | O, (Some l, Some h) => if ranged P 0 i then (qdown l (bits P), qup h (bits P)) else (0, 0)
                     | _, _ => (0, 0)
                     end in
-    {| low := lo; high := hi; least := if relu P k i then 0 else one P; most := one P |}.
+    let (l, m) := match smooth P k i with
+                  | Some c => match all_slopes (ask P) c (bits P) with Some slopes => slopes | None => (0, 0) end
+                  | None => (if relu P k i then 0 else one P, one P)
+                  end in
+    Build_range lo hi l m no_envelope.
 
-  Definition root : region := fst (refine_to no_hints true whole (depth P)).
+  (** A smooth unit has an enclosure on its range, or if it has no range, bounds on all its slopes. *)
+  Definition answered (k i : nat) (r : range) : bool :=
+    match smooth P k i with
+    | Some c => if ranged P k i then if relax (ask P) c (bits P) (low r) (high r) then true else false
+                else if all_slopes (ask P) c (bits P) then true else false
+    | None => true
+    end.
+
+  Definition root : result region :=
+    let X := fst (refine_to no_hints true whole (depth P)) in
+    require every (S (depth P)) (fun k => every (width P k) (fun i => answered k i (X k i)))
+      else "a smooth unit may be undefined or too steep within the bounds on its argument";
+    Ok X.
 
   Local Close Scope Z_scope.
 
@@ -131,6 +170,7 @@ Section Refine.
     | Zero => a k j = 0
     | Straight => ranged P k j = true /\ a k j = z k j
     | Bent l r _ _ => ranged P k j = true /\ a k j = Rmax (z k j) 0 /\ IZR l <= z k j * u <= IZR r
+    | Curved p => ranged P k j = true /\ in_polygon p (z k j * u) (a k j * u)
     end.
 
   Record describes (k : nat) (L : passed) : Prop := {
@@ -139,21 +179,25 @@ Section Refine.
     noise_bounds : sum (width P k) (fun j => Rabs (a k j)) + 1 <= IZR (noise L);
     graphs_hold : forall j, (j < width P k)%nat -> on_graph k j (graphs L j) }.
 
-  Lemma pass_describes k layer : (forall j, (j < width P k)%nat -> range_fits P k j (layer j) (z k j)) ->
+  Lemma pass_describes k layer : (forall j, (j < width P k)%nat -> fits P k j (layer j) (z k j)) ->
     describes k (pass k layer).
   Proof.
     intros F. set (L := pass k layer).
     assert (O : forall j, (j < width P k)%nat -> IZR (a_low L j) <= a k j * u <= IZR (a_high L j)).
-    { intros j Fj%F. unfold range_fits in Fj. cbn. unfold memo, output_end, a, masked, activate.
-      destruct (ranged P k j); [specialize (Fj eq_refl)|lra]. destruct (relu P k j); [|easy]. rewrite !max_IZR.
+    { intros j [Ph Fj]%F. unfold phase_fits, range_fits in *. cbn. unfold memo, output_end, a, masked, activate.
+      destruct (ranged P k j); [specialize (Fj eq_refl)|lra]. destruct (smooth P k j); [now apply Ph|]. clear Ph.
+      destruct (relu P k j); [|easy]. rewrite !max_IZR.
       cases; nra. }
     assert (E : sum (width P k) (fun j => Rabs (a k j)) * u <= IZR (extent L)).
     { change (extent L) with (zsum (width P k) (fun i => Z.max (Z.abs (a_low L i)) (Z.abs (a_high L i)))).
       rewrite zsum_real, <- sum_scale_r. apply sum_le. intros j ?%O. autorewrite with real. cases; lra. }
     split; auto.
     - change (noise L) with (up (extent L) (bits P) + 1)%Z. rewrite plus_IZR. pose proof (up_ge (extent L) _ Bits). nra.
-    - intros j Fj%F. unfold range_fits in Fj. cbn. unfold memo, graph_of, curved, on_graph, a, masked, activate.
-      destruct (ranged P k j); [specialize (Fj eq_refl)|easy]. destruct (relu P k j); [|easy]. simpl.
+    - intros j [Ph Fj]%F. unfold phase_fits, range_fits in *. cbn.
+      unfold memo, graph_of, curved, on_graph, a, masked, activate.
+      destruct (ranged P k j); [specialize (Fj eq_refl)|easy]. destruct (smooth P k j) eqn:Sm.
+      { apply smooth_hidden in Sm as [-> _]; [|easy]. split; [easy|now apply Ph]. }
+      clear Ph. destruct (relu P k j); [|easy]. simpl.
       destruct (Z.ltb_spec (high (layer j)) 0) as [?%IZR_lt|Hh%Z.leb_le]; [cases; nra|]. rewrite Hh.
       destruct (Z.leb_spec (low (layer j)) 0) as [|?%IZR_lt]; simpl; [easy|]. split; [easy|cases; nra].
   Qed.
@@ -163,7 +207,7 @@ Section Refine.
     Rabs (z (S k) i * u - rdot (mweight m i) (a k) - IZR (mbias m i)) <= IZR (b2z (inexact m i)) * IZR (noise L).
   Proof.
     intros U R [_ _ N _]. simpl. rewrite (maps_rounded P WF).
-    pose proof (rounded_weight P _ _ _ WF Bits U (a k)) as W. pose proof (rounded_bias P _ (S k) i Bits) as B.
+    pose proof (rounded_weight P _ _ _ WF Bits U (a k)) as W. pose proof (rounded_bias P _ (S k) i WF Bits U) as B.
     unfold a in W at 1. rewrite dot_masked in W by easy. cbn [fan_in] in W.
     rewrite (point_affine P z Point) by eauto using ranged_biases.
     pose proof (b2z_range (inexact (rounded P (bits P) (S k)) i)). rewrite abs_le in *. nra.
@@ -173,7 +217,7 @@ Section Refine.
     let m := (if c =? 0 then 0 else line hint g c)%Z in
     (m <> 0%Z -> ranged P k j = true) /\ IZR c * a k j * u <= IZR m * z k j * u + IZR (gap g c m).
   Proof.
-    destruct g as [| |l r]; cbn [on_graph gap line].
+    destruct g as [| |l r|p]; cbn [on_graph gap line].
     - intros ->. destruct (c =? 0)%Z; split; easy || lra.
     - intros [? ->]. destruct (Z.eqb_spec c 0) as [->|]; split; easy || lra.
     - intros (? & -> & ?).
@@ -183,6 +227,9 @@ Section Refine.
       + assert (0 <= z k j * u) by nra. rewrite (Rmax_left (z k j)) by easy.
         destruct (Rle_dec (IZR m) (IZR c)); cases; nra.
       + assert (z k j * u <= 0) by nra. rewrite (Rmax_right (z k j)) by lra. destruct (Rle_dec 0 (IZR m)); cases; nra.
+    - intros [? In]. set (m := if (c =? 0)%Z then _ else _). split; [easy|].
+      pose proof (polygon_peak_bounds p c m _ _ In). destruct (_ && _) eqn:E; [|lra].
+      apply andb_true_iff in E as [C%Z.eqb_eq M%Z.eqb_eq]. rewrite M, C. lra.
   Qed.
 
   Lemma substitute_bounds before hinted : forall k on_z total, (k < depth P)%nat ->
@@ -235,21 +282,59 @@ Section Refine.
     - intros j _ ->%Nat.eqb_neq. lra.
   Qed.
 
-  Lemma decide_fits k i old lo hi v : phase_fits P k i old v -> IZR lo <= v * u <= IZR hi ->
-    fits P k i (decide k i old lo hi) v.
+  (** What is known of a unit before its layer is narrowed. *)
+  Definition prior (fresh : bool) (k i : nat) (r : range) (v : R) : Prop :=
+    match fresh, smooth P k i with
+    | true, Some c => forall slopes, all_slopes (ask P) c (bits P) = Some slopes -> (least r, most r) = slopes
+    | true, None => phase_fits P k i r v
+    | false, _ => fits P k i r v
+    end.
+
+  Lemma decide_ends fresh k i old lo hi : low (decide fresh k i old lo hi) = lo /\ high (decide fresh k i old lo hi) = hi.
   Proof.
-    intros (Sh & On & Off) B. split; [|easy]. pose proof (one_pos P WF). unfold phase_fits, slopes_shaped in *. simpl.
-    destruct (relu P k i); [|easy]. destruct (Z.ltb_spec (least old) (most old)); [|easy]. simpl.
-    rewrite Z.ltb_antisym. destruct (Z.leb_spec 0 lo) as [?%IZR_le|]; simpl; [repeat split; [lia|nra|easy]|].
-    destruct (Z.leb_spec hi 0) as [?%IZR_le|]; [|easy]. repeat split; [lia|easy|nra].
+    unfold decide. destruct (smooth P k i); [|easy]. destruct (if _ && _ then None else _); [|easy].
+    now destruct (if fresh then _ else false).
+  Qed.
+
+  Lemma decide_fits fresh k i old lo hi v : ranged P k i = true -> prior fresh k i old v -> IZR lo <= v * u <= IZR hi ->
+    (fresh = true -> answered k i (decide fresh k i old lo hi) = true) -> fits P k i (decide fresh k i old lo hi) v.
+  Proof.
+    intros R Old B Answered. unfold answered in Answered. destruct (decide_ends fresh k i old lo hi) as [Lo Hi].
+    split; [|intros _; now rewrite Lo, Hi]. rewrite R, Lo, Hi in Answered. clear Lo Hi.
+    unfold prior, fits, phase_fits, decide in *. destruct (smooth P k i) as [c|].
+    - destruct (if _ && _ then None else _) as [e|] eqn:E.
+      2: { destruct fresh; [|apply Old]. simpl in E. rewrite E in Answered. now specialize (Answered eq_refl). }
+      destruct (_ && _); [easy|]. destruct (relax_true _ (asks_truly P WF) _ _ _ _ _ v (bits_large P WF) E B) as [Reg In].
+      destruct (if if fresh then _ else false then _ else _) as [l m] eqn:Start.
+      split; [easy|split; [|easy]]. intros s Sl. pose proof (envelope_slope _ _ _ _ In s Sl) as New.
+      assert (IZR l <= s * u <= IZR m).
+      { destruct fresh; [destruct (all_slopes _ _ _) eqn:All|]; injection Start as <- <-; [|easy|now apply Old].
+        rewrite <- (Old _ eq_refl) in All. now apply (all_slopes_true _ (asks_truly P WF) _ _ _ _ v Bits All). }
+      cbn [least most]. destruct (l <? m)%Z; autorewrite with real; cases; lra.
+    - assert (Ph : slopes_shaped P k i old /\ (relu P k i = true -> least old = one P -> 0 <= v) /\
+                   (most old = 0%Z -> v <= 0)) by (destruct fresh; apply Old).
+      destruct Ph as (Sh & On & Off). clear Old Answered. pose proof (one_pos P WF). unfold slopes_shaped in *. simpl.
+      destruct (relu P k i); [|easy]. destruct (Z.ltb_spec (least old) (most old)); [|easy]. simpl.
+      rewrite Z.ltb_antisym. destruct (Z.leb_spec 0 lo) as [?%IZR_le|]; simpl; [repeat split; [lia|nra|easy]|].
+      destruct (Z.leb_spec hi 0) as [?%IZR_le|]; [|easy]. repeat split; [lia|easy|nra].
+  Qed.
+
+  Lemma unranged_fits fresh k i old v : ranged P k i = false -> prior fresh k i old v ->
+    (fresh = true -> answered k i (with_ends old 0 0) = true) -> fits P k i (with_ends old 0 0) v.
+  Proof.
+    unfold prior, answered, fits, phase_fits, range_fits. intros -> Old Answered. split; [|easy].
+    destruct fresh; [|apply Old]. destruct (smooth P k i) as [c|]; [|easy]. specialize (Answered eq_refl).
+    destruct (all_slopes _ _ _) eqn:All; [|easy]. rewrite <- (Old _ eq_refl) in All.
+    now destruct (all_slopes_true _ (asks_truly P WF) _ _ _ _ v Bits All).
   Qed.
 
   Lemma narrow_fits H fresh before k old i : is_unit P (S k) i -> (forall l, (l <= k)%nat -> describes l (before l)) ->
-    phase_fits P (S k) i (old i) (z (S k) i) -> (fresh = false -> range_fits P (S k) i (old i) (z (S k) i)) ->
+    prior fresh (S k) i (old i) (z (S k) i) ->
+    (fresh = true -> answered (S k) i (narrow H fresh before k old i) = true) ->
     fits P (S k) i (narrow H fresh before k old i) (z (S k) i).
   Proof.
-    intros U D Ph Old. unfold narrow, memo.
-    destruct (ranged P (S k) i) eqn:R; [|split; [easy|unfold range_fits; congruence]].
+    intros U D Old. unfold narrow, memo.
+    destruct (ranged P (S k) i) eqn:R; [|now apply unranged_fits].
     pose proof (D k (le_n _)) as Dk. pose proof (row_encloses k i _ U R Dk) as Row. cbv zeta in Row.
     apply abs_le in Row.
     set (centre := zdot (mweight _ _) _). set (radius := zdot (mabs _ _) _).
@@ -262,7 +347,7 @@ Section Refine.
     rewrite two_plus in Lo, Hi by easy. rewrite minus_IZR in Lo. rewrite plus_IZR in Hi. change (two 1) with 2 in *.
     set (lo := if fresh then _ else Z.max _ _). set (hi := if fresh then _ else Z.min _ _).
     assert (B : IZR lo <= z (S k) i * u <= IZR hi).
-    { unfold lo, hi. destruct fresh; autorewrite with real; [split; nra|]. destruct (Old eq_refl R).
+    { unfold lo, hi. destruct fresh; autorewrite with real; [split; nra|]. destruct (proj2 Old R).
       split; [apply Rmax_lub|apply Rmin_glb]; auto; nra. }
     destruct (_ && _); apply decide_fits; auto. autorewrite with real.
     pose proof (linear_bounds H before k i true U R D). pose proof (linear_bounds H before k i false U R D).
@@ -270,34 +355,43 @@ Section Refine.
   Qed.
 
   Lemma refine_to_contains H fresh X :
-    (forall k i, is_unit P k i ->
-      phase_fits P k i (X k i) (z k i) /\ (k = O \/ fresh = false -> range_fits P k i (X k i) (z k i))) ->
+    (forall i, is_unit P 0 i -> fits P 0 i (X O i) (z O i)) ->
+    (forall k i, is_unit P k i -> prior fresh k i (X k i) (z k i)) ->
+    (fresh = true -> forall k i, is_unit P k i -> answered k i (fst (refine_to H fresh X (depth P)) k i) = true) ->
     contains P (fst (refine_to H fresh X (depth P))) z.
   Proof.
-    intros C. enough (G : forall k, (k <= depth P)%nat -> forall l, (l <= k)%nat ->
-      describes l (snd (refine_to H fresh X k) l) /\
-      forall i, (i < width P l)%nat -> fits P l i (fst (refine_to H fresh X k) l i) (z l i)) by (intros k i [];
-        now apply G).
-    induction k; intros Hk l Hl; simpl.
-    - replace l with O by lia. split; [apply pass_describes|split]; intros; apply C; auto; now split.
-    - destruct (refine_to H fresh X k) as [Y before]. simpl in *. unfold set.
-      destruct (Nat.eqb_spec l (S k)) as [->|]; [|apply IHk; lia].
+    intros Inputs C. enough (G : forall k, (k <= depth P)%nat ->
+      (fresh = true -> forall l i, (l <= k /\ i < width P l)%nat -> answered l i (fst (refine_to H fresh X k) l i) = true) ->
+      forall l, (l <= k)%nat -> describes l (snd (refine_to H fresh X k) l) /\
+      forall i, (i < width P l)%nat -> fits P l i (fst (refine_to H fresh X k) l i) (z l i))
+      by (intros A k i []; now apply G).
+    induction k; intros Hk A l Hl; simpl in *.
+    - replace l with O by lia. split; [apply pass_describes|]; intros; now apply Inputs.
+    - destruct (refine_to H fresh X k) as [Y before]. simpl in *. unfold set in *.
+      assert (Ak : fresh = true -> forall l i, (l <= k /\ i < width P l)%nat -> answered l i (Y l i) = true).
+      { intros Fresh m i ?. specialize (A Fresh m i ltac:(lia)). destruct (Nat.eqb_spec m (S k)); [lia|easy]. }
+      specialize (IHk ltac:(lia) Ak). destruct (Nat.eqb_spec l (S k)) as [->|]; [|apply IHk; lia].
       assert (F : forall i, (i < width P (S k))%nat ->
         fits P (S k) i (narrow H fresh before k (X (S k)) i) (z (S k) i)).
-      { intros i Hi. destruct (C (S k) i); [easy|]. apply narrow_fits; auto; [easy|]. intros; apply IHk; lia. }
+      { intros i Hi. apply narrow_fits; [easy|apply IHk|now apply C|]. intros Fresh.
+        specialize (A Fresh (S k) i ltac:(lia)). now rewrite Nat.eqb_refl in A. }
       split; [apply pass_describes|]; intros; now apply F.
   Qed.
 
   Theorem refine_contains H X : contains P X z -> contains P (refine H X) z.
-  Proof. intros C. apply refine_to_contains. now intros k i []%C. Qed.
+  Proof. intros C. apply refine_to_contains; [apply C..|easy]. Qed.
 
-  Theorem root_contains : contains P root z.
+  Theorem root_contains X : root = Ok X -> contains P X z.
   Proof.
-    apply refine_to_contains. intros k i U. pose proof (one_pos P WF). unfold whole. split.
-    - destruct (match k with O => _ | _ => _ end). unfold phase_fits, slopes_shaped. simpl.
-      destruct (relu P k i); repeat split; easy || lia.
-    - intros [->|]; [|easy]. intros R. pose proof (point_in_box P z Point i (proj2 U)) as B.
+    intros H. step H as A. injection H as <-. pose proof (one_pos P WF).
+    assert (Prior : forall k i, prior true k i (whole k i) (z k i)).
+    { intros k i. unfold prior, whole, phase_fits, slopes_shaped. destruct (match k with O => _ | _ => _ end).
+      destruct (smooth P k i); [now intros [] ->|]. simpl. destruct (relu P k i); repeat split; easy || lia. }
+    apply refine_to_contains; [|auto|].
+    - intros i U. specialize (Prior O i). unfold prior in Prior. rewrite inputs_plain in Prior by easy. split; [easy|].
+      intros R. pose proof (point_in_box P z Point i (proj2 U)) as B. unfold whole. rewrite inputs_plain by easy.
       destruct (ranged_inputs P WF i R) as (l & h & E). rewrite E, R in *. destruct B. simpl in *.
       pose proof (qdown_spec l _ Bits). pose proof (qup_ge h _ Bits). nra.
+    - intros _ k i [? ?]. rewrite every_true in A. now apply (proj1 (every_true _ _) (A k ltac:(lia))).
   Qed.
 End Refine.
