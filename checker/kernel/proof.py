@@ -19,6 +19,7 @@ from checker.kernel.exact.psd import Advisor
 from checker.kernel.problem import Problem
 from checker.kernel.rules.branching import ByRows, Direction, Split, Vertices
 from checker.kernel.rules.case import Case, Goal, Inner, Leaf, Node
+from checker.kernel.rules.cones import Cones
 from checker.kernel.rules.coupled import CoupledLeaf
 from checker.kernel.rules.crown import Lines
 from checker.kernel.rules.ellipsoid import Ellipsoid
@@ -50,6 +51,7 @@ RULES: Rules = {
     "coupled": CoupledLeaf,
     "forward": Forward,
     "cells": SecondOrder,
+    "cones": Cones,
     "empty": Empty,
     "sos": SumOfSquares,
     "layers": Ellipsoid,

@@ -20,6 +20,7 @@ RULES = {
     "gradient": "Leaf: CROWN on the backward pass, which puts each unit's covector between two chords.",
     "forward": "Leaf: interval arithmetic on the tangents, from the inputs to the outputs.",
     "cells": "Leaf: the inputs are halved into cells, and on each the Jacobian is affine in them, up to a remainder.",
+    "cones": "Leaf: such cells fill a box, and cones over its faces cover the rest of an unbounded domain.",
     "interval": "Leaf: the Jacobian is enclosed in intervals.",
     "linear": "Leaf: the Jacobian is enclosed with a noise symbol for each unstable unit.",
     "unstable": "Leaf: one semidefinite matrix, with a row for each unstable unit.",

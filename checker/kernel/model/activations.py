@@ -223,6 +223,13 @@ class Smooth(Activation):
         return [rows[places.reshape(grid.shape), column] for column in range(4)]
 
 
+class WideTailed(Smooth):
+    """The same function, evaluated in wide cells far from 0. That is quicker, and as good if it is straight there."""
+
+    def _graph(self, bits: int) -> Graph:
+        return graph(str(self), self.name, self.parameters, bits, wide_tails=True)
+
+
 ON_GRID = "tanh", "sigmoid", "softplus", "elu", "over_sqrt", "gelu", "silu", "gelu_tanh"
 IDENTITY, RELU = Identity("identity"), Relu("relu")
 NO_HULL = Hull(Integers.zeros(1, 0), Integers.zeros(1, 0), Integers.zeros(0), Integers.zeros(0), Integers.zeros(0))

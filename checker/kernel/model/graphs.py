@@ -22,6 +22,7 @@ from checker.kernel.model.cells import Table
 
 LINE_PIECES = 12
 FINE = 7  # a point is evaluated in a cell of a width of at most 2^-7, or near a pole 2^-7 of the point
+TAIL = 5  # with wide tails, a point beyond 2^4 gets a cell of at least 2^-5 of its size
 
 
 class Line(NamedTuple):
@@ -88,8 +89,8 @@ class _Samples(NamedTuple):
 
 
 class Graph:
-    def __init__(self, title: str, curve: curves.Curve, bits: int) -> None:
-        self.title, self.curve, self.bits = title, curve, bits
+    def __init__(self, title: str, curve: curves.Curve, bits: int, wide_tails: bool = False) -> None:
+        self.title, self.curve, self.bits, self.wide_tails = title, curve, bits, wide_tails
         self._table = Table(curve, bits)
         self._turns, self._peaks = self._marks(curve.turns, curve.slope), self._marks(curve.peaks, curve.value)
         self._frequency = None if curve.period is None else self._outward(1 / curve.period)
@@ -154,6 +155,9 @@ class Graph:
         # Any levels are sound. These make the errors small beside the sag, or else as small as the rounding.
         top = (_lengths(abs(z)) if self.curve.sides else bits) - FINE
         levels = np.maximum(np.clip(_lengths(step) - 3, top - max(bits // 2 - FINE, 0), top), 1)
+        if self.wide_tails:
+            size = _lengths(abs(z))
+            levels = np.where(size >= bits + TAIL, np.maximum(levels, size - TAIL), levels)
         t, value, slope, bend, errors = self._table.cells(z, levels)
         if (errors[0] < 0).any():
             reason = f"may exceed 2^{curves.MAX_SIZE}, in value or in a derivative, within the bounds on its argument"
@@ -211,9 +215,9 @@ class Parabola(Graph):
 
 
 @lru_cache(64)
-def graph(title: str, name: str, parameters: tuple[Fraction, ...], bits: int) -> Graph:
+def graph(title: str, name: str, parameters: tuple[Fraction, ...], bits: int, wide_tails: bool = False) -> Graph:
     with ctx.workprec(curves.PRECISION):
-        return (Parabola if name == "square" else Graph)(title, curves.define(name, parameters), bits)
+        return (Parabola if name == "square" else Graph)(title, curves.define(name, parameters), bits, wide_tails)
 
 
 def _lengths(sizes: Integers) -> Array:
