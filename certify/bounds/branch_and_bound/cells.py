@@ -44,14 +44,14 @@ class CellExpander:
         return self.assess(case.goal, Cells.of(self.problem, case.region), 0)
 
     def expand(self, root: int, leaves: Leaves, target: int) -> Growth:
-        return self.assess(self.goals[root], _unpacked(leaves.packed).halves(leaves.units), target)
+        return self.assess(self.goals[root], unpacked(leaves.packed).halves(leaves.units), target)
 
     def bounds(self, root: int, packed: Array) -> list[int]:
-        return self.assess(self.goals[root], _unpacked(packed), 0).bounds
+        return self.assess(self.goals[root], unpacked(packed), 0).bounds
 
     def rounding(self, root: int, packed: Array) -> int:
         """About how much of a bound is due to rounding: the least spread of the Jacobian at a point of these cells."""
-        problem, (lower, upper) = self.problem, _unpacked(packed[:4])
+        problem, (lower, upper) = self.problem, unpacked(packed[:4])
         layers = linearise(problem, self.chain, self.whole, Cells(*[(lower + upper) >> 1] * 2), self.choices.symbols)
         return min(jacobian(problem, self.chain, self.goals[root].rows, layers).spread.sum(0).max(0).tolist())
 
@@ -65,17 +65,24 @@ class CellExpander:
             found += bounds(problem, goal, enclosed, signs).tolist()
             checking += (clock.now() - began) / 2  # half of a tree's nodes are leaves
             blames.append(blame(problem, layers, enclosed, symbols))
-        above = np.flatnonzero([bound > target for bound in found])
-        lower, upper = cells.take(above)
-        wide = upper - lower >= NARROWEST
-        along = np.where(wide.any(1), np.where(wide, np.concatenate(blames)[above], -1).argmax(1), NO_SPLIT)
-        points = np.repeat(image(problem.ends[0] + problem.ends[1], problem.bits + 1)[None], len(above), 0)
-        points[:, axes(problem)] = image(lower + upper, problem.bits + 1)
-        leaves = Leaves(Integers.join([lower, upper], 1).data, along, *np.zeros((3, len(above))))
-        return Growth(found, {}, above, leaves, points, checking, clock.now() - started)
+        return grown(problem, cells, found, np.concatenate(blames), target, checking, started)
 
 
-def _unpacked(packed: Array) -> Cells:
+def grown(
+    problem: Problem, cells: Cells, found: list[int], blames: Array, target: int, checking: float, started: float
+) -> Growth:
+    """The cells with these bounds, as leaves. Each is to be halved along its most blamed axis, if any is not -1."""
+    above = np.flatnonzero([bound > target for bound in found])
+    lower, upper = cells.take(above)
+    blames = np.where(upper - lower >= NARROWEST, blames[above], -1)
+    along = np.where((blames >= 0).any(1), blames.argmax(1), NO_SPLIT)
+    points = np.repeat(image(problem.ends[0] + problem.ends[1], problem.bits + 1)[None], len(above), 0)
+    points[:, axes(problem)] = image(lower + upper, problem.bits + 1)
+    leaves = Leaves(Integers.join([lower, upper], 1).data, along, *np.zeros((3, len(above))))
+    return Growth(found, {}, above, leaves, points, checking, clock.now() - started)
+
+
+def unpacked(packed: Array) -> Cells:
     return Cells(*map(Integers.of, np.split(packed, 2, axis=1)))
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
@@ -26,6 +28,7 @@ FEW_AXES, MAX_ROOTS = 24, 64
 FEWEST_CELLS, MANY_CELLS = 200, 2000  # that fit the time
 TUNED_AT, SAMPLE = 400, 24  # the leaf's choices are settled on so many of the loosest cells, in a tree of so many nodes
 MORE_BITS = 12
+WARM_UP = 1 / 3  # of the time left: once the tree has had so much, only its measured speed counts
 BEHIND = 1.5  # the factor by which a search that is not promising may trail
 
 
@@ -66,6 +69,16 @@ class Halving(Splitting):
     def can_grow(self) -> bool:
         return self._tuned or len(self.frontier.reach) < self._tuned_at
 
+    def price(self) -> float:
+        """The first cells fill the activations' tables, and on a wide box cost fifty times as much as later ones.
+
+        So the measured price only gradually takes the place of the estimated one.
+        """
+        measured, problem = super().price(), self.start.problem
+        estimated = 2 * self.choices.seconds(problem, len(self.cells.goals[0].rows)) * self.incumbent.slowdown
+        trust = min(1.0, self._searched / max(WARM_UP * min(self.horizon(), 300), 1e-6))
+        return min(measured, measured**trust * estimated ** (1 - trust))
+
     def sets_the_pace(self) -> bool:
         """Once it leads: its bound falls steadily with the cells' width."""
         return self.can_forecast() and self.incumbent.best.method == self.method
@@ -84,31 +97,37 @@ class Halving(Splitting):
             self.done = True
         return best
 
-    def _loosest(self) -> tuple[int, Array]:
-        """A root, and some of its loosest cells."""
+    def second_order(self, root: int) -> bool:
+        """Whether the second-order leaf bounds the cells below this root."""
+        return True
+
+    def loosest(self, wanted: Callable[[int], bool]) -> tuple[int, Array]:
+        """One of the wanted roots, and some of its loosest cells. There may be none."""
         frontier = self.frontier
-        nodes = [entry[1] for entry in frontier.heap[: self._sample]]
-        root = frontier.root[nodes[0]]
+        nodes = [*islice((k for _, k, *_ in frontier.heap if wanted(frontier.root[k])), self._sample)]
+        root = frontier.root[nodes[0]] if nodes else 0
         return root, np.array([frontier.regions[k] for k in nodes if frontier.root[k] == root])
 
     def _tune(self) -> None:
-        start, (root, packed), lower = self.start, self._loosest(), self._target()
+        start, (root, packed), lower = self.start, self.loosest(self.second_order), self._target()
         budget = self.incumbent.budget().within(self.horizon() / 5)
 
         def slack(choices: Choices) -> float:
             if budget.expired():
                 return math.inf
-            expander = CellExpander(start.problem, self.cells.goals, start.case.region, choices)
+            expander = CellExpander(self.cells.problem, self.cells.goals, self.cells.whole, choices)
             return max(1.0, float(np.mean(np.array(expander.bounds(root, packed), float))) - lower)
 
         before, self._tuned = self.choices, True
-        self.choices = before.improved(start.problem, len(self.cells.goals[root].rows), slack)
+        if len(packed):
+            self.choices = before.improved(start.problem, len(self.cells.goals[root].rows), slack)
         if self.choices is not before:
             self._replant(start)
 
     def _raise_bits(self) -> None:
         """If rounding alone makes a third of the gap that is left, and there is time to grow the tree again."""
         problem, gap = self.start.problem, self.frontier.upper - self._target()
-        possible = problem.bits < FINE_BITS and self.horizon() > 3 * self.spent and self.frontier.heap
-        if possible and 3 * self.cells.rounding(*self._loosest()) > gap:
+        root, packed = self.loosest(self.second_order)
+        possible = problem.bits < FINE_BITS and self.horizon() > 3 * self.spent and len(packed)
+        if possible and 3 * self.cells.rounding(root, packed) > gap:
             self._replant(Start.of(with_arithmetic(problem, bits=min(problem.bits + MORE_BITS, FINE_BITS))))

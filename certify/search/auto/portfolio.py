@@ -13,7 +13,7 @@ from certify.model.network import FloatNetwork
 from certify.model.scaling import TIGHT_CURVES, with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
-from certify.search.auto import faces, halving
+from certify.search.auto import faces, halving, widening
 from certify.search.auto.precision import ROOMY_BITS, adequate, precise, too_thin
 from certify.search.auto.ranges import LARGE, narrowed
 from certify.search.auto.relaxed_cases import RelaxedCases
@@ -131,6 +131,8 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
             yield Relaxing(incumbent, tuned, Layerwise())
         if by_rows(problem, start.case).head:
             yield (units := Relaxing(incumbent, tuned, UnstableUnits(), each_row=True, prior_factor=0.5))
+    if quick and (cones := widening.search(incumbent, problem)):
+        yield cones
     if region.unstable.sum() > MANY_UNITS and gradient.applies(problem, start.case):
         yield Relaxing(incumbent, tuned, gradient.Gradient(), prior_factor=1.0)
     if cells >= halving.FEWEST_CELLS and not few_inputs:

@@ -47,6 +47,7 @@ class Splitting(Strategy):
         expander, self.frontier = self.parts(start, roots)
         self.workers = Workers(expander, self.incumbent.settings.executor, self._left)
         self._leaf_seconds, self._searched = 0.0, 0.0  # to split one leaf lately, and all leaves so far
+        self._leaves = 0.0  # on how many the first of these rests
         self._profile: Profile | None = None
 
     def _replant(self, start: Start) -> None:
@@ -91,9 +92,13 @@ class Splitting(Strategy):
         checking = min(1.0, self.frontier.check_seconds / self._searched) if self._searched else 1.0
         return self._left() / (1 + CHECK_MARGIN * checking) if self._left() > 2 * self._leaf_seconds else 0.0
 
+    def price(self) -> float:
+        """The seconds that it will take to split a leaf, over the time that is left."""
+        return self._leaf_seconds
+
     def _affordable(self) -> float:
         """How many more nodes fit the time."""
-        return min(self.horizon(), 1000.0) * self.workers.count * 2 / max(self._leaf_seconds, 1e-6)
+        return min(self.horizon(), 1000.0) * self.workers.count * 2 / max(self.price(), 1e-6)
 
     def can_forecast(self) -> bool:
         return self._profile is not None
@@ -107,11 +112,14 @@ class Splitting(Strategy):
         bound = self._profile.bound_with(self._profile.nodes_for(frontier.upper) * times)
         return min(bound / problem.one, super().forecast(lower))
 
+    def surveyed(self) -> int:
+        """The root whose tree stands for them all."""
+        return self.frontier.root[self.frontier.heap[0][1]]
+
     def _survey(self) -> None:
         """Estimate by random walks how large a tree each bound needs."""
-        frontier, expander = self.frontier, self.workers.expander
-        root = frontier.root[frontier.heap[0][1]]
-        growth = expander.plant(frontier.roots[root])
+        root, expander = self.surveyed(), self.workers.expander
+        growth = expander.plant(self.frontier.roots[root])
         budget = self.incumbent.budget()
         budget, most = budget.within(min(budget.left(), 300) / 15), min(MAX_NODES, 4 * self._affordable())
         self._profile = dive(expander, root, growth, self._target(), most, budget)
@@ -134,11 +142,15 @@ class Splitting(Strategy):
             bound, self.method, self._check_seconds(), self.stated(problem), lambda: head + frontier.proof(upper)
         )
         self.incumbent.offer(candidate._replace(branched=True))
-        if self.done and frontier.settled > self._target() and problem.bits < FINE_BITS and len(frontier.reach) < SMALL:
-            # A leaf cannot be split any further, perhaps only for lack of bits.
-            self._replant(Start.of(with_arithmetic(problem, bits=FINE_BITS)))
-            self.done = False
+        if self.done and frontier.settled > self._target():
+            self.stuck()
         return rescaled(problem, bound)
+
+    def stuck(self) -> None:
+        """A leaf cannot be split any further, perhaps only for lack of bits."""
+        if self.start.problem.bits < FINE_BITS and len(self.frontier.reach) < SMALL:
+            self._replant(Start.of(with_arithmetic(self.start.problem, bits=FINE_BITS)))
+            self.done = False
 
     def _grow(self, end: float) -> None:
         frontier, workers, target = self.frontier, self.workers, self._target()
@@ -158,7 +170,8 @@ class Splitting(Strategy):
                 return
             parents, result = pending.popleft()
             growth = result()
-            self._leaf_seconds = 0.7 * self._leaf_seconds + 0.3 * growth.seconds / len(parents)
+            self._leaves = 0.7 * self._leaves + len(parents)  # a small batch is dear, and must not set the price
+            self._leaf_seconds += (growth.seconds - len(parents) * self._leaf_seconds) / self._leaves
             self._searched += growth.seconds
             self._attach(parents, growth)
             target = self._target()

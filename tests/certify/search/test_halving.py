@@ -143,3 +143,17 @@ def test_a_tree_that_sets_the_pace_ends_the_trial_of_a_search_far_behind_its_for
     for pacing in False, True:
         tree = Forecasting(10.3, 5, pacing)
         assert _next_strategy([tree, behind], incumbent, 6, 2) is (tree if pacing else behind)
+
+
+@pytest.mark.usefixtures("cells_alone")
+def test_slow_first_cells_do_not_set_the_price_of_all(monkeypatch):
+    """On a wide box they fill the activations' tables. If the cells stay slow, the price follows."""
+    trees, step = [], Strategy.step
+    monkeypatch.setattr(Strategy, "step", lambda tree, seconds: (trees.append(tree), step(tree, seconds)))
+    network = random_network([2, 8, 1], 2, TANH)
+    proved(network, question_for(network, (-3, 3)), seconds=100, gap="0.01")
+    tree = trees[0]
+    tree._leaf_seconds, tree._searched = 0.02, 0.2
+    assert tree.price() < 0.001
+    tree._searched = 50
+    assert tree.price() == 0.02
