@@ -5,6 +5,7 @@
 
 From Coq Require Import ExtrOcamlBasic ExtrOcamlNatInt ExtrOcamlZBigInt ExtrOcamlNativeString.
 From Lip Require Import Main.
+From Lip Require Statements.Operators.
 
 (* The optimiser may move a computation under a function, where it would be repeated. *)
 Unset Extraction Optimize.
@@ -25,6 +26,11 @@ Extract Inlined Constant map => "Runtime.map".
 Extract Inlined Constant Nat.add => "(+)".
 Extract Inlined Constant Nat.mul => "( * )".
 Extract Inlined Constant Nat.sub => "(fun n m -> if n > m then n - m else 0)".
+Extract Inlined Constant Init.Nat.add => "(+)".
+Extract Inlined Constant Init.Nat.mul => "( * )".
+Extract Inlined Constant Init.Nat.sub => "(fun n m -> if n > m then n - m else 0)".
+Extract Inlined Constant Nat.div => "(fun n m -> if m = 0 then 0 else n / m)".
+Extract Inlined Constant Nat.modulo => "(fun n m -> if m = 0 then n else n mod m)".
 Extract Inlined Constant Nat.max => "Stdlib.Int.max".
 Extract Inlined Constant Nat.min => "Stdlib.Int.min".
 Extract Inlined Constant Nat.eqb => "(fun (n : int) m -> n = m)".
@@ -44,4 +50,4 @@ Extract Constant Z.sqrt => "Runtime.Z.(fun a -> if sign a < 0 then zero else sqr
 Extract Constant Z.log2 => "Runtime.Z.(fun a -> if sign a <= 0 then zero else of_int (log2 a))".
 Extract Constant Ascii.N_of_ascii => "fun c -> Runtime.Z.of_int (Stdlib.Char.code c)".
 
-Extraction "build/checker.ml" check.
+Extraction "build/checker.ml" Operators.block_rows check.

@@ -1,5 +1,5 @@
-(* Read the canonical form of a network, and unroll its blocks. docs/reference/certificates.md describes the form.
-   Nothing here is proved. *)
+(* Read the canonical form of a network, which docs/reference/certificates.md describes, into the records of
+   Statement.v and Statements/Operators.v. Nothing here is proved. *)
 
 module C = Checker
 
@@ -10,135 +10,141 @@ let integer word =
   if Z.to_string n <> word then failwith "a number is malformed";
   n
 
-let size word = Z.to_int (integer word)
+let below bound n = if Z.sign n >= 0 && Z.lt n (Z.of_int bound) then Z.to_int n else failwith "an index is out of range"
+let size word = below (1 lsl 31) (integer word)
 
-(* A number with a square root is the only one that has a parenthesis. *)
-let rational word =
-  if String.contains word '(' then raise (Uncovered ("irrational number, and the network has " ^ String.escaped word));
+let rational word : C.q =
   match List.map integer (String.split_on_char '/' word) with
-  | [ n ] -> Q.of_bigint n
-  | [ n; d ] when Z.sign d > 0 -> Q.make n d
+  | [ n ] -> { qnum = n; qden = Z.one }
+  | [ n; d ] when Z.sign d > 0 -> { qnum = n; qden = d }
   | _ -> failwith "a number is malformed"
 
-let rectifies = function
+(* FACTOR/sqrt(SQUARE), as the pair (square, factor). *)
+let term word =
+  match String.split_on_char '(' word with
+  | [ factor; square ] when String.ends_with ~suffix:"/sqrt" factor && String.ends_with ~suffix:")" square ->
+      let without count s = rational (String.sub s 0 (String.length s - count)) in
+      (without 1 square, without 5 factor)
+  | _ -> failwith "a number is malformed"
+
+(* If one number has a root, all become sums of roots, since the Python checker then rounds them all alike. *)
+let reals words : C.real array =
+  let rooted word = String.contains word '(' and one = rational "1" in
+  let terms word =
+    if rooted word then List.map term (String.split_on_char '+' word)
+    else if word = "0" then []
+    else [ (one, rational word) ]
+  in
+  let irrational = Array.exists rooted words in
+  Array.map (fun word -> if irrational then C.Surd (one, terms word) else C.Exact (rational word)) words
+
+let activation = function
   | "relu" -> C.Relu
   | "identity" -> C.Identity
   | other -> raise (Uncovered ("activation but ReLU, and the network has " ^ String.escaped other))
 
 let line channel = String.split_on_char ' ' (input_line channel)
-let values read channel = Array.map read (Array.of_list (line channel))
 
 let three_sizes channel =
   match List.map size (line channel) with [ a; b; c ] -> (a, b, c) | _ -> failwith "a layer's sizes are malformed"
 
 let words channel count =
+  if count > in_channel_length channel / 8 then raise End_of_file;
   let bytes = really_input_string channel (8 * count) in
   Array.init count (fun k -> Z.of_int64 (String.get_int64_le bytes (8 * k)))
 
-let indices channel count = Array.map Z.to_int (words channel count)
+let indices channel count bound = Array.map (below bound) (words channel count)
 
 (* The distinct values, and then for each unit the place of its value among them. *)
 let palette read channel count =
-  let distinct = values read channel in
-  Array.map (Array.get distinct) (indices channel count)
+  let distinct = read (Array.of_list (line channel)) in
+  Array.map (Array.get distinct) (indices channel count (Array.length distinct))
 
-let to_coq (q : Q.t) : C.q = { qnum = q.num; qden = q.den }
-
-(* Read so many coefficients. The result adds coefficient c, times a scale, to the matrix `rows` at (i, j). *)
-let coefficients channel count rows width =
+(* Each is its mantissa times 2 to its exponent. *)
+let coefficients channel count =
   let mantissas = words channel count in
-  let exponents = indices channel count in
-  fun scale i j c ->
-    if j < 0 || j >= width then failwith "a column is out of range";
-    if Z.sign mantissas.(c) <> 0 then
-      let value = Q.mul scale (Q.of_bigint mantissas.(c)) and e = exponents.(c) in
-      rows.(i) <- (j, C.Exact (to_coq (if e < 0 then Q.div_2exp value (-e) else Q.mul_2exp value e))) :: rows.(i)
+  let number m e : C.q =
+    let e = Z.to_int e in
+    { qnum = Z.shift_left m (Int.max e 0); qden = Z.shift_left Z.one (Int.max (-e) 0) }
+  in
+  Array.get (Array.map2 number mantissas (words channel count))
 
-let neurons rows biases rectifying =
-  let ascending = List.sort (fun (j, _) (k, _) -> Int.compare j k) in
-  let rows = Array.map ascending rows and biases = Array.map (fun q -> C.Exact (to_coq q)) biases in
-  let get values default = Runtime.of_list default (Array.to_list values) in
-  { C.neurons = Array.length rows; incoming = get rows []; offset = get biases (C.Exact (to_coq Q.zero));
-    applies = get rectifying C.Identity }
+let sparse channel height width count =
+  let rows = indices channel count height in
+  let columns = indices channel count width and listed = Array.make height [] in
+  for c = count - 1 downto 0 do
+    listed.(rows.(c)) <- (columns.(c), c) :: listed.(rows.(c))
+  done;
+  C.SparsePattern (Array.get listed)
 
-let repeat count f = for k = 0 to count - 1 do f k done
-
-(* The numbers of positions, windows and taps; and a loop over each (position, window, tap) where the tap reads. *)
-let rec geometry = function
-  | [] -> ((1, 1, 1), fun f -> f 0 0 0)
-  | length :: windows :: kernel :: stride :: dilation :: padding :: rest ->
-      let (ps, ws, ts), inner = geometry rest in
-      let each f =
-        repeat windows (fun w ->
-            repeat kernel (fun t ->
-                let p = (w * stride) + (t * dilation) - padding in
-                if 0 <= p && p < length then inner (fun p' w' t' -> f ((p * ps) + p') ((w * ws) + w') ((t * ts) + t'))))
-      in
-      ((length * ps, windows * ws, kernel * ts), each)
+let rec axes = function
+  | [] -> []
+  | positions :: windows :: taps :: stride :: dilation :: padding :: rest ->
+      { C.positions = size positions; windows = size windows; taps = size taps; stride = Z.of_int (size stride);
+        dilation = Z.of_int (size dilation); padding = integer padding } :: axes rest
   | _ -> failwith "a convolution's axes are malformed"
 
-(* A pattern's number of coefficients, and a loop over its entries (row, column, coefficient). *)
-let pattern channel height width kind sizes =
-  match (kind, sizes) with
-  | "dense", [] -> (height * width, fun f -> repeat (height * width) (fun c -> f (c / width) (c mod width) c))
-  | "diagonal", [] -> (height, fun f -> repeat height (fun c -> f c c c))
-  | "sparse", [ count ] ->
-      let rows = indices channel count in
-      let columns = indices channel count in
-      (count, fun f -> repeat count (fun c -> f rows.(c) columns.(c) c))
-  | "convolution", channels :: filters :: groups :: samples :: ((0 | 1) as transposed) :: axes ->
-      let (positions, windows, taps), each_tap = geometry axes and reach = channels / groups in
-      let each f =
-        repeat samples (fun sample ->
-            repeat filters (fun filter ->
-                repeat reach (fun k ->
-                    let target = (sample * filters) + filter in
-                    let source = (sample * channels) + (filter / (filters / groups) * reach) + k in
-                    each_tap (fun p w t ->
-                        let c = (((filter * reach) + k) * taps) + t in
-                        if transposed = 1 then f ((target * positions) + p) ((source * windows) + w) c
-                        else f ((target * windows) + w) ((source * positions) + p) c))))
-      in
-      (filters * reach * taps, each)
+(* A product of sizes, which cannot overflow. *)
+let product sizes = below max_int (List.fold_left (fun n k -> Z.mul n (Z.of_int k)) Z.one sizes)
+
+(* A pattern, and its number of coefficients. *)
+let pattern channel height width = function
+  | [ "dense" ] -> (C.DensePattern width, product [ height; width ])
+  | [ "diagonal" ] when height = width -> (C.DiagonalPattern, height)
+  | [ "sparse"; count ] -> (sparse channel height width (size count), size count)
+  | "convolution" :: channels :: filters :: groups :: samples :: (("0" | "1") as transposed) :: rest ->
+      let channels = size channels and filters = size filters and groups = size groups and samples = size samples in
+      let transposed = transposed = "1" and axes = axes rest in
+      if channels mod groups <> 0 || filters mod groups <> 0
+         || height <> product (samples :: filters :: List.map (C.output_side transposed) axes)
+         || width <> product (samples :: channels :: List.map (C.input_side transposed) axes)
+      then failwith "a convolution's sizes do not fit together";
+      ( C.ConvolutionPattern (channels, filters, groups, transposed, axes),
+        product (filters :: (channels / groups) :: List.map (fun (a : C.axis) -> a.taps) axes) )
   | _ -> failwith "a block's pattern is malformed"
 
-let block channel rows width =
+let or_else default values i = if i < Array.length values then values.(i) else default
+
+let block channel height width : C.block =
   match line channel with
-  | h :: w :: kind :: sizes ->
-      let scales = palette rational channel (size h) in
-      let is = indices channel (size h) in
-      let js = indices channel (size w) in
-      let count, each = pattern channel (size h) (size w) kind (List.map size sizes) in
-      let add = coefficients channel count rows width in
-      each (fun i j c -> add scales.(i) is.(i) js.(j) c)
+  | h :: w :: description ->
+      let scales = palette reals channel (size h) and places = Array.make height None in
+      let put k row = if places.(row) = None then places.(row) <- Some k else failwith "a block repeats a row" in
+      Array.iteri put (indices channel (size h) height);
+      let columns = indices channel (size w) width in
+      let block_pattern, count = pattern channel (size h) (size w) description in
+      { block_pattern; pattern_row = or_else None places; layer_column = Array.get columns;
+        row_scale = Array.get scales; stored_coefficient = coefficients channel count }
   | _ -> failwith "a block's sizes are malformed"
 
-(* A layer's number of inputs, and its neurons. *)
+let layer_of biases activations blocks : C.layer =
+  { neurons = Array.length biases; incoming = C.block_rows blocks; offset = or_else (C.Exact (rational "0")) biases;
+    applies = or_else C.Identity activations }
+
+(* A layer's number of inputs, and the layer. *)
 let layer channel =
-  let height, width, blocks = three_sizes channel in
-  let biases = palette rational channel height in
-  let rectifying = palette rectifies channel height in
-  let rows = Array.make height [] in
-  repeat blocks (fun _ -> block channel rows width);
-  (width, neurons rows biases rectifying)
+  let height, width, count = three_sizes channel in
+  let biases = palette reals channel height in
+  let activations = palette (Array.map activation) channel height in
+  (width, layer_of biases activations (Array.to_list (Array.init count (fun _ -> block channel height width))))
 
 (* The same in the form lipcert-network-1, which lists each unit and each entry. *)
 let listed_layer channel =
   let height, width, count = three_sizes channel in
   let per_unit read =
-    let found = values read channel in
+    let found = read (Array.of_list (line channel)) in
     if Array.length found <> height then failwith "a line has the wrong length";
     found
   in
-  let scales = per_unit rational in
-  let biases = per_unit rational in
-  let rectifying = per_unit rectifies in
-  let is = indices channel count in
-  let js = indices channel count in
-  let rows = Array.make height [] in
-  let add = coefficients channel count rows width in
-  repeat count (fun c -> add scales.(is.(c)) is.(c) js.(c) c);
-  (width, neurons rows biases rectifying)
+  let scales = per_unit reals in
+  let biases = per_unit reals in
+  let activations = per_unit (Array.map activation) in
+  let block_pattern = sparse channel height width count in
+  let block : C.block =
+    { block_pattern; pattern_row = (fun i -> if i < height then Some i else None); layer_column = Fun.id;
+      row_scale = Array.get scales; stored_coefficient = coefficients channel count }
+  in
+  (width, layer_of biases activations [ block ])
 
 let read path : C.network =
   let channel = open_in_bin path in

@@ -92,11 +92,10 @@ def test_a_smooth_network_is_outside_the_theorem(run):
 
 
 @pytest.mark.parametrize("network", [ramp(ROOT_TWO), ramp(bias=ROOT_TWO)], ids=["weight", "bias"])
-def test_an_irrational_network_is_outside_the_theorem(run, network):
-    done = run(json.dumps(certificate(network, 2)), b"".join(network.canonical()))
-    assert (done.returncode, done.stdout) == (3, "")
-    with pytest.raises(Unproved, match="irrational"):
-        verified.check_verified(certificate(network, 2), network)
+def test_irrational_numbers_are_read(network):
+    assert verified.check_verified(certificate(network, 2), network).upper == 2
+    with pytest.raises(Rejected, match="do not reach"):
+        verified.check_verified(certificate(network, "0.99"), network)
 
 
 def test_the_first_canonical_form_is_still_read(run):

@@ -106,10 +106,11 @@ Section Rescale.
     let sizes := memo (S last) (fun k => match k with O => inputs net | S k => neurons (all k) end) in
     let by_unit {B} (f : nat -> nat -> B) := memo (S last) (fun k => memo (sizes k) (f k)) in
     let e k i := if (k =? last)%nat then for_outputs A else exponent A k i in
-    let weights := by_unit (fun k i => match k with
-                                       | O => scale_row (fun _ => for_directions A) (e k i) (exact_row (T i))
-                                       | S l => scale_row (e l) (e k i) (incoming (all l) i)
-                                       end) in
+    let row k i := match k with
+                   | O => scale_row (fun _ => for_directions A) (e k i) (exact_row (T i))
+                   | S l => scale_row (e l) (e k i) (incoming (all l) i)
+                   end in
+    let weights := memo (S last) (fun k => memo (worth_keeping (sizes k) (row k)) (row k)) in
     let biases := by_unit (fun k i => match k with O => Exact 0 | S l => scale_weight (- e k i) (offset (all l) i) end) in
     let kind k i := match k with O => Identity | S l => applies (all l) i end in
     let round b := memo (S last) (fun k => round_layer b (sizes k) (weights k) (biases k)) in

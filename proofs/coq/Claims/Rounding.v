@@ -28,11 +28,38 @@ Definition round_real (b guard : Z) (c : real) : Z :=
 Definition real_loses (b : Z) (c : real) : bool :=
   match c with Exact q => qloses q b | Surd _ terms => if terms then false else true end.
 
+Definition same_q (p q : Q) : bool := (Qnum p =? Qnum q)%Z && (Zpos (Qden p) =? Zpos (Qden q))%Z.
+
+Fixpoint same_terms (s t : list (Q * Q)) : bool :=
+  match s, t with
+  | [], [] => true
+  | (v, c) :: s, (w, d) :: t => same_q v w && same_q c d && same_terms s t
+  | _, _ => false
+  end.
+
+(** [round_real] on a row. Neighbours mostly have the same roots, which are then taken once. *)
+Fixpoint round_from (b guard : Z) (known : list (Q * Q)) (root : Q) (r : wrow) : zrow :=
+  match r with
+  | [] => []
+  | (j, Surd f terms as c) :: rest =>
+      if (factor_bits c <=? guard)%Z then
+        let root := if same_terms terms known then root else approximation (b + 2 + guard) terms in
+        (j, down (qdown (f * root) (b + 1) + 1) 1) :: round_from b guard terms root rest
+      else (j, round_real b guard c) :: round_from b guard known root rest
+  | (j, Exact q) :: rest => (j, qdown q b) :: round_from b guard known root rest
+  end.
+
+Definition round_row (b guard : Z) (r : wrow) : zrow := round_from b guard [] (approximation (b + 2 + guard) []) r.
+
+(** How many of n rows to keep: all of a small matrix, and none of a large one, whose rows are computed anew. *)
+Definition worth_keeping {A} (n : nat) (rows : nat -> list A) : nat :=
+  if (Z.of_nat (n * length (rows (n / 2)%nat)) <=? 2 ^ 18)%Z then n else O.
+
 (** The kernel's guard bits for weights are about as many as a mantissa has. Those for biases are the same as here. *)
 Definition round_layer (b : Z) (n : nat) (rows : nat -> wrow) (biases : nat -> real) : affine :=
-  let rounded i := map (fun p => (fst p, round_real b 64 (snd p))) (rows i) in
+  let rounded i := round_row b 64 (rows i) in
   let guard := (1 + zmax n (fun i => factor_bits (biases i)))%Z in
-  let rounded := memo n rounded in
+  let rounded := memo (worth_keeping n rows) rounded in
   {| mweight := pack n rounded;
      mabs := pack n (fun i => absolute (rounded i));
      mbias := memo n (fun i => round_real b guard (biases i));
@@ -118,12 +145,28 @@ Proof.
   rewrite abs_le in *. unfold e in E at 2 3. cbn [b2z]. lra.
 Qed.
 
+Lemma same_terms_equal s : forall t, same_terms s t = true -> s = t.
+Proof.
+  assert (Q : forall p q, same_q p q = true -> p = q)
+    by (intros [] [] [?%Z.eqb_eq ?%Z.eqb_eq]%andb_true_iff; simpl in *; congruence).
+  induction s as [|[v c] s IH]; intros [|[w d] t]; try easy. now intros [[->%Q ->%Q]%andb_true_iff ->%IH]%andb_true_iff.
+Qed.
+
+Lemma round_row_entries b guard r : round_row b guard r = map (fun p => (fst p, round_real b guard (snd p))) r.
+Proof.
+  unfold round_row. generalize (@nil (Q * Q)). induction r as [|[j [q|f terms]] r IH]; intros known; [easy|..];
+    cbn [round_from map fst snd]; [now rewrite IH|].
+  destruct (Z.leb_spec (factor_bits (Surd f terms)) guard); [|now rewrite IH]. cbn [round_real].
+  rewrite Z.max_l by easy. destruct (same_terms terms known) eqn:E; [apply same_terms_equal in E as ->|]; now rewrite IH.
+Qed.
+
 Theorem round_layer_rounds b n rows biases i : (0 <= b)%Z ->
   rounds b (round_layer b n rows biases) i (rows i) (biases i).
 Proof.
   intros Hb. split; [| |easy]; cbn [round_layer inexact mweight mbias row_at]; unfold memo.
   2: { apply round_real_close; [easy|now intros ->]. }
-  set (loose := _ || _). assert (L : forall p, In p (rows i) -> real_loses b (snd p) = true -> loose = true)
+  rewrite round_row_entries. set (loose := _ || _).
+  assert (L : forall p, In p (rows i) -> real_loses b (snd p) = true -> loose = true)
     by (intros; apply orb_true_iff; right; apply existsb_exists; eauto).
   clearbody loose. induction (rows i) as [|p r IH]; constructor; [|apply IH; intros q ?; apply L; now right].
   split; [easy|]. apply round_real_close, L; [easy|now left].

@@ -101,13 +101,13 @@ Section Refine.
   Definition narrow (H : hints) (fresh : bool) (before : nat -> passed) (k : nat) (old : nat -> range) : nat -> range :=
     let m := maps P (S k) in
     let L := before k in
-    let sums := memo (width P k) (fun j => a_high L j + a_low L j) in
-    let spans := memo (width P k) (fun j => a_high L j - a_low L j) in
-    memo (width P (S k)) (fun i =>
+    let centres := matvec (mweight m) (fun j => a_high L j + a_low L j) in
+    let radii := matvec (mabs m) (fun j => a_high L j - a_low L j) in
+    parallel (width P (S k)) (fun i =>
       let r := old i in
       if ranged P (S k) i then
-        let centre := zdot (mweight m i) sums in
-        let radius := zdot (mabs m i) spans in
+        let centre := centres i in
+        let radius := radii i in
         let doubt := b2z (inexact m i) * noise L in
         let lo := down (centre - radius) (bits P + 1) + mbias m i - doubt in
         let hi := up (centre + radius) (bits P + 1) + mbias m i + doubt in
@@ -333,13 +333,13 @@ Section Refine.
     (fresh = true -> answered (S k) i (narrow H fresh before k old i) = true) ->
     fits P (S k) i (narrow H fresh before k old i) (z (S k) i).
   Proof.
-    intros U D Old. unfold narrow, memo.
+    intros U D Old. unfold narrow, parallel.
     destruct (ranged P (S k) i) eqn:R; [|now apply unranged_fits].
     pose proof (D k (le_n _)) as Dk. pose proof (row_encloses k i _ U R Dk) as Row. cbv zeta in Row.
     apply abs_le in Row.
-    set (centre := zdot (mweight _ _) _). set (radius := zdot (mabs _ _) _).
+    set (centre := matvec (mweight _) _ i). set (radius := matvec (mabs _) _ i).
     assert (Box : Rabs (2 * u * rdot (mweight (maps P (S k)) i) (a k) + -1 * IZR centre) <= IZR radius).
-    { unfold centre, radius. rewrite !zdot_real, <- rdot_linear, (maps_rounded P WF). apply rounded_abs; auto.
+    { unfold centre, radius. rewrite !matvec_real, <- rdot_linear, (maps_rounded P WF). apply rounded_abs; auto.
       intros j ?%(outputs_within _ _ Dk). autorewrite with real. apply abs_le. lra. }
     apply abs_le in Box.
     pose proof (down_le (centre - radius) (bits P + 1) ltac:(lia)) as Lo.
