@@ -25,7 +25,7 @@ STACK = 1 << 30  # the extracted code recurses over lists
 UNREAD = "tensor", "accuracy"  # keys of a claim on which no bound depends, and which the program does not know
 UNCOVERED = {
     "ranges": ("zonotope",),
-    "rule": ("cells", "cones", "coupled", "faces", "forward", "gradient", "unstable"),
+    "rule": ("cells", "cones", "coupled", "forward", "gradient", "unstable"),
     "step": ("periodic", "spectral"),
 }
 
@@ -46,8 +46,6 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
         raise Unproved(f"the Coq theorem covers only piecewise-linear networks, and this one has {min(smooth)}")
     if "ball" in fields.mapping(certificate.get("claim"), "the claim"):
         raise Unproved("the Coq theorem covers only boxes, and this claim is about a ball")
-    if "homogeneous" in fields.mapping(certificate.get("arithmetic"), "arithmetic"):
-        raise Unproved("the Coq theorem does not cover the homogeneous form, which this certificate uses")
     nodes = [fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof")]
     for part, name in _named(certificate, nodes):
         if name in UNCOVERED[part]:

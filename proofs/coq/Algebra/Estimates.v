@@ -144,34 +144,41 @@ Section Estimates.
 
   Definition parts_sound (parts : list part) := forall p, In p parts -> estimates (known p) (value (named_by p)).
 
-  Theorem mix_sound sizes limits doubtful parts : parts_sound parts ->
-    estimates (mix sizes limits doubtful parts) (sum_of (fun p => Q2R (snd p) * value (named_by p)) parts).
+  (** If the row is [doubtful], x may stray from the combination by a last place of each atom's magnitude. *)
+  Lemma mix_near sizes limits doubtful parts x : parts_sound parts ->
+    Rabs ((T * x - sum_of (fun p => IZR (qdown (snd p) b) * value (named_by p)) parts) * T)
+      <= sum_of (fun p => IZR (b2z (doubtful || qloses (snd p) b)) * IZR (magnitude (known p))) parts ->
+    estimates (mix sizes limits doubtful parts) x.
   Proof.
-    intros Parts. apply estimate_by_sound. pose proof (two_pos b Hb) as Pos. rewrite !plus_IZR.
+    intros Parts Near. apply estimate_by_sound. pose proof (two_pos b Hb) as Pos. rewrite !plus_IZR.
     set (exact := weighted parts). set (middle := sum_of (fun p => IZR (qdown (snd p) b) * value (named_by p)) parts).
     set (computed := sum_of (fun t => IZR (snd t) / T * variable_value (fst t)) exact).
     assert (Computed : computed * T = form_value exact).
     { unfold computed. rewrite Rmult_comm, <- sum_of_scale. apply sum_of_eq. intros. field. lra. }
-    replace (_ * T - _) with ((middle - computed) + (T * sum_of (fun p => Q2R (snd p) * value (named_by p)) parts - middle)
-                              + (computed - form_value (round_form exact))) by lra.
+    replace (_ * T - _) with ((middle - computed) + (T * x - middle) + (computed - form_value (round_form exact))) by lra.
     repeat (eapply Rle_trans; [apply Rabs_triang|apply Rplus_le_compat]).
     - apply below_up. replace (_ * T) with ((T * middle - computed * T) * 1) by lra. rewrite Computed.
       unfold exact, middle. rewrite weighted_value, <- sum_of_scale, sum_of_minus, total_of_real.
       apply sum_of_abs_le. intros p [E _]%Parts. rewrite mult_IZR, abs_IZR.
       replace (_ * 1) with (IZR (qdown (snd p) b) * (value (named_by p) * T - form_value (shape (known p)))) by lra.
       apply abs_mul_le; [lra|easy].
-    - apply (charged (fun p => qloses (snd p) b) (fun p => magnitude (known p)) parts).
-      + unfold middle. rewrite <- sum_of_scale, sum_of_minus. apply sum_of_abs_le. intros p [_ M]%Parts.
-        replace (_ * T) with ((Q2R (snd p) * T - IZR (qdown (snd p) b)) * (value (named_by p) * T)) by lra.
-        apply abs_mul_le; [|easy]. pose proof (qdown_spec (snd p) b Hb). apply abs_le. lra.
-      + now intros ?%orb_false_elim.
+    - apply (charged (fun p => doubtful || qloses (snd p) b) (fun p => magnitude (known p)) parts); [easy| |].
+      + now intros [-> ?]%orb_false_elim.
       + rewrite max_IZR, total_of_real. eapply Rle_trans; [|apply Rmax_r]. apply sum_of_le. intros p [_ M]%Parts.
-        pose proof (Rabs_pos (value (named_by p) * T)). pose proof (b2z_range (qloses (snd p) b)). nra.
+        pose proof (Rabs_pos (value (named_by p) * T)). pose proof (b2z_range (doubtful || qloses (snd p) b)). nra.
     - apply (charged (fun t => loses (snd t) b) (fun t => Z.abs (snd (fst t))) exact); [|easy|].
       + unfold computed. rewrite round_form_value, sum_of_minus. apply sum_of_abs_le. intros [v c] _. cbn [fst snd].
         replace (_ * T) with ((IZR c / T - IZR (down c b)) * (variable_value v * T)) by lra.
         rewrite abs_IZR. apply abs_mul_le; [|apply variable_limit]. pose proof (down_spec c b Hb).
         assert (IZR c / T * T = IZR c) by (field; lra). pose proof (b2z_range (loses c b)). apply abs_le. split; nra.
       + rewrite max_IZR, total_of_real. eapply Rle_trans; [|apply Rmax_r]. apply sum_of_le. intros. rewrite mult_IZR. lra.
+  Qed.
+
+  Theorem mix_sound sizes limits parts : parts_sound parts ->
+    estimates (mix sizes limits false parts) (sum_of (fun p => Q2R (snd p) * value (named_by p)) parts).
+  Proof.
+    intros Parts. apply mix_near; [easy|]. rewrite <- sum_of_scale, sum_of_minus. apply sum_of_abs_le. intros p [_ M]%Parts.
+    replace (_ * T) with ((Q2R (snd p) * T - IZR (qdown (snd p) b)) * (value (named_by p) * T)) by lra.
+    apply abs_mul_le; [|easy]. pose proof (qdown_spec (snd p) b Hb). apply abs_le. simpl. lra.
   Qed.
 End Estimates.

@@ -57,7 +57,7 @@ Section Objective.
   Proof.
     intros Table [[] l i|] e; try apply Table. cbn [with_rest consult].
     destruct resolve as [parts|] eqn:E; intros [= <-]. destruct (resolve_sound _ _ _ _ _ _ _ _ _ Table E) as [All Sum].
-    apply (mix_sound _ _ (b_nonneg P b WF Hb) 0 0 false) in All. rewrite Sum in All.
+    apply (mix_sound _ _ (b_nonneg P b WF Hb) 0 0) in All. rewrite Sum in All.
     replace (value _ _ _ _ _ (Atom Rest l i)) with (combined P G X s (rest_value (Some (k, r))) (rest_definition k r)); [easy|].
     unfold rest_definition. set (negated := map _ r). unfold combined. cbn [sum_of].
     fold (combined P G X s (rest_value (Some (k, r))) (over Kd k negated)). rewrite combined_over.

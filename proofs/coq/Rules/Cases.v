@@ -1,6 +1,6 @@
 (** Inner nodes of a proof: the counterpart of branching.py. A bound on every child is a bound on the parent. *)
 
-From Lip Require Export Rules.Regions Rules.Convexity.
+From Lip Require Export Rules.Faces Rules.Convexity.
 
 Definition case := (goal * region)%type.
 
@@ -50,6 +50,7 @@ Section Children.
     require unfixed P G else "a rule must come before the cases of the direction";
     if rule == "rows" then having node [] (fun _ => rows)
     else if rule == "vertices" then having node [] (fun _ => vertices)
+    else if rule == "faces" then having node [] (fun _ => do Ys <- faces P; Ok (map (pair G) Ys))
     else do Ys <- subregions P X node rule; Ok (map (pair G) Ys).
 End Children.
 
@@ -170,10 +171,13 @@ Section Soundness.
   Proof.
     unfold children. intros H S. destruct (rule == "direction").
     { step H as _ _. eauto using bounded_proves, direction_covers. }
-    step H as Free. destruct (rule == "rows"); [|destruct (rule == "vertices")].
+    step H as Free. destruct (rule == "rows"); [|destruct (rule == "vertices"); [|destruct (rule == "faces")]].
     2: { step H as _ _. eauto using bounded_proves, vertices_cover. }
     all: unfold proves; cbn [fst]; rewrite Free.
     - step H as _ _. eauto using rows_cover, proves_settles.
+    - step H as _ _. step H as Ys E. injection H as <-. intros z s t Gen _ Face.
+      destruct (faces_cover P Ys z s t WF E Gen) as (Y & z' & s' & I & Gen' & C & Same).
+      rewrite <- (goal_value_ext _ _ _ _ Same). now apply (proves_settles _ (S _ (in_map (pair G) _ _ I)) z').
     - step H as Ys E. injection H as <-. intros z s t Gen C.
       destruct (subregions_keep P z WF (generic_point _ _ _ _ Gen) _ _ _ _ E C) as (Y & I & CY).
       now apply (proves_settles _ (S _ (in_map (pair G) _ _ I)) z).
