@@ -47,7 +47,8 @@ def settings_of(source: Any) -> dict[str, Any]:
     if isinstance(source, str | os.PathLike):
         folder = Path(source).parent
         try:
-            source = tomllib.loads(read_bytes(source, MAX_BYTES).decode("utf-8-sig"), parse_float=Decimal)
+            text = read_bytes(source, MAX_BYTES).decode("utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
+            source = tomllib.loads(text, parse_float=Decimal)
         except InputError:
             raise
         except (ValueError, RecursionError) as error:
@@ -62,9 +63,16 @@ def settings_of(source: Any) -> dict[str, Any]:
             raise InputError(f"the plant's key {reprlib.repr(key)} is unknown{near}")
         if name in plant:
             raise InputError(f"the plant's key {key!r} is repeated")
-        is_file = isinstance(value, os.PathLike) or isinstance(value, str) and os.path.isfile(folder / value)
-        plant[name] = folder / value if arrays.is_file(value) and (is_file or name in ("A", "B", "box")) else value
-    return {key: value for key, value in plant.items() if value is not None}
+        plant[name] = value
+    plant = {key: value for key, value in plant.items() if value is not None}
+    return {key: folder / value if _names_file(plant, key, folder) else value for key, value in plant.items()}
+
+
+def _names_file(plant: Mapping[str, Any], key: str, folder: Path) -> bool:
+    """Where the text could also be an expression, it must end in a suffix, and the file must exist."""
+    if key not in (*ONE_STEP, "start", "safe", "noise") or not arrays.is_file(value := plant[key]):
+        return False
+    return key in ("A", "B") or is_one_step(plant) or bool(Path(value).suffix) and os.path.isfile(folder / value)
 
 
 def is_one_step(given: Mapping[str, Any]) -> bool:
@@ -235,6 +243,8 @@ class _Constants:
     def box(self, value: Any, key: str, states: Sequence[str]) -> Box:
         """One interval serves all."""
         what, outward = f"the plant's {key}", key == "start"
+        if isinstance(value, str) and ":" in value and not os.path.exists(value):  # LO:HI,... as on a command line
+            value = [[end.strip() or None for end in part.split(":")] for part in value.strip(", ").split(",")]
         parts = value if isinstance(value, list | tuple) else ()  # two vectors may mean (lows, highs)
         vectors = any(isinstance(part, np.ndarray) or (type(value), type(part)) == (tuple, list) for part in parts)
         if vectors or isinstance(value, str | os.PathLike | np.ndarray):

@@ -21,9 +21,9 @@ PLANT = {
     "safe": [[-1, 1], [-math.inf, math.inf]],
 }
 TYPED = """\ufeffStates = ["angle", "rate"]\r
-controls = "torque"\r
+controls\u00a0= "torque"\r
 period = "1/20"\r
-start = "-0.1:0.1"\r
+start = "-0.1 : 1/(2*5)"\r
 [derivative]\r
 rate = "9.81×sin(angle) + torque "\r
 angle = "rate"\r
@@ -38,6 +38,7 @@ def network():
 
 
 def test_a_file_as_people_type_it_is_the_same_plant(network):
+    Path("torque").touch()  # which is not what the controls name
     Path("plant.toml").write_bytes(TYPED.encode())
     asked = read_plant("plant.toml", network)
     assert asked == read_plant(PLANT, network)
@@ -46,7 +47,7 @@ def test_a_file_as_people_type_it_is_the_same_plant(network):
 
 def test_a_box_may_be_a_table_beside_the_plant_or_an_array(network, tmp_path):
     (tmp_path / "in").mkdir()
-    (tmp_path / "in" / "plant.toml").write_text(TYPED.replace("-0.1:0.1", "start.csv"), "utf-8")
+    (tmp_path / "in" / "plant.toml").write_text(TYPED.replace("-0.1 : 1/(2*5)", "start.csv"), "utf-8")
     (table := tmp_path / "in" / "start.csv").write_text("name,lo,hi\nangle,0,1\nrate,-2,3\n")
     expected = read_plant(PLANT | {"start": np.array([[0, 1], [-2, 3]])}, network)
     assert read_plant("in/plant.toml", network) == expected and expected.start == ((0, 1), (-2, 3))
@@ -124,7 +125,7 @@ def test_matrices_become_expressions(network, more, key):
         ({"start": [[0, 1], [0, 1, 2]]}, "start of rate must be an interval"),
         ({"start": {"angle": [0, 1]}}, "no entry for 'rate'"),
         ({"start": [np.array([-1, -2]), np.array([3, 4])]}, "ambiguous"),
-        ({"start": "0:1,0:1,0:1"}, "the plant has 2 states"),
+        ({"start": np.zeros((3, 2))}, "the plant has 2 states"),
         ({"start": 5}, "start has 1 entries"),
         ({"safe": {"angel": [0, 1]}}, "did you mean 'angle'"),
         ({"safe": [0, "pi/"]}, "the upper end of the plant's safe of angle, column 4"),
