@@ -12,6 +12,7 @@ PUBLISHED = ("paper", "tight", "smooth", "conv", "scale")
 SECTIONS = (
     *PUBLISHED,
     "radii",
+    "loops",
     "conic",
     "eclipse",
     "lirpa",
