@@ -21,7 +21,7 @@ from checker.readers.domains import arrays, numbers
 from checker.readers.plants import Description, advice
 
 TUBES, PERIODS, SECTIONS = 12, 600, 1500  # the most cells whose tubes are drawn, their periods, and their outlines
-TRAJECTORIES, CELLS = 16, 4000
+TRAJECTORIES, FAR = 16, 1e100  # what lies farther out is not drawn
 PROVED, OPEN, TUBE, SIMULATED, ESCAPE, ELLIPSOID = "#4daf4a", "#f0a030", "#9ecae1", "#404040", "#d62728", "#6a3d9a"
 
 
@@ -94,6 +94,7 @@ def draw(scene: Scene, figure: Any, axes: Any) -> None:
     panels[str(len(shown) - 1)].set_xlabel("step" if scene.description.period is None else "time")
     if len(shown) == 2:
         _in_plane(panels["plane"], scene, shapes, shown, limits)
+        panels["plane"].locator_params(axis="x", nbins=6)
         panels["plane"].set(xlabel=names[shown[0]], ylabel=names[shown[1]], xlim=limits[0], ylim=limits[1])
     _legend(figure, scene, shapes)
     figure.suptitle(_title(scene) + f", seen in two of {len(names)} states" * (len(names) > 2))
@@ -102,7 +103,7 @@ def draw(scene: Scene, figure: Any, axes: Any) -> None:
 def _shapes(scene: Scene, shown: Sequence[int]) -> _Shapes:
     claim, n = scene.claim, len(scene.safe)
     cells, tubes = _tubes(claim, shown) if claim and claim.theorem.start else (np.zeros((0, n, 2)), [])
-    opened, nothing = np.array(scene.open, float).reshape(-1, n, 2), np.zeros((0, n))
+    opened, nothing = np.array(scene.open, float).reshape(-1, n, 2).clip(-FAR, FAR), np.zeros((0, n))
     ellipse = outline(claim.theorem.weighting, claim.theorem.centre, shown, 200) if claim else nothing
     simulated = _simulated(scene, np.concatenate([cells, opened]), shown)
     return _Shapes(cells, opened, tubes, ellipse, *simulated, scene.escape or (np.zeros(0), nothing))
@@ -114,13 +115,14 @@ def _over_time(panel: Any, scene: Scene, shapes: _Shapes, k: int, i: int) -> Non
     if bars := [(t * period, p[:, k].min(), p[:, k].max()) for tube in shapes.tubes for t, p in enumerate(tube)]:
         panel.vlines(*np.array(bars).T, color=TUBE, linewidth=np.clip(250 * period / shapes.times[-1], 1, 6))
     for boxes, color in (shapes.opened, OPEN), (shapes.cells, PROVED):
-        panel.vlines(np.zeros(len(boxes[:CELLS])), *boxes[:CELLS, i].T, color=color, linewidth=8)
+        spans = np.unique(boxes[:, i], axis=0)
+        panel.vlines(np.zeros(len(spans)), *spans.T, color=color, linewidth=8)
     if len(shapes.ellipse):
         panel.axhspan(shapes.ellipse[:, i].min(), shapes.ellipse[:, i].max(), color=ELLIPSOID, alpha=0.15, linewidth=0)
     panel.plot(shapes.times, shapes.simulated[..., i], color=SIMULATED, linewidth=0.5, alpha=0.7)
     panel.plot(shapes.escape[0], shapes.escape[1][:, i], color=ESCAPE, linewidth=1.5)
     for end in scene.safe[i]:
-        if end is not None:
+        if end is not None and abs(end) < FAR:
             panel.axhline(float(end), color="black", linestyle="--", linewidth=1)
 
 
@@ -128,11 +130,11 @@ def _in_plane(panel: Any, scene: Scene, shapes: _Shapes, shown: list[int], limit
     every = sum(map(len, shapes.tubes)) // SECTIONS + 1
     _polygons(panel, [polygon for tube in shapes.tubes for polygon in tube[1::every]], TUBE, "#5b9bd0", 0.35)
     for boxes, color in (shapes.opened, OPEN), (shapes.cells, PROVED):
-        corners = boxes[:CELLS, shown][:, [0, 1], [[0, 0], [1, 0], [1, 1], [0, 1]]]
+        corners = np.unique(boxes[:, shown], axis=0)[:, [0, 1], [[0, 0], [1, 0], [1, 1], [0, 1]]]
         _polygons(panel, corners, color, "white" if np.ptp(corners, 1).all() else color, 0.8)
     if len(shapes.ellipse):
         panel.fill(*shapes.ellipse.T[shown], facecolor=(ELLIPSOID, 0.15), edgecolor=ELLIPSOID, zorder=3)
-    panel.plot(*np.moveaxis(shapes.simulated[..., shown], 2, 0), color=SIMULATED, linewidth=0.5, alpha=0.7)
+    panel.plot(*np.moveaxis(shapes.simulated[..., shown], 2, 0), color=SIMULATED, linewidth=0.4, alpha=0.6)
     if scene.escape is not None:
         panel.plot(*shapes.escape[1].T[shown], color=ESCAPE, marker="X", markevery=[-1], zorder=4)
     beyond = np.array(limits) @ [[2, -1], [-1, 2]]
@@ -196,7 +198,7 @@ def _simulated(scene: Scene, boxes: Array, shown: Sequence[int]) -> tuple[Array,
         states = corners[_spread(corners[:, shown], TRAJECTORIES)]
     else:
         states = outline(theorem.weighting, theorem.centre, shown, TRAJECTORIES) if theorem else np.zeros((0, n))
-    periods = min(max(theorem.steps * 5 // 4, 2 * theorem.stride, 10), PERIODS) if theorem else 100
+    periods = min(max(theorem.steps * 5 // 4, min(2 * theorem.stride, 50), 10), PERIODS) if theorem else 100
     if scene.escape is not None:
         periods = max(math.ceil(1.2 * scene.escape[0][-1] / period), periods if theorem else 1)
     if not len(states):
@@ -209,16 +211,16 @@ def _simulated(scene: Scene, boxes: Array, shown: Sequence[int]) -> tuple[Array,
     times, states = loop.simulate(states, periods, loop.lower + flips.cumsum(0) % 2 * (loop.upper - loop.lower))
     lower, upper = ends_of(scene.safe)
     left = np.logical_or.accumulate(~((lower <= states) & (states <= upper)).all(2))
-    states[1:][left[:-1] | ~(abs(states[1:]) < 1e100).all(2)] = np.nan  # each ends just outside the safe box
+    states[1:][left[:-1] | ~(abs(states[1:]) < FAR).all(2)] = np.nan  # each ends just outside the safe box
     return times, states
 
 
 def _limits(values: Array, safe: tuple[Any, Any]) -> tuple[float, float]:
     """Around the values, and the ends of `safe` that are near enough to leave them legible."""
-    values = values[abs(values) < 1e100]
+    values = values[abs(values) < FAR]
     low, high = (values.min(), values.max()) if len(values) else (-1, 1)
     width = high - low or abs(high) or 1
-    ends = [float(end) for end in safe if end is not None]
+    ends = [float(end) for end in safe if end is not None and abs(end) < FAR]
     if len(ends) == 2:  # a trajectory that has left may be anywhere
         low, high = np.clip([low, high], 2 * ends[0] - ends[1], 2 * ends[1] - ends[0])
     near = [low, high, *(end for end in ends if low - 2 * width <= end <= high + 2 * width)]

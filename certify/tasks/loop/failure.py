@@ -83,8 +83,8 @@ def _told(escape: Escape, scene: Scene) -> list[tuple[str, str]]:
         return listed(f"{name} = {value:.7g}" for name, value in zip(description.states, x, strict=True))
 
     name, value = description.states[escape.which], escape.states[-1, escape.which]
-    if math.isnan(value):
-        fault = f"makes the equation of {name} undefined"
+    if not math.isfinite(value):
+        fault = f"leaves {name} undefined or infinite"
     else:
         unbounded = scene.safe[escape.which][int(value > 0)] is None and abs(value) > 1e20
         fault = f"has {name} = {value:.7g}, " + (

@@ -7,6 +7,9 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from certify.model.plants import FloatLoop
 from certify.search.loops import search
 from certify.tasks.derived import Common, Derived, Job
 from certify.tasks.loop.failure import NotFound
@@ -32,7 +35,8 @@ def certified(model: Any, given: dict[str, Any], axes: Any, common: Common) -> D
     plane(axes, description.states)
     real = common.get("real") or obstacle(network, scope.accuracy)
     errors = None if real else partial(_errors, scope)
-    outcome = search(network, description.plant, safe, start, errors, centre, job.settings, description.states)
+    with np.errstate(all="ignore"):  # simulations may diverge
+        outcome = search(network, description.plant, safe, start, errors, centre, job.settings, description.states)
 
     result = None
     if outcome.claim is not None:
@@ -45,7 +49,19 @@ def certified(model: Any, given: dict[str, Any], axes: Any, common: Common) -> D
             return replace(result, share=outcome.attracted if start is None else None)
     path = outcome.escape and (outcome.escape.times, outcome.escape.states)
     scene = Scene(network, description, safe, result.claim if result else None, outcome.open, path)
-    raise NotFound(outcome.cause, scene, outcome.escape, result, outcome.share, axes)
+    continuous = "A" in given and result is None and _looks_continuous(FloatLoop(network, description.plant))
+    cause = outcome.cause + "; if A and B mean x' = A x + B u, give a period" * continuous
+    raise NotFound(cause, scene, outcome.escape, result, outcome.share, axes)
+
+
+def _looks_continuous(loop: FloatLoop) -> bool:
+    """Whether a discrete-time law is unstable at 0, but would be stable as a derivative."""
+    if loop.plant.period is not None:
+        return False
+    with np.errstate(all="ignore"):
+        jacobian = loop.jacobian(np.zeros(loop.plant.states), np.full(loop.plant.states, 1e-6))
+    spectrum = np.linalg.eigvals(np.nan_to_num(jacobian, posinf=0, neginf=0))
+    return bool(spectrum.real.max() < 0 and abs(spectrum).max() >= 1)
 
 
 def _errors(scope: Scope, box: Box) -> tuple[Fraction, ...] | None:

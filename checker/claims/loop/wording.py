@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 
 from checker.claims.describe import Line, Wording, above, counted, exactly, interval
-from checker.kernel import Box, LoopTheorem
+from checker.kernel import Box, FiniteBox, LoopTheorem
 from checker.readers.plants import Description
 
 
@@ -42,6 +43,7 @@ def conclusions(description: Description, theorem: LoopTheorem, rate: Fraction |
     )
     again = "it stays there" if theorem.stride == 1 else f"it is back there after every {theorem.stride} more"
     again += " at the samples" * (theorem.stride == 1 and bool(between))
+    reached = f"within {counted(theorem.steps, unit)}" if theorem.steps else "from the start"
     contraction = "no contraction is proved"
     if theorem.rate is not None and rate is not None:
         contraction = f"{above(theorem.rate)} per {counted(theorem.stride, unit).removeprefix('1 ')}"
@@ -60,7 +62,7 @@ def conclusions(description: Description, theorem: LoopTheorem, rate: Fraction |
         ),
         ("Safe", f"{box(states, theorem.safe, limit)}  (no trajectory from a start ever leaves this{between})"),
         ("Ellipsoid", ellipsoid),
-        ("Reached", f"each trajectory is in the ellipsoid within {counted(theorem.steps, unit)}, and {again}"),
+        ("Reached", f"each trajectory is in the ellipsoid {reached}, and {again}"),
         ("Rate", contraction),
         ("In the limit", f"{ultimate}  (at all times from {unit} {theorem.steps + theorem.settling} on)"),
     ]
@@ -70,11 +72,13 @@ def box(states: Sequence[str], ends: Box, limit: int | None) -> str:
     return Wording(limit=limit).listed(f"{state} in {interval(pair)}" for state, pair in zip(states, ends, strict=True))
 
 
-def boxes(states: Sequence[str], parts: Sequence[Box], limit: int | None) -> str:
+def boxes(states: Sequence[str], parts: Sequence[FiniteBox], limit: int | None) -> str:
     if len(parts) == 1:
         return box(states, parts[0], limit)
-    each = (f"{{{box(states, part, limit)}}}" for part in parts)
-    return f"in any of {counted(len(parts), 'box')}: {Wording(limit=limit and 3).listed(each, ' or ')}"
+    if limit is None or len(parts) <= 3:
+        return " or ".join(f"{{{box(states, part, limit)}}}" for part in parts)
+    largest = max(parts, key=lambda part: math.prod(high - low or 1 for low, high in part))
+    return f"in any of {len(parts)} boxes (see --json), of which the largest is {{{box(states, largest, limit)}}}"
 
 
 def _blurred(text: str, size: Fraction) -> str:

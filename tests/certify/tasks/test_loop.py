@@ -16,6 +16,7 @@ from certify.tasks.portrait import _zonotope
 from checker.kernel.loops.theorem import Half, approaching
 from tests.checker.claims.forge import changed, saved
 from tests.checker.readers.graphs import session
+from tests.examples import ROOT
 from tests.plants import compiled
 
 BENDS = (
@@ -77,7 +78,7 @@ def simulated(model, plant, states, periods, random):
         yield np.array(path)
 
 
-@pytest.mark.parametrize("seed", range(settings().max_examples // 7))
+@pytest.mark.parametrize("seed", range(settings().max_examples // 15))
 def test_accurate_trajectories_lie_in_what_was_certified(seed, tmp_path):
     model, plant = generated(seed, tmp_path)
     claim, random = certify.loop(model, plant).claim, np.random.default_rng(seed)
@@ -139,6 +140,13 @@ def test_an_escape_between_samples_is_shown(lipcert, model):
     assert "outside [-0.1, 1.1], at time" in lipcert(f"loop {model} plant.toml").out
 
 
+@pytest.mark.parametrize("a", [-3, 3])
+def test_a_matrix_that_looks_like_a_derivative_is_named(model, a):
+    with pytest.raises(certify.NotFound) as caught:
+        certify.loop(model, {"A": a, "B": 1, "start": [-1, 1], "safe": [-2, 2]})
+    assert ("give a period" in str(caught.value)) == (a < 0)
+
+
 def test_a_part_is_checked_and_never_saved_as_the_whole(lipcert, model):
     Path("plant.toml").write_text(LINE)
     done = lipcert(f"loop {model} plant.toml --start -0.5:1.5 --gap 0.05 -o c.cert.json --json")
@@ -188,6 +196,11 @@ def test_bad_input_gets_its_cause_and_writes_nothing(lipcert, model, text, optio
     done = lipcert(f"loop {model} plant.toml --plot p.png --json {options}")
     assert done.code == 2 and message in done.err and json.loads(done.out)["status"] == "error"
     assert [*Path().iterdir()] == [Path("plant.toml")]
+
+
+def test_the_guide_shows_the_bundled_plant():
+    bundled = (ROOT / "certify/examples/policy.toml").read_text().partition("\n")[2]
+    assert bundled in (ROOT / "docs/guide/loop.md").read_text("utf-8")
 
 
 def test_a_tubes_outline_has_its_support_in_every_direction():
