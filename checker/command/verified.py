@@ -25,7 +25,7 @@ STACK = 1 << 30  # the extracted code recurses over lists
 UNREAD = "tensor", "accuracy"  # keys of a claim on which no bound depends, and which the program does not know
 UNCOVERED = {
     "ranges": ("zonotope",),
-    "rule": ("cells", "cones", "coupled", "forward", "gradient", "unstable"),
+    "rule": ("cells", "cones"),
     "step": ("periodic", "spectral"),
 }
 

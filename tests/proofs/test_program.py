@@ -163,7 +163,7 @@ def test_an_admitted_lemma_fails_the_build(tmp_path, missing, ending, passes):
 @pytest.mark.parametrize(
     ("leaf", "ranges", "named"),
     [
-        ({"rule": "gradient", "units": []}, "linear", "rule 'gradient'"),
+        ({"rule": "cones"}, "linear", "rule 'cones'"),
         ({"rule": "linear"}, "zonotope", "ranges 'zonotope'"),
         ({"rule": "layers", "steps": [{"kind": "dense"}, {"kind": "periodic"}]}, "linear", "step 'periodic'"),
     ],

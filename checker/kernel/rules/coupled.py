@@ -17,6 +17,7 @@ from checker.kernel import fields
 from checker.kernel.exact.integers import Index, Integers, Mask, tiled
 from checker.kernel.exact.psd import Advisor
 from checker.kernel.model.activations import Hull, Smooth
+from checker.kernel.model.operators import Operator
 from checker.kernel.model.patches import ALL
 from checker.kernel.problem import Problem, Rounded, Stage
 from checker.kernel.rules.balls import support
@@ -40,6 +41,7 @@ class _Planes(NamedTuple):
 class _Layer(NamedTuple):
     """A layer, or the inputs, whose map is T. Lines in z bound its `values`, and the `slopes` of its smooth units."""
 
+    exact: Operator
     affine: Rounded
     region: Regions
     outputs: Outputs
@@ -80,7 +82,7 @@ class CoupledLeaf(Leaf):
             centred = (SIDES * ((span.lower + span.upper) >> 1) for span in (slope, g))
             planes = _planes(layer, g, rest, *chords, bits), _planes(layer, g, rest, next(centred), next(centred), bits)
             done.append(_Done(layer, planes, row_sum(h.size)))
-            g, rest = carried_back(layer.affine, h, bits)
+            g, rest = carried_back(layer.exact, layer.affine, h, bits)
         g = _narrowed(problem, layers, done, g, rest, np.arange(problem.dimension))
         above = partial(_largest, problem, layers, done)
         return goal_bound(problem, case.goal.fixed, g, rest, lambda row: above(row).item(0, 0)) / (1 << GUARD)
@@ -113,7 +115,7 @@ def _layer(problem: Problem, region: Regions, affine: Rounded, stage: Stage | No
         if isinstance(activation, Smooth):
             hull = activation.slope_hull(part.lower[0, units], part.upper[0, units], bits, problem.defaults.pieces)
             slopes, smooth[units] = _with_lines(slopes, units, hull, bits), True
-    return _Layer(affine, part, outputs, values, slopes, smooth)
+    return _Layer(stage.weight if stage else problem.directions, affine, part, outputs, values, slopes, smooth)
 
 
 def _with_lines(lines: Chords, units: Index, hull: Hull, bits: int) -> Chords:

@@ -18,7 +18,7 @@ from checker.kernel import fields
 from checker.kernel.exact.integers import Index, Integers, Mask, tiled
 from checker.kernel.exact.psd import Advisor
 from checker.kernel.model.norms import Norm
-from checker.kernel.model.operators import IntegerOperator
+from checker.kernel.model.operators import IntegerOperator, Operator, Part
 from checker.kernel.problem import Problem, Rounded
 from checker.kernel.rules.case import Case, Leaf, Regions
 
@@ -74,6 +74,7 @@ class Chords(NamedTuple):
 class _Step(NamedTuple):
     """A layer, or the inputs. Each `listed` unit starts a form. One that `passes` them on has the slope 1."""
 
+    exact: Operator
     affine: Rounded
     slope: Span
     listed: Index
@@ -163,8 +164,9 @@ def steps_of(problem: Problem, region: Regions, units: Index) -> list[_Step]:
     *maps, directions = problem.rounded(problem.bits)
     slope, listed = Span(region.slope_lower, region.slope_upper), np.bincount(units, minlength=problem.size) > 0
     passes = ((slope.lower >= problem.one) & (slope.upper <= problem.one))[0] & ~listed
-    layers = [*zip([directions, *maps], [problem.inputs, *(stage.units for stage in problem.stages)], strict=True)]
-    return [_Step(affine, slope.at(np.s_[:, js]), listed[js].nonzero()[0], passes[js]) for affine, js in layers[::-1]]
+    layers = [(problem.directions, directions, problem.inputs)]
+    layers += [(stage.weight, affine, stage.units) for stage, affine in zip(problem.stages, maps, strict=True)]
+    return [_Step(w, a, slope.at(np.s_[:, js]), listed[js].nonzero()[0], passes[js]) for w, a, js in layers[::-1]]
 
 
 def _ranges(
@@ -198,22 +200,22 @@ def _ranges(
 
         # A listed unit's h is all form. Any other that does not pass its form on is all rest.
         rest = Span(*(Integers.where(step.passes, r, end).replaced(at, 0) for r, end in zip(rest, h, strict=True)))
-        g, noise = carried_back(step.affine, h, bits)
+        g, noise = carried_back(step.exact, step.affine, h, bits)
         # Rounding moves each entry of a form by less than 1, and it multiplies a listed unit's h.
         rest = _image(step.affine.weight, rest, bits).widened(noise.upper + -(-reach >> bits))
     at = np.s_[:, directions]
     return [*found, _narrowed(g.at(at), rest.at(at), Integers.join(tables[-1]), done, bits)], noise, layers
 
 
-def carried_back(affine: Rounded, h: Span, bits: int) -> tuple[Span, Span]:
+def carried_back(exact: Operator, affine: Rounded, h: Span, bits: int) -> tuple[Span, Span]:
     """The intervals of g and of its noise in the layer before. Each weight of an inexact row is off by at most 1."""
-    error = _support(affine.weight).backward(h.size * affine.inexact).ceil(bits)
+    error = _support(exact).backward(h.size * affine.inexact).ceil(bits)
     return _image(affine.weight, h, bits).widened(error), Span(-error, error)
 
 
-def _support(weight: IntegerOperator) -> IntegerOperator:
-    """A 1 wherever the operator has a coefficient."""
-    ones = [part._replace(coefficients=Integers.of(np.ones(part.coefficients.shape, bool))) for part in weight.parts]
+def _support(weight: Operator) -> IntegerOperator:
+    """A 1 at each weight that is not 0, and so may be rounded."""
+    ones = [Part(*block[:3], Integers.of(block.mantissas.nonzero)) for block in weight.blocks]
     return IntegerOperator(weight.shape, ones)
 
 

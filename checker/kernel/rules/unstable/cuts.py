@@ -62,6 +62,7 @@ class Cuts(NamedTuple):
         numbers = fields.sequence(cuts["numbers"], "the cuts' numbers", len(directions))
         for listed, values in zip(directions, numbers, strict=True):
             fields.integers(listed, "a side's directions", None, 0, 1 << 31)
+            fields.require((np.diff(listed) > 0).all(), "a side's directions must be in increasing order")
             fields.integers(values, "a side's numbers", len(listed), -1 << 31, 1 << 31)
         return Cuts(
             fields.integer(cuts["bits"], "the cuts' bits", 0, bits),

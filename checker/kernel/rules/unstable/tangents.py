@@ -83,16 +83,18 @@ class TangentMatrix:
         return Integers.join(errors)
 
     def scaled(self, by_row: Integers, by_column: Integers, shift: int) -> Integers:
-        """diag(by_row) M diag(by_column) / 2^shift, rounded down, with its rows in some order."""
-        widest, bands, first = max(len(by_column), *(weight.shape[1] for weight in self.weights)), [], 0
+        """diag(by_row) M diag(by_column) / 2^shift, rounded down."""
+        widest, first = max(len(by_column), *(weight.shape[1] for weight in self.weights)), 0
+        bands, places = [], []
         for depth, rows in enumerate(self.rows):
             for group in tiles(self.weights[depth], rows, widest):
                 band = self.injected(self.passed_back(depth, rows[group]), first + group)
                 used = np.flatnonzero(band.nonzero.any(0))
                 band = ((band[:, used] * by_column[used] * by_row[first + group, None]) >> shift).measure()
                 bands.append(Integers.zeros(len(group), len(by_column)).replaced(np.s_[:, used], band))
+                places.append(first + group)
             first += len(rows)
-        return Integers.join(bands)
+        return Integers.join(bands)[np.argsort(np.concatenate(places))]
 
     def injected(self, band: Integers, rows: Index) -> Integers:
         """What is added to an outgoing tangent reaches the later ones as its radius · δ does."""

@@ -21,7 +21,7 @@ def exact(integers, places):
 
 
 def any_cuts(random, sides, free):
-    directions = [random.sample(range(free), random.randint(0, free)) for _ in range(sides)]
+    directions = [sorted(random.sample(range(free), random.randint(0, free))) for _ in range(sides)]
     numbers = [[random.choice([-1, 1]) * random.choice([1, 77, 5000]) for _ in row] for row in directions]
     return Cuts.decode({"bits": random.choice([0, 7]), "directions": directions, "numbers": numbers}, BITS)
 
