@@ -8,7 +8,7 @@ Definition layer_of (f : activation) (rows : list row) : layer :=
   Build_layer (length rows) (fun i => exact_row (nth i rows [])) (fun _ => Exact 0) (fun _ => f).
 
 Definition net : network :=
-  {| inputs := 1; biases_known := true;
+  {| inputs := 1; biases_known := true; guard_bits _ _ _ _ := 0%Z;
      layers := [layer_of Relu [[(0%nat, 1%Q)]; [(0%nat, (-1)%Q)]]; layer_of Identity [[(0%nat, 3%Q); (1%nat, (-1)%Q)]]] |}.
 
 Definition claimed (lo hi : Q) : claim :=

@@ -56,7 +56,10 @@ Definition activated (f : activation) (z : R) : R :=
   match f with Identity => z | Relu => Rmax z 0 | Smooth c => curve_value c z end.
 
 Record layer := { neurons : nat; incoming : nat -> wrow; offset : nat -> real; applies : nat -> activation }.
-Record network := { inputs : nat; layers : list layer; biases_known : bool }.
+
+(** [guard_bits] only advises the checker how finely to take roots. Nothing below reads it. *)
+Record network := { inputs : nat; layers : list layer; biases_known : bool;
+                    guard_bits : nat -> (nat -> nat -> Z) -> nat -> nat -> Z }.
 
 Definition layer_at (net : network) (k : nat) : layer :=
   nth k (layers net) (Build_layer 0 (fun _ => []) (fun _ => Exact 0) (fun _ => Identity)).

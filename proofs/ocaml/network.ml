@@ -67,7 +67,8 @@ let coefficients channel count =
     let e = Z.to_int e in
     { qnum = Z.shift_left m (Int.max e 0); qden = Z.shift_left Z.one (Int.max (-e) 0) }
   in
-  Array.get (Array.map2 number mantissas (words channel count))
+  let exponents = words channel count in
+  (Array.get (Array.map2 number mantissas exponents), mantissas, exponents)
 
 let sparse channel height width count =
   let rows = indices channel count height in
@@ -105,28 +106,61 @@ let pattern channel height width = function
 
 let or_else default values i = if i < Array.length values then values.(i) else default
 
-let block channel height width : C.block =
+(* The pattern's row and column of a place that holds coefficient c. *)
+let site (pattern : C.pattern) height count =
+  match pattern with
+  | ConvolutionPattern (channels, filters, groups, transposed, axes) ->
+      let reach = channels / groups and kernel = C.volume (fun (a : C.axis) -> a.taps) axes in
+      let outs = C.volume (C.output_side transposed) axes and ins = C.volume (C.input_side transposed) axes in
+      fun c ->
+        let filter = c / kernel / reach in
+        (filter * outs, ((filter / (filters / groups) * reach) + (c / kernel mod reach)) * ins)
+  | _ ->
+      let sites = Array.make count (0, 0) in
+      for i = 0 to height - 1 do List.iter (fun (j, c) -> sites.(c) <- (i, j)) (C.pattern_entries pattern i) done;
+      Array.get sites
+
+(* Advice, which no theorem depends on: the bits that Block.rational_scales adds, if entry (i, j) is multiplied by
+   2^(shift i j). The result is None outside the block. *)
+let guard (block : C.block) rows columns mantissas exponents =
+  if Array.length rows = 0 || (match block.row_scale 0 with Exact _ -> true | Surd _ -> false) then fun _ _ _ -> None
+  else
+    let site = site block.block_pattern (Array.length rows) (Array.length exponents) and inside = Hashtbl.create 16 in
+    Array.iter (fun j -> Hashtbl.replace inside j ()) columns;
+    fun shift ->
+      let shifted c e = let i, j = site c in Z.add e (shift rows.(i) columns.(j)) in
+      let length = Array.fold_left (fun n m -> Int.max n (Z.numbits m)) 0 mantissas in
+      let bits = Some (Z.add (Z.of_int length) (Array.fold_left Z.max Z.zero (Array.mapi shifted exponents))) in
+      fun i j -> if block.pattern_row i <> None && Hashtbl.mem inside j then bits else None
+
+let block channel height width =
   match line channel with
   | h :: w :: description ->
       let scales = palette reals channel (size h) and places = Array.make height None in
       let put k row = if places.(row) = None then places.(row) <- Some k else failwith "a block repeats a row" in
-      Array.iteri put (indices channel (size h) height);
+      let rows = indices channel (size h) height in
+      Array.iteri put rows;
       let columns = indices channel (size w) width in
       let block_pattern, count = pattern channel (size h) (size w) description in
-      { block_pattern; pattern_row = or_else None places; layer_column = Array.get columns;
-        row_scale = Array.get scales; stored_coefficient = coefficients channel count }
+      let stored_coefficient, mantissas, exponents = coefficients channel count in
+      let block : C.block =
+        { block_pattern; pattern_row = or_else None places; layer_column = Array.get columns;
+          row_scale = Array.get scales; stored_coefficient }
+      in
+      (block, guard block rows columns mantissas exponents)
   | _ -> failwith "a block's sizes are malformed"
 
 let layer_of biases activations blocks : C.layer =
   { neurons = Array.length biases; incoming = C.block_rows blocks; offset = or_else (C.Exact (rational "0")) biases;
     applies = or_else C.Identity activations }
 
-(* A layer's number of inputs, and the layer. *)
+(* A layer's number of inputs, the layer, and the guards of its blocks. *)
 let layer channel =
   let height, width, count = three_sizes channel in
   let biases = palette reals channel height in
   let activations = palette (Array.map activation) channel height in
-  (width, layer_of biases activations (Array.to_list (Array.init count (fun _ -> block channel height width))))
+  let blocks, guards = List.split (Array.to_list (Array.init count (fun _ -> block channel height width))) in
+  (width, layer_of biases activations blocks, guards)
 
 (* The same in the form lipcert-network-1, which lists each unit and each entry. *)
 let listed_layer channel =
@@ -140,11 +174,12 @@ let listed_layer channel =
   let biases = per_unit reals in
   let activations = per_unit (Array.map activation) in
   let block_pattern = sparse channel height width count in
+  let stored_coefficient, _, _ = coefficients channel count in
   let block : C.block =
     { block_pattern; pattern_row = (fun i -> if i < height then Some i else None); layer_column = Fun.id;
-      row_scale = Array.get scales; stored_coefficient = coefficients channel count }
+      row_scale = Array.get scales; stored_coefficient }
   in
-  (width, layer_of biases activations [ block ])
+  (width, layer_of biases activations [ block ], [])
 
 let read path : C.network =
   let channel = open_in_bin path in
@@ -153,5 +188,10 @@ let read path : C.network =
       let layer = if form = "lipcert-network-1" then listed_layer else layer in
       let layers = Array.to_list (Array.init (size depth) (fun _ -> layer channel)) in
       if pos_in channel <> in_channel_length channel then failwith "the file goes on after its last layer";
-      { inputs = fst (List.hd layers); layers = List.map snd layers; biases_known = biases = "1" }
+      let guard_bits k shift =
+        let guards = match List.nth_opt layers k with Some (_, _, all) -> List.map (fun g -> g shift) all | None -> [] in
+        fun i j -> Option.value (List.find_map (fun g -> g i j) guards) ~default:Z.zero
+      in
+      let inputs, _, _ = List.hd layers in
+      { inputs; layers = List.map (fun (_, layer, _) -> layer) layers; biases_known = biases = "1"; guard_bits }
   | _ -> failwith "this is not the canonical form of a network"

@@ -142,8 +142,10 @@ def random_proof(random, network, rescale=True):
     bits, ranges = random.choice((16, 17, 26, 70)), random.choice(("linear", "linear", "interval"))
     document = certificate(network, 0, bits=bits, ranges=ranges, **_question(random, network))
     arithmetic = document["arithmetic"]
+    arithmetic["defaults"] = random.randint(1, 3) if network.smooth else 1
     if rescale and random.random() < 0.6:
-        arithmetic["units"] = [random.randint(-3, 3) for _ in arithmetic["units"]]
+        kinds = [IDENTITY] * network.inputs + [kind for layer in network.layers for kind in layer.activations]
+        arithmetic["units"] = [random.randint(-3, 3) * (kind in (IDENTITY, RELU)) for kind in kinds]
         arithmetic |= {"directions": random.randint(-3, 3), "outputs": random.randint(-3, 3)}
     problem = _problem(network, document)
     document["proof"] = _grow(random, problem, root(problem), random.choice((1, 12, 24, 40)))

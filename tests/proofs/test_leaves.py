@@ -87,7 +87,7 @@ def using_every_constraint(random, slot):
     present = [name for name in names(problem) if not objection(system.constraint, name)]
     multipliers = {name: Fraction(random.randint(1, 20), 7) for name in present}
     for k, stage in enumerate(reversed(problem.stages)):
-        opened = [j for j in range(stage.units.start, stage.units.stop) if system.unstable_relu[j]]
+        opened = [j for j in range(stage.units.start, stage.units.stop) if system.unstable[j]]
         multipliers |= {f"sector {j}": 2 ** (50 + 20 * k) for j in opened}
     for rule, _, atom in (name.partition(" ") for name in present):
         if rule == "low" and (atom[0] in "txsy" or (atom[0] == "a" and system.unstable_relu[int(atom[1:])])):
@@ -96,10 +96,7 @@ def using_every_constraint(random, slot):
     return forge.sos(2**300, multipliers, bits=problem.bits + random.choice((1, 9)), bilinear=bilinear)
 
 
-@given(proved, RANDOMS)
-def test_both_find_the_same_room_in_the_constant_of_q(case, random):
-    slot = slot_in(*case, random)
-    assume(slot.problem.size <= 18)
+def require_same_room(random, slot):
     leaf = using_every_constraint(random, slot)
     with mock.patch.object(sos, "require_psd") as spy:
         slot.bound(leaf)
@@ -113,6 +110,13 @@ def test_both_find_the_same_room_in_the_constant_of_q(case, random):
 
     assert slot.agree(spending(most))
     assert not slot.agree(spending(most + 1))
+
+
+@given(proved, RANDOMS)
+def test_both_find_the_same_room_in_the_constant_of_q(case, random):
+    slot = slot_in(*case, random)
+    assume(slot.problem.size <= 18)
+    require_same_room(random, slot)
 
 
 @FEW

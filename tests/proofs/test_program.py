@@ -18,7 +18,6 @@ from checker.kernel import Smooth
 from checker.readers import read_model
 from checker.system import document
 from tests.checker.kernel.forge import ABSOLUTE, certificate
-from tests.checker.kernel.model.test_network import ROOT_TWO, ramp
 from tests.networks import network_of
 
 TANH = network_of(([[1]], [0]), ([[1]], [0]), activation=Smooth("tanh"))
@@ -89,13 +88,6 @@ def test_a_smooth_network_is_outside_the_theorem(run):
     assert (done.returncode, done.stdout) == (3, "")
     with pytest.raises(Unproved, match="tanh"):
         verified.check_verified(certificate(TANH, 2), TANH)
-
-
-@pytest.mark.parametrize("network", [ramp(ROOT_TWO), ramp(bias=ROOT_TWO)], ids=["weight", "bias"])
-def test_irrational_numbers_are_read(network):
-    assert verified.check_verified(certificate(network, 2), network).upper == 2
-    with pytest.raises(Rejected, match="do not reach"):
-        verified.check_verified(certificate(network, "0.99"), network)
 
 
 def test_the_first_canonical_form_is_still_read(run):

@@ -24,7 +24,8 @@ Section Homogeneous.
        offset _ := Exact 0;
        applies i := if is_old i then applies old i else Identity |}.
 
-  Definition homogeneous_network : network := Build_network (S n) (map homogeneous_layer (seq 0 L)) true.
+  Definition homogeneous_network : network :=
+    Build_network (S n) (map homogeneous_layer (seq 0 L)) true (fun _ _ _ _ => 0%Z).
 
   Definition homogeneous_ends (e : Z) (ends : interval) : interval :=
     (Some (match fst ends with Some l => if Qle_bool 0 l then 0 else - scale e 1 | None => - scale e 1 end),

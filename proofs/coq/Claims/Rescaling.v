@@ -113,7 +113,9 @@ Section Rescale.
     let weights := memo (S last) (fun k => memo (worth_keeping (sizes k) (row k)) (row k)) in
     let biases := by_unit (fun k i => match k with O => Exact 0 | S l => scale_weight (- e k i) (offset (all l) i) end) in
     let kind k i := match k with O => Identity | S l => applies (all l) i end in
-    let round b := memo (S last) (fun k => round_layer b (sizes k) (weights k) (biases k)) in
+    let guards := memo (S last) (fun k => match k with O => fun _ _ => 0%Z
+                                                     | S l => guard_bits net l (fun i j => e l j - e k i)%Z end) in
+    let round b := memo (S last) (fun k => round_guarded (guards k) b (sizes k) (weights k) (biases k)) in
     let ends := of_list (None, None) (hull c) in
     let bounded := memo (inputs net) (fun i => biases_known net && match ends i with (Some _, Some _) => true | _ =>
       false end) in

@@ -10,9 +10,13 @@ Definition root_term (b : Z) (t : Q * Q) : Z :=
   let (v, c) := t in (Z.sgn (Qnum c) * Z.sqrt (qdown (c * c / v) (2 * b)))%Z.
 
 (** Within 2^-b of the sum of the roots. *)
-Definition approximation (b : Z) (terms : list (Q * Q)) : Q :=
+Definition root_sum (b : Z) (terms : list (Q * Q)) : Q :=
   let b := (b + Z.log2 (Z.of_nat (length terms)) + 1)%Z in
   fixed_point (fold_right (fun t sum => root_term b t + sum)%Z 0%Z terms) b.
+
+(** A rational among irrational numbers is written as the term c / sqrt 1. *)
+Definition approximation (b : Z) (terms : list (Q * Q)) : Q :=
+  match terms with [(v, c)] => if Qeq_bool v 1 then c else root_sum b terms | _ => root_sum b terms end.
 
 (** The factor of a [Surd] is at most 2 to this power. *)
 Definition factor_bits (c : real) : Z :=
@@ -38,32 +42,35 @@ Fixpoint same_terms (s t : list (Q * Q)) : bool :=
   end.
 
 (** [round_real] on a row. Neighbours mostly have the same roots, which are then taken once. *)
-Fixpoint round_from (b guard : Z) (known : list (Q * Q)) (root : Q) (r : wrow) : zrow :=
+Fixpoint round_from (b : Z) (guards : nat -> Z) (known : list (Q * Q)) (guard : Z) (root : Q) (r : wrow) : zrow :=
   match r with
   | [] => []
   | (j, Surd f terms as c) :: rest =>
-      if (factor_bits c <=? guard)%Z then
-        let root := if same_terms terms known then root else approximation (b + 2 + guard) terms in
-        (j, down (qdown (f * root) (b + 1) + 1) 1) :: round_from b guard terms root rest
-      else (j, round_real b guard c) :: round_from b guard known root rest
-  | (j, Exact q) :: rest => (j, qdown q b) :: round_from b guard known root rest
+      let g := Z.max (guards j) (factor_bits c) in
+      let root := if (g =? guard)%Z && same_terms terms known then root else approximation (b + 2 + g) terms in
+      (j, down (qdown (f * root) (b + 1) + 1) 1) :: round_from b guards terms g root rest
+  | (j, Exact q) :: rest => (j, qdown q b) :: round_from b guards known guard root rest
   end.
 
-Definition round_row (b guard : Z) (r : wrow) : zrow := round_from b guard [] (approximation (b + 2 + guard) []) r.
+Definition round_row (b : Z) (guards : nat -> Z) (r : wrow) : zrow :=
+  round_from b guards [] 0 (approximation (b + 2 + 0) []) r.
 
 (** How many of n rows to keep: all of a small matrix, and none of a large one, whose rows are computed anew. *)
 Definition worth_keeping {A} (n : nat) (rows : nat -> list A) : nat :=
   if (Z.of_nat (n * length (rows (n / 2)%nat)) <=? 2 ^ 18)%Z then n else O.
 
-(** The kernel's guard bits for weights are about as many as a mantissa has. Those for biases are the same as here. *)
-Definition round_layer (b : Z) (n : nat) (rows : nat -> wrow) (biases : nat -> real) : affine :=
-  let rounded i := round_row b 64 (rows i) in
+(** Any [guards] are sound. With the kernel's, which depend on the blocks of the matrix, each entry is the kernel's. *)
+Definition round_guarded (guards : nat -> nat -> Z) (b : Z) (n : nat) (rows : nat -> wrow) (biases : nat -> real) :=
+  let rounded i := round_row b (guards i) (rows i) in
   let guard := (1 + zmax n (fun i => factor_bits (biases i)))%Z in
   let rounded := memo (worth_keeping n rows) rounded in
   {| mweight := pack n rounded;
      mabs := pack n (fun i => absolute (rounded i));
      mbias := memo n (fun i => round_real b guard (biases i));
-     inexact := memo n (fun i => real_loses b (biases i) || existsb (fun p => real_loses b (snd p)) (rows i)) |}.
+     inexact := memo n (fun i => real_loses b (biases i) ||
+                                 existsb (fun p => negb (is_exact (snd p)) || real_loses b (snd p)) (rows i)) |}.
+
+Definition round_layer := round_guarded (fun _ _ => 0%Z).
 
 Lemma qdown_floor q b : (0 <= b)%Z -> IZR (qdown q b) <= Q2R q * two b < IZR (qdown q b) + 1.
 Proof.
@@ -100,9 +107,9 @@ Proof.
     split; apply Rsqr_incr_0_var; unfold Rsqr; lra.
 Qed.
 
-Lemma approximation_close b terms : (0 <= b)%Z -> Rabs (roots terms - Q2R (approximation b terms)) * two b <= 1.
+Lemma root_sum_close b terms : (0 <= b)%Z -> Rabs (roots terms - Q2R (root_sum b terms)) * two b <= 1.
 Proof.
-  intros Hb. unfold approximation. set (n := Z.of_nat (length terms)). pose proof (Z.log2_nonneg n).
+  intros Hb. unfold root_sum. set (n := Z.of_nat (length terms)). pose proof (Z.log2_nonneg n).
   assert (N : IZR n <= two (Z.log2 n + 1)).
   { apply IZR_le. destruct (Z.eq_dec n 0) as [->|]; [easy|]. apply Z.lt_le_incl, Z.log2_spec. lia. }
   rewrite <- Z.add_assoc. set (g := (Z.log2 n + 1)%Z) in *. set (s := fold_right _ _ _).
@@ -114,6 +121,13 @@ Proof.
   rewrite fixed_point_real, two_plus in * by lia.
   replace (roots terms * _ - _) with ((roots terms - IZR s / (two b * two g)) * (two b * two g)) in B by (field; lra).
   rewrite Rabs_mult, (Rabs_pos_eq (_ * _)) in B by nra. nra.
+Qed.
+
+Lemma approximation_close b terms : (0 <= b)%Z -> Rabs (roots terms - Q2R (approximation b terms)) * two b <= 1.
+Proof.
+  intros Hb. pose proof (root_sum_close b terms Hb). destruct terms as [|[v c] []]; try easy. cbn [approximation].
+  destruct (qeq_spec v 1) as [E|]; [|easy]. cbn [roots]. rewrite E, Q2R_one, sqrt_1.
+  replace (_ - _) with 0 by lra. rewrite Rabs_R0. lra.
 Qed.
 
 Lemma factor_bounded f terms g : (factor_bits (Surd f terms) <= g)%Z -> (0 <= g)%Z /\ Rabs (Q2R f) <= two g.
@@ -152,22 +166,22 @@ Proof.
   induction s as [|[v c] s IH]; intros [|[w d] t]; try easy. now intros [[->%Q ->%Q]%andb_true_iff ->%IH]%andb_true_iff.
 Qed.
 
-Lemma round_row_entries b guard r : round_row b guard r = map (fun p => (fst p, round_real b guard (snd p))) r.
+Lemma round_row_entries b guards r :
+  round_row b guards r = map (fun p => (fst p, round_real b (guards (fst p)) (snd p))) r.
 Proof.
-  unfold round_row. generalize (@nil (Q * Q)). induction r as [|[j [q|f terms]] r IH]; intros known; [easy|..];
-    cbn [round_from map fst snd]; [now rewrite IH|].
-  destruct (Z.leb_spec (factor_bits (Surd f terms)) guard); [|now rewrite IH]. cbn [round_real].
-  rewrite Z.max_l by easy. destruct (same_terms terms known) eqn:E; [apply same_terms_equal in E as ->|]; now rewrite IH.
+  unfold round_row. generalize (@nil (Q * Q)) 0%Z. induction r as [|[j [q|f terms]] r IH]; intros known guard; [easy|..];
+    cbn [round_from map fst snd round_real]; [now rewrite IH|].
+  destruct (_ && _) eqn:E; [apply andb_prop in E as [<-%Z.eqb_eq <-%same_terms_equal]|]; now rewrite IH.
 Qed.
 
-Theorem round_layer_rounds b n rows biases i : (0 <= b)%Z ->
-  rounds b (round_layer b n rows biases) i (rows i) (biases i).
+Theorem round_layer_rounds guards b n rows biases i : (0 <= b)%Z ->
+  rounds b (round_guarded guards b n rows biases) i (rows i) (biases i).
 Proof.
-  intros Hb. split; [| |easy]; cbn [round_layer inexact mweight mbias row_at]; unfold memo.
+  intros Hb. split; [| |easy]; cbn [round_guarded inexact mweight mbias row_at]; unfold memo.
   2: { apply round_real_close; [easy|now intros ->]. }
   rewrite round_row_entries. set (loose := _ || _).
   assert (L : forall p, In p (rows i) -> real_loses b (snd p) = true -> loose = true)
-    by (intros; apply orb_true_iff; right; apply existsb_exists; eauto).
+    by (intros; apply orb_true_iff; right; apply existsb_exists; eauto with bool).
   clearbody loose. induction (rows i) as [|p r IH]; constructor; [|apply IH; intros q ?; apply L; now right].
   split; [easy|]. apply round_real_close, L; [easy|now left].
 Qed.
