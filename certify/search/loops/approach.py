@@ -42,18 +42,18 @@ class Approach:
         self.runs = runs = simulator.run(starts, horizon, budget.within(budget.left() / 5), True, inside)
         self.good, self.in_core = runs.arrived, inside(starts)
         self.bad = runs.escaped | (~self.good & (runs.periods == horizon))  # the others were cut short
-        slowest = np.argsort(-runs.periods * self.good, kind="stable")[: max(1, min(8, self.good.sum()))]
+        slowest = np.argsort(-runs.periods * self.good, kind="stable")[: max(1, min(4, self.good.sum()))]
         periods = min(int(2 * runs.periods[slowest[0]] + 2 * claim.stride + 20), MAX_STEPS)
 
-        chosen = arithmetic_for(network, claim, simulator.loop.turn(starts[slowest]), search.decay / 10)
-        self.arithmetic = with_substeps(network, claim, chosen, starts[slowest], budget.within(budget.left() / 5))
+        probes = np.concatenate([starts[slowest], starts[self.good][-12:]])
+        chosen = arithmetic_for(network, claim, simulator.loop.turn(probes), search.decay / 10)
+        self.arithmetic = with_substeps(network, claim, chosen, probes, budget.within(budget.left() / 5))
         tubes = Tubes(network, claim, self.arithmetic)
         widest = 2 * np.maximum(search.survey.scale, upper - lower) + abs(np.linalg.inv(weighting)).sum(1)
 
         def judge(states: Form, ages: Array) -> tuple[Mask, Mask]:
             return tubes.in_ellipsoid(states), (ages >= periods) | (floats(tubes, reach(states)) > widest).any(1)
 
-        probes = np.concatenate([starts[slowest], starts[self.good][:24]])
         tree = Tree(tubes.outward([box]), _influence(search, probes, min(periods // 2, 200)))
         places = tree.places((starts - lower) / np.where(lower < upper, upper - lower, 1))
         self._places, self._order = np.sort(places), np.argsort(places)

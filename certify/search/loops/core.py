@@ -75,7 +75,7 @@ class CoreSearch:
                 radii, period = radii[kept], period + 1
                 distances, rates = _measured(tubes, states)
                 for radius in radii[(distances < 0.97 * radii) & (rates < 0.9)].tolist():
-                    found[radius], last = period, min(last, 10 + 3 * period)
+                    found[radius], last = period, min(last, 8 + 1.5 * period)
                 kept = (radii > max(found, default=0)) & (distances < 1e3 * radii) & (rates < 1e4)
                 radii, states = radii[kept], states.rows(np.tile(kept, 2))
             self.hurried |= budget.expired()

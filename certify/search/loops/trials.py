@@ -99,17 +99,17 @@ def arithmetic_for(network: Network, claim: LoopClaim, turn: float, noise: float
 
 
 def with_substeps(network: Network, claim: LoopClaim, chosen: Any, points: Array, budget: Budget) -> dict[str, Any]:
-    """Double the substeps until the tubes of these points stay thin beside their distance from the centre."""
+    """Double the substeps until the tubes of most of these points stay thin beside their distance from the centre."""
     best = math.inf
     while claim.plant.period is not None and 2 * chosen["substeps"] <= MAX_SUBSTEPS and not budget.expired():
-        tubes, worst = Tubes(network, certain(network, claim), chosen), 0.0
+        tubes, shares = Tubes(network, certain(network, claim), chosen), np.zeros(len(points))
         states = from_points(tubes, points)
-        for _ in range(6):
+        for _ in range(4):
             kept, states, _ = advance(tubes, states, False, Counter())
-            if not kept.all():
-                worst = math.inf
+            if len(shares := shares[kept]) <= len(points) / 2:
                 break
-            worst = max(worst, (widths(tubes, states) / (5 + floats(tubes, tubes.distances(states)))).max())
+            shares = np.maximum(shares, widths(tubes, states) / (5 + floats(tubes, tubes.distances(states))))
+        worst = np.median(shares) if len(shares) > len(points) / 2 else math.inf
         if worst < 0.004 or 0.7 * best < worst < math.inf or (worst == math.inf and chosen["substeps"] >= 32):
             break
         best, chosen = worst, chosen | {"substeps": 2 * chosen["substeps"]}
