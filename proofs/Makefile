@@ -2,7 +2,7 @@
 SOURCES := $(wildcard coq/*.v coq/*/*.v)
 COQ := -Q coq Lip
 RUNTIME := words.c runtime.ml matrices.ml processes.ml
-OCAML := ocamlfind ocamlopt -inline 100 -w -a -package zarith,yojson,sha,unix -linkpkg
+OCAML := ocamlfind ocamlopt -g -inline 100 -w -a -package zarith,yojson,sha,unix -linkpkg
 
 DRIVER := network.ml main.ml
 

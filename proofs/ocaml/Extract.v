@@ -19,6 +19,7 @@ Extract Inlined Constant parallel => "Processes.parallel".
 Extract Inductive packed => "Matrices.packed" ["Matrices.pack"] "(fun f a -> Matrices.(f a.height a.row_at))".
 Extract Inlined Constant matvec => "Matrices.matvec".
 Extract Inlined Constant vecmat => "Matrices.vecmat".
+Extract Inlined Constant sparse_vecmat => "Matrices.sparse_vecmat".
 
 Extract Inlined Constant length => "Stdlib.List.length".
 Extract Inlined Constant map => "Runtime.map".

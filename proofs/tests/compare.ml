@@ -2,10 +2,8 @@
 
 module D = Definitions
 
-let same what ours theirs =
-  for i = 0 to 14 do
-    if not (Z.equal (ours i) (theirs i)) then failwith (what ^ " differs from its Coq definition")
-  done
+let differs what = failwith (what ^ " differs from its Coq definition")
+let same what ours theirs = for i = 0 to 14 do if not (Z.equal (ours i) (theirs i)) then differs what done
 
 (* Zeros, long runs of ones, and numbers at the edges of a limb, of a machine word and of a sum. *)
 let number lengths =
@@ -36,7 +34,8 @@ let () =
     same "zvector" (Runtime.zvector n v) (D.zvector n v);
     same "combination" (Runtime.combination n m v rows) (D.combination n m v rows);
     same "matvec" (Matrices.matvec ours v) (D.matvec theirs v);
-    same "vecmat" (Matrices.vecmat n m v ours) (D.vecmat n m v theirs)
+    same "vecmat" (Matrices.vecmat n m v ours) (D.vecmat n m v theirs);
+    if Matrices.sparse_vecmat n (rows 0) ours <> D.sparse_vecmat n (rows 0) theirs then differs "sparse_vecmat"
   done
 
 let () =

@@ -1,6 +1,6 @@
 (** Products with integer matrices, and work that several processes can share.
 
-    Each definition here is a plain sum. [pack], [matvec], [vecmat] and [parallel] are extracted to code that
+    Each definition here is a plain sum. [pack], [matvec], both [vecmat]s and [parallel] are extracted to code that
     computes all entries at once, so bind their results with [let]. *)
 
 From Lip Require Export Base.Arrays.
@@ -13,6 +13,13 @@ Definition matvec (A : packed) (v : nat -> Z) : nat -> Z := fun i => zdot (A i) 
 
 (** c A, for the first m rows and n columns of A. Rows whose coefficient is 0 cost nothing. *)
 Definition vecmat (n m : nat) (c : nat -> Z) (A : packed) : nat -> Z := combination n m c A.
+
+Definition nonzeros (n : nat) (f : nat -> Z) : zrow :=
+  filter (fun p => negb (snd p =? 0)%Z) (map (fun j => (j, f j)) (seq 0 n)).
+
+(** The same for a vector that lists its entries, in any order. The result lists those that are not 0. *)
+Definition sparse_vecmat (n : nat) (c : zrow) (A : packed) : zrow :=
+  nonzeros n (fun j => zdot c (fun i => entry (A i) j)).
 
 Definition zinner (n : nat) (u v : nat -> Z) : Z := zsum n (fun i => u i * v i)%Z.
 
@@ -80,3 +87,48 @@ Qed.
 
 Lemma zgram_entry m n rows i j : (j < m)%nat -> zgram m n rows i j = zinner n (rows j) (rows i).
 Proof. intros. unfold zgram. now rewrite parallel_rows_entry, matvec_dense. Qed.
+
+Lemma nonzeros_in n f j c : In (j, c) (nonzeros n f) <-> (j < n)%nat /\ c = f j /\ c <> 0%Z.
+Proof.
+  unfold nonzeros. rewrite filter_In, in_map_iff, negb_true_iff, Z.eqb_neq. setoid_rewrite in_seq. simpl. split.
+  - intros [(? & [= -> <-] & ?) ?]. lia.
+  - intros (? & -> & ?). split; [exists j; split; [easy|lia]|easy].
+Qed.
+
+Lemma nonzeros_real n f g v : g 0%Z = 0%Z ->
+  rdot (map (fun p => (fst p, g (snd p))) (nonzeros n f)) v = sum n (fun j => IZR (g (f j)) * v j).
+Proof.
+  intros G. assert (App : forall r s, rdot (r ++ s) v = rdot r v + rdot s v)
+    by (induction r as [|[] r IH]; intros; simpl; rewrite ?IH; lra).
+  unfold nonzeros. induction n; [easy|]. rewrite seq_S, map_app, filter_app, map_app, App, IHn. simpl.
+  destruct (Z.eqb_spec (f n) 0) as [->|]; simpl; rewrite ?G; lra.
+Qed.
+
+Lemma nonzeros_dot n f v : rdot (nonzeros n f) v = sum n (fun j => IZR (f j) * v j).
+Proof.
+  rewrite <- (nonzeros_real n f (fun c => c)) by easy. f_equal. induction (nonzeros n f) as [|[]]; simpl; now f_equal.
+Qed.
+
+Lemma sparse_vecmat_real n c (A : packed) v : (forall p, In p c -> ascending 0 n (A (fst p)) = true) ->
+  rdot (sparse_vecmat n c A) v = rdot c (fun i => rdot (A i) v).
+Proof.
+  intros H. unfold sparse_vecmat. rewrite nonzeros_dot.
+  induction c as [|[i x] c IH]; simpl; [apply sum_zero; intros; lra|].
+  rewrite <- IH, (rdot_dense n (A i) v 0) by (intros; apply (H (i, x)) || apply H; simpl; auto).
+  one_sum. apply sum_ext. intros. rewrite plus_IZR, mult_IZR. lra.
+Qed.
+
+(** The entries of a vector that lists them. *)
+Definition scattered (n : nat) (c : zrow) : nat -> Z := combination n 1 (fun _ => 1%Z) (fun _ => c).
+
+Lemma scattered_real n c v : (forall p, In p c -> (fst p < n)%nat) ->
+  sum n (fun j => IZR (scattered n c j) * v j) = rdot c v.
+Proof.
+  intros H. rewrite (sum_ext n _ (fun j => IZR (entry c j) * v j)).
+  2: { intros j J%Nat.ltb_lt. unfold scattered, combination. rewrite J. cbn [zsum]. do 2 f_equal. lia. }
+  induction c as [|[i x] c IH]; [apply sum_zero; intros; cbn; lra|].
+  replace (rdot _ v) with (rdot [(i, x)] v + rdot c v) by (simpl; lra).
+  rewrite <- IH, (rdot_dense n [(i, x)] v 0); [|apply ascending_cons|intros; apply H; now right].
+  2: { specialize (H _ (or_introl eq_refl)). simpl in *. split; [lia|easy]. }
+  one_sum. apply sum_ext. intros. unfold entry. cbn [zdot]. rewrite !plus_IZR. lra.
+Qed.
