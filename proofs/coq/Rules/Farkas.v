@@ -89,7 +89,7 @@ Section Sweep.
     let on_z := multiplier k i on_a in
     if idle k i on_a then Ok 0%Q
     else if smooth P k i then Rejected "a smooth unit lies before a multiplier" else
-    require is_exact (bias P k i) && all_exact (weight P k i) else "this step needs exact weights";
+    require Qeq_bool on_z 0 || is_exact (bias P k i) && all_exact (weight P k i) else "this step needs exact weights";
     let offset := (on_z * rational (bias P k i))%Q in
     if relu P k i then do top <- peak (- on_z) (on_a - on_z) (known k i); Ok (top + offset)%Q
     else match k with O => peak on_a on_a (known k i) | _ => Ok offset end.
@@ -137,7 +137,8 @@ Section Sweep.
     Q2R (multiplier k i on_a) * dot (rational_row (weight P k i)) v = Q2R (multiplier k i on_a) * wdot (weight P k i) v.
   Proof.
     unfold term. destruct (idle k i on_a) eqn:I; [apply idle_zero in I as [_ ->]; lra|]. destruct (smooth P k i); [easy|].
-    intros H. step H as [_ E]%andb_true_iff. now rewrite rational_row_real.
+    intros H. step H as [->%Qeq_bool_iff%Qeq_eqR|[_ E]%andb_true_iff]%orb_true_iff; [rewrite Q2R_zero; lra|].
+    now rewrite rational_row_real.
   Qed.
 
   Lemma term_bounds k i on_a top : is_unit P k i -> term k i on_a = Ok top ->
@@ -148,7 +149,11 @@ Section Sweep.
     destruct (idle k i on_a) eqn:I.
     { injection H as <-. rewrite andb_false_r. split; [|easy]. apply idle_zero in I as [-> ->].
       rewrite Q2R_zero. lra. }
-    destruct (smooth P k i); [easy|]. step H as [<-%rational_real _]%andb_true_iff.
+    destruct (smooth P k i); [easy|]. step H as Exactly.
+    assert (Bias : Q2R (multiplier k i on_a) * (Q2R (rational (bias P k i)) - real_value (bias P k i)) = 0).
+    { apply orb_true_iff in Exactly as [->%Qeq_bool_iff%Qeq_eqR|[->%rational_real _]%andb_true_iff];
+        rewrite ?Q2R_zero; lra. }
+    clear Exactly.
     destruct (relu P k i) eqn:R.
     - step H as t E. injection H as <-. destruct (peak_bounds _ _ _ _ _ E W) as [B S]. autorewrite with real in *.
       split; [|intros [_ Sharp]%andb_true_iff N; specialize (S Sharp N)]; unfold Rmax; destruct (Rle_dec (z k i) 0);
