@@ -44,8 +44,6 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
         raise Unproved(f"the Coq theorem covers only certificates in the format {FORMAT}")
     if smooth := set(map(str, network.smooth)):
         raise Unproved(f"the Coq theorem covers only piecewise-linear networks, and this one has {min(smooth)}")
-    if "ball" in fields.mapping(certificate.get("claim"), "the claim"):
-        raise Unproved("the Coq theorem covers only boxes, and this claim is about a ball")
     nodes = [fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof")]
     for part, name in _named(certificate, nodes):
         if name in UNCOVERED[part]:

@@ -137,12 +137,14 @@ def _problem(network, document):
     return Problem(network, Claim.from_json(document["claim"]).question, document["arithmetic"])
 
 
-def random_proof(random, network, rescale=True):
-    """A certificate that claims exactly what the Python kernel proves."""
+def random_proof(random, network, rescale=True, claim=None):
+    """A certificate that claims exactly what the Python kernel proves. `claim` may change its question in place."""
     bits, ranges = random.choice((16, 17, 26, 70)), random.choice(("linear", "linear", "interval"))
     document = certificate(network, 0, bits=bits, ranges=ranges, **_question(random, network))
     arithmetic = document["arithmetic"]
     arithmetic["defaults"] = random.randint(1, 3) if network.smooth else 1
+    if claim is not None:
+        claim(document["claim"])
     if rescale and random.random() < 0.6:
         kinds = [IDENTITY] * network.inputs + [kind for layer in network.layers for kind in layer.activations]
         arithmetic["units"] = [random.randint(-3, 3) * (kind in (IDENTITY, RELU)) for kind in kinds]

@@ -61,15 +61,18 @@ def _share(problem: Problem, ball: RoundedBall, form: Patch, lower: Integers, up
 
     Scale the inputs so that the ball is the unit ball. The form is then g, the box is [a, b], and the best v is g,
     clipped to λ times the norm's slopes at a and b. λ is the least multiplier at which the maximiser fits the ball.
+    A face that does not cut the ball clips nothing, so a row's v is the same in any batch.
     """
     norm, one, (units, coefficients) = ball.axes.norm, 1 << SHORT, form
     if norm is Norm.INF or not ball.axes.diagonal:
         return coefficients
-    semiaxes = ((ball.axes.lengths[units] * ball.radius) >> problem.bits).maximum(1).measure()
+    semiaxes = ((ball.axes.lengths * ball.radius) >> problem.bits).maximum(1).measure()
+    longest, semiaxes = semiaxes[None].max(1).item(0), semiaxes[units]
     a, b = (((end << SHORT) // semiaxes).maximum(-one).minimum(one).data.astype(np.int64) for end in (lower, upper))
-    if a.max() <= 1 - one and b.min() >= one - 1:
+    cuts_below, cuts_above = a > 1 - one, b < one - 1
+    if not (cuts_below.any() or cuts_above.any()):
         return coefficients
-    semiaxes = (semiaxes >> max(0, semiaxes.bound.bit_length() - SHORT)).maximum(1)
+    semiaxes = (semiaxes >> max(0, longest.bit_length() - SHORT)).maximum(1).measure()
     exact = coefficients * semiaxes
     shifts = np.array([[size.bit_length() - SHORT] for size in abs(exact).max(1).tolist()])
     g = exact.scaled(-shifts).data
@@ -86,5 +89,6 @@ def _share(problem: Problem, ball: RoundedBall, form: Patch, lower: Integers, up
         multiplier = np.where(fits(trial)[:, None], trial, multiplier)
     if norm is Norm.ONE:
         a, b = np.where(a > 0, one, -one), np.where(b < 0, -one, one)
-    v = np.clip(g, a * multiplier >> SHORT, b * multiplier >> SHORT)
+    v = np.where(cuts_below, np.maximum(g, a * multiplier >> SHORT), g)
+    v = np.where(cuts_above, np.minimum(v, b * multiplier >> SHORT), v)
     return Integers.where(v == g, coefficients, Integers.of(v).scaled(shifts) // semiaxes).measure()

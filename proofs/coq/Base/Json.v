@@ -54,6 +54,13 @@ Proof.
     exists (b :: new). simpl. rewrite <- app_assoc. auto.
 Qed.
 
+Lemma each_all {A B} (f : A -> result B) l bs a : each f l = Ok bs -> In a l -> exists b, f a = Ok b.
+Proof. intros H%each_ok. induction H; [easy|]. intros [<-|]; eauto. Qed.
+
+Lemma each_forall {A B} (f : A -> result B) (good : B -> Prop) l bs :
+  (forall a b, f a = Ok b -> good b) -> each f l = Ok bs -> Forall good bs.
+Proof. intros Good H%each_ok. induction H; eauto. Qed.
+
 Fixpoint lookup {A} (key : string) (pairs : list (string * A)) : option A :=
   match pairs with [] => None | (k, v) :: rest => if k == key then Some v else lookup key rest end.
 

@@ -3,7 +3,7 @@
     A unit is a pair (layer k, place i). Layer 0 is the inputs, and layer [depth] is the output matrix C.
     [weight k] leads into layer k; [weight 0] is the matrix T, from the directions to the inputs' tangents. *)
 
-From Lip Require Export Base.Answers Base.Ball Base.Json.
+From Lip Require Export Base.Answers Base.Axes Base.Json.
 
 Record problem := {
   depth : nat;
@@ -15,7 +15,7 @@ Record problem := {
   smooth : nat -> nat -> option curve;
   ranged : nat -> nat -> bool;
   box : nat -> interval;
-  cut_by : option sphere;
+  cut_by : option rounded_ball;
   has_biases : bool;
   norm_in : norm_kind;
   norm_out : norm_kind;
@@ -81,7 +81,8 @@ Definition activate (P : problem) (k i : nat) (z : R) : R :=
 (** z holds the pre-activations at a point of the domain. *)
 Record point (P : problem) (z : nat -> vector) : Prop := {
   point_in_box : forall i, (i < width P 0)%nat -> within (box P i) (z O i);
-  point_in_sphere : forall B, cut_by P = Some B -> in_sphere (norm_in P) (width P 0) B (z O);
+  point_in_ball : forall B, cut_by P = Some B -> (forall i, (i < width P 0)%nat -> ranged P 0 i = true) /\
+    exists c, about (bits P) (width P 0) (width P 1) (maps P 1) B c (z O);
   point_affine : forall k i, is_unit P (S k) i -> has_biases P = true ->
     z (S k) i = wdot (weight P (S k) i) (fun j => activate P k j (z k j)) + real_value (bias P (S k) i) }.
 

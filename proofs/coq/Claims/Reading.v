@@ -8,6 +8,10 @@ Definition nullable {A} (v : json) (default : A) (read : json -> result A) : res
 Definition list_of {A} (read : json -> result A) (v : json) : result (list A) := do items <- sequence v;
   each read items.
 
+Lemma list_of_all {A} (read : json -> result A) (good : A -> Prop) v l :
+  (forall v a, read v = Ok a -> good a) -> list_of read v = Ok l -> Forall good l.
+Proof. intros Good H. step H as items _. revert H. now apply each_forall. Qed.
+
 (** A field that may be left out, and whose value does not matter here. *)
 Definition if_present {A} (v : json) (key : string) (read : json -> result A) : result unit :=
   match optional_field v key with Some x => do _ <- read x; Ok tt | None => Ok tt end.
@@ -96,6 +100,11 @@ Proof.
   induction l as [|j l IH]; cbn [map zdot In]; [lia|]. destruct IH as [? <-], (Nat.eqb_spec j i); cbn [b2z]; lia.
 Qed.
 
+Definition is_point (ends : interval) : bool := match ends with (Some l, Some h) => Qeq_bool l h | _ => false end.
+
+Lemma point_unique ends u v : is_point ends = true -> within ends u -> within ends v -> u - v = 0.
+Proof. destruct ends as [[l|] [h|]]; try easy. unfold within. simpl. destruct (qeq_spec l h); [lra|easy]. Qed.
+
 Definition narrower (inner outer : interval) : bool :=
   match fst outer, fst inner with None, _ => true | Some a, Some b => Qle_bool a b | _, _ => false end &&
   match snd outer, snd inner with None, _ => true | Some a, Some b => Qle_bool b a | _, _ => false end.
@@ -104,12 +113,25 @@ Definition inside (inner outer : list interval) : bool :=
   let (a, b) := (of_list (None, None) inner, of_list (None, None) outer) in
     every (length outer) (fun i => narrower (a i) (b i)).
 
+Lemma narrower_sound inner outer v : narrower inner outer = true -> within inner v -> within outer v.
+Proof.
+  intros [A B]%andb_true_iff [L U]. destruct inner as [l h], outer as [l' h']. split; simpl in *.
+  - destruct l' as [a|], l as [b|]; try easy. destruct (qle_spec a b); [lra|easy].
+  - destruct h' as [a|], h as [b|]; try easy. destruct (qle_spec b a); [lra|easy].
+Qed.
+
 Lemma inside_sound inner outer x : inside inner outer = true -> in_box inner x -> in_box outer x.
 Proof.
   unfold inside, of_list. rewrite every_true. intros H X i.
   destruct (Nat.lt_ge_cases i (length outer)) as [Hi|]; [|now rewrite nth_overflow].
-  destruct (X i) as [L U]. apply H, andb_true_iff in Hi as [A B]. unfold interval in *.
-  destruct (nth i inner _) as [l h], (nth i outer _) as [l' h']. split; simpl in *.
-  - destruct l' as [a|], l as [b|]; try easy. destruct (qle_spec a b); [lra|easy].
-  - destruct h' as [a|], h as [b|]; try easy. destruct (qle_spec b a); [lra|easy].
+  apply (narrower_sound _ _ _ (H i Hi) (X i)).
+Qed.
+
+Definition is_in (box : list interval) (x : list Q) : bool := inside (map (fun q => (Some q, Some q)) x) box.
+
+Lemma is_in_true box x : is_in box x = true -> in_box box (reals x).
+Proof.
+  intros I. apply (inside_sound _ _ _ I). intros i.
+  destruct (Nat.lt_ge_cases i (length x)); [|now rewrite nth_overflow by now rewrite map_length].
+  rewrite (nth_mapped _ x i 0%Q) by easy. split; apply Rle_refl.
 Qed.

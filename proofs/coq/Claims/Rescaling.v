@@ -93,6 +93,7 @@ Qed.
 
 Section Rescale.
   Variables (asked : answers) (net : network) (c : claim) (A : arithmetic) (dim : nat) (T : nat -> row).
+  Variable cut : nat -> affine -> option rounded_ball.  (* the ball, given the first layer's width and weights *)
 
   (** The matrix C is the last layer. *)
   Definition extended (k : nat) : layer :=
@@ -116,6 +117,7 @@ Section Rescale.
     let guards := memo (S last) (fun k => match k with O => fun _ _ => 0%Z
                                                      | S l => guard_bits net l (fun i j => e l j - e k i)%Z end) in
     let round b := memo (S last) (fun k => round_guarded (guards k) b (sizes k) (weights k) (biases k)) in
+    let maps := round (precision A) in
     let ends := of_list (None, None) (hull c) in
     let bounded := memo (inputs net) (fun i => biases_known net && match ends i with (Some _, Some _) => true | _ =>
       false end) in
@@ -126,9 +128,10 @@ Section Rescale.
        smooth := by_unit (fun k i => curve_of (kind k i));
        ranged := of_list (fun _ => false) (stages next last 0 bounded);
        box := memo (inputs net) (fun i => scale_interval (- e O i) (ends i));
-       cut_by := None; has_biases := biases_known net; norm_in := input_norm c; norm_out := output_norm c;
+       cut_by := cut (sizes 1%nat) (maps 1%nat); has_biases := biases_known net;
+       norm_in := input_norm c; norm_out := output_norm c;
        bits := precision A; substitutes := linear_ranges A;
-       chosen_defaults := its_defaults A; ask := asked; rounded := round; maps := round (precision A) |}.
+       chosen_defaults := its_defaults A; ask := asked; rounded := round; maps := maps |}.
 
   Definition rows_ascending (P : problem) : bool :=
     every (S (depth P)) (fun k => every (width P k) (fun i => ascending 0 (fan_in P k) (weight P k i))).
@@ -232,9 +235,11 @@ Section Rescale.
       now rewrite scaled_hidden, (curve_unscaled _ _ _ Hk Hi E), Rmult_1_r in D by auto using scaled_run with arith.
     Qed.
 
-    Lemma scaled_point : possible_biases net b -> in_domain c [hull c] x -> point P z.
+    Lemma scaled_point : possible_biases net b -> in_box (hull c) x ->
+      (forall B, cut_by P = Some B -> (forall i, (i < inputs net)%nat -> ranged P 0 i = true) /\
+         exists centre, about (bits P) (inputs net) (width P 1) (maps P 1) B centre (scaled_input x)) -> point P z.
     Proof.
-      intros B [(box & [<-|[]] & W) Ball]. split; [intros i _; apply scale_within, W|easy|].
+      intros B W Ball. split; [intros i _; apply scale_within, W|exact Ball|].
       intros k i [Hk _] Known. change (depth P) with (S L) in Hk. unfold z. cbn [values]. f_equal.
       unfold scaled_biases. cbn [bias rescaled]. unfold memo. rewrite scale_weight_real. destruct (Nat.ltb_spec k L).
       - now rewrite hidden_layer, (proj2 (Nat.eqb_neq _ (S L))), (B Known) by lia.

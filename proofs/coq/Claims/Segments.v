@@ -1,8 +1,6 @@
 (** Segments of the claim's domain, in the rescaled problem. Each kind of claim about slopes starts here. *)
 
-From Lip Require Export Claims.Rescaling Rules.MeanValue Rules.Convexity.
-
-Definition is_point (ends : interval) : bool := match ends with (Some l, Some h) => Qeq_bool l h | _ => false end.
+From Lip Require Export Claims.Balls Rules.MeanValue Rules.Convexity.
 
 Definition mobile_inputs (net : network) (c : claim) : nat -> bool :=
   let (varies, ends) := (member (inputs net) (varying c), of_list (None, None) (hull c)) in
@@ -16,12 +14,10 @@ Definition pose (asked : answers) (net : network) (c : claim) (A : arithmetic) :
   require (16 <=? precision A)%Z else "there are too few bits";
   require curves_unscaled net A else "a smooth unit cannot be rescaled";
   do (dim, T) <- directions (inputs net) (mobile_inputs net c) (weighting c);
-  let P := rescaled asked net c A dim T in
+  do cut <- claimed_ball net c A;
+  let P := rescaled asked net c A dim T cut in
   require rows_ascending P else "a row of the network is out of order or out of range";
   Ok P.
-
-Lemma point_unique ends u v : is_point ends = true -> within ends u -> within ends v -> u - v = 0.
-Proof. destruct ends as [[l|] [h|]]; try easy. unfold within. simpl. destruct (qeq_spec l h); [lra|easy]. Qed.
 
 Lemma domain_convex c x y r : 0 <= r <= 1 -> in_domain c [hull c] x -> in_domain c [hull c] y ->
   in_domain c [hull c] (on_segment x y r).
@@ -56,6 +52,8 @@ Qed.
 Record poses (net : network) (c : claim) (A : arithmetic) (P : problem) : Prop := {
   posed_well : well_formed P;
   posed_norms : norm_in P = input_norm c /\ norm_out P = output_norm c;
+  posed_shape : has_biases P = biases_known net /\ width P 0 = inputs net /\ bits P = precision A;
+  posed_uncut : around c = None -> cut_by P = None;
   posed_width : width P (depth P) = length (outputs c);
   posed_hull : forall x, in_domain c (hull c :: union c) x -> in_domain c [hull c] x;
   posed_point : forall b x, possible_biases net b -> in_domain c [hull c] x ->
@@ -71,18 +69,20 @@ Record poses (net : network) (c : claim) (A : arithmetic) (P : problem) : Prop :
 Theorem pose_sound asked net c A P : true_answers asked -> pose asked net c A = Ok P -> poses net c A P.
 Proof.
   intros True H. step H as Union. step H as Range. step H as Rows%Nat.eqb_eq. step H as Bits%Z.leb_le. step H as Unscaled.
-  step H as [dim T] [_ Onto]%directions_sound. step H as Asc. injection H as <-.
-  pose proof (rescaled_well_formed _ _ _ _ _ _ True Bits Asc) as WF. split; [easy|easy|apply output_width|..].
+  step H as [dim T] [_ Onto]%directions_sound. step H as cut Cut. step H as Asc. injection H as <-.
+  pose proof (rescaled_well_formed _ _ _ _ _ _ _ True Bits Asc) as WF. split; [easy|easy|easy| |apply output_width|..].
+  - intros E. unfold claimed_ball in Cut. rewrite E in Cut. now injection Cut as <-.
   - intros x [(part & I & W) B]. split; [|easy]. exists (hull c). split; [now left|]. destruct I as [<-|I]; [easy|].
     apply (inside_sound part); [|easy]. now apply (proj1 (forallb_forall _ _) Union).
-  - intros. now apply scaled_point.
+  - intros b x B [(? & [<-|[]] & X) Near]. apply scaled_point; auto. intros ball.
+    apply (claimed_ball_sound net c A); auto. lia.
   - intros b x X. now apply contained_defined.
   - intros. now apply scaled_outputs.
   - intros x y ([(? & [<-|[]] & X) _] & [(? & [<-|[]] & Y) _] & Same).
     destruct (Onto (input_norm c) _ (fun i => immobile_inputs net c x y i Range X Y (Same i))) as (step & Short & Image).
     rewrite <- Rows in Short. apply unit_multiple in Short as (t & Ball & Multiple). exists t. split; [easy|]. intros j Hj.
     unfold minus, scaled_input. rewrite <- Rmult_minus_distr_r. fold (minus x y j).
-    rewrite <- Image, <- (scaled_tangent asked net c A dim T) by easy. unfold input_tangent. rewrite <- wdot_scale.
+    rewrite <- Image, <- (scaled_tangent asked net c A dim T cut) by easy. unfold input_tangent. rewrite <- wdot_scale.
     apply weight_ext; [easy|split; [lia|easy]|]. intros l ->%Multiple. unfold distance. lra.
 Qed.
 

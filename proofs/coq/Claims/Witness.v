@@ -23,7 +23,7 @@ Definition squared_distance (c : claim) (x y : list Q) : Q :=
 Definition own_boxes (c : claim) : list (list interval) := match union c with [] => [hull c] | boxes => boxes end.
 
 Definition admits (c : claim) (p : list Q) : bool :=
-  existsb (inside (map (fun q => (Some q, Some q)) p)) (own_boxes c) &&
+  existsb (fun box => is_in box p) (own_boxes c) &&
   match around c with
   | Some (centre, radius) => Qle_bool 0 radius && Qle_bool (squared_distance c p centre) (radius * radius)
   | None => true
@@ -100,9 +100,7 @@ Qed.
 Lemma admits_sound c p : admits c p = true -> in_domain c (own_boxes c) (reals p).
 Proof.
   intros [(box & ? & I)%existsb_exists B]%andb_true_iff. split.
-  - exists box. split; [easy|]. apply (inside_sound _ _ _ I). intros i.
-    destruct (Nat.lt_ge_cases i (length p)); [|now rewrite nth_overflow by now rewrite map_length].
-    rewrite (nth_mapped _ p i 0%Q) by easy. split; apply Rle_refl.
+  - eauto using is_in_true.
   - intros centre radius E. rewrite E in B. apply andb_true_iff in B as [R%Qle_bool_iff%Qle_Rle D%Qle_bool_iff%Qle_Rle].
     rewrite squared_distance_real, Q2R_mult in D. rewrite Q2R_zero in R. now apply Rsqr_incr_0_var.
 Qed.

@@ -43,8 +43,7 @@ Section Values.
   Fixpoint to_inputs (k : nat) (on_a : option (nat -> Z)) : Z :=
     match k, on_a with
     | _, None => 0
-    | O, Some c => let L := finished (T O) in zsum (width P 0)
-      (fun j => largest_product (Build_span (a_low L) (a_high L)) j (c j))
+    | O, Some c => let L := finished (T O) in support (bits P) (width P 0) (cut_by P) (a_low L) (a_high L) c
     | S k', _ => let (total, on_a) := fall k None on_a in total + to_inputs k' on_a
     end.
 End Values.
@@ -121,8 +120,9 @@ Section Sound.
     perhaps (width P k) on_a (scaled_a k) <= IZR (to_inputs P T k on_a).
   Proof.
     induction k; intros [c|] K; try apply Rle_refl; cbn [to_inputs].
-    - rewrite zsum_real. apply sum_le. intros j J. rewrite Rmult_comm. apply (product_bounds (width P 0)); [|easy].
-      intros i. apply (outputs_within _ _ _ _ (Describes _ K)).
+    - eapply Rle_trans; [|apply (support_bounds _ _ (width P 1) (maps P 1) (a 0)); [apply (Describes _ K)|]].
+      + cbn [perhaps]. unfold applied, scaled_a. one_sum. apply sum_le. intros. lra.
+      + now apply inputs_about.
     - pose proof (fall_bounds _ None (Some c) K) as B. destruct (fall _ _ _ _ _) as [total next].
       specialize (IHk next ltac:(lia)). rewrite plus_IZR. cbn [fst snd pred] in B.
       change (perhaps _ None _) with 0 in B. lra.

@@ -1,6 +1,6 @@
 (** Phase cases that are empty, or feasible only at some kinks: the counterpart of farkas.py. *)
 
-From Lip Require Export Base.Rationals Rules.Points.
+From Lip Require Export Base.Rationals Rules.Balls Rules.Points.
 
 (** * Intervals *)
 
@@ -98,11 +98,19 @@ Section Sweep.
     let on_z := multiplier k i on_a in
     (i <? width P k)%nat && relu P k i && negb (idle k i on_a) && sharp (- on_z) (on_a - on_z) (known k i).
 
+  (** The ball may lower the inputs' term. Each coefficient is rounded down, which costs |x| last places. *)
+  Definition on_inputs (on_a : nat -> Q) (on_box : Q) : Q :=
+    if cut_by P then
+      let '(n, lo, hi) := (width P 0, fun i => low (X O i), fun i => high (X O i)) in
+      let bound := support (bits P) n (cut_by P) lo hi (memo n (fun i => qdown (on_a i) (bits P))) in
+      qmin on_box (fixed_point (bound + extent_of n lo hi) (bits P + bits P))
+    else on_box.
+
   (** An upper bound on on_a·a for layer k, and the units that are at their kink wherever it is attained. *)
   Fixpoint sweep (k : nat) (on_a : nat -> Q) : result (Q * (nat -> nat -> bool)) :=
     do terms <- each (fun i => term k i (on_a i)) (seq 0 (width P k));
     match k with
-    | O => Ok (qsum terms, fun _ _ => false)
+    | O => Ok (on_inputs on_a (qsum terms), fun _ _ => false)
     | S k' =>
         let on_z := memo (width P k) (fun i => multiplier k i (on_a i)) in
         do (rest, pinned) <- sweep k' (exact_combination (width P k') (width P k) on_z (fun i => rational_row (weight P k i)));
@@ -184,12 +192,29 @@ Section Sweep.
     intros i ? St. destruct (Nat.eq_dec i n) as [->|]; [specialize (Sn St)|specialize (S i ltac:(lia) St)]; lra.
   Qed.
 
+  Lemma on_inputs_bounds on_a top : let value := sum (width P 0) (fun i => Q2R (on_a i) * activate P 0 i (z O i)) in
+    value <= Q2R top -> value <= Q2R (on_inputs on_a top).
+  Proof.
+    unfold on_inputs, qmin, memo. cbv zeta. destruct (cut_by P) as [B|] eqn:E; [|easy]. destruct Qle_bool; [easy|]. intros _.
+    destruct (point_in_ball P z Point B E) as [Ranged About]. pose proof (bits_nonneg P WF) as Bits.
+    assert (Within : forall i, (i < width P 0)%nat -> IZR (low (X O i)) <= z O i * two (bits P) <= IZR (high (X O i)))
+      by (intros; apply Inside; auto; split; [lia|easy]).
+    pose proof (two_pos _ Bits) as U. rewrite fixed_point_real, two_plus, plus_IZR by lia.
+    apply Rmult_le_reg_r with (two (bits P) * two (bits P)); [nra|]. unfold Rdiv. rewrite (Rmult_assoc (_ + _)), Rinv_l, Rmult_1_r by nra.
+    eapply Rle_trans; [|apply Rplus_le_compat; [apply (support_bounds _ _ (width P 1) (maps P 1) _ _ _ Within); now intros ? [= <-]|
+                                                apply (extent_of_bounds _ _ _ _ _ Bits Within)]].
+    one_sum. apply sum_le. intros i _. unfold activate. rewrite inputs_plain, inputs_straight by easy.
+    pose proof (qdown_spec (on_a i) _ Bits). pose proof (b2z_range (qloses (on_a i) (bits P))).
+    pose proof (mul_le_abs (z O i) (Q2R (on_a i) * two (bits P) - IZR (qdown (on_a i) (bits P))) 1 ltac:(apply abs_le; lra)). nra.
+  Qed.
+
   Lemma sweep_bounds : forall k on_a top pinned, (k <= depth P)%nat -> sweep k on_a = Ok (top, pinned) ->
     let value := sum (width P k) (fun i => Q2R (on_a i) * activate P k i (z k i)) in
     value <= Q2R top /\ forall l i, pinned l i = true -> relu P l i = true /\ (z l i <> 0 -> value < Q2R top).
   Proof.
     induction k; intros on_a top pinned Hk H; cbn [sweep] in H; step H as terms E.
-    - injection H as <- <-. split; [|easy]. eapply (terms_bound _ _ (fun _ => False) _ _ E). intros i t Hi T.
+    - injection H as <- <-. split; [|easy]. apply on_inputs_bounds.
+      eapply (terms_bound _ _ (fun _ => False) _ _ E). intros i t Hi T.
       apply term_bounds in T as [T _]; [|easy]. unfold multiplier in T. rewrite inputs_straight, Q2R_zero in T by easy.
       split; [lra|easy].
     - step H as [rest below] Sw. assert (T : top = qsum (rest :: terms)) by congruence. injection H as _ <-.

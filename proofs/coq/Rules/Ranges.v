@@ -1,6 +1,6 @@
 (** Ranges of the pre-activations, by linear bound propagation: the counterpart of crown.py. *)
 
-From Lip Require Export Rules.Points.
+From Lip Require Export Rules.Balls Rules.Points.
 
 (** What is known of a unit's graph. A bent one is a ReLU, with its range and the default slopes of its
     bounding lines. *)
@@ -66,7 +66,7 @@ Section Refine.
       + zsum (width P (S k)) (fun i => let u := on_z i in
                 if u =? 0 then 0 else u * mbias m i + Z.abs u * (b2z (inexact m i) * noise L)) in
     match k with
-    | O => up (total + zsum n (fun j => c j * (if 0 <? c j then a_high L j else a_low L j))) (bits P)
+    | O => up (total + support (bits P) n (cut_by P) (a_low L) (a_high L) c) (bits P)
     | S k' =>
         let lines := memo n (fun j => if c j =? 0 then 0 else line (hinted k j) (graphs L j) (c j)) in
         substitute before hinted k' lines (total + zsum n (fun j => gap (graphs L j) (c j) (lines j)))
@@ -101,19 +101,19 @@ Section Refine.
   Definition narrow (H : hints) (fresh : bool) (before : nat -> passed) (k : nat) (old : nat -> range) : nat -> range :=
     let m := maps P (S k) in
     let L := before k in
-    let centres := matvec (mweight m) (fun j => a_high L j + a_low L j) in
-    let radii := matvec (mabs m) (fun j => a_high L j - a_low L j) in
+    let plain := image_range (bits P) m (width P k) (a_low L) (a_high L) (noise L) in
+    let ball := if (k =? 0)%nat then cut_by P else None in
+    let on_ball := option_map (fun B => first_layer (bits P) (width P k) B m (noise L)) ball in
+    let by_crown := substitutes P && if ball then true else (0 <? k)%nat in
     parallel (width P (S k)) (fun i =>
       let r := old i in
       if ranged P (S k) i then
-        let centre := centres i in
-        let radius := radii i in
-        let doubt := b2z (inexact m i) * noise L in
-        let lo := down (centre - radius) (bits P + 1) + mbias m i - doubt in
-        let hi := up (centre + radius) (bits P + 1) + mbias m i + doubt in
+        let first := plain i in
+        let second := match on_ball with Some ends => ends i | None => first end in
+        let (lo, hi) := (Z.max (fst first) (fst second), Z.min (snd first) (snd second)) in
         let lo := if fresh then lo else Z.max lo (low r) in
         let hi := if fresh then hi else Z.min hi (high r) in
-        if (0 <? k)%nat && substitutes P && curved (S k) i lo hi
+        if by_crown && curved (S k) i lo hi
         then decide fresh (S k) i r (Z.max lo (- linear_bound H before k i false))
                (Z.min hi (linear_bound H before k i true))
         else decide fresh (S k) i r lo hi
@@ -128,7 +128,14 @@ Section Refine.
         (set Y (S k) layer, set before (S k) (pass (S k) layer))
     end.
 
-  Definition refine (H : hints) (X : region) : region := fst (refine_to H false X (depth P)).
+  (** If the inputs' box misses the ball, their bounds are made to cross. *)
+  Definition refine (H : hints) (X : region) : region :=
+    let Y := fst (refine_to H false X (depth P)) in
+    if match cut_by P with
+       | Some B => misses (bits P) (width P 0) B (fun i => low (X O i)) (fun i => high (X O i))
+       | None => false
+       end
+    then set Y 0 (fun i => let r := Y O i in with_ends r (low r) (low r - 1)) else Y.
 
   Definition whole (k i : nat) : range :=
     let (lo, hi) := match k, box P i with
@@ -213,6 +220,12 @@ Section Refine.
     pose proof (b2z_range (inexact (rounded P (bits P) (S k)) i)). rewrite abs_le in *. nra.
   Qed.
 
+  Lemma inputs_about B : cut_by P = Some B -> exists c, about (bits P) (width P 0) (width P 1) (maps P 1) B c (a 0).
+  Proof.
+    intros [Ranged [c About]]%(point_in_ball P z Point). exists c. revert About. apply about_ext.
+    intros i I. unfold a, masked, activate. now rewrite Ranged, inputs_plain, inputs_straight.
+  Qed.
+
   Lemma gap_bounds k j g hint c : on_graph k j g ->
     let m := (if c =? 0 then 0 else line hint g c)%Z in
     (m <> 0%Z -> ranged P k j = true) /\ IZR c * a k j * u <= IZR m * z k j * u + IZR (gap g c m).
@@ -260,10 +273,10 @@ Section Refine.
       - destruct (loses _ _); simpl in *; cases; nra.
       - rewrite (proj1 (some_false _ _) S j Hj) in E. simpl in *. cases; nra. }
     destruct k as [|k]; cbn [substitute]; unfold memo; fold m L n; fold exact; fold lost rest.
-    - eapply Rle_trans; [|now apply up_ge]. rewrite !plus_IZR, mult_IZR, (zsum_real n).
+    - eapply Rle_trans; [|now apply up_ge]. rewrite !plus_IZR, mult_IZR.
       match goal with |- _ <= _ + ?s => enough (sum n (fun j => IZR (c j) * a O j * u) <= s) by lra end.
-      apply sum_le. intros j ?%(outputs_within _ _ Dk). fold (c j). rewrite mult_IZR.
-      destruct (Z.ltb_spec 0 (c j)) as [?%IZR_lt|?%IZR_le]; nra.
+      rewrite sum_scale_r. apply (support_bounds _ _ (width P 1) (maps P 1)); [apply Dk|]. intros B E.
+      now apply inputs_about.
     - pose proof (fun j Hj => gap_bounds _ j _ (hinted (S k) j) (c j) (graphs_hold _ _ Dk j Hj)) as Gap.
       eapply Rle_trans; [|apply IH; auto; [lia|intros j Hj; now apply Gap]].
       rewrite !plus_IZR, mult_IZR, (zsum_real n). fold n.
@@ -336,19 +349,19 @@ Section Refine.
     intros U D Old. unfold narrow, parallel.
     destruct (ranged P (S k) i) eqn:R; [|now apply unranged_fits].
     pose proof (D k (le_n _)) as Dk. pose proof (row_encloses k i _ U R Dk) as Row. cbv zeta in Row.
-    apply abs_le in Row.
-    set (centre := matvec (mweight _) _ i). set (radius := matvec (mabs _) _ i).
-    assert (Box : Rabs (2 * u * rdot (mweight (maps P (S k)) i) (a k) + -1 * IZR centre) <= IZR radius).
-    { unfold centre, radius. rewrite !matvec_real, <- rdot_linear, (maps_rounded P WF). apply rounded_abs; auto.
-      intros j ?%(outputs_within _ _ Dk). autorewrite with real. apply abs_le. lra. }
-    apply abs_le in Box.
-    pose proof (down_le (centre - radius) (bits P + 1) ltac:(lia)) as Lo.
-    pose proof (up_ge (centre + radius) (bits P + 1) ltac:(lia)) as Hi.
-    rewrite two_plus in Lo, Hi by easy. rewrite minus_IZR in Lo. rewrite plus_IZR in Hi. change (two 1) with 2 in *.
+    pose proof (rounded_rounds P WF _ _ _ Bits U) as Rounds. rewrite <- (maps_rounded P WF) in Rounds.
+    pose proof (image_range_bounds _ _ _ _ _ _ _ _ _ _ _ Bits Rounds (rows_ascend P WF _ _ U) (outputs_within _ _ Dk) Row)
+      as Plain.
+    set (ball := if (k =? 0)%nat then _ else _). set (second := match option_map _ ball with Some _ => _ | None => _ end).
+    assert (Cut : IZR (fst second) <= z (S k) i * u <= IZR (snd second)).
+    { unfold second, ball. destruct k; [|easy]. cbn [Nat.eqb]. destruct (cut_by P) as [B|] eqn:E; [|easy].
+      destruct (inputs_about B E) as [c About].
+      exact (first_layer_bounds _ _ _ _ _ Bits _ _ _ _ _ _ _ About (proj2 U) Rounds (rows_ascend P WF _ _ U) Row). }
+    cbn [fan_in] in Plain.
     set (lo := if fresh then _ else Z.max _ _). set (hi := if fresh then _ else Z.min _ _).
     assert (B : IZR lo <= z (S k) i * u <= IZR hi).
-    { unfold lo, hi. destruct fresh; autorewrite with real; [split; nra|]. destruct (proj2 Old R).
-      split; [apply Rmax_lub|apply Rmin_glb]; auto; nra. }
+    { unfold lo, hi. destruct fresh; [|destruct (proj2 Old R)]; rewrite !max_IZR, !min_IZR;
+        split; repeat (apply Rmax_lub || apply Rmin_glb); easy. }
     destruct (_ && _); apply decide_fits; auto. autorewrite with real.
     pose proof (linear_bounds H before k i true U R D). pose proof (linear_bounds H before k i false U R D).
     split; [apply Rmax_lub|apply Rmin_glb]; lra.
@@ -379,7 +392,12 @@ Section Refine.
   Qed.
 
   Theorem refine_contains H X : contains P X z -> contains P (refine H X) z.
-  Proof. intros C. apply refine_to_contains; [apply C..|easy]. Qed.
+  Proof.
+    intros C. unfold refine. replace (match cut_by P with Some _ => _ | None => _ end) with false.
+    { apply refine_to_contains; [apply C..|easy]. }
+    destruct (cut_by P) as [B|] eqn:E; [|easy]. destruct (point_in_ball P z Point B E) as [Ranged [c About]].
+    symmetry. apply (misses_none _ _ _ _ _ _ _ Bits) with (2 := About). intros i I. apply C; auto. split; [lia|easy].
+  Qed.
 
   Theorem root_contains X : root = Ok X -> contains P X z.
   Proof.

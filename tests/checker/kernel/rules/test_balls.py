@@ -80,6 +80,17 @@ def test_ranges_hold_on_the_surface_where_rounding_does_its_worst():
             assert ((least <= slope) & (slope <= most) | problem.relu & (z == 0)).all(), seed
 
 
+@pytest.mark.parametrize("norm", ["1", "2"])
+def test_a_forms_bound_does_not_depend_on_the_other_regions_of_its_batch(norm):
+    network = affine([[1, 1, 1]])
+    question = question_for(network, (-1, 1), norm)
+    ball = Ball((Fraction(0),) * 3, Fraction(1, 3))
+    problem = Problem(network, replace(question, domain=replace(question.domain, ball=ball)), unscaled(network, 40))
+    form, reach = Integers.of([[5 << 40, 3, -(1 << 20)]] * 2), problem.ball.radius - 1
+    lower, upper = Integers.of([[-reach] * 3, [0] * 3]), Integers.of([[reach] * 3] * 2)
+    assert support(problem, form, lower, upper).item(0) == support(problem, form[:1], lower[:1], upper[:1]).item(0)
+
+
 def test_each_rounding_is_charged_where_a_form_is_largest_on_the_ball():
     """Each number lies on the grid or just below its next point, so that one rounding at a time is all the slack."""
     for seed in range(500):
