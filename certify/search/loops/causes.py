@@ -27,7 +27,8 @@ def why_no_core(cores: CoreSearch, names: Sequence[str], budget: Budget) -> str:
     if not (abs(cores.simulator.loop.step(centre[None])[0] - centre) < 1e-5 * found.scale).all():
         return f"{place} is no equilibrium, and no ellipsoid around it was found to which trajectories return"
     if found.growth >= 1 - 1e-7:
-        return f"the equilibrium at {place} does not attract: a period multiplies some distances by {found.growth:.6g}"
+        growth = f"a period multiplies some distances by {found.growth:.7g}"
+        return f"the equilibrium at {place} does not attract{', or too slowly' * (found.growth < 1 + 1e-7)}: {growth}"
     if (room := abs(cores.simulator.safe - centre).min(0) / found.scale).min() < 1e-7:
         return f"the equilibrium at {place} lies on the boundary of the safe box, in {names[room.argmin()]}"
     if cores.turn > MAX_SUBSTEPS / 2:

@@ -46,7 +46,7 @@ def search(
     if found.centre is None:
         return replace(failed, cause="every simulated trajectory leaves the safe box")
     if found.escape is not None:  # the answer is no, so the part that holds is worth less time
-        budget = budget.within(max(budget.left() / 5, min(budget.left(), 5)))
+        budget = budget.within(max(budget.left() / 5, min(budget.left(), 10)))
 
     rounding = (Rounding.none(network),) if errors is None else _rounding(simulator, found, errors)
     if not rounding:
@@ -56,7 +56,7 @@ def search(
     budget.report("looking for an invariant ellipsoid")
     cores = CoreSearch(network, draft, simulator, found)
     if (core := cores.find(budget.within(budget.left() * 0.75))) is None:
-        return replace(failed, cause=why_no_core(cores, names, budget))
+        return replace(failed, cause=ESCAPES if found.escape else why_no_core(cores, names, budget))
 
     box = start or _domain(found, safe)
     budget = budget.within(budget.left() - 1.2 * core.seconds)

@@ -87,7 +87,7 @@ def arithmetic_for(network: Network, claim: LoopClaim, turn: float, noise: float
     n, weighting = claim.plant.states, abs(np.array(claim.weighting, float))
     magnitude = abs(np.log2(weighting.diagonal())).max()
     chosen = {"bits": min(48 + int(magnitude), MAX_BITS), "symbols": min(max(24, 12 * n), MAX_SYMBOLS)}
-    chosen["substeps"] = min(max(1, math.ceil(5 * turn)), MAX_SUBSTEPS)
+    chosen["substeps"] = min(max(1, math.ceil(3 * turn)), MAX_SUBSTEPS)
     tubes = Tubes(network, certain(network, claim), chosen)
     states = from_points(tubes, np.array([claim.centre], float))
     for _ in range(2):

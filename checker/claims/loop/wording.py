@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from checker.claims.describe import Line, Wording, above, counted, exactly, interval
+from checker.claims.numbers import down, up
 from checker.kernel import Box, FiniteBox, LoopTheorem
 from checker.readers.plants import Description
 
@@ -72,7 +73,14 @@ def box(states: Sequence[str], ends: Box, limit: int | None) -> str:
     return Wording(limit=limit).listed(f"{state} in {interval(pair)}" for state, pair in zip(states, ends, strict=True))
 
 
+def _inward(lower: Fraction, upper: Fraction) -> tuple[Fraction, Fraction]:
+    """A cell's ends are binary fractions, whose decimals are long. A smaller start box claims less."""
+    ends = [x if x.denominator % (1 << 20) else rounded(x) for x, rounded in ((lower, up), (upper, down))]
+    return (ends[0], ends[1]) if ends[0] <= ends[1] else (lower, upper)
+
+
 def boxes(states: Sequence[str], parts: Sequence[FiniteBox], limit: int | None) -> str:
+    parts = [tuple(_inward(*ends) for ends in part) for part in parts]
     if len(parts) == 1:
         return box(states, parts[0], limit)
     if limit is None or len(parts) <= 3:

@@ -3,7 +3,7 @@
     u = f(observations(x, p)) + e
 
 and then x⁺ = law(x, p, u), or x' = law(x, p, u) while u is held. The parameters p may take any values in their
-intervals, and other ones at each use. Disturbances and sensor noise are such parameters. e is the rounding error.
+intervals, and change at any time. Disturbances and sensor noise are such parameters. e is the rounding error.
 """
 
 from __future__ import annotations
