@@ -123,7 +123,7 @@ def _run(argv: Sequence[str]) -> int:
         words.append(("Written", arguments.out))
         summary["certificate"] = arguments.out
     if arguments.export is not None and checked.network is not None:
-        verified.export(checked.network, arguments.export)
+        verified.export(certificate, checked.network, arguments.export)
         words.append(("Exported", arguments.export))
     print(json.dumps(summary) if arguments.json else f"The certificate is accepted.\n{describe.aligned(words)}")
     if verdict is None or verdict.status == "proved":

@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from checker.errors import InputError, Rejected, Unproved
-from checker.kernel import FORMAT, Claim, Network, Reading, Rows, fields
+from checker.kernel import FORMAT, Claim, Network, Reading, Rows, fields, verify
 from checker.kernel.proof import RULES
+from checker.readers.released.formats import migrated
 from checker.system import document, files, parallel
 
 NAME = "lipcheck-verified"
 NETWORK = files.Kind.starting("an exported network", rb"lipcert-network-[0-9]")
+HINTS = files.Kind.starting("a file of hints", rb'\[(\{"name":"\w+","parameters":|\]$)')
 STACK = 1 << 30  # the extracted code recurses over lists
 UNREAD = "tensor", "accuracy"  # keys of a claim on which no bound depends, and which the program does not know
 UNCOVERED = {
@@ -42,8 +44,6 @@ def check_verified(certificate: dict[str, Any], network: Network | None) -> Clai
     """The claim, if the verified checker accepts the certificate. One that lacks its factors is sealed first."""
     if network is None or certificate.get("format") != FORMAT:
         raise Unproved(f"the Coq theorem covers only certificates in the format {FORMAT}")
-    if smooth := set(map(str, network.smooth)):
-        raise Unproved(f"the Coq theorem covers only piecewise-linear networks, and this one has {min(smooth)}")
     nodes = [fields.mapping(node, "a node") for node in fields.sequence(certificate.get("proof"), "the proof")]
     for part, name in _named(certificate, nodes):
         if name in UNCOVERED[part]:
@@ -75,7 +75,7 @@ def run(certificate: Any, network: Network) -> Any:
         paths = Path(folder, "certificate.json"), Path(folder, "network")
         try:
             paths[0].write_text(json.dumps(certificate, separators=(",", ":")), "ascii")
-            paths[1].write_bytes(b"".join(network.canonical()))
+            export(certificate, network, paths[1])
             prepare = _raise_stack_limit if os.name == "posix" else None
             command = program(), *map(str, paths), str(parallel.cores())
             done = subprocess.run(command, capture_output=True, preexec_fn=prepare, check=False)
@@ -84,12 +84,25 @@ def run(certificate: Any, network: Network) -> Any:
     if done.returncode == 0:
         return document.parse(done.stdout)
     message = done.stderr.decode(errors="replace").strip() or f"{NAME} ended with status {done.returncode}"
-    raise {1: Rejected, 3: Unproved}.get(done.returncode, InputError)(message)
+    raise (Rejected if done.returncode == 1 else InputError)(message)
 
 
-def export(network: Network, path: files.Location) -> None:
-    """Write the canonical form. The SHA-256 of the file is the digest in the claim."""
+def export(certificate: Any, network: Network, path: files.Location) -> None:
+    """Write the canonical form, whose SHA-256 is the digest in the claim, and beside it the hints for smooth units."""
+    if network.smooth:
+        text = json.dumps(hints(certificate, network), separators=(",", ":"))
+        files.write(text.encode(), f"{os.fspath(path)}.hints", HINTS)
     files.write(b"".join(network.canonical()), path, NETWORK)
+
+
+def hints(certificate: Any, network: Network) -> list[dict[str, Any]]:
+    """The kernel's enclosures of the smooth units, as far as its check of the certificate gets."""
+    from checker.elaborate.enclosures import Recorder
+
+    recorder = Recorder()
+    with contextlib.suppress(Rejected):
+        verify(recorder.network(network), migrated(certificate))
+    return recorder.hints()
 
 
 def _raise_stack_limit() -> None:

@@ -13,6 +13,7 @@ Unset Extraction Optimize.
 Extract Inlined Constant memo => "Runtime.memo".
 Extract Inlined Constant of_list => "Runtime.of_list".
 Extract Inlined Constant combination => "Runtime.combination".
+Extract Inlined Constant cached => "Runtime.cached".
 Extract Inlined Constant zvector => "Runtime.zvector".
 Extract Inlined Constant parallel => "Processes.parallel".
 

@@ -41,17 +41,18 @@ let describe digest (c : C.claim) : Yojson.Safe.t =
 let run certificate_path network_path =
   let net =
     try Network.read network_path with
-    | Network.Uncovered what -> stop 3 ("the theorem covers no " ^ what)
     | Failure reason | Invalid_argument reason -> stop 2 ("the network cannot be read: " ^ reason)
     | End_of_file | Z.Overflow | Division_by_zero ->
         stop 2 "the network cannot be read: it is cut short, or a size is wrong"
   in
   let digest = Sha256.to_hex (Sha256.file network_path) in
-  let certificate =
-    try json (Yojson.Safe.from_file certificate_path)
-    with Yojson.Json_error reason -> stop 1 ("rejected: the certificate is not JSON: " ^ reason)
+  let document path =
+    try json (Yojson.Safe.from_file path)
+    with Yojson.Json_error reason -> stop 1 ("rejected: " ^ path ^ " is not JSON: " ^ reason)
   in
-  match C.check digest net certificate with
+  let hints_path = network_path ^ ".hints" in
+  let hints = if Sys.file_exists hints_path then document hints_path else Null in
+  match C.check digest net hints (document certificate_path) with
   | Ok claim -> print_endline (Yojson.Safe.to_string (describe digest claim))
   | Rejected reason -> stop 1 ("rejected: " ^ reason)
 

@@ -3,8 +3,6 @@
 
 module C = Checker
 
-exception Uncovered of string
-
 let integer word =
   let n = Z.of_string word in
   if Z.to_string n <> word then failwith "a number is malformed";
@@ -38,10 +36,26 @@ let reals words : C.real array =
   let irrational = Array.exists rooted words in
   Array.map (fun word -> if irrational then C.Surd (one, terms word) else C.Exact (rational word)) words
 
-let activation = function
-  | "relu" -> C.Relu
-  | "identity" -> C.Identity
-  | other -> raise (Uncovered ("activation but ReLU, and the network has " ^ String.escaped other))
+let curve name parameters : C.curve =
+  match (name, List.map rational parameters) with
+  | "tanh", [] -> Tanh | "sigmoid", [] -> Sigmoid | "softplus", [] -> Softplus | "elu", [ a ] -> Elu a
+  | "gelu", [] -> Gelu None | "gelu", [ c ] -> Gelu (Some c) | "gelu_tanh", [] -> GeluTanh | "mish", [] -> Mish
+  | "silu", [] -> Silu (rational "1", rational "0") | "silu", [ a; b ] -> Silu (a, b)
+  | "softsign", [] -> Softsign | "hardswish", [] -> Hardswish | "over_sqrt", [ v ] -> OverSqrt v
+  | "erf", [] -> Erf | "sin", [] -> Sin | "cos", [] -> Cos | "exp", [] -> Exp | "log", [] -> Log
+  | "square", [] -> Square | "power", [ p ] -> Power p | "reciprocal", [] -> Power (rational "-1")
+  | "sqrt", [] -> Power (rational "1/2") | "rsqrt", [] -> Power (rational "-1/2")
+  | _ -> failwith "an activation is unknown"
+
+(* NAME, or NAME(PARAMETER,...). *)
+let activation word : C.activation =
+  match String.split_on_char '(' word with
+  | [ "relu" ] -> Relu
+  | [ "identity" ] -> Identity
+  | [ name ] -> Smooth (curve name [])
+  | [ name; rest ] when String.ends_with ~suffix:")" rest ->
+      Smooth (curve name (String.split_on_char ',' (String.sub rest 0 (String.length rest - 1))))
+  | _ -> failwith "an activation is malformed"
 
 let line channel = String.split_on_char ' ' (input_line channel)
 

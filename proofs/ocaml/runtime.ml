@@ -6,6 +6,16 @@ let memo n f =
   let values = Array.init n f in
   fun i -> if i < n then values.(i) else f i
 
+let cached f =
+  let results = Hashtbl.create 64 in
+  fun key ->
+    match Hashtbl.find_opt results key with
+    | Some result -> result
+    | None ->
+        let result = f key in
+        Hashtbl.add results key result;
+        result
+
 let of_list default items =
   let values = Array.of_list items in
   fun i -> if i < Array.length values then values.(i) else default

@@ -74,20 +74,14 @@ def test_a_malformed_certificate_is_rejected_and_nothing_is_printed(run, old, ne
         CANONICAL.replace(b"\n1\n", b"\n0x1\n"),
         b"lipcert-network-2 0 1\n",
         CANONICAL.replace(b"dense", b"other"),
+        *(CANONICAL.replace(b"relu", name) for name in (b"other", b"tanh(1)", b"elu", b"elu(1", b"elu()")),
     ],
-    ids=range(6),
+    ids=range(11),
 )
 def test_a_malformed_network_cannot_be_read(run, network):
     done = run(network=network)
     assert (done.returncode, done.stdout) == (2, "")
     assert "the network cannot be read" in done.stderr
-
-
-def test_a_smooth_network_is_outside_the_theorem(run):
-    done = run(json.dumps(certificate(TANH, 2)), b"".join(TANH.canonical()))
-    assert (done.returncode, done.stdout) == (3, "")
-    with pytest.raises(Unproved, match="tanh"):
-        verified.check_verified(certificate(TANH, 2), TANH)
 
 
 def test_the_first_canonical_form_is_still_read(run):
@@ -124,15 +118,19 @@ def saved(folder, activation):
     return [str(path), str(model)]
 
 
-def test_lipcheck_runs_both_checkers_and_exports_what_the_second_reads(program, tmp_path, capfd):
-    files, exported = saved(tmp_path, "relu"), str(tmp_path / "network")
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_lipcheck_runs_both_checkers_and_exports_what_the_second_reads(program, tmp_path, capfd, activation):
+    files, exported = saved(tmp_path, activation), str(tmp_path / "network")
     assert lipcheck([*files, "--verified", "--json", "--export", exported]) == 0
     assert json.loads(capfd.readouterr().out)["verified"] is True
     assert subprocess.run([program, files[0], exported], capture_output=True).returncode == 0
+    assert Path(f"{exported}.hints").exists() == (activation == "tanh")
+    assert lipcheck([*files, "--export", exported]) == 0
     assert lipcheck([*files, "--export", files[0]]) == 2
 
 
-def test_lipcheck_exits_with_3_outside_the_theorem(tmp_path, capfd):
+def test_lipcheck_exits_with_3_outside_the_theorem(tmp_path, capfd, monkeypatch):
+    monkeypatch.setitem(verified.UNCOVERED, "rule", ("linear", "interval"))
     assert lipcheck([*saved(tmp_path, "tanh"), "--verified", "--json"]) == 3
     assert json.loads(capfd.readouterr().out)["status"] == "unproved"
 

@@ -6,6 +6,7 @@
 From Lip Require Export Base.Sums.
 
 Definition memo {A} (n : nat) (f : nat -> A) : nat -> A := f.
+Definition cached {K A} (f : K -> A) : K -> A := f.  (* extracted with a hash table; K must hold no function *)
 Definition of_list {A} (default : A) (l : list A) : nat -> A := fun i => nth i l default.
 Definition set {A} (f : nat -> A) (i : nat) (v : A) : nat -> A := fun j => if (j =? i)%nat then v else f j.
 
