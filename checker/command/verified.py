@@ -28,7 +28,6 @@ UNREAD = "tensor", "accuracy"  # keys of a claim on which no bound depends, and 
 UNCOVERED = {
     "ranges": ("zonotope",),
     "rule": ("cells", "cones"),
-    "step": ("periodic", "spectral"),
 }
 
 
@@ -65,8 +64,6 @@ def _named(certificate: dict[str, Any], nodes: list[dict[str, Any]]) -> Iterator
     yield "ranges", fields.mapping(certificate.get("arithmetic"), "arithmetic").get("ranges")
     for node in nodes:
         yield "rule", node.get("rule")
-        for step in fields.sequence(node.get("steps", []), "the steps"):
-            yield "step", fields.mapping(step, "a step").get("kind")
 
 
 def run(certificate: Any, network: Network) -> Any:

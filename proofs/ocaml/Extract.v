@@ -4,8 +4,10 @@
     Zarith's. The standard library supplies most of these directives. *)
 
 From Coq Require Import ExtrOcamlBasic ExtrOcamlNatInt ExtrOcamlZBigInt ExtrOcamlNativeString.
-From Lip Require Import Main.
+
+(* Of two equal names, the one that is loaded first keeps its spelling. The code beside this file uses the statements'. *)
 From Lip Require Statements.Operators.
+From Lip Require Import Main.
 
 (* The optimiser may move a computation under a function, where it would be repeated. *)
 Unset Extraction Optimize.

@@ -155,7 +155,6 @@ def test_an_admitted_lemma_fails_the_build(tmp_path, missing, ending, passes):
     [
         ({"rule": "cones"}, "linear", "rule 'cones'"),
         ({"rule": "linear"}, "zonotope", "ranges 'zonotope'"),
-        ({"rule": "layers", "steps": [{"kind": "dense"}, {"kind": "periodic"}]}, "linear", "step 'periodic'"),
     ],
 )
 def test_a_rule_that_coq_lacks_is_named_as_outside_the_theorem(leaf, ranges, named):

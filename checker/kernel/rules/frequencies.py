@@ -173,7 +173,7 @@ def spectral_step(grid: Grid, worst: Integers, room: Integers, hints: Hints) -> 
     fields.require(not grid.before.circular, "a spectral step takes no circular layout")
     grid.require_affordable(periodic=False)
     fields.require((room > 0).all(), "a spectral step leaves no room for the rounding of the weights")
-    places = room.bound.bit_length() // 2 + NORM_BITS + 2
+    places = room.measure().bound.bit_length() // 2 + NORM_BITS + 2
     inverses = Integers.of([(1 << places) // math.isqrt(entry) + 1 for entry in room.tolist()])  # > 2^places / √room
     factors = inverses[:, None] * grid.before.largest(worst).sqrt()
     taps = Integers.join([(grid.weight.taps[t] * factors >> places - NORM_BITS).measure()[None] for t in range(count)])

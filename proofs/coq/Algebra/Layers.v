@@ -1,127 +1,6 @@
 (** The layer-by-layer leaf, the counterpart of ellipsoid.py: an ellipsoid is passed from each layer to the next. *)
 
-From Lip Require Export Algebra.Steps.
-
-Definition read_numbers (n : nat) (least : Z) (v : json) : result (nat -> Z) :=
-  do items <- sequence_of n v;
-  do entries <- each (integer least (Z.shiftl 1 max_bits)) items;
-  Ok (of_list least entries).
-
-Lemma read_numbers_ok n least v f : read_numbers n least v = Ok f -> forall i, (least <= f i)%Z.
-Proof.
-  intros H. step H as items _. step H as entries E%each_ok. injection H as <-. unfold of_list.
-  induction E as [|? ? ? ? ?%integer_ok]; intros [|i]; simpl; auto; lia.
-Qed.
-
-(** H + Hᵀ, for the lower triangle H that [next_triangle] read. *)
-Definition symmetrised (n : nat) (u : triangle) : matrix :=
-  let half := of_list (fun _ => 0%Z) (map (of_list 0%Z) (rev_append u [])) in
-  let lower i j := if (j <=? i)%nat then half i (i - j)%nat else 0%Z in
-  memo n (fun i => memo n (fun j => lower i j + lower j i)%Z).
-
-Lemma symmetrised_symmetric n u : is_symmetric n (symmetrised n u).
-Proof. intros i j _ _. apply Z.add_comm. Qed.
-
-(** The ellipsoid around [order] tangents, the links still [ahead] of it, and the sealed matrices left. *)
-Record progress := { order : nat; form : ellipsoid; scale : Q; ahead : list link; unused : sealed }.
-
-Section Layers.
-  Variables (b places factor_bits : Z).
-
-  Definition dense_step (l : link) (e : ellipsoid) (numbers : json) (shift : Z) (hints : sealed) : result (ellipsoid * sealed) :=
-    let opened j := match e with Dense _ => b2z (undecided l j) | Diagonal _ => 0%Z end in
-    let total := zsum (columns l) opened in
-    do given <- read_numbers (Z.to_nat total) 0 numbers;
-    require (Z.of_nat (rows l) + total <=? max_order)%Z else "a layer's block is too large";
-    do (u, hints) <- next_triangle (rows l) hints;
-    let after := symmetrised (rows l) u in
-    let block := match e with
-                 | Diagonal d => plain_block b l d shift after
-                 | Dense m => full_block b l m (memo (columns l) (fun j => given (Z.to_nat (zsum j opened)))) shift after
-                 end in
-    do hints <- require_psd factor_bits block hints;
-    Ok (Dense after, hints).
-
-  Definition cross (kind : string) (l : link) (e : ellipsoid) (numbers : json) (shift : Z) (hints : sealed) :=
-    if String.eqb kind "dense" then dense_step l e numbers shift hints
-    else match e with
-         | Diagonal d =>
-             require String.eqb kind "sparse" else "the kind of a step is unknown";
-             do p <- read_numbers (rows l) 1 numbers;
-             Ok (Diagonal (sparse_step b l d p shift), hints)
-         | Dense _ => Rejected "this step needs a diagonal form"
-         end.
-
-  Definition power (e : Z) : Q := inject_Z (Z.shiftl 1 e).
-
-  Definition advance (now : progress) (step : json) : result progress :=
-    do _ <- record step ["kind"; "numbers"; "shift"]%string [];
-    do kind <- text (field step "kind");
-    do shift <- integer 0 (8 * max_bits) (field step "shift");
-    let shifted := (scale now * power shift)%Q in
-    if String.eqb kind "diagonal" then
-      match form now with
-      | Diagonal _ => Rejected "the form is diagonal already"
-      | Dense m =>
-          do d <- read_numbers (order now) 0 (field step "numbers");
-          let block i j := (Z.shiftl (diagonal d i j) shift - m i j)%Z in
-          do hints <- require_psd factor_bits (triangle_of (order now) block) (unused now);
-          Ok {| order := order now; form := Diagonal d; scale := shifted; ahead := ahead now; unused := hints |}
-      end
-    else
-      match ahead now with
-      | [] => Rejected "a step goes beyond the last layer"
-      | l :: rest =>
-          do (after, hints) <- cross kind l (form now) (field step "numbers") shift (unused now);
-          let scale := Qred (shifted * (1 + fixed_point 1 (b / 2)) * fixed_point 1 (places + places)) in
-          Ok {| order := rows l; form := after; scale := scale; ahead := rest; unused := hints |}
-      end.
-
-  Fixpoint advance_all (now : progress) (steps : list json) : result progress :=
-    match steps with [] => Ok now | step :: steps => do next <- advance now step; advance_all next steps end.
-
-  Hypotheses (Hb : (0 <= b)%Z) (Places : (0 <= places)%Z).
-
-  Lemma cross_sound kind l e numbers shift hints after rest :
-    fits (rows l) (columns l) (map_row l) -> is_symmetric (columns l) (matrix_of e) -> (0 <= shift)%Z ->
-    cross kind l e numbers shift hints = Ok (after, rest) -> dominated b l e shift after.
-  Proof.
-    intros Fits Same Shift. unfold cross. destruct String.eqb.
-    - intros H. step H as given Given. step H as _. step H as [u ?] _. step H as ? Psd. injection H as <- _.
-      pose proof (read_numbers_ok _ _ _ _ Given). pose proof (symmetrised_symmetric (rows l) u).
-      destruct e; revert Psd; [apply plain_dominated|apply full_dominated]; unfold memo; auto.
-    - destruct e; [|easy]. intros H. step H as _. step H as p Given. injection H as <- _.
-      apply sparse_dominated; try easy. intros i. pose proof (read_numbers_ok _ _ _ _ Given i). lia.
-  Qed.
-
-  (** The ellipsoid encloses tangents that the links ahead take to the n values [goal]. *)
-  Definition on_course (n : nat) (goal : vector) (now : progress) : Prop :=
-    exists w, encloses (order now) (form now) (Q2R (scale now)) w /\ leads places (ahead now) (order now) w n goal.
-
-  Lemma advance_sound n goal now step next : on_course n goal now -> advance now step = Ok next -> on_course n goal next.
-  Proof.
-    intros (w & Enc & Leads) H. step H as ? _. step H as kind _. step H as shift [Shift _]%integer_ok.
-    assert (Power : Q2R (power shift) = two shift) by (unfold power; autorewrite with real; lra).
-    cbv zeta in H. destruct String.eqb.
-    - destruct (form now) as [|m]; [easy|]. step H as d _. step H as ? Psd. injection H as <-.
-      exists w. split; [|easy]. destruct Enc as [Pos Same Enc]. cbn [order form scale matrix_of] in *.
-      rewrite Q2R_mult, Power. pose proof (two_pos _ Shift). split; [nra|intros i j _ _; apply diagonal_symmetric|]. intros g.
-      apply require_psd_quadratic with (x := g) in Psd; [|intros i j I J; now rewrite diagonal_symmetric, (Same i j)].
-      rewrite quadratic_minus, quadratic_shiftl in Psd by easy. specialize (Enc g). cbn [matrix_of]. nra.
-    - destruct (ahead now) as [|l rest]; [easy|]. destruct Leads as (Order & w' & Crosses & Leads). rewrite Order in Enc.
-      step H as [after ?] Dom. apply cross_sound in Dom; [|apply Crosses|apply Enc|easy].
-      apply (f_equal (fun r => match r with Ok p => p | _ => next end)) in H as <-. exists w'. split; [|easy].
-      cbn [order form scale]. rewrite Q2R_red, !Q2R_mult, Q2R_plus, Power, Q2R_one.
-      rewrite !fixed_point_real, two_plus by (try apply Z.div_pos; lia). unfold Rdiv. rewrite !Rmult_1_l.
-      now apply (crossing b l (form now) Hb places shift after _ w).
-  Qed.
-
-  Lemma advance_all_sound n goal steps : forall now last,
-    on_course n goal now -> advance_all now steps = Ok last -> on_course n goal last.
-  Proof.
-    induction steps; simpl; intros now last Course H; [congruence|]. step H as next E. eauto using advance_sound.
-  Qed.
-End Layers.
+From Lip Require Export Algebra.Advance.
 
 (** * The first and the last ellipsoid *)
 
@@ -134,7 +13,8 @@ Definition first_scale (kind : norm_kind) (b : Z) (n : nat) (d : nat -> Z) : Q :
   | _ => 1 # Z.to_pos (smallest n d)
   end.
 
-Lemma smallest_spec n d : (forall i, 1 <= d i)%Z -> (1 <= smallest n d)%Z /\ forall i, (i < n)%nat -> (smallest n d <= d i)%Z.
+Lemma smallest_spec n d : (forall i, 1 <= d i)%Z -> (1 <= smallest n d)%Z /\ forall i, (i < n)%nat ->
+  (smallest n d <= d i)%Z.
 Proof.
   intros D. induction n as [|n [One Below]]; [now split|]. pose proof (D n). destruct n.
   - split; [easy|]. intros [|i] ?; simpl; lia.
@@ -149,7 +29,8 @@ Proof.
   assert (Y : forall i, 1 <= IZR (d i) /\ y i * IZR (d i) = t i * t i /\ 0 <= y i).
   { intros i. pose proof (IZR_le _ _ (D i)). assert (y i * IZR (d i) = t i * t i) by (unfold y; field; lra). nra. }
   enough (Scale : sum n y <= Q2R (first_scale kind b n d)).
-  { split; [eapply Rle_trans; [apply sum_nonneg; intros; apply Y|apply Scale]|intros i j _ _; apply diagonal_symmetric|].
+  { split; [eapply Rle_trans; [apply sum_nonneg; intros; apply Y|apply Scale]|intros i j _ _;
+      apply diagonal_symmetric|].
     intros g. cbn [matrix_of]. rewrite quadratic_diagonal.
     assert (Terms : forall i, 0 <= IZR (d i) * g i * g i) by (intros i; specialize (Y i); nra).
     eapply Rle_trans; [|apply Rmult_le_compat_r, Scale; now apply sum_nonneg]. apply cauchy. intros i _.
@@ -205,12 +86,13 @@ Definition layers_leaf : leaf := fun P G X node =>
   do b <- integer 16 max_bits (field node "bits");
   do start <- read_numbers (dimension P) 1 (field node "start");
   do steps <- sequence (field node "steps");
-  let first := {| order := dimension P; form := Diagonal start; scale := first_scale (norm_in P) b (dimension P) start;
-                  ahead := links P G X b; unused := hints |} in
+  let first := {| order := dimension P; form := Plain (Diagonal start); ahead := links P G X b; paid := start;
+                  scale := first_scale (norm_in P) b (dimension P) start; unused := hints |} in
   do last <- advance_all b (b + bits P) factor_bits first steps;
   require (length (ahead last) =? 0)%nat else "the steps end before the last layer";
-  do r <- radius (if (count G =? 1)%nat then Linf else norm_out P) (count G) (form last);
-  require Qle_bool 0 bound && Qle_bool (scale last * inject_Z r) (bound * bound) else "the last form exceeds the leaf's bound";
+  do r <- radius (if (count G =? 1)%nat then Linf else norm_out P) (count G) (of_units (form last));
+  require Qle_bool 0 bound && Qle_bool (scale last * inject_Z r) (bound * bound)
+    else "the last form exceeds the leaf's bound";
   require (length (unused last) =? 0)%nat else "a sealed leaf has a matrix too many";
   Ok bound.
 
@@ -220,8 +102,10 @@ Proof.
   step H as ? _. step H as factor_bits _. step H as ? _. step H as bound _. step H as b B%integer_ok.
   step H as start Start. step H as steps _. step H as last Steps. step H as End%Nat.eqb_eq%length_zero_iff_nil.
   step H as r Radius. step H as [Sign Bound]%andb_prop. step H as _. injection H as <-.
-  apply (advance_all_sound b (b + bits P) factor_bits) with (n := count G) (goal := row_value P G (se s (depth P))) in Steps; try lia.
-  - destruct Steps as (w & Enc & Leads). rewrite End in Leads. destruct Leads as [Order ->]. rewrite Order in Enc.
+  apply (advance_all_sound b (b + bits P) factor_bits) with (n := count G) (goal := row_value P G (se s (depth P))) in
+  Steps; try lia.
+  - destruct Steps as (w & Enc%outlines_units & Leads). rewrite End in Leads. destruct Leads as [Order Same].
+    rewrite Order in Enc, Same. apply (encloses_ext _ _ _ _ _ Same) in Enc.
     destruct (qle_spec 0 bound) as [Pos|], (qle_spec (scale last * inject_Z r) (bound * bound)) as [Small|]; try easy.
     autorewrite with real in Pos, Small. pose proof (radius_sound _ _ _ _ _ _ _ Enc Radius Pos Small) as N.
     unfold goal_value. destruct (Nat.eqb_spec (count G) 1); [|easy].
