@@ -7,13 +7,14 @@ let stop code message =
   prerr_endline ("lipcheck-verified: " ^ message);
   exit code
 
-(* Yojson reads more than JSON, and keeps repeated keys. *)
-let rec json : Yojson.Safe.t -> C.json = function
+(* Yojson reads more than JSON, and keeps repeated keys. Its own integers can overflow: it takes 10 * 2^62 for 0. *)
+let rec json : Yojson.Raw.t -> C.json = function
   | `Null -> Null
   | `Bool b -> Boolean b
-  | `Int n -> Integer (Z.of_int n)
+  | `Intlit digits when String.length digits < 19 -> Integer (Z.of_int (int_of_string digits))
   | `Intlit digits -> Integer (Z.of_string digits)
-  | `String s -> Text s
+  | `Stringlit quoted when String.contains quoted '\\' -> Text Yojson.Safe.(Util.to_string (from_string quoted))
+  | `Stringlit quoted -> Text (String.sub quoted 1 (String.length quoted - 2))
   | `List items -> Sequence (Runtime.map json items)
   | `Assoc pairs ->
       if List.compare_lengths (List.sort_uniq String.compare (List.rev_map fst pairs)) pairs <> 0 then
@@ -47,7 +48,7 @@ let run certificate_path network_path =
   in
   let digest = Sha256.to_hex (Sha256.file network_path) in
   let document path =
-    try json (Yojson.Safe.from_file path)
+    try json (Yojson.Raw.from_file path)
     with Yojson.Json_error reason -> stop 1 ("rejected: " ^ path ^ " is not JSON: " ^ reason)
   in
   let hints_path = network_path ^ ".hints" in

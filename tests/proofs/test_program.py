@@ -52,12 +52,13 @@ def test_the_program_prints_the_claim_with_the_digest_of_the_file_that_it_read(r
         ('"bits": 16', '"bits": 16.0'),
         ('"bits": 16', '"bits": NaN'),
         ('"bits": 16', f'"bits": {2**64 + 16}'),
+        ('"bits": 16', f'"bits": {10 * 2**62 + 16}'),
         (ABSOLUTE.digest, TANH.digest),
         (TEXT, TEXT[:-1]),
         (TEXT, TEXT + TEXT),
         (TEXT, ""),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_malformed_certificate_is_rejected_and_nothing_is_printed(run, old, new):
     done = run(TEXT.replace(old, new))
