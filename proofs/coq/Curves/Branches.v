@@ -2,23 +2,22 @@
 
 From Lip Require Export Curves.Formulas.
 
-Definition f_times (q : Q) : formula -> formula := FMul (FConst q).
 Definition f_plus (q : Q) : formula -> formula := FAdd (FConst q).
-Definition f_tanh (a : formula) : formula := f_plus (-1) (f_times 2 (FApply FSigmoid (f_times 2 a))).
+Definition f_tanh (a : formula) : formula := f_plus (-1) (FTimes 2 (FApply FSigmoid (FTimes 2 a))).
 Definition f_rsqrt (a : formula) : formula := FApply FInv (FApply FSqrt a).
 Fixpoint f_power (a : formula) (n : nat) : formula := match n with O => FConst 1 | S k => FMul a (f_power a k) end.
 
-Definition erf_gate (c : formula) : formula := f_times (1 # 2) (f_plus 1 (FApply FErf (FMul c FVar))).
+Definition erf_gate (c : formula) : formula := FTimes (1 # 2) (f_plus 1 (FApply FErf (FMul c FVar))).
 Definition sigmoid_gate (a b : formula) : formula := FApply FSigmoid (FMul FVar (FAdd a (FMul b (FMul FVar FVar)))).
 Definition gelu_rate (c : option Q) : formula := match c with Some c => FConst c | None => f_rsqrt (FConst 2) end.
-Definition tanh_rate : formula := f_times 2 (FApply FSqrt (f_times 2 (FApply FInv FPi))).
+Definition tanh_rate : formula := FTimes 2 (FApply FSqrt (FTimes 2 (FApply FInv FPi))).
 
 (** Some curves are z times a gate that rises from 0 to 1. *)
 Definition gate (c : curve) : option formula :=
   match c with
   | Gelu c => Some (erf_gate (gelu_rate c))
   | Silu a b => Some (sigmoid_gate (FConst a) (FConst b))
-  | GeluTanh => Some (sigmoid_gate tanh_rate (f_times (44715 # 1000000) tanh_rate))
+  | GeluTanh => Some (sigmoid_gate tanh_rate (FTimes (44715 # 1000000) tanh_rate))
   | Mish => Some (f_tanh (FApply FSoftplus FVar))
   | _ => None
   end.
@@ -27,7 +26,7 @@ Definition power_formula (p : Q) : formula :=
   if (Zpos (Qden p) =? 1)%Z then f_power (if (0 <=? Qnum p)%Z then FVar else
     FApply FInv FVar) (Z.to_nat (Z.abs (Qnum p)))
   else if Qeq_bool p (1 # 2) then FApply FSqrt FVar
-  else if Qeq_bool p (-1 # 2) then f_rsqrt FVar else FApply FExp (f_times p (FApply FLn FVar)).
+  else if Qeq_bool p (-1 # 2) then f_rsqrt FVar else FApply FExp (FTimes p (FApply FLn FVar)).
 
 (** Of the curve's only branch, or of its bent one. *)
 Definition formula_of (c : curve) : formula :=
@@ -35,10 +34,10 @@ Definition formula_of (c : curve) : formula :=
   | Tanh => f_tanh FVar
   | Sigmoid => FApply FSigmoid FVar
   | Softplus => FApply FSoftplus FVar
-  | Elu a => f_times a (f_plus (-1) (FApply FExp FVar))
+  | Elu a => FTimes a (f_plus (-1) (FApply FExp FVar))
   | OverSqrt v => FMul FVar (f_rsqrt (FConst v))
-  | Softsign => f_plus 1 (f_times (-1) (FApply FInv (f_plus 1 FVar)))
-  | Hardswish => f_times (1 # 6) (FMul FVar (f_plus 3 FVar))
+  | Softsign => f_plus 1 (FTimes (-1) (FApply FInv (f_plus 1 FVar)))
+  | Hardswish => FTimes (1 # 6) (FMul FVar (f_plus 3 FVar))
   | Erf => FApply FErf FVar
   | Sin => FApply FSin FVar
   | Cos => FApply FCos FVar
@@ -55,7 +54,7 @@ Definition branches (c : curve) : list branch :=
   let e := formula_of c in
   match c with
   | Elu _ => [Branch None (Some 0) e; Branch (Some 0) None FVar]
-  | Softsign => [Branch None (Some 0) (f_plus (-1) (FApply FInv (f_plus 1 (f_times (-1) FVar))));
+  | Softsign => [Branch None (Some 0) (f_plus (-1) (FApply FInv (f_plus 1 (FTimes (-1) FVar))));
     Branch (Some 0) None e]
   | Hardswish => [Branch None (Some (-3)) (FConst 0); Branch (Some (-3)) (Some 3) e; Branch (Some 3) None FVar]
   | _ => [Branch None None e]
@@ -107,7 +106,7 @@ Qed.
 Ltac jets :=
   unfold derivative in *;
   cbn [of_order jet_at jet_sum jet_product jet_chain primitive_jet d0 d1 d2 d3 analytic takes formula_of gate
-       branch_formula f_times f_plus f_tanh f_rsqrt erf_gate sigmoid_gate gelu_rate tanh_rate] in *;
+       branch_formula jet_map f_plus f_tanh f_rsqrt erf_gate sigmoid_gate gelu_rate tanh_rate] in *;
   repeat match goal with
          | |- context [Q2R (?n # ?d)] => is_ground n; is_ground d; change (Q2R (n # d)) with (IZR n * / IZR (Zpos d))
          end;

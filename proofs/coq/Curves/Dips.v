@@ -139,7 +139,7 @@ Proof.
     f_equal; ring.
   - apply andb_true_iff in S as [?%positive_ratio B%Qle_bool_iff%Qle_Rle]. rewrite Q2R_zero in B. eauto using silu_dips.
   - pose proof (sqrt_lt_R0 _ two_over_pi). set (r := sqrt _) in H.
-    apply (silu_dips _ _ (2 * r) (44715 / 1000000 * (2 * r))); try lra; intros x; jets; unfold jet_product at 1; jets;
+    apply (silu_dips _ _ (2 * r) (44715 / 1000000 * (2 * r))); try lra; intros x; jets; unfold jet_map; jets;
       unfold r; f_equal; lra.
   - apply mish_dips.
 Qed.

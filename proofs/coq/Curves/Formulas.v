@@ -6,12 +6,15 @@ From Lip Require Export Curves.ErrorFunction.
 Inductive primitive := FExp | FLn | FInv | FSqrt | FSigmoid | FSoftplus | FSin | FCos | FErf.
 
 Inductive formula :=
-| FVar | FConst (q : Q) | FPi | FAdd (a b : formula) | FMul (a b : formula) | FApply (f : primitive) (a : formula).
+| FVar | FConst (q : Q) | FPi | FAdd (a b : formula) | FMul (a b : formula) | FTimes (q : Q) (a : formula)
+| FApply (f : primitive) (a : formula).
 
 Record jet (T : Type) := Jet { d0 : T; d1 : T; d2 : T; d3 : T }.
 Arguments Jet {T}. Arguments d0 {T}. Arguments d1 {T}. Arguments d2 {T}. Arguments d3 {T}.
 
 Definition of_order {T} (k : nat) (J : jet T) : T := match k with 0 => d0 J | 1 => d1 J | 2 => d2 J | _ => d3 J end%nat.
+
+Definition jet_map {T} (f : T -> T) (J : jet T) : jet T := Jet (f (d0 J)) (f (d1 J)) (f (d2 J)) (f (d3 J)).
 
 Section Rules.
   Context {T : Type} (add mul : T -> T -> T) (times : Z -> T -> T).
@@ -54,6 +57,7 @@ Fixpoint jet_at (e : formula) (x : R) : jet R :=
   | FPi => Jet PI 0 0 0
   | FAdd a b => jet_sum Rplus (jet_at a x) (jet_at b x)
   | FMul a b => jet_product Rplus Rmult (fun n => Rmult (IZR n)) (jet_at a x) (jet_at b x)
+  | FTimes q a => jet_map (Rmult (Q2R q)) (jet_at a x)
   | FApply f a => jet_chain Rplus Rmult (fun n => Rmult (IZR n)) (primitive_jet f (d0 (jet_at a x))) (jet_at a x)
   end.
 
@@ -64,6 +68,7 @@ Definition takes (f : primitive) (x : R) : Prop := match f with FLn | FSqrt => 0
 Fixpoint analytic (e : formula) (x : R) : Prop :=
   match e with
   | FAdd a b | FMul a b => analytic a x /\ analytic b x
+  | FTimes _ a => analytic a x
   | FApply f a => analytic a x /\ takes f (d0 (jet_at a x))
   | _ => True
   end.
@@ -80,12 +85,13 @@ Qed.
 
 Lemma jet_true e x : analytic e x -> true_jet (jet_at e) x.
 Proof.
-  induction e as [| | |a IHa b IHb|a IHa b IHb|f a IH]; simpl analytic; intros H.
+  induction e as [| | |a IHa b IHb|a IHa b IHb|q a IH|f a IH]; simpl analytic; intros H.
   1-3: repeat split; simpl; now derive.
   1-2: destruct H as [(? & ? & ?)%IHa (? & ? & ?)%IHb].
-  3: destruct H as [(A & ? & ?)%IH (F0 & F1 & F2)%primitive_true];
+  3: destruct (IH H) as (? & ? & ?).
+  4: destruct H as [(A & ? & ?)%IH (F0 & F1 & F2)%primitive_true];
        apply (derives_comp _ _ _ _ _ A) in F0, F1, F2.
-  all: repeat split; cbn [jet_at jet_sum jet_product jet_chain d0 d1 d2 d3]; derive; ring.
+  all: repeat split; cbn [jet_at jet_map jet_sum jet_product jet_chain d0 d1 d2 d3]; derive; ring.
 Qed.
 
 Lemma derivative_derives k e x : (k < 3)%nat -> analytic e x -> derives (derivative k e) x (derivative (S k) e x).
@@ -123,6 +129,7 @@ Fixpoint jet_on (p : Z) (e : formula) (X : span) : jet span :=
   | FPi => Jet (s_pi p) zero zero zero
   | FAdd a b => jet_sum s_add (jet_on p a X) (jet_on p b X)
   | FMul a b => jet_product s_add (s_mul p) s_times (jet_on p a X) (jet_on p b X)
+  | FTimes q a => jet_map (s_scale q) (jet_on p a X)
   | FApply f a => let A := jet_on p a X in jet_chain s_add (s_mul p) s_times (primitive_spans p f (d0 A)) A
   end.
 
@@ -132,11 +139,13 @@ Definition jet_spans (p : Z) (A : jet span) (a : jet R) : Prop :=
 Lemma jet_on_spans p e X x : (0 <= p)%Z -> spans p X x -> jet_spans p (jet_on p e X) (jet_at e x).
 Proof.
   intros P H. assert (spans p (Between 0 0) 0) by (simpl; lra).
-  induction e as [| | |a (? & ? & ? & ?) b (? & ? & ? & ?)|a (? & ? & ? & ?) b (? & ? & ? & ?)|f a (A & ? & ? & ?)].
-  6: assert (jet_spans p (primitive_spans p f (d0 (jet_on p a X))) (primitive_jet f (d0 (jet_at a x))))
+  induction e as [| | |a (? & ? & ? & ?) b (? & ? & ? & ?)|a (? & ? & ? & ?) b (? & ? & ? & ?)|q a (? & ? & ? & ?)
+    |f a (A & ? & ? & ?)].
+  7: assert (jet_spans p (primitive_spans p f (d0 (jet_on p a X))) (primitive_jet f (d0 (jet_at a x))))
        as (? & ? & ? & ?) by (destruct (wave_spans p _ _ P A), f; unfold jet_spans;
          cbn [primitive_spans primitive_jet d0 d1 d2 d3]; (split; [|split; [|split]]); auto 12 with spans nocore).
-  all: unfold jet_spans; cbn [jet_on jet_at jet_sum jet_product jet_chain d0 d1 d2 d3]; (split; [|split; [|split]]);
+  all: unfold jet_spans; cbn [jet_on jet_at jet_map jet_sum jet_product jet_chain d0 d1 d2 d3];
+    (split; [|split; [|split]]);
     auto 12 with spans nocore.
 Qed.
 

@@ -40,6 +40,9 @@ Section Operations.
   Definition s_over (A : span) (n : Z) : span :=
     match A with Between a b => if 0 <? n then Between (a / n) (div_up b n) else Anything | _ => Anything end.
 
+  Definition s_scale (q : Q) (A : span) : span :=
+    let B := s_times (Qnum q) A in if Zpos (Qden q) =? 1 then B else s_over B (Zpos (Qden q)).
+
   Definition s_ratio (q : Q) : span := s_over (whole (Qnum q)) (Zpos (Qden q)).
 
   Definition s_mul (A B : span) : span :=
@@ -103,6 +106,12 @@ Proof.
   destruct A as [a b|]; simpl; auto. destruct (Z.ltb_spec 0 n) as [N|]; simpl; auto.
   pose proof (div_down_le a n N). pose proof (div_up_ge b n N). apply IZR_lt in N.
   assert (x / IZR n * two p * IZR n = x * two p) by (field; lra). nra.
+Qed.
+
+Lemma scale_spans p q A x : spans p A x -> spans p (s_scale q A) (Q2R q * x).
+Proof.
+  intros H%(times_spans p (Qnum q)). unfold s_scale, Q2R.
+  destruct (Z.eqb_spec (Zpos (Qden q)) 1) as [->|]; (eapply spans_eq; [eauto using over_spans|lra]).
 Qed.
 
 Lemma meet_spans p A B x : spans p A x -> spans p B x -> spans p (s_meet A B) x.
@@ -203,7 +212,7 @@ End Sound.
 Create HintDb spans discriminated.
 #[export] Hint Constants Opaque : spans.
 #[export] Hint Resolve add_spans opp_spans sub_spans times_spans over_spans whole_spans ratio_spans mul_spans inv_spans
-  sqrt_spans meet_spans : spans.
+  sqrt_spans scale_spans meet_spans : spans.
 
 (** The same for any equal real expression: it leaves that equation. *)
 Ltac enclose := eapply spans_eq; [solve [eauto 20 with spans nocore]|].

@@ -47,7 +47,7 @@ Section Cells.
     Variables (e : formula) (middle half : Z).
 
     (** Rounding a product loses at most 1 - 2^-bits. What is left of 1 covers the error of this precision. *)
-    Definition more_places : Z := bits + 40 + 3 * Z.max 0 (Z.log2 (Z.abs middle) - bits).
+    Definition more_places : Z := bits + 40 + 10 * Z.max 0 (Z.log2 (Z.abs middle) - bits).
 
     Definition off_by (J : jet span) (k : nat) (n : Z) : span :=
       let m := Z.shiftl n more_places in s_sub (of_order k J) (Between m m).
@@ -75,7 +75,7 @@ Section Cells.
       let lines := match hint with Some lines => lines | None => guessed J (Between a b) end in
       match bend_limit J 0 (fst lines), bend_limit J 1 (snd lines) with
       | Some second, Some third =>
-          if (0 <=? line_error (fst lines)) && bends_within 12 p e (second, third) a b then lines else no_lines
+          if (0 <=? line_error (fst lines)) && bends_within 32 p e (second, third) a b then lines else no_lines
       | _, _ => no_lines
       end.
   End Cell.
