@@ -81,7 +81,8 @@ Definition read_claim (digest : string) (net : network) (v : json) : result clai
   require ascending 0 n (map (fun i => (i, tt)) moving) else "the varying inputs must be listed in increasing order";
   do W <- nullable (field v "weighting") (identity n) (list_of (read_row n));
   do C <- nullable (field v "outputs") (identity m) (list_of (read_row m));
-  require (0 <? length C)%nat && (Z.of_nat (length C) <=? 8192)%Z else "a claim concerns from 1 to 8192 outputs";
+  require (0 <? length C)%nat && (Z.of_nat (length C) <=? match field v "outputs" with Null => 2 ^ 20 | _ => 8192 end)%Z
+    else "a claim has no outputs, or too many";
   do kind_in <- read_norm (field v "norm");
   do kind_out <- read_norm (field v "output_norm");
   Ok {| lower := lo; upper := hi; hull := whole; union := parts; around := cut; varying := moving; weighting := W;
