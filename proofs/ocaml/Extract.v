@@ -24,6 +24,8 @@ Extract Inlined Constant matvec => "Matrices.matvec".
 Extract Inlined Constant vecmat => "Matrices.vecmat".
 Extract Inlined Constant sparse_vecmat => "Matrices.sparse_vecmat".
 
+Extract Inlined Constant fst => "Stdlib.fst".
+Extract Inlined Constant snd => "Stdlib.snd".
 Extract Inlined Constant length => "Stdlib.List.length".
 Extract Inlined Constant map => "Runtime.map".
 

@@ -78,11 +78,11 @@ Section Sound.
     holds_between (bits P) (width P k) (value_lines (T k)) (scaled_a k) (scaled_z k).
   Proof.
     intros K. split; [now apply mass_bounds, z_inside|]. intros i I. pose proof (one_pos P WF).
-    assert (Line : forall c, c <> 0%Z -> let g := graphs (finished (T k)) i in let m := Ranges.line P None g c in
+    assert (Line : forall c, let g := graphs (finished (T k)) i in let m := Ranges.line P None g c in
       IZR c * a k i * u <= IZR m * scaled_z k i + IZR (up (gap g c m) (bits P)) * u).
-    { intros c C%Z.eqb_neq g m. destruct (gap_bounds P z WF k i g None c) as [_ B]; [now apply Describes|].
-      rewrite C in B. pose proof (up_ge (gap g c m) _ Bits). unfold scaled_z, a, m in *. lra. }
-    split; (eapply Rle_trans; [|apply Line; lia]); rewrite ?opp_IZR, one_real by easy; unfold scaled_a; lra.
+    { intros c g m. pose proof (gap_bounds P z WF k i g None c ltac:(now apply Describes)) as B. cbv zeta in B.
+      pose proof (up_ge (gap g c m) _ Bits). unfold scaled_z, a, m in *. lra. }
+    split; (eapply Rle_trans; [|apply Line]); rewrite ?opp_IZR, one_real by easy; unfold scaled_a; lra.
   Qed.
 
   Lemma fall_bounds k own on_a : (k <= depth P)%nat ->

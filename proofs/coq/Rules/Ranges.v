@@ -55,26 +55,43 @@ Section Refine.
     | _ => 0
     end.
 
-  (** An upper bound on on_z·z + total, for the layer after k. [total] has twice the usual number of bits. *)
-  Fixpoint substitute (before : nat -> passed) (hinted : slopes) (k : nat) (on_z : nat -> Z) (total : Z) : Z :=
-    let m := maps P (S k) in
-    let L := before k in
-    let n := width P k in
-    let exact := vecmat n (width P (S k)) on_z (mweight m) in
-    let c := memo n (fun j => down (exact j) (bits P)) in
-    let total := total + b2z (some n (fun j => loses (exact j) (bits P))) * extent L
-      + zsum (width P (S k)) (fun i => let u := on_z i in
-                if u =? 0 then 0 else u * mbias m i + Z.abs u * (b2z (inexact m i) * noise L)) in
+  (** The most by which c z exceeds c times the rounded weights' sum, at unit j of the layer after L. *)
+  Definition bias_term (m : affine) (L : passed) (j : nat) (c : Z) : Z :=
+    if inexact m j then c * mbias m j + Z.abs c * noise L else c * mbias m j.
+
+  (** Turn the terms of on_a into terms on the z of the same layer, and add what is left over to [total]. *)
+  Fixpoint linearise (m : affine) (L : passed) (graphs : nat -> graph) (hinted : nat -> option Z)
+      (on_a on_z : zrow) (total : Z) : zrow * Z :=
+    match on_a with
+    | [] => (on_z, total)
+    | (j, c) :: rest =>
+        match graphs j with
+        | Zero => linearise m L graphs hinted rest on_z total
+        | Straight => linearise m L graphs hinted rest ((j, c) :: on_z) (total + bias_term m L j c)
+        | _ => let g := graphs j in
+               let l := line (hinted j) g c in
+               linearise m L graphs hinted rest ((j, l) :: on_z) (total + gap g c l + bias_term m L j l)
+        end
+    end.
+
+  (** An upper bound on on_a·a + total, for the outputs a of layer k. [total] has twice the usual number of bits.
+      Only the terms that are not 0 are listed: behind a unit of a convolution they are few. *)
+  Fixpoint substitute (before : nat -> passed) (hinted : slopes) (k : nat) (on_a : zrow) (total : Z) : Z :=
     match k with
-    | O => up (total + support (bits P) n (cut_by P) (a_low L) (a_high L) c) (bits P)
-    | S k' =>
-        let lines := memo n (fun j => if c j =? 0 then 0 else line (hinted k j) (graphs L j) (c j)) in
-        substitute before hinted k' lines (total + zsum n (fun j => gap (graphs L j) (c j) (lines j)))
+    | O => let (L, n) := (before O, width P 0) in
+           up (total + support (bits P) n (cut_by P) (a_low L) (a_high L) (scattered n on_a)) (bits P)
+    | S l =>
+        let (m, L) := (maps P k, before l) in
+        let (on_z, total) := linearise m L (graphs (before k)) (hinted k) on_a [] total in
+        let exact := sparse_vecmat (width P l) on_z (mweight m) in
+        substitute before hinted l (map (fun p => (fst p, down (snd p) (bits P))) exact)
+          (total + b2z (existsb (fun p => loses (snd p) (bits P)) exact) * extent L)
     end.
 
   Definition linear_bound (H : hints) (before : nat -> passed) (k i : nat) (side : bool) : Z :=
+    let (m, sign) := (maps P (S k), if side then 1 else -1) in
     substitute before (match H (S k) i side with Some s => s | None => fun _ _ => None end) k
-      (set (fun _ => 0) i (if side then one P else - one P)) 0.
+      (sparse_vecmat (width P k) [(i, sign)] (mweight m)) (bias_term m (before k) i (sign * one P)).
 
   Definition with_ends (r : range) (lo hi : Z) : range := Build_range lo hi (least r) (most r) (drawn r).
 
@@ -227,72 +244,93 @@ Section Refine.
   Qed.
 
   Lemma gap_bounds k j g hint c : on_graph k j g ->
-    let m := (if c =? 0 then 0 else line hint g c)%Z in
-    (m <> 0%Z -> ranged P k j = true) /\ IZR c * a k j * u <= IZR m * z k j * u + IZR (gap g c m).
+    let m := line hint g c in IZR c * a k j * u <= IZR m * z k j * u + IZR (gap g c m).
   Proof.
-    destruct g as [| |l r|p]; cbn [on_graph gap line].
-    - intros ->. destruct (c =? 0)%Z; split; easy || lra.
-    - intros [? ->]. destruct (Z.eqb_spec c 0) as [->|]; split; easy || lra.
-    - intros (? & -> & ?).
-      generalize (if (c =? 0)%Z then 0%Z
-        else down (c * match hint with Some s => s | None => if (0 <? c)%Z then above else below end) (bits P)).
-      intros m. split; [easy|]. autorewrite with real. destruct (Rle_dec 0 (z k j)).
+    destruct g as [| |l r|p]; cbn [on_graph]; [intros ->; simpl; lra|intros [_ ->]; simpl; lra|..];
+      generalize (line hint); intros f; cbn [gap]; set (m := f _ c).
+    - intros (? & -> & ?). autorewrite with real. destruct (Rle_dec 0 (z k j)).
       + assert (0 <= z k j * u) by nra. rewrite (Rmax_left (z k j)) by easy.
         destruct (Rle_dec (IZR m) (IZR c)); cases; nra.
       + assert (z k j * u <= 0) by nra. rewrite (Rmax_right (z k j)) by lra. destruct (Rle_dec 0 (IZR m)); cases; nra.
-    - intros [? In]. set (m := if (c =? 0)%Z then _ else _). split; [easy|].
-      pose proof (polygon_peak_bounds p c m _ _ In). destruct (_ && _) eqn:E; [|lra].
+    - intros [? In]. pose proof (polygon_peak_bounds p c m _ _ In). destruct (_ && _) eqn:E; [|lra].
       apply andb_true_iff in E as [C%Z.eqb_eq M%Z.eqb_eq]. rewrite M, C. lra.
   Qed.
 
-  Lemma substitute_bounds before hinted : forall k on_z total, (k < depth P)%nat ->
-    (forall l, (l <= k)%nat -> describes l (before l)) ->
-    (forall i, (i < width P (S k))%nat -> on_z i <> 0%Z -> ranged P (S k) i = true) ->
-    sum (width P (S k)) (fun i => IZR (on_z i) * z (S k) i) * u + IZR total
-      <= IZR (substitute before hinted k on_z total) * u.
+  Let weighted (k : nat) : vector := fun i => rdot (mweight (maps P (S k)) i) (a k).
+  Let in_layer (k : nat) (c : zrow) : Prop := forall p, In p c -> (fst p < width P k)%nat.
+
+  Lemma bias_term_bounds k i L c : is_unit P (S k) i -> ranged P (S k) i = true -> describes k L ->
+    IZR c * z (S k) i * u <= IZR c * weighted k i + IZR (bias_term (maps P (S k)) L i c).
   Proof.
-    induction k as [k IH] using lt_wf_ind. intros on_z total Hk D R. pose proof (D k (le_n _)) as Dk.
-    set (m := maps P (S k)). set (L := before k) in *. set (n := width P k).
-    set (exact := vecmat n (width P (S k)) on_z (mweight m)). set (c j := down (exact j) (bits P)).
-    set (lost := b2z (some n (fun j => loses (exact j) (bits P)))).
-    set (rest := zsum (width P (S k)) (fun i => if on_z i =? 0 then 0
-                   else on_z i * mbias m i + Z.abs (on_z i) * (b2z (inexact m i) * noise L))%Z).
-    assert (Through : sum (width P (S k)) (fun i => IZR (on_z i) * z (S k) i) * u
-                      <= sum n (fun j => IZR (exact j) * a k j) + IZR rest).
-    { unfold exact, rest. rewrite vecmat_real, zsum_real.
-      2: { intros i Hi. unfold m. rewrite (maps_rounded P WF). now apply (rounded_ascends P _ (S k)). }
-      one_sum. apply sum_le. intros i Hi. destruct (Z.eqb_spec (on_z i) 0) as [->|N]; [lra|].
-      pose proof (mul_le_abs (IZR (on_z i)) _ _ (row_encloses k i L (conj Hk Hi) (R i Hi N) Dk)).
-      autorewrite with real. unfold m. lra. }
-    assert (Round : sum n (fun j => IZR (exact j) * a k j)
-      <= sum n (fun j => IZR (c j) * a k j * u) + IZR lost * IZR (extent L)).
-    { apply Rle_trans with (sum n (fun j => IZR (c j) * a k j * u) + IZR lost * (sum n (fun j => Rabs (a k j)) * u)).
-      2: { apply Rplus_le_compat_l, Rmult_le_compat_l; [apply b2z_range|apply Dk]. }
-      rewrite <- sum_scale_r, <- sum_scale, <- sum_plus. apply sum_le. intros j Hj.
-      pose proof (down_spec (exact j) _ Bits) as E. fold (c j) in E. unfold lost. destruct (some _ _) eqn:S.
-      - destruct (loses _ _); simpl in *; cases; nra.
-      - rewrite (proj1 (some_false _ _) S j Hj) in E. simpl in *. cases; nra. }
-    destruct k as [|k]; cbn [substitute]; unfold memo; fold m L n; fold exact; fold lost rest.
-    - eapply Rle_trans; [|now apply up_ge]. rewrite !plus_IZR, mult_IZR.
-      match goal with |- _ <= _ + ?s => enough (sum n (fun j => IZR (c j) * a O j * u) <= s) by lra end.
-      rewrite sum_scale_r. apply (support_bounds _ _ (width P 1) (maps P 1)); [apply Dk|]. intros B E.
-      now apply inputs_about.
-    - pose proof (fun j Hj => gap_bounds _ j _ (hinted (S k) j) (c j) (graphs_hold _ _ Dk j Hj)) as Gap.
-      eapply Rle_trans; [|apply IH; auto; [lia|intros j Hj; now apply Gap]].
-      rewrite !plus_IZR, mult_IZR, (zsum_real n). fold n.
-      match goal with |- _ <= ?s + (_ + ?g) => enough (sum n (fun j => IZR (c j) * a (S k) j * u) <= s + g) by lra end.
-      rewrite <- (sum_scale_r n u (fun j => _ * z (S k) j)), <- sum_plus. apply sum_le. intros j Hj. now apply Gap.
+    intros U R D. pose proof (mul_le_abs (IZR c) _ _ (row_encloses k i L U R D)). unfold bias_term, weighted.
+    destruct (inexact _ i); autorewrite with real; cbn [b2z] in *; lra.
+  Qed.
+
+  Lemma linearise_bounds k L L' hinted : (k < depth P)%nat -> describes k L -> describes (S k) L' ->
+    forall on_a on_z total, in_layer (S k) on_a -> in_layer (S k) on_z ->
+    let found := linearise (maps P (S k)) L (graphs L') hinted on_a on_z total in
+    in_layer (S k) (fst found) /\
+    rdot on_a (a (S k)) * u + rdot on_z (weighted k) + IZR total <= rdot (fst found) (weighted k) + IZR (snd found).
+  Proof.
+    intros Hk D D'. induction on_a as [|[j c] rest IH]; intros on_z total A Z; [split; simpl; easy || lra|].
+    pose proof (A _ (or_introl eq_refl) : (j < _)%nat) as J. pose proof (graphs_hold _ _ D' j J) as G.
+    pose proof (gap_bounds _ _ _ (hinted j) c G) as Gap. cbv zeta in Gap.
+    pose proof (fun R => bias_term_bounds k j L (line (hinted j) (graphs L' j) c) (conj Hk J) R D) as Bias.
+    cbn [linearise rdot]. destruct (graphs L' j); [|specialize (Bias (proj1 G))..].
+    all: match goal with |- context [linearise _ _ _ _ _ ?r ?t] => destruct (IH r t) as [I B] end;
+      try (intros ? ?; apply A; now right); try (intros ? [<-|]; now auto); try easy.
+    all: split; [exact I|]; cbn [rdot] in B; rewrite ?plus_IZR in B; try lra; cbn [line gap] in *; lra.
+  Qed.
+
+  Lemma carried_back k on_z : (k < depth P)%nat -> in_layer (S k) on_z ->
+    rdot (sparse_vecmat (width P k) on_z (mweight (maps P (S k)))) (a k) = rdot on_z (weighted k).
+  Proof.
+    intros Hk I. apply sparse_vecmat_real. intros p ?%I. rewrite (maps_rounded P WF).
+    now apply (rounded_ascends P _ (S k)).
+  Qed.
+
+  Lemma rounding_bounds k L f : describes k L -> let exact := nonzeros (width P k) f in
+    rdot exact (a k) <= rdot (map (fun p => (fst p, down (snd p) (bits P))) exact) (a k) * u
+                        + IZR (b2z (existsb (fun p => loses (snd p) (bits P)) exact)) * IZR (extent L).
+  Proof.
+    intros D exact. destruct (existsb _ exact) eqn:E; unfold exact; cbn [b2z].
+    all: rewrite (nonzeros_real _ _ (fun c => down c (bits P))), nonzeros_dot by apply Z.shiftr_0_l.
+    - eapply Rle_trans; [|apply Rplus_le_compat_l, Rmult_le_compat_l, D; lra]. one_sum. apply sum_le. intros j _.
+      pose proof (down_spec (f j) _ Bits). destruct (loses _ _); simpl in *; cases; nra.
+    - rewrite Rmult_0_l, Rplus_0_r. one_sum. apply sum_le. intros j J. pose proof (down_spec (f j) _ Bits) as S.
+      destruct (Z.eq_dec (f j) 0) as [->|N]; [unfold down; rewrite Z.shiftr_0_l; lra|].
+      destruct (loses (f j) _) eqn:Lost.
+      2: { replace (IZR (f j)) with (IZR (down (f j) (bits P)) * u) by (simpl in S; lra). lra. }
+      apply not_true_iff_false in E as [].
+      apply existsb_exists. exists (j, f j). split; [now apply nonzeros_in|easy].
+  Qed.
+
+  Lemma substitute_bounds before hinted : forall k on_a total, (k < depth P)%nat ->
+    (forall l, (l <= k)%nat -> describes l (before l)) -> in_layer k on_a ->
+    rdot on_a (a k) * u + IZR total <= IZR (substitute before hinted k on_a total) * u.
+  Proof.
+    induction k as [|k IH]; intros on_a total Hk D I; cbn [substitute].
+    - eapply Rle_trans; [|now apply up_ge]. rewrite plus_IZR, Rplus_comm, <- (scattered_real _ _ _ I).
+      apply Rplus_le_compat_l, (support_bounds _ _ (width P 1) (maps P 1)); [now apply D|apply inputs_about].
+    - destruct (linearise_bounds k (before k) (before (S k)) (hinted (S k))) with on_a (@nil (nat * Z)) total
+        as [Z B]; auto; [lia|easy|].
+      destruct (linearise _ _ _ _ _ _ _) as [on_z next]. cbn [fst snd rdot] in Z, B.
+      rewrite <- (carried_back k on_z) in B by (easy || lia). eapply Rle_trans; [|apply IH; auto; [lia|]].
+      + pose proof (fun f => rounding_bounds k _ f (D k (le_S _ _ (le_n _)))) as Round. unfold sparse_vecmat in *.
+        specialize (Round (fun j => zdot on_z (fun i => entry (mweight (maps P (S k)) i) j))). cbv zeta in Round.
+        rewrite plus_IZR, mult_IZR. lra.
+      + now intros p ([j c] & <- & ?%nonzeros_in)%in_map_iff.
   Qed.
 
   Lemma linear_bounds H before k i (side : bool) : is_unit P (S k) i -> ranged P (S k) i = true ->
     (forall l, (l <= k)%nat -> describes l (before l)) ->
     (if side then 1 else -1) * z (S k) i * u <= IZR (linear_bound H before k i side).
   Proof.
-    intros [Hk Hi] R D. apply Rmult_le_reg_r with u; [easy|]. unfold linear_bound, set.
-    eapply Rle_trans; [|apply substitute_bounds; auto; intros j _; now destruct (Nat.eqb_spec j i) as [->|]].
-    rewrite (sum_single _ _ i Hi), Nat.eqb_refl.
-    - destruct side; rewrite ?opp_IZR, one_real by easy; lra.
-    - intros j _ ->%Nat.eqb_neq. lra.
+    intros U R D. apply Rmult_le_reg_r with u; [easy|]. unfold linear_bound.
+    eapply Rle_trans; [|apply substitute_bounds; [apply U|easy|now intros [j c] ?%nonzeros_in]].
+    rewrite carried_back; [|apply U|intros p [<-|[]]; apply U].
+    pose proof (bias_term_bounds k i _ ((if side then 1 else -1) * one P) U R (D k (le_n _))) as B.
+    rewrite mult_IZR, one_real in B by easy. destruct side; cbn [rdot]; lra.
   Qed.
 
   (** What is known of a unit before its layer is narrowed. *)
