@@ -9,7 +9,8 @@ Definition layer_of (f : activation) (rows : list row) : layer :=
 
 Definition net : network :=
   {| inputs := 1; biases_known := true; guard_bits _ _ _ _ := 0%Z;
-     layers := [layer_of Relu [[(0%nat, 1%Q)]; [(0%nat, (-1)%Q)]]; layer_of Identity [[(0%nat, 3%Q); (1%nat, (-1)%Q)]]] |}.
+     layers := [layer_of Relu [[(0%nat, 1%Q)]; [(0%nat, (-1)%Q)]];
+                layer_of Identity [[(0%nat, 3%Q); (1%nat, (-1)%Q)]]] |}.
 
 Definition claimed (lo hi : Q) : claim :=
   {| lower := lo; upper := hi; hull := [(Some (-1)%Q, Some 1%Q)]; union := []; around := None;
@@ -39,7 +40,8 @@ Proof. eexists. vm_compute. reflexivity. Qed.
 
 Example a_smaller_bound_is_false : ~ upper_bound_holds net (claimed 0 (29 # 10)).
 Proof.
-  intros H. assert (Box : forall v, -1 <= v <= 1 -> in_domain (claimed 0 (29 # 10)) [[(Some (-1)%Q, Some 1%Q)]] (axis 0 v)).
+  intros H. assert (Box : forall v, -1 <= v <= 1 ->
+    in_domain (claimed 0 (29 # 10)) [[(Some (-1)%Q, Some 1%Q)]] (axis 0 v)).
   { intros v ?. split; [|easy]. eexists. split; [now left|]. intros [|[|]]; split; cbn; auto; unfold Q2R; simpl; lra. }
   specialize (H (fun k i => real_value (offset (layer_at net k) i)) (axis 0 1) (axis 0 0) (fun _ _ _ => eq_refl)).
   lapply H; [|split; [|split]; try (apply Box; lra); intros [|]; simpl; tauto]. clear. intros [_ H]. revert H.

@@ -52,7 +52,8 @@ Section Constraints.
     end.
 
   Definition of_atom (rule : string) (a : atom) : option constraint :=
-    if String.eqb rule "define" then option_map (fun l => equals_zero (((-1)%Q, [a]) :: as_terms l)) (definition P G X a)
+    if String.eqb rule "define" then
+      option_map (fun l => equals_zero (((-1)%Q, [a]) :: as_terms l)) (definition P G X a)
     else if String.eqb rule "low" then option_map (fun e => at_least_zero [(1, [a]); (- fst e, [])]%Q) (ends a)
     else if String.eqb rule "high" then option_map (fun e => at_least_zero [(snd e, []); (-1, [a])]%Q) (ends a)
     else None.
@@ -99,7 +100,8 @@ Section Constraints.
     destruct (relu P k i) eqn:Relu; [|easy]. pose proof (relu_share _ _ _ _ WF L _ _ U Open Relu) as Share.
     assert (All : Forall (fun p => satisfied v {| body := terms (fst (snd p)); equality := snd (snd p) |})
                     (of_open k i ++ of_ranged k i)).
-    { destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(S & A & E & Z)|(S & A & E & Z & _)]; [specialize (Z Relu)|];
+    { destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(S & A & E & Z)|(S & A & E & Z & _)];
+        [specialize (Z Relu)|];
         repeat (apply Forall_cons || apply Forall_nil); unfold satisfied; cbn [body equality fst snd];
         rewrite eval_terms; unfold Q2R; simpl; rewrite ?Share, ?S, ?A; (split; [|try easy; intros _]); lra. }
     destruct ranged; [easy|]. rewrite app_nil_r. now apply Forall_app in All.
@@ -108,14 +110,17 @@ Section Constraints.
   Lemma ends_sound a l h : present P G X a = true -> ends a = Some (l, h) -> Q2R l <= v a <= Q2R h.
   Proof.
     pose proof (two_pos _ (bits_nonneg P WF)) as T.
-    assert (Scaled : forall m n x, IZR m <= x * two (bits P) <= IZR n -> Q2R (number_of P m) <= x <= Q2R (number_of P n))
+    assert (Scaled : forall m n x, IZR m <= x * two (bits P) <= IZR n ->
+      Q2R (number_of P m) <= x <= Q2R (number_of P n))
       by (intros m n x; rewrite <- (number_of_real P WF m), <- (number_of_real P WF n); split; nra).
-    destruct a as [c k i|]; [|easy]. intros Present. pose proof (fun H => within_one P G X s rest L c k i H Present) as One.
+    destruct a as [c k i|]; [|easy]. intros Present.
+    pose proof (fun H => within_one P G X s rest L c k i H Present) as One.
     destruct c; try easy; cbn [ends].
     1,2,4,5: intros [= <- <-]; unfold Q2R; cbn [Qnum Qden]; specialize (One ltac:(tauto)); lra.
     - apply present_unit in Present as [U R]. destruct relu eqn:Relu; intros [= <- <-]. apply Scaled.
       pose proof (z_range _ _ _ _ L k i U R). autorewrite with real. simpl.
-      destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(_ & -> & _ & Z)|(_ & -> & _ & Z & _)]; [specialize (Z Relu)|]; cases; nra.
+      destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(_ & -> & _ & Z)|(_ & -> & _ & Z & _)];
+        [specialize (Z Relu)|]; cases; nra.
     - apply present_unit in Present as [U [_ R]%andb_prop]. intros [= <- <-]. now apply Scaled, (z_range _ _ _ _ L).
   Qed.
 

@@ -121,7 +121,8 @@ Section Estimates.
     destruct Rle_dec; [|easy]. rewrite shiftl_real by easy. apply abs_le. lra.
   Qed.
 
-  Lemma round_form_value f : form_value (round_form f) = sum_of (fun t => IZR (down (snd t) b) * variable_value (fst t)) f.
+  Lemma round_form_value f :
+    form_value (round_form f) = sum_of (fun t => IZR (down (snd t) b) * variable_value (fst t)) f.
   Proof.
     induction f as [|[v c] f IH]; [easy|]. cbn [round_form sum_of fst snd]. rewrite <- IH. unfold is_zero.
     destruct (Z.eqb_spec (down c b) 0) as [->|_]; [lra|easy].
@@ -136,7 +137,8 @@ Section Estimates.
   Proof.
     intros H None N. destruct any; [apply below_up; lra|]. specialize (None eq_refl).
     replace (sum_of _ l) with 0 in H; [pose proof (two_pos b Hb); cases; nra|]. clear - None.
-    induction l as [|a l IH]; [easy|]. apply orb_false_elim in None as [E None]. simpl. rewrite E, <- IH by easy. simpl. lra.
+    induction l as [|a l IH]; [easy|]. apply orb_false_elim in None as [E None]. simpl. rewrite E, <- IH by easy. simpl.
+    lra.
   Qed.
 
   Lemma sum_of_minus {A} k (f g : A -> R) l : (sum_of f l - sum_of g l) * k = sum_of (fun a => (f a - g a) * k) l.
@@ -155,7 +157,8 @@ Section Estimates.
     set (computed := sum_of (fun t => IZR (snd t) / T * variable_value (fst t)) exact).
     assert (Computed : computed * T = form_value exact).
     { unfold computed. rewrite Rmult_comm, <- sum_of_scale. apply sum_of_eq. intros. field. lra. }
-    replace (_ * T - _) with ((middle - computed) + (T * x - middle) + (computed - form_value (round_form exact))) by lra.
+    replace (_ * T - _) with ((middle - computed) + (T * x - middle) + (computed - form_value (round_form exact)))
+      by lra.
     repeat (eapply Rle_trans; [apply Rabs_triang|apply Rplus_le_compat]).
     - apply below_up. replace (_ * T) with ((T * middle - computed * T) * 1) by lra. rewrite Computed.
       unfold exact, middle. rewrite weighted_value, <- sum_of_scale, sum_of_minus, total_of_real.
@@ -171,13 +174,15 @@ Section Estimates.
         replace (_ * T) with ((IZR c / T - IZR (down c b)) * (variable_value v * T)) by lra.
         rewrite abs_IZR. apply abs_mul_le; [|apply variable_limit]. pose proof (down_spec c b Hb).
         assert (IZR c / T * T = IZR c) by (field; lra). pose proof (b2z_range (loses c b)). apply abs_le. split; nra.
-      + rewrite max_IZR, total_of_real. eapply Rle_trans; [|apply Rmax_r]. apply sum_of_le. intros. rewrite mult_IZR. lra.
+      + rewrite max_IZR, total_of_real. eapply Rle_trans; [|apply Rmax_r]. apply sum_of_le. intros. rewrite mult_IZR.
+        lra.
   Qed.
 
   Theorem mix_sound sizes limits parts : parts_sound parts ->
     estimates (mix sizes limits false parts) (sum_of (fun p => Q2R (snd p) * value (named_by p)) parts).
   Proof.
-    intros Parts. apply mix_near; [easy|]. rewrite <- sum_of_scale, sum_of_minus. apply sum_of_abs_le. intros p [_ M]%Parts.
+    intros Parts. apply mix_near; [easy|]. rewrite <- sum_of_scale, sum_of_minus. apply sum_of_abs_le.
+    intros p [_ M]%Parts.
     replace (_ * T) with ((Q2R (snd p) * T - IZR (qdown (snd p) b)) * (value (named_by p) * T)) by lra.
     apply abs_mul_le; [|easy]. pose proof (qdown_spec (snd p) b Hb). apply abs_le. simpl. lra.
   Qed.

@@ -10,7 +10,8 @@ Record table := { consult : atom -> option estimate }.
 Fixpoint resolve (t : table) (l : summands) : option (list part) :=
   match l with
   | [] => Some []
-  | (a, c) :: l => match consult t a, resolve t l with Some e, Some parts => Some ((a, e, c) :: parts) | _, _ => None end
+  | (a, c) :: l =>
+      match consult t a, resolve t l with Some e, Some parts => Some ((a, e, c) :: parts) | _, _ => None end
   end.
 
 Definition magnitude_of (t : table) (a : atom) : Z := match consult t a with Some e => magnitude e | None => 0 end.
@@ -52,7 +53,8 @@ Section Forms.
         let (points, margin) := (corners (outline e), margin (outline e)) in
         let offset := gap (hd (0, 0)%Z points) in
         let doubt := (fold_right (fun q top => Z.max top (Z.abs (gap q - offset))) 0 points + margin + 1)%Z in
-        option_map (fun parts => let line := mix b 0 limits false parts in estimate_by b (shape line) (error line + doubt))
+        option_map (fun parts => let line := mix b 0 limits false parts in
+                                 estimate_by b (shape line) (error line + doubt))
           (resolve t [(Atom Kz k i, fixed_point slope b); (the_one, fixed_point offset b)])
     | None => None
     end.
@@ -86,7 +88,8 @@ Section Forms.
          end |}.
 
   (** The magnitudes of a block and of the constant. *)
-  Definition sizes (t : table) (c : kind) (k n : nat) : Z := (Z.shiftl 1 b + zsum n (fun i => magnitude_of t (Atom c k i)))%Z.
+  Definition sizes (t : table) (c : kind) (k n : nat) : Z :=
+    (Z.shiftl 1 b + zsum n (fun i => magnitude_of t (Atom c k i)))%Z.
 
   Definition ones (n : nat) (p : nat -> bool) : Z := Z.shiftl (1 + zsum n (fun i => b2z (p i))) b.
 
@@ -146,9 +149,11 @@ Section Forms.
     - apply present_unit in Present as [U R]. destruct (_ && _) eqn:Open; intros [= <-].
       apply andb_prop in Open as [_ Relu]. pose proof (z_range _ _ _ _ L k i U R).
       pose proof (bits_nonneg P WF) as N. pose proof (two_pos _ N).
-      replace b with (bits P + (b - bits P))%Z at 1 by lia. rewrite two_plus, shiftl_real, abs_IZR, <- Rmult_assoc by lia.
+      replace b with (bits P + (b - bits P))%Z at 1 by lia.
+      rewrite two_plus, shiftl_real, abs_IZR, <- Rmult_assoc by lia.
       apply abs_mul_le; [|rewrite Rabs_pos_eq; [lra|apply Rlt_le, two_pos; lia]]. simpl.
-      destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(_ & -> & _ & Z)|(_ & -> & _)]; [specialize (Z Relu)|]; cases; nra.
+      destruct (phases _ _ _ _ L k i U (relu_plain _ _ _ WF Relu)) as [(_ & -> & _ & Z)|(_ & -> & _)];
+        [specialize (Z Relu)|]; cases; nra.
     - apply present_unit in Present as [U _]. destruct consult eqn:E; intros [= <-]. apply Table in E as [_ M].
       simpl in *. destruct (share_range _ _ _ _ L k i U) as [Share _]. rewrite Rmult_assoc, <- Rmult_1_l.
       apply abs_mul_le; [apply abs_le; lra|easy].
@@ -170,14 +175,17 @@ Section Forms.
     { intros [= <-]. apply abs_le. simpl. lra. }
     subst j'. destruct (consult t (f j)) as [e|] eqn:E; [|easy]. destruct (resolve t _) as [others|]; intros [= <-].
     specialize (IH _ eq_refl). apply Table in E as [_ Size]. cbn [sum_of wdot]. unfold named_by at 1, known at 1.
-    cbn [fst snd]. rewrite qdown_fixed. pose proof (abs_mul_le _ _ _ _ Near Size). pose proof (Rabs_pos (v (f j) * two b)).
+    cbn [fst snd]. rewrite qdown_fixed. pose proof (abs_mul_le _ _ _ _ Near Size).
+    pose proof (Rabs_pos (v (f j) * two b)).
     assert (0 <= IZR (magnitude e)) by lra. rewrite abs_le in *. destruct loose, (qloses _ _); simpl in *; lra.
   Qed.
 
   Lemma weighed_sound t sizes limits a l loose parts : faithful t -> present P G X a = true ->
-    weighed_by M a = Some (l, loose) -> resolve t l = Some parts -> estimates b v (mix b sizes limits loose parts) (v a).
+    weighed_by M a = Some (l, loose) -> resolve t l = Some parts ->
+      estimates b v (mix b sizes limits loose parts) (v a).
   Proof.
-    intros Table Present. destruct a as [[] [|k] i|]; try easy; intros [= <- <-] E; apply present_unit in Present as [U R];
+    intros Table Present.
+    destruct a as [[] [|k] i|]; try easy; intros [= <- <-] E; apply present_unit in Present as [U R];
       destruct (rounded_rounds P WF b _ i b_nonneg U) as [Close Bias _]; cbn [value].
     - set (f j := match j with O => the_one | S j => Atom Ka k j end).
       set (shift A (c : A) r := (O, c) :: map (fun p : nat * A => (S (fst p), snd p)) r).
@@ -214,7 +222,8 @@ Section Forms.
       autorewrite with real in Top, D. apply abs_le in Top. set (x := IZR m / two b).
       replace (IZR m) with (x * two b) in D by (unfold x; field; lra).
       assert (0 <= x * IZR (fst q) - IZR (down (m * fst q) b) <= 1) by (split; nra). lra. }
-    destruct (Outline 1 (IZR m / two b)) as (p & ?%Corner & Above), (Outline (- (1)) (- (IZR m / two b))) as (q & ?%Corner & Below).
+    destruct (Outline 1 (IZR m / two b)) as (p & ?%Corner & Above), (Outline (- (1)) (- (IZR m / two b)))
+      as (q & ?%Corner & Below).
     rewrite ?Rabs_Ropp, Rabs_R1 in *. rewrite (a_activated _ _ _ _ L). unfold activate. rewrite Sm, !plus_IZR.
     unfold combined in Line. cbn [sum_of fst snd value the_one] in Line. rewrite !fixed_point_real in Line by easy.
     assert (IZR offset / two b * two b = IZR offset) by (field; lra). apply abs_le. lra.
@@ -250,8 +259,10 @@ Section Forms.
 
   Theorem substitution_faithful with_values : faithful (substitution with_values).
   Proof.
-    unfold substitution. set (t := extend _ _ _ _ _ _ _). assert (faithful t) by apply extend_faithful, tangents_faithful.
+    unfold substitution. set (t := extend _ _ _ _ _ _ _).
+    assert (faithful t) by apply extend_faithful, tangents_faithful.
     clearbody t. destruct with_values; [|easy].
-    induction (depth P) as [|k IH]; cbn [values]; [|destruct (values M t k)]; cbn [fst]; now repeat apply extend_faithful.
+    induction (depth P) as [|k IH]; cbn [values]; [|destruct (values M t k)]; cbn [fst];
+      now repeat apply extend_faithful.
   Qed.
 End Forms.

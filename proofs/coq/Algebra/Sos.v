@@ -1,4 +1,6 @@
-(** The sum-of-squares leaf, the counterpart of sos/leaf.py:  level - objective - Σ cuts = vᵀ Q v,  with Q semidefinite. *)
+(** The sum-of-squares leaf, the counterpart of sos/leaf.py:
+
+    level - objective - Σ cuts = vᵀ Q v,  with Q semidefinite. *)
 
 From Lip Require Export Algebra.Constraints Algebra.Gram.
 
@@ -16,7 +18,8 @@ Section Objective.
   (** The terms of a form in the d of layer k. *)
   Definition gated (k : nat) (f : form) : row :=
     flat_map (fun t => match fst (fst t) with
-                       | Atom Kd l i => if (l =? k)%nat && present P G X (Atom Kd k i) then [(i, fixed_point (snd t) b)] else []
+                       | Atom Kd l i =>
+                           if (l =? k)%nat && present P G X (Atom Kd k i) then [(i, fixed_point (snd t) b)] else []
                        | _ => []
                        end) f.
 
@@ -58,7 +61,8 @@ Section Objective.
     intros Table [[] l i|] e; try apply Table. cbn [with_rest consult].
     destruct resolve as [parts|] eqn:E; intros [= <-]. destruct (resolve_sound _ _ _ _ _ _ _ _ _ Table E) as [All Sum].
     apply (mix_sound _ _ (b_nonneg P b WF Hb) 0 0) in All. rewrite Sum in All.
-    replace (value _ _ _ _ _ (Atom Rest l i)) with (combined P G X s (rest_value (Some (k, r))) (rest_definition k r)); [easy|].
+    replace (value _ _ _ _ _ (Atom Rest l i)) with (combined P G X s (rest_value (Some (k, r))) (rest_definition k r));
+      [easy|].
     unfold rest_definition. set (negated := map _ r). unfold combined. cbn [sum_of].
     fold (combined P G X s (rest_value (Some (k, r))) (over Kd k negated)). rewrite combined_over.
     cbn [value fst snd rest_value]. rewrite Q2R_one. unfold negated. clear.

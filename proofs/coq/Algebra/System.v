@@ -72,7 +72,8 @@ Section System.
     | Atom Unit _ _ => 1
     | Atom Kt _ i => st s i
     | Atom Kx k i =>
-        (2 * sz s k i * two (bits P) - IZR (low (X k i)) - IZR (high (X k i))) / (IZR (high (X k i)) - IZR (low (X k i)))
+        (2 * sz s k i * two (bits P) - IZR (low (X k i)) - IZR (high (X k i))) /
+          (IZR (high (X k i)) - IZR (low (X k i)))
     | Atom Kz k i => sz s k i
     | Atom Ka k i => sa s k i
     | Atom Kw k i => sw s k i
@@ -94,7 +95,9 @@ Section System.
   Qed.
 
   Lemma combined_over c k r : combined (over c k r) = dot r (fun j => value (Atom c k j)).
-  Proof. unfold combined. induction r as [|[j q] r IH]; [easy|]. cbn [over map sum_of dot fst snd]. now rewrite <- IH. Qed.
+  Proof.
+    unfold combined. induction r as [|[j q] r IH]; [easy|]. cbn [over map sum_of dot fst snd]. now rewrite <- IH.
+  Qed.
 
   Hypotheses (WF : well_formed P) (L : lies_in P G X s).
 
@@ -102,7 +105,9 @@ Section System.
   Proof. pose proof (bits_large P WF). lia. Qed.
 
   Lemma number_of_real n : Q2R (number_of n) * two (bits P) = IZR n.
-  Proof. unfold number_of. rewrite fixed_point_real by apply bits_nonneg. pose proof (two_pos _ bits_nonneg). field. lra. Qed.
+  Proof.
+    unfold number_of. rewrite fixed_point_real by apply bits_nonneg. pose proof (two_pos _ bits_nonneg). field. lra.
+  Qed.
 
   Lemma present_unit k i b : (k <=? depth P)%nat && (i <? width P k)%nat && b = true -> is_unit P k i /\ b = true.
   Proof. now intros [[?%Nat.leb_le ?%Nat.ltb_lt]%andb_prop ?]%andb_prop. Qed.
@@ -177,7 +182,8 @@ Section System.
     - intros [U R]%present_unit. destruct k.
       + intros [= <-]. destruct (centred 0 i U R) as [_ C]. unfold combined. cbn [sum_of fst snd].
         set (x := value (Atom Kx 0 i)) in *. cbn [value the_one].
-        destruct (phases 0 i U (inputs_plain P i WF)) as [(_ & -> & _)|(_ & _ & _ & _ & F)]; [|now rewrite inputs_straight in F].
+        destruct (phases 0 i U (inputs_plain P i WF)) as [(_ & -> & _)|(_ & _ & _ & _ & F)];
+          [|now rewrite inputs_straight in F].
         apply Rmult_eq_reg_r with (two (bits P)); [|lra]. rewrite !Q2R_mult.
         pose proof (number_of_real (low (X 0%nat i) + high (X 0%nat i))) as A.
         pose proof (number_of_real (high (X 0%nat i) - low (X 0%nat i))) as B. autorewrite with real in A, B.
@@ -187,7 +193,8 @@ Section System.
         unfold combined. cbn [sum_of fst snd value]. rewrite (a_sloped _ _ _ _ L), S by easy. lra.
     - intros I%Nat.ltb_lt. destruct (fixed G i) eqn:F; intros [= <-]. unfold combined. simpl.
       rewrite Q2R_inject, (proj2 (in_ball _ _ _ _ L) _ _ I F). lra.
-    - intros [U [_ R]%andb_prop]%present_unit. destruct k; [easy|]. intros (r & -> & W & B)%(exactly_sound _ _ _ _ (sa s k)).
+    - intros [U [_ R]%andb_prop]%present_unit. destruct k; [easy|].
+      intros (r & -> & W & B)%(exactly_sound _ _ _ _ (sa s k)).
       unfold combined. cbn [sum_of]. fold (combined (over Ka k r)). rewrite combined_over. simpl.
       rewrite (z_affine _ _ _ _ L) by eauto using ranged_biases. change (fun j => sa s k j) with (sa s k). lra.
     - intros [U _]%present_unit. destruct k; [easy|]. intros (r & -> & W & _)%(exactly_sound _ _ _ _ (se s k)).
@@ -199,6 +206,7 @@ Section System.
       + intros [= <-]. unfold combined. cbn [sum_of fst snd value]. rewrite (e_sloped _ _ _ _ L) by easy.
         destruct (share_range _ _ U) as [_ E]. rewrite <- minus_IZR, <- !number_of_real in E.
         apply Rmult_eq_reg_r with (two (bits P)); [|lra]. apply (f_equal (Rmult (sw s (S k) i))) in E. lra.
-    - intros _ [= <-]. unfold combined. rewrite sum_of_map, sum_of_seq. apply sum_ext. intros. simpl. now rewrite Q2R_inject.
+    - intros _ [= <-]. unfold combined. rewrite sum_of_map, sum_of_seq. apply sum_ext. intros. simpl.
+      now rewrite Q2R_inject.
   Qed.
 End System.

@@ -22,7 +22,8 @@ Definition vanishes (q : Q) : bool := (Qnum q =? 0)%Z.
 
 Lemma qabs_real q : Q2R (qabs q) = Rabs (Q2R q).
 Proof.
-  unfold Q2R. simpl. rewrite abs_IZR, Rabs_mult, (Rabs_pos_eq (/ _)); [easy|]. now apply Rlt_le, Rinv_0_lt_compat, IZR_lt.
+  unfold Q2R. simpl. rewrite abs_IZR, Rabs_mult, (Rabs_pos_eq (/ _)); [easy|].
+  now apply Rlt_le, Rinv_0_lt_compat, IZR_lt.
 Qed.
 
 Lemma vanishes_real q : vanishes q = true -> Q2R q = 0.
@@ -79,14 +80,18 @@ Lemma affine_map_near n rows biases l v i : all_near l v ->
 Proof.
   intros Near. unfold near, affine_map, memo. cbn [fst snd]. set (size := fold_right _ _ _).
   assert (Size : 1 <= IZR size /\ forall j, Rabs (v j) <= IZR size).
-  { enough (1 <= IZR size /\ forall j, let e := nth j l (0, 0)%Q in Rabs (Q2R (fst e)) + Q2R (snd e) <= IZR size) as [? B].
+  { enough (1 <= IZR size /\ forall j, let e := nth j l (0, 0)%Q in
+      Rabs (Q2R (fst e)) + Q2R (snd e) <= IZR size) as [? B].
     { split; [easy|]. intros j. generalize (B j) (Near j). unfold near. cbv zeta. cases; lra. }
     unfold size. clear. induction l as [|e l [? IH]]; cbn [fold_right].
     - split; [lra|]. intros []; simpl; rewrite Q2R_zero, Rabs_R0; lra.
-    - rewrite max_IZR. split; [|intros [|j]]; [now apply Rmax_Rle; left|apply Rmax_Rle; right|apply Rmax_Rle; left; apply IH].
+    - rewrite max_IZR. split; [|intros [|j]];
+        [now apply Rmax_Rle; left|apply Rmax_Rle; right|apply Rmax_Rle; left; apply IH].
       eapply Rle_trans; [|now apply qup_ge]. rewrite Q2R_plus, qabs_real. change (two 0) with 1. simpl. lra. }
-  clearbody size. destruct Size as [One Size]. autorewrite with real. rewrite !multiplier_real, fixed_point_real by easy.
-  rewrite plus_IZR. pose proof (nearby_close (biases i)) as B. pose proof (Rabs_pos (real_value (biases i) - Q2R (nearby (biases i)))).
+  clearbody size. destruct Size as [One Size]. autorewrite with real.
+  rewrite !multiplier_real, fixed_point_real by easy.
+  rewrite plus_IZR. pose proof (nearby_close (biases i)) as B.
+  pose proof (Rabs_pos (real_value (biases i) - Q2R (nearby (biases i)))).
   match goal with |- Rabs (?w + _ - (?m + _)) <= ?r + _ =>
     enough (Rabs (w - m) <= r + IZR (row_doubts (rows i)) / two weight_bits * IZR size) end.
   { assert (0 <= IZR (doubts (biases i)) / two weight_bits) by lra. rewrite abs_le in *. split; nra. }
@@ -95,14 +100,17 @@ Proof.
   2: { rewrite fold_left_rev_right. generalize (rows i). intros r. induction r using rev_ind; [easy|].
        rewrite fold_left_app, fold_right_app. simpl. rewrite <- IHr. clear. induction r; simpl; lia. }
   induction (rows i) as [|[j c] r IH]; cbn [wdot map dot fold_right fst snd]; [apply abs_le; lra|].
-  unfold reals at 1 3. rewrite (map_nth fst l (0, 0)%Q j : nth j _ 0%Q = _), (map_nth snd l (0, 0)%Q j : nth j _ 0%Q = _).
+  unfold reals at 1 3. rewrite (map_nth fst l (0, 0)%Q j : nth j _ 0%Q = _),
+    (map_nth snd l (0, 0)%Q j : nth j _ 0%Q = _).
   pose proof (abs_mul_le _ _ _ _ (nearby_close c) (Size j)).
-  pose proof (abs_mul_le (Q2R (nearby c)) _ _ _ (Rle_refl _) (Near j)). rewrite plus_IZR, qabs_real. rewrite abs_le in *. lra.
+  pose proof (abs_mul_le (Q2R (nearby c)) _ _ _ (Rle_refl _) (Near j)). rewrite plus_IZR, qabs_real.
+  rewrite abs_le in *. lra.
 Qed.
 
 (** * Activations *)
 
-Definition spanning (lo hi : Z) : blur := (fixed_point (lo + hi) (value_bits + 1), fixed_point (hi - lo) (value_bits + 1)).
+Definition spanning (lo hi : Z) : blur :=
+  (fixed_point (lo + hi) (value_bits + 1), fixed_point (hi - lo) (value_bits + 1)).
 Definition lower_end (e : blur) : Z := qdown (fst e - snd e) value_bits.
 Definition upper_end (e : blur) : Z := qup (fst e + snd e) value_bits.
 
@@ -144,12 +152,12 @@ Proof. destruct keep; [easy|]. now intros ?%ends_enclose%spanning_near. Qed.
 Lemma through_near A f e e' v : true_answers A -> through A f e = Ok e' -> near e v -> near e' (activated f v).
 Proof.
   intros True H N. destruct e as [m r].
-  assert (Curve : forall c, match value_range A c value_bits (lower_end (m, r)) (upper_end (m, r)) with
-                            | Some (lo, hi) => Ok (spanning lo hi) | None => Rejected "a smooth unit is undefined or too large at a point" end = Ok e' ->
-                            near e' (curve_value c v)).
-  { intros c. destruct (value_range _ _ _ _ _) as [[lo hi]|] eqn:E; [|easy]. intros [= <-].
+  assert (Curve : forall c why,
+    match value_range A c value_bits (lower_end (m, r)) (upper_end (m, r)) with
+    | Some (lo, hi) => Ok (spanning lo hi) | None => Rejected why end = Ok e' -> near e' (curve_value c v)).
+  { intros c why. destruct (value_range _ _ _ _ _) as [[lo hi]|] eqn:E; [|easy]. intros [= <-].
     apply spanning_near. eapply (value_range_true A True); [|exact E|now apply ends_enclose]. easy. }
-  destruct f as [| |[]]; try exact (Curve _ H); clear Curve; cbn [through] in H; [| |step H as _]; injection H as <-.
+  destruct f as [| |[]]; try exact (Curve _ _ H); clear Curve; cbn [through] in H; [| |step H as _]; injection H as <-.
   - now apply shortened_near.
   - destruct (qle_spec (m + r) 0); [|apply shortened_near]; unfold near in *; cbn [fst snd activated] in *;
       rewrite ?qmax_real; autorewrite with real in *; cases; lra.
@@ -183,7 +191,8 @@ Theorem evaluator_near A net b x : true_answers A -> forall k l, evaluator A net
   all_near l (run net (fun k i => real_value (b k i)) (reals x) k).
 Proof.
   intros True. induction k; intros l H i; cbn [evaluator run] in *.
-  - injection H as <-. rewrite (map_nth (fun q => (q, 0%Q)) x 0%Q). apply abs_le. unfold reals. simpl. rewrite Q2R_zero. lra.
+  - injection H as <-. rewrite (map_nth (fun q => (q, 0%Q)) x 0%Q). apply abs_le. unfold reals. simpl. rewrite Q2R_zero.
+    lra.
   - step H as a Before%IHk. apply (each_nth _ _ _ (0, 0)%Q i) in H. destruct (i <? _)%nat.
     + now apply (through_near _ _ _ _ _ True H), affine_map_near.
     + rewrite H. apply abs_le. simpl. rewrite Q2R_zero. lra.

@@ -50,7 +50,8 @@ Section Homogeneous.
     require biases_known net && (0 <? L)%nat && every L (fun k => every (neurons (layer_at net k)) (has_form k))
       else "only a ReLU network with known, rational weights and biases has a homogeneous form";
     require forallb (fun part => inside part (hull c)) (union c) else "a box of the union leaves the hull";
-    require forallb (fun i => i <? n)%nat (varying c) && forallb (ascending 0 n) (weighting c) else "there is no such input";
+    require forallb (fun i => i <? n)%nat (varying c) && forallb (ascending 0 n) (weighting c)
+      else "there is no such input";
     do sizes <- sequence_of n sizes;
     do sizes <- each (integer (-256) 256) sizes;
     Ok (homogeneous_network, homogeneous_claim (of_list 0%Z sizes)).
@@ -61,7 +62,9 @@ Section Homogeneous.
   Hypothesis Form : forall k i, (k < L)%nat -> (i < neurons (layer_at net k))%nat -> has_form k i = true.
 
   Lemma homogeneous_at k : (k < L)%nat -> layer_at homogeneous_network k = homogeneous_layer k.
-  Proof. intros. unfold layer_at. cbn [layers homogeneous_network]. now rewrite (nth_mapped _ _ _ O), seq_nth by now rewrite ?seq_length.
+  Proof.
+    intros. unfold layer_at. cbn [layers homogeneous_network].
+    now rewrite (nth_mapped _ _ _ O), seq_nth by now rewrite ?seq_length.
   Qed.
 
   Lemma lifted_run b s x : 0 < s -> (forall k i, b k i = real_value (offset (layer_at net k) i)) ->
@@ -108,7 +111,8 @@ Section Homogeneous.
     - assert (Z : v (length (weighting c)) = 0).
       { unfold v, apply, minus, lifted. rewrite nth_middle. cbn [dot]. rewrite Nat.ltb_irrefl. lra. }
       pose proof (norm_nonneg Linf (length (weighting c)) v). clearbody v.
-      destruct (input_norm c); cbn [norm sum greatest] in *; rewrite Z, ?Rabs_R0, ?Rmult_0_r, ?Rplus_0_r; try apply Rmax_lub; lra.
+      destruct (input_norm c); cbn [norm sum greatest] in *; rewrite Z, ?Rabs_R0, ?Rmult_0_r, ?Rplus_0_r;
+        try apply Rmax_lub; lra.
     - apply norm_scaled; [lra|]. intros i Hi. unfold v, apply. rewrite app_nth1, <- dot_scale by easy. apply dot_ext.
       intros p I. eapply ascending_in, Nat.ltb_lt in I; [|now apply (proj1 (forallb_forall _ _) Asc), nth_In].
       unfold minus, lifted. rewrite I. lra.
@@ -129,27 +133,33 @@ Qed.
 Theorem homogenised_sound net c sizes net' c' : 0 <= Q2R (upper c) -> homogenised net c sizes = Ok (net', c') ->
   upper_bound_holds net' c' -> upper_bound_holds net c.
 Proof.
-  intros Upper H Holds b x y Biases (X & Y & Same). step H as _. step H as [[Known Deep%Nat.ltb_lt]%andb_prop All]%andb_prop.
+  intros Upper H Holds b x y Biases (X & Y & Same). step H as _.
+  step H as [[Known Deep%Nat.ltb_lt]%andb_prop All]%andb_prop.
   step H as Union. step H as [Range Asc]%andb_prop. step H as ? _. step H as e _. injection H as <- <-.
-  assert (Form : forall k i, (k < length (layers net))%nat -> (i < neurons (layer_at net k))%nat -> has_form net k i = true)
+  assert (Form : forall k i, (k < length (layers net))%nat -> (i < neurons (layer_at net k))%nat ->
+    has_form net k i = true)
     by (intros k i Hk; apply every_true, (proj1 (every_true _ _) All k Hk)).
   assert (Hull : forall p, in_domain c (hull c :: union c) p -> in_box (hull c) p).
-  { intros p [(part & [<-|I] & W) _]; [easy|]. apply (inside_sound part); [|easy]. now apply (proj1 (forallb_forall _ _) Union). }
+  { intros p [(part & [<-|I] & W) _]; [easy|]. apply (inside_sound part); [|easy].
+    now apply (proj1 (forallb_forall _ _) Union). }
   apply Hull in X, Y. split.
   { intros k i f layer Hi E. unfold layer in *. destruct (Nat.lt_ge_cases k (length (layers net))) as [Hk|].
     - specialize (Form k i Hk Hi). unfold has_form in Form. now rewrite E in Form.
     - unfold layer_at in Hi. now rewrite nth_overflow in Hi. }
-  destruct (small_factor (inputs net) (fun i => power (of_list 0%Z e i)) x y) as (s & Hs & Small); [auto using power_pos|].
+  destruct (small_factor (inputs net) (fun i => power (of_list 0%Z e i)) x y) as (s & Hs & Small);
+    [auto using power_pos|].
   destruct (Holds (fun _ _ => 0) (lifted net s x) (lifted net s y)) as [_ Bound].
   - intros _ k i. destruct (Nat.lt_ge_cases k (length (layers net))); [rewrite homogeneous_at by easy|
       unfold layer_at; rewrite nth_overflow by (cbn; now rewrite map_length, seq_length)]; symmetry; apply Q2R_zero.
   - split; [|split]; try (apply lifted_inside; auto; apply Small). intros i No. unfold lifted.
     destruct (Nat.ltb_spec i (inputs net)); [|easy]. f_equal. apply Rminus_diag_uniq, (immobile_inputs net c); auto.
     apply not_true_is_false. intros M. apply No, filter_In. rewrite in_seq. auto with arith.
-  - pose proof (lifted_distance net c (of_list 0%Z e) s x y (proj1 Hs) Asc) as D. cbn [upper homogeneous_claim] in Bound.
+  - pose proof (lifted_distance net c (of_list 0%Z e) s x y (proj1 Hs) Asc) as D.
+    cbn [upper homogeneous_claim] in Bound.
     match type of Bound with ?lifted <= _ => enough (C : change net c b x y <= / s * lifted) end.
     { apply (Rmult_le_compat_l s) in C; [|lra]. rewrite <- Rmult_assoc, Rinv_r in C by lra. nra. }
-    apply norm_scaled; [apply Rlt_le, Rinv_0_lt_compat, Hs|]. intros i _. unfold apply. rewrite <- dot_scale. apply dot_ext.
+    apply norm_scaled; [apply Rlt_le, Rinv_0_lt_compat, Hs|]. intros i _. unfold apply. rewrite <- dot_scale.
+    apply dot_ext.
     intros p _. unfold minus, evaluate. cbn [layers homogeneous_network]. rewrite map_length, seq_length.
     rewrite !(fun x => proj1 (lifted_run net Form b s x (proj1 Hs) (Biases Known) _ (le_n _))) by auto. field. lra.
 Qed.

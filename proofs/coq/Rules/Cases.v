@@ -67,12 +67,17 @@ Section Soundness.
   Definition proves (c : case) : Prop := if unfixed P (fst c) then settles c else bounded_by P (fst c) (snd c) bound.
 
   Lemma bounded_proves G X : bounded_by P G X bound -> proves (G, X).
-  Proof. intros B. unfold proves. destruct (unfixed _ _); [|easy]. intros z s t ? ? ?. now apply (bounded_at P G X z). Qed.
+  Proof.
+    intros B. unfold proves. destruct (unfixed _ _); [|easy]. intros z s t ? ? ?. now apply (bounded_at P G X z).
+  Qed.
 
   Lemma proves_settles c : proves c -> settles c.
-  Proof. unfold proves. destruct (unfixed _ _); [easy|]. intros B z s t ? ? ?. now apply (bounded_at P _ (snd c) z). Qed.
+  Proof.
+    unfold proves. destruct (unfixed _ _); [easy|]. intros B z s t ? ? ?. now apply (bounded_at P _ (snd c) z).
+  Qed.
 
-  Lemma proves_fixed G X f i v S t : proves (fixing G X f) -> (i < dimension P)%nat -> f i = Some v -> lies_in P G X S ->
+  Lemma proves_fixed G X f i v S t : proves (fixing G X f) -> (i < dimension P)%nat -> f i = Some v ->
+    lies_in P G X S ->
     in_face P (fst (fixing G X f)) t -> goal_value P G (output P (slope S) t) <= bound.
   Proof.
     unfold proves. intros B Hi F L Face. destruct (unfixed _ _) eqn:E.
@@ -163,7 +168,8 @@ Section Soundness.
       - rewrite (sum_single _ _ i Hi), Nat.eqb_refl; [easy|]. intros j _ ->%Nat.eqb_neq. apply Rabs_R0.
       - intros j v _. destruct (j =? i)%nat; congruence. }
     split; (eapply (proves_fixed G X _ i); [|easy| |easy|apply Corner; cases; lra];
-            [apply S, in_flat_map; exists i; rewrite in_seq; simpl; intuition lia|unfold set; now rewrite Nat.eqb_refl]).
+            [apply S, in_flat_map; exists i; rewrite in_seq; simpl; intuition lia|unfold set;
+              now rewrite Nat.eqb_refl]).
   Qed.
 
   Theorem children_cover G X node rule cs :

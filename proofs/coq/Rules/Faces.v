@@ -22,7 +22,8 @@ Section Faces.
     every (S (depth P)) (fun k => every (width P k) (conic_unit k)).
 
   Definition sides : list (nat * bool) :=
-    filter (fun side => negb (Qeq_bool (box_end (fst side) (snd side)) 0)) (list_prod (seq 0 (width P 0)) [false; true]).
+    filter (fun side => negb (Qeq_bool (box_end (fst side) (snd side)) 0))
+      (list_prod (seq 0 (width P 0)) [false; true]).
 
   (** It is one last place thick, since the end is rounded outward. *)
   Definition face (X : region) (side : nat * bool) : region :=
@@ -42,7 +43,8 @@ Section Faces.
   Lemma conic_inputs i : (i < width P 0)%nat -> Q2R (box_end i false) <= 0 <= Q2R (box_end i true) /\
     forall v, within (box P i) v <-> Q2R (box_end i false) <= v <= Q2R (box_end i true).
   Proof.
-    intros Hi. pose proof Conic as [[_ I]%andb_prop _]%andb_prop. apply (proj1 (every_true _ _) I), andb_prop in Hi as [R Z].
+    intros Hi. pose proof Conic as [[_ I]%andb_prop _]%andb_prop.
+    apply (proj1 (every_true _ _) I), andb_prop in Hi as [R Z].
     unfold box_end. destruct (ranged_inputs P WF i R) as (l & h & E). rewrite E in *. split; [|easy].
     apply andb_prop in Z as [L%Qle_bool_iff%Qle_Rle H%Qle_bool_iff%Qle_Rle]. now rewrite Q2R_zero in *.
   Qed.
@@ -86,7 +88,8 @@ Section Faces.
     intros Box. induction n; intros Hn; [now left|]. specialize (IHn ltac:(lia)).
     assert (Zero : forall j, (j < S n)%nat -> Q2R (box_end j false) <= 0 <= Q2R (box_end j true))
       by (intros j ?; apply (proj1 (conic_inputs j ltac:(lia)))).
-    assert (Last : forall good : nat -> Prop, good n -> (forall j, (j < n)%nat -> good j) -> forall j, (j < S n)%nat -> good j)
+    assert (Last : forall good : nat -> Prop, good n -> (forall j, (j < n)%nat -> good j) -> forall j, (j < S n)%nat ->
+      good j)
       by (intros good ? G j ?; destruct (Nat.eq_dec j n) as [->|]; [|apply G; lia]; easy).
     pose proof (Box n Hn) as Bn. pose proof (Zero n (le_n _)) as Zn. destruct (Req_dec (x n) 0) as [Z|N].
     { destruct IHn as [|(c & i & upper & ? & ? & ? & ? & ?)]; [left; now apply Last|right]. exists c, i, upper.
@@ -111,10 +114,12 @@ Section Faces.
     intros [[_ Affine]%conic_point Slopes Still] Origin Box. set (z' := values P (fun _ _ => 0) x).
     set (s' k i := if relu P k i then if Rlt_dec 0 (z' k i) then 1 else 0 else 1).
     assert (Zero : forall k i, is_unit P k i -> z k i = 0).
-    { induction k; intros i U; [apply Origin, U|]. rewrite Affine, (weight_ext P _ _ _ (fun j => 0 * 0)), wdot_scale; auto; [lra|].
+    { induction k; intros i U; [apply Origin, U|].
+      rewrite Affine, (weight_ext P _ _ _ (fun j => 0 * 0)), wdot_scale; auto; [lra|].
       intros j Uj%(unit_before _ _ _ _ U). unfold activate. rewrite (proj1 (conic_units _ _ Uj)), IHk by easy.
       destruct (relu P k j); cases; lra. }
-    assert (Same : forall k i, is_unit P k i -> tangent P s' (input_tangent P t) k i = tangent P s (input_tangent P t) k i).
+    assert (Same : forall k i, is_unit P k i ->
+      tangent P s' (input_tangent P t) k i = tangent P s (input_tangent P t) k i).
     { induction k; intros i U; [easy|]. cbn [tangent]. apply weight_ext; auto.
       intros j Uj%(unit_before _ _ _ _ U). rewrite IHk by easy.
       specialize (Slopes k j Uj). unfold unit_slope, s' in *. rewrite (proj1 (conic_units _ _ Uj)) in Slopes.
@@ -133,7 +138,8 @@ Section Faces.
     intros Gen Some. pose proof Gen as [[Box _]%conic_point _ _].
     destruct (first_exit _ Box _ (le_n _)) as [Origin|(c & i & upper & C & Hi & N & At & Within)].
     - destruct sides as [|[i upper] ?] eqn:E; [easy|].
-      destruct (generic_origin z s t (set (fun _ => 0) i (Q2R (box_end i upper))) Gen Origin) as (z' & s' & ? & At & Same).
+      destruct (generic_origin z s t (set (fun _ => 0) i (Q2R (box_end i upper))) Gen Origin)
+        as (z' & s' & ? & At & Same).
       { intros j [? _]%conic_inputs. unfold set. destruct (Nat.eqb_spec j i) as [->|], upper; lra. }
       exists z', s', i, upper. rewrite At. unfold set. rewrite Nat.eqb_refl. do 3 (split; [auto with datatypes|]).
       intros. now apply Same.
@@ -149,13 +155,16 @@ Theorem faces_cover P Ys z s t : well_formed P -> faces P = Ok Ys -> generic P z
     forall j, (j < width P (depth P))%nat -> output P s' t j = output P s t j.
 Proof.
   intros WF H Gen. step H as [[_ Conic]%andb_prop Some]%andb_prop. step H as X Root. injection H as <-.
-  destruct (generic_on_side P WF Conic z s t Gen) as (z' & s' & i & upper & Gen' & I & At & Same); [now destruct (sides P)|].
+  destruct (generic_on_side P WF Conic z s t Gen) as (z' & s' & i & upper & Gen' & I & At & Same);
+    [now destruct (sides P)|].
   exists (face P X (i, upper)), z', s'. split; [now apply in_map|]. split; [easy|]. split; [|easy].
   pose proof (generic_point _ _ _ _ Gen') as Point. pose proof (root_contains P z' WF Point X Root) as C.
   apply refine_contains, replace_contains; auto. apply filter_In in I as [[[_ Hi]%in_seq _]%in_prod_iff _].
   destruct (C O i) as [Ph Range]; [split; [lia|easy]|]. pose proof (bits_nonneg P WF) as Bits.
   pose proof (qdown_spec (box_end P i upper) _ Bits). pose proof (qdown_spec (- box_end P i upper) _ Bits).
-  pose proof (b2z_range (qloses (box_end P i upper) (bits P))). pose proof (b2z_range (qloses (- box_end P i upper) (bits P))).
-  destruct upper; (split; [exact Ph|]); intros ?%Range; cbn [low high with_ends]; unfold qup; autorewrite with real in *;
+  pose proof (b2z_range (qloses (box_end P i upper) (bits P))).
+  pose proof (b2z_range (qloses (- box_end P i upper) (bits P))).
+  destruct upper; (split; [exact Ph|]); intros ?%Range; cbn [low high with_ends]; unfold qup;
+    autorewrite with real in *;
     rewrite At in *; lra.
 Qed.

@@ -20,7 +20,8 @@ Lemma one_sided_wdot (r : wrow) (f : R -> vector) w z side :
   one_sided (fun s => wdot r (f s)) z side (wdot r w).
 Proof.
   induction r as [|[j c] r IH]; intros H; [apply (one_sided_const 0)|].
-  cbn [wdot]. apply (one_sided_add _ (fun s => f s j) (fun s => wdot r (f s))); [apply (H (j, c))|apply IH]; auto with datatypes.
+  cbn [wdot]. apply (one_sided_add _ (fun s => f s j) (fun s => wdot r (f s))); [apply (H (j, c))|apply IH];
+    auto with datatypes.
 Qed.
 
 Lemma one_sided_sum n y (f : R -> vector) w z side :
@@ -71,7 +72,8 @@ Section Segment.
     intros k i U. split; [unfold pick; destruct U, (Rle_dec _ _); [apply Right|apply Left]; lia|]. rewrite E. clear E.
     revert i U. induction k; intros i U; [apply (one_sided_affine (x i))|].
     eapply one_sided_ext; [apply (one_sided_add 1); [|apply (one_sided_const (b (S k) i))]|..].
-    - apply (one_sided_wdot (weight P (S k) i) (fun r j => activate P k j (z r k j)) (fun j => pick k j (w k j) * w k j)).
+    - apply (one_sided_wdot (weight P (S k) i) (fun r j => activate P k j (z r k j)) (fun j =>
+        pick k j (w k j) * w k j)).
       intros e I. eapply ascending_in, (unit_before _ _ _ _ U) in I; [|now apply (rows_ascend P WF (S k))].
       apply (one_sided_chain _ (fun r => z r k (fst e))); auto; destruct I; [apply Right|apply Left]; lia.
     - intros. unfold z. simpl. lra.
@@ -95,7 +97,8 @@ Section Segment.
          replace (on_segment x y 0) with x by (extensionality i; unfold on_segment; lra).
          one_sum. apply sum_ext. intros. unfold minus. lra. }
     replace (size * bound) with (size * bound * (1 - 0)) by lra. apply mean_value_inequality; [lra|easy|].
-    apply (crossings_ignored _ _ (flat_map (fun k => map (fun i r => z r k i) (seq 0 (width P k))) (seq 0 (S (depth P)))));
+    apply (crossings_ignored _ _ (flat_map (fun k =>
+      map (fun i r => z r k i) (seq 0 (width P k))) (seq 0 (S (depth P)))));
       [easy|].
     intros r Hr Rest w W. destruct (In r) as [Point C]; [lra|]. destruct (values_sided r 1 C) as [s Sided]; [now left|].
     pose proof (tangent_scale P s _ _ _ WF Along) as Scale.
@@ -120,8 +123,10 @@ Proof.
   destruct kind.
   - induction n as [|n (c & At & Under)]; [exists v; simpl; split; intros; lra|]. cbn [norm greatest] in *.
     set (top := greatest n _) in At |- *. destruct (Rle_dec top (Rabs (v n))).
-    + exists (set (fun _ => 0) n (sign (v n))). assert (E : forall u, sum (S n) (fun i => set (fun _ => 0) n (sign (v n)) i * u i)
-        = sign (v n) * u n) by (intros; unfold set; rewrite (sum_single _ _ n), Nat.eqb_refl; auto; intros ? _ ->%Nat.eqb_neq; lra).
+    + exists (set (fun _ => 0) n (sign (v n))).
+      assert (E : forall u, sum (S n) (fun i => set (fun _ => 0) n (sign (v n)) i * u i)
+        = sign (v n) * u n) by (intros; unfold set; rewrite (sum_single _ _ n), Nat.eqb_refl; auto;
+          intros ? _ ->%Nat.eqb_neq; lra).
       split; [|intros u]; rewrite E; [rewrite (proj1 (Sign _ 0)); apply Rmax_lub; lra|].
       eapply Rle_trans; [apply Sign|apply Rmax_r].
     + exists (set c n 0). assert (E : forall u, sum (S n) (fun i => set c n 0 i * u i) = sum n (fun i => c i * u i)).
@@ -139,5 +144,6 @@ Proof.
         by (intros; lra).
       rewrite sum_plus, sum_minus, !sum_scale, !Square in Q. fold p a in Q. pose proof (norm_nonneg L2 n u).
       replace (p * p * (/ a * / a) * (a * a)) with (p * p) in Q by (field; lra). nra.
-  - exists (fun i => sign (v i)). split; intros; apply sum_le; intros; [now rewrite (proj1 (Sign _ 0)); right|apply Sign].
+  - exists (fun i => sign (v i)).
+    split; intros; apply sum_le; intros; [now rewrite (proj1 (Sign _ 0)); right|apply Sign].
 Qed.

@@ -33,7 +33,8 @@ Proof.
 Qed.
 
 Lemma both_sides f z p q eps : one_sided f z 1 p -> one_sided f z (-1) q -> 0 < eps ->
-  exists d, 0 < d /\ forall k, Rabs k < d -> Rabs (f (z + k) - f z - (if Rle_dec 0 k then p else q) * k) <= eps * Rabs k.
+  exists d, 0 < d /\ forall k, Rabs k < d ->
+    Rabs (f (z + k) - f z - (if Rle_dec 0 k then p else q) * k) <= eps * Rabs k.
 Proof.
   intros P Q E. destruct (P eps E) as (d & ? & A), (Q eps E) as (d' & ? & B). exists (Rmin d d').
   split; [now apply Rmin_pos|]. intros k [K K']%Rmin_Rgt_l. destruct (Rle_dec 0 k) as [[?| <-]|].
@@ -58,9 +59,11 @@ Proof.
   specialize (F k ltac:(nra)). replace (g z + k) with (g (z + side * h)) in F by (unfold k; lra).
   assert (K : Rabs ((if Rle_dec 0 k then p else q) * k - (if Rle_dec 0 (side * w) then p else q) * w * (side * h))
               <= (Rabs p + Rabs q) * (e * h)).
-  { assert (Parts : forall a b, Rabs a <= e * h -> Rabs b <= e * h -> Rabs (p * a + q * b) <= (Rabs p + Rabs q) * (e * h)).
+  { assert (Parts : forall a b, Rabs a <= e * h -> Rabs b <= e * h ->
+      Rabs (p * a + q * b) <= (Rabs p + Rabs q) * (e * h)).
     { intros a b A%(abs_mul_le p _ _ _ (Rle_refl _)) B%(abs_mul_le q _ _ _ (Rle_refl _)). rewrite abs_le in *. lra. }
-    set (m := w * (side * h)) in *. assert (Sign : (0 <= side * w -> 0 <= m) /\ (side * w < 0 -> m < 0)) by (unfold m; nra).
+    set (m := w * (side * h)) in *.
+    assert (Sign : (0 <= side * w -> 0 <= m) /\ (side * w < 0 -> m < 0)) by (unfold m; nra).
     rewrite Rmult_assoc. fold m. clearbody m k. apply abs_le in Near.
     set (a := (if Rle_dec 0 k then k else 0) - if Rle_dec 0 (side * w) then m else 0).
     replace (_ * k - _) with (p * a + q * (k - m - a)); [apply Parts; apply abs_le|];

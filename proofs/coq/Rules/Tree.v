@@ -32,7 +32,8 @@ Section Tree.
       step H as bound B%Sound; [|easy]. destruct (qle_spec bound limit); [|easy]. apply bounded_proves; [easy|].
       intros s ?%B. lra.
     - destruct (rule == "empty"); [|now apply (children_cover P _ WF G X node rule cs)].
-      step H as u Empty. apply bounded_proves; [easy|]. intros s L. apply (empty_sound P (sz s)) in Empty as []; auto; apply L.
+      step H as u Empty. apply bounded_proves; [easy|]. intros s L.
+      apply (empty_sound P (sz s)) in Empty as []; auto; apply L.
   Qed.
 
   Theorem tree_bounds X proof z s t : check_tree X proof = Ok tt -> generic P z s t -> contains P X z ->
