@@ -56,6 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
             started=arguments.started,
             interrupt=interrupt,
             report=report,
+            warn=lambda text: print(f"lipcert: note: {text}", file=sys.stderr, flush=True),
+            watch=report.watch,
             **given(arguments, SEARCH_OPTIONS),
             **options,
         )
@@ -81,6 +83,8 @@ def _print_json(result: Result, path: Path, kept: dict[str, str] | None, interru
         "kept": kept,
         "method": result.method,
         "interrupted": interrupted,
+        "ended": result.ending,
+        "advice": result.advice or None,
         "solve_seconds": round(result.solve_seconds, 3),
         "check_seconds": round(result.check_seconds, 3),
     }
@@ -89,6 +93,7 @@ def _print_json(result: Result, path: Path, kept: dict[str, str] | None, interru
 
 
 def _print_words(result: Result, path: Path, kept: dict[str, str] | None, interrupted: bool) -> None:
+    from certify.search.ending import REASONS
     from checker.claims.describe import above
 
     lines = result.words()
@@ -97,6 +102,8 @@ def _print_words(result: Result, path: Path, kept: dict[str, str] | None, interr
         lines.append(("Gap", f"{above(100 * (ratio - 1), 2)}%" if ratio < 2 else f"a factor of {above(ratio, 3)}"))
     times = f"{result.solve_seconds:.1f} s to find, {result.check_seconds:.1f} s to check exactly"
     lines.append(("Proof", f"{result.method}; {times}{'; interrupted' * interrupted}"))
+    lines.append(("Ended", REASONS[result.ending]))
+    lines += [("To narrow it", result.advice)] * bool(result.advice)
     note = "" if kept is None else f"  (kept the earlier, tighter proof: {kept['lower']} to {kept['upper']})"
     lines.append(("Certificate", f"{path}{note}"))
     terminal.show([*lines, ("Check with", shlex.join(["lipcheck", str(path), result.model]))])

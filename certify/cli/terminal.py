@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from certify.runtime import clock
@@ -67,14 +68,22 @@ def interruptible() -> Iterator[Interrupt]:
             signal.signal(number, handler)
 
 
+class Report:
+    """A call only stores a phrase, and so is cheap and safe in a forked worker. So does `watch`, with the bounds."""
+
+    phrase, bounds = "starting", ""
+
+    def __call__(self, phrase: str) -> None:
+        self.phrase = phrase
+
+    @property
+    def watch(self) -> Callable[[str], None] | None:
+        return partial(setattr, self, "bounds") if sys.stderr.isatty() else None
+
+
 @contextmanager
-def progress(started: float, interrupt: threading.Event) -> Iterator[Callable[[str], None]]:
-    """Yield `report`, which only stores a phrase, and so is cheap and safe to call in a forked worker."""
-    phrase = ["starting"]
-
-    def report(text: str) -> None:
-        phrase[0] = text
-
+def progress(started: float, interrupt: threading.Event) -> Iterator[Report]:
+    report = Report()
     if not sys.stderr.isatty():
         yield report
         return
@@ -88,7 +97,10 @@ def progress(started: float, interrupt: threading.Event) -> Iterator[Callable[[s
 
     def render() -> Spinner:
         hint = "stopping; Ctrl-C again gives up" if interrupt.is_set() else "Ctrl-C keeps the best so far"
-        spinner.update(text=Text.assemble(f"{clock.now() - started:.0f} s  {phrase[0]}  ", (f"({hint})", "dim")))
+        bounds = f"{report.bounds}  " * bool(report.bounds), "bold"
+        spinner.update(
+            text=Text.assemble(f"{clock.now() - started:.0f} s  ", bounds, f"{report.phrase}  ", (f"({hint})", "dim"))
+        )
         return spinner
 
     console = Console(stderr=True)

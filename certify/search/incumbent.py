@@ -40,6 +40,7 @@ class Incumbent:
         self.witnesses, self.settings = witnesses, settings
         self.candidates: list[Candidate] = []  # tightest first
         self.slowdown = 1.0  # wall time over processor time: a busy machine stretches every estimate
+        self.preview: Callable[[], None] = lambda: None  # between steps, it may show the user how things stand
         self._polished = clock.now() + POLISH_SECONDS * settings.polish
 
     @property

@@ -15,9 +15,11 @@ from certify.bounds.zonotope import Enclosure
 from certify.model.scaling import FINE_BITS, problem_for, with_arithmetic
 from certify.runtime import clock
 from certify.runtime.budget import Budget
+from certify.search.ending import Ending
 from certify.search.incumbent import Candidate, Incumbent
 from certify.search.methods import require_options
 from certify.search.named import run_named
+from certify.search.preview import Preview
 from certify.search.settings import Settings
 from certify.search.start import Start
 from certify.witness.exact import NO_WITNESS, LowerBound, measured
@@ -31,6 +33,7 @@ __all__ = ["Certification", "Settings", "prove"]
 
 MANY_UNITS = 1 << 18
 FIRST_WITNESS_SECONDS = 0.7  # however short the limit; only a large network uses them all
+LATE_SECONDS = 2  # by which a run may miss its deadline without a word
 WITNESS_ROUNDS = 4  # where there is no search for a proof to take turns with
 
 
@@ -43,18 +46,19 @@ class Certification(NamedTuple):
     solve_seconds: float
     check_seconds: float
     method: str
+    ending: Ending
 
 
 def prove(network: Network, question: Question, settings: Settings) -> Certification:
     started = clock.now()
-    candidates, witness = _search(network, question, settings)
+    candidates, witness, ending = _search(network, question, settings)
     if len(candidates[0].arithmetic["units"]) > MANY_UNITS:
         gc.collect()  # the search's problem is in a cycle, and the check makes its own
-    return _accepted(network, question, settings, candidates, witness, clock.now() - started)
+    return _accepted(network, question, settings, candidates, witness, clock.now() - started, ending)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a probe that overflows is only a bad probe
-def _search(network: Network, question: Question, settings: Settings) -> tuple[list[Candidate], LowerBound]:
+def _search(network: Network, question: Question, settings: Settings) -> tuple[list[Candidate], LowerBound, Ending]:
     started, computed = clock.now(), clock.computed()
     question.validate(network)
     require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
@@ -67,8 +71,17 @@ def _search(network: Network, question: Question, settings: Settings) -> tuple[l
     if settings.resume is not None:
         _resume(settings.resume, incumbent)
     fallback = _first_bound(first, incumbent.budget().left())
+    if (late := clock.now() + fallback.check_seconds - settings.deadline) > LATE_SECONDS:
+        settings.warn(f"even the cheapest proof will take about {late:.0f} s longer than --time-limit allows")
     _first_witness(incumbent, fallback, (clock.now() - started + 1) / (clock.computed() - computed + 1))
 
+    if settings.watch is not None:
+        incumbent.preview = Preview(
+            incumbent,
+            lambda c: lipschitz.prove(network, _certificate(question, settings, c, incumbent.witnesses.witness)),
+            settings.watch,
+        )
+    ending = Ending.EXHAUSTED
     if too_many:
         if settings.method not in ("auto", "sample"):
             raise InputError(f"--method {settings.method} takes at most {MAX_ROWS} outputs; choose some, or use auto")
@@ -78,14 +91,22 @@ def _search(network: Network, question: Question, settings: Settings) -> tuple[l
         from certify.search.auto.schedule import run_auto
 
         incumbent.offer(fallback)
-        run_auto(first, incumbent)
+        ending = run_auto(first, incumbent)
     else:
         named = run_named(first, incumbent)
         incumbent.offer(named or fallback)
+        finished = (named or settings.method == "sample") and not incumbent.budget().expired()
+        ending = Ending.SOLVED if finished else Ending.UNFINISHED
         if named and incumbent.budget().left() < (clock.now() - started) / 4:
             incumbent.offer(fallback)  # a relaxation that was cut short may be the looser of the two
     incumbent.witnesses.settle()
-    return incumbent.candidates, incumbent.witnesses.witness
+    if settings.at_most is not None and incumbent.decided():
+        ending = Ending.DECIDED
+    elif settings.at_most is None and ending != Ending.SOLVED and incumbent.decided():
+        ending = Ending.CLOSED
+    elif settings.interrupt.is_set():
+        ending = Ending.INTERRUPTED
+    return incumbent.candidates, incumbent.witnesses.witness, ending
 
 
 def _first_bound(first: Start, seconds: float) -> Candidate:
@@ -141,6 +162,19 @@ def _resume(certificate: dict[str, Any], incumbent: Incumbent) -> None:
     )
 
 
+def _certificate(question: Question, settings: Settings, candidate: Candidate, witness: LowerBound) -> dict[str, Any]:
+    upper = Fraction(Context(prec=12, rounding=ROUND_CEILING).divide(*candidate.upper.as_integer_ratio()))
+    if settings.at_most is not None and candidate.upper <= settings.at_most < upper:
+        upper = settings.at_most
+    return {
+        "format": FORMAT,
+        "claim": Claim(question, witness.lower, upper).to_json(),
+        "witness": witness.points,
+        "arithmetic": candidate.arithmetic,
+        "proof": candidate.nodes(),
+    }
+
+
 def _accepted(
     network: Network,
     question: Question,
@@ -148,21 +182,13 @@ def _accepted(
     candidates: list[Candidate],
     witness: LowerBound,
     solve_seconds: float,
+    ending: Ending,
 ) -> Certification:
     """The tightest candidate that the kernel accepts."""
     settings.report("checking the proof exactly")
-    started, reasons, at_most = clock.now(), [], settings.at_most
+    started, reasons = clock.now(), []
     for candidate in candidates:
-        upper = Fraction(Context(prec=12, rounding=ROUND_CEILING).divide(*candidate.upper.as_integer_ratio()))
-        if at_most is not None and candidate.upper <= at_most < upper:
-            upper = at_most
-        certificate = {
-            "format": FORMAT,
-            "claim": Claim(question, witness.lower, upper).to_json(),
-            "witness": witness.points,
-            "arithmetic": candidate.arithmetic,
-            "proof": candidate.nodes(),
-        }
+        certificate = _certificate(question, settings, candidate, witness)
         try:
             claim = lipschitz.prove(network, certificate)
         except Rejected as rejection:
@@ -170,5 +196,5 @@ def _accepted(
             continue
         draft = certificate | {"format": DRAFT, "proof": candidate.draft or certificate["proof"]}
         seconds = solve_seconds, clock.now() - started
-        return Certification(claim, certificate, draft if settings.draft else None, *seconds, candidate.method)
+        return Certification(claim, certificate, draft if settings.draft else None, *seconds, candidate.method, ending)
     raise SolverError(f"the checker accepted no proof ({'; '.join(reasons)}); try --method auto with --solver native")

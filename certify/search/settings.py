@@ -30,3 +30,5 @@ class Settings:
     executor: Executor = field(default_factory=Processes)
     interrupt: Event = field(default_factory=Event)
     report: Callable[[str], None] = lambda _: None
+    warn: Callable[[str], None] = lambda _: None  # is told at once if the deadline cannot be kept
+    watch: Callable[[str], None] | None = None  # is told the bounds so far, which costs some checks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,6 +14,7 @@ from typing import Any, Unpack, cast
 
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes
+from certify.search.ending import Ending, advice
 from certify.search.options import SEARCH_OPTIONS, Search, SearchOptions
 from certify.search.prove import prove
 from certify.sources import MODEL, read_source
@@ -48,6 +50,12 @@ class Result:
     draft: dict[str, Any] | None
     solve_seconds: float
     check_seconds: float
+    ending: Ending
+
+    @property
+    def advice(self) -> str:
+        """What else would narrow the gap, if it is wider than was asked."""
+        return advice(self.ending, self.claim, self.network)
 
     @property
     def upper(self) -> Fraction:
@@ -96,6 +104,8 @@ def bound(
     started: float | None = None,
     interrupt: Event | None = None,
     report: Callable[[str], None] = lambda _: None,
+    warn: Callable[[str], None] = warnings.warn,
+    watch: Callable[[str], None] | None = None,
     **given: Unpack[BoundOptions],
 ) -> Result:
     """Bound a model's Lipschitz constant from both sides. The options are those of `lipcert bound`.
@@ -104,7 +114,8 @@ def bound(
     For a torch.nn.Module, `example` is an input.
     `time_limit` counts from `started`, a reading of `clock.now`; by default that is now.
     Setting `interrupt` ends the search, and the best result so far is checked and returned. `report` is told what
-    the search is doing. Raises InputError or SolverError.
+    the search is doing, and `watch` the bounds that are proved so far. `warn` is told if the time limit is too short.
+    Raises InputError or SolverError.
     """
     started = clock.now() if started is None else started
     search, witness, resume = Search.parse(given), given.get("witness"), given.get("resume")
@@ -127,6 +138,8 @@ def bound(
         executor=executor or Processes(),
         interrupt=interrupt or Event(),
         report=report,
+        warn=warn,
+        watch=watch,
     )
     outcome = prove(network, question, settings)
     return Result(
@@ -140,6 +153,7 @@ def bound(
         draft=outcome.draft,
         solve_seconds=outcome.solve_seconds,
         check_seconds=outcome.check_seconds,
+        ending=outcome.ending,
     )
 
 

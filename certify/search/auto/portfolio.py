@@ -146,6 +146,10 @@ def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     from certify.bounds.sdp.solvers import Sector, Tightening
 
     tightening = Relaxing(incumbent, tuned, Tightening(backend), each_row=True, prior_factor=0.8)
+    # On global Euclidean claims about several outputs, its cuts have gained nothing on the layers' bound.
+    euclidean = problem.question.norm is problem.question.output_norm is Norm.TWO and len(start.case.goal.rows) > 1
+    if euclidean and not problem.bounded.any() and not tightening.quick():
+        return
     yield tightening
     # Splitting inputs derives many regions, which is several times faster with the fewer bits of the linear leaves.
     coarse = _tuned(tree.start, incumbent) if splits and tree.start.problem.bits < problem.bits else tuned

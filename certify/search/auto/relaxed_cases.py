@@ -131,6 +131,9 @@ class RelaxedCases(Strategy):
         cheap = max(self._leaf_seconds(), min(spent, LEAF_SECONDS)) <= self._left() / 100
         return 0.0 if cheap else 0.9 * bound
 
+    def under_way(self, factor: float) -> bool:
+        return True
+
     def forecast(self, lower: float) -> float:
         """Or what the stronger solver would make of as many of the loosest leaves as fit the time."""
         if not self.history or self._strong_seconds == math.inf:

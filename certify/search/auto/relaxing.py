@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 from certify.bounds.solver import Solver, SolverError, Subproof, by_rows, split
 from certify.model.scaling import capped, rescaled
 from certify.runtime import clock
 from certify.runtime.memory import fits
+from certify.runtime.supervision import supervised
 from certify.search.auto.strategy import Strategy
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
+from checker.system.parallel import WorkerDied
 
 MAX_SUSPENDED_MEGABYTES = 2000  # of the solvers that wait for their row's turn
 
@@ -48,12 +51,16 @@ class Relaxing(Strategy):
             return left  # the solver keeps its own deadline
         return left if left > self._step_seconds else 0.0
 
-    def prior_bound(self) -> float:
-        relaxed = [rescaled(self.start.problem, c.upper) for c in self.incumbent.candidates if not c.branched]
-        cheap = self.horizon() / 20
+    def quick(self) -> bool:
+        """Whether a step is so cheap that it needs no promise."""
+        cheap = 0 if self.done else self.horizon() / 20
         if self.incumbent.settings.at_most is not None:  # a quicker search may decide it before this one's first step
             cheap = min(cheap, 1 + clock.now() - self._created)
-        return self.prior_factor * min(relaxed) if self._step_seconds > cheap else 0.0
+        return not self.done and self._step_seconds <= cheap
+
+    def prior_bound(self) -> float:
+        relaxed = [rescaled(self.start.problem, c.upper) for c in self.incumbent.candidates if not c.branched]
+        return 0.0 if self.quick() else self.prior_factor * min(relaxed)
 
     def advance(self, seconds: float) -> float:
         end = clock.now() + seconds
@@ -69,7 +76,7 @@ class Relaxing(Strategy):
                     candidate = self.start.candidate(proof, self.solver.name)
                     self.incumbent.offer(candidate._replace(check_seconds=self._check_seconds(), solver=self.solver))
                     self.incumbent.witnesses.moments = proof.moments or self.incumbent.witnesses.moments
-        except SolverError:
+        except (SolverError, WorkerDied):
             self.done = True
         complete = len(self.proofs) == len(self.cases)
         return capped(max(p.bound for p in self.proofs.values())) if complete else math.inf
@@ -79,7 +86,8 @@ class Relaxing(Strategy):
             if self.cost.megabytes * len(self._running) > MAX_SUSPENDED_MEGABYTES:
                 del self._running[min(self._running, key=lambda k: self.proofs[k].bound)]
             budget = self.incumbent.budget(self._check_seconds())
-            self._running[row] = self.solver.solve(self.start.problem, self.cases[row], budget)
+            solve = partial(self.solver.solve, self.start.problem, self.cases[row])
+            self._running[row] = supervised(solve, budget, self.cost.seconds)
         proof = next(self._running[row], None)
         if proof is None:
             self.done = True

@@ -10,9 +10,11 @@ from __future__ import annotations
 from certify.model.scaling import rescaled
 from certify.runtime import clock
 from certify.runtime.threads import blas_threads
+from certify.search.auto.patience import Patience
 from certify.search.auto.portfolio import closed_form, first_answers, searches
 from certify.search.auto.relaxing import Relaxing
 from certify.search.auto.strategy import Strategy
+from certify.search.ending import Ending
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 
@@ -21,14 +23,17 @@ TRAILING = 0.04  # of the time so far, for each search that is not in the lead
 GAINING, STALE = 0.25, 0.07  # of the time so far, for the witness search
 
 
-def run_auto(first: Start, incumbent: Incumbent) -> None:
+def run_auto(first: Start, incumbent: Incumbent) -> Ending:
+    """The result holds unless the bounds have met, or the search was interrupted."""
     start = first_answers(first, incumbent)
     witness_turns, strategies = _WitnessTurns(incumbent), list[Strategy]()
     began, limit = clock.now(), min(incumbent.budget().left(), 300)
-    upcoming = searches(start, incumbent)
+    upcoming, patience, ending = searches(start, incumbent), Patience(incumbent), None
     try:
         while not incumbent.decided() and not incumbent.budget().expired():
-            elapsed = clock.now() - began
+            incumbent.preview()
+            elapsed, able = clock.now() - began, [s for s in strategies if not s.done and s.horizon()]
+            patience.watch()
             if witness_turns.due(elapsed) and any(strategy.history for strategy in strategies):
                 witness_turns.step(limit / 6)
                 continue
@@ -38,15 +43,14 @@ def run_auto(first: Start, incumbent: Incumbent) -> None:
             ) and (new := next(upcoming, None)):
                 strategies.append(new)
                 continue
-            strategy = _next_strategy(
-                [strategy for strategy in strategies if not strategy.done and strategy.horizon()],
-                incumbent,
-                elapsed,
-                TRIAL * limit,
-            )
+            if patience.over(able):
+                ending = Ending.STALLED
+                break
+            strategy = _next_strategy(able, incumbent, elapsed, TRIAL * limit)
             if strategy is None and not witness_turns.exhausted():
                 witness_turns.step(limit / 6)
             elif strategy is None:
+                ending = Ending.EXHAUSTED if incumbent.budget().left() > elapsed else None
                 break
             else:
                 strategy.step(min(max(0.1, strategy.spent / 3), 3.0))
@@ -58,6 +62,7 @@ def run_auto(first: Start, incumbent: Incumbent) -> None:
     relaxed = {strategy.solver.name for strategy in strategies if isinstance(strategy, Relaxing) and strategy.history}
     if not incumbent.decided() and relaxed <= {"gradient", "coupled"}:  # which are not semidefinite
         closed_form(start, incumbent)
+    return ending or (Ending.GAINING if patience.gaining(strategies) else Ending.LATE)
 
 
 def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: float, trial: float) -> Strategy | None:

@@ -103,6 +103,10 @@ class Splitting(Strategy):
     def can_forecast(self) -> bool:
         return self._profile is not None
 
+    def under_way(self, factor: float) -> bool:
+        """A tree often stands still before it falls, and its random walks know that."""
+        return True
+
     def forecast(self, lower: float) -> float:
         """The bound that the random walks predict for a tree as many times larger as the time left allows."""
         frontier, problem = self.frontier, self.start.problem

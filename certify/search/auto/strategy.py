@@ -46,6 +46,19 @@ class Strategy(ABC):
         """Whether its bound so far tells anything of where it is heading."""
         return True
 
+    def falling(self, factor: float) -> bool:
+        """Whether its own bound has fallen by this factor in its last step, or in the last third of its time."""
+        now, bound = self.history[-1]
+        return any(
+            before > factor * bound
+            for spent, before in self.history[:-1]
+            if spent >= min(self.history[-2][0], now / 1.5)
+        )
+
+    def under_way(self, factor: float) -> bool:
+        """Whether its forecast is still to be believed."""
+        return len(self.history) < 2 or self.falling(factor)
+
     def sets_the_pace(self) -> bool:
         """Whether the others are judged against its forecast, and not only against the best bound so far."""
         return False
