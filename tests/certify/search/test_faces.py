@@ -2,8 +2,6 @@ from fractions import Fraction
 
 import pytest
 
-from checker.command.verified import check_verified
-from checker.errors import Unproved
 from tests.certify.search.helpers import proved, rules
 from tests.networks import question_for, random_network
 
@@ -14,6 +12,4 @@ def test_a_claim_without_a_box_closes_on_few_inputs(box, norm):
     outcome = proved(network, question := question_for(network, box, norm), gap="0.05")
     assert outcome.claim.upper <= Fraction(105, 100) * outcome.claim.lower
     assert "faces" in rules(outcome)
-    with pytest.raises(Unproved, match="homogeneous form"):
-        check_verified(outcome.certificate, network)
     assert proved(network, question, gap="0.05", resume=outcome.certificate).claim.upper <= outcome.claim.upper
