@@ -37,3 +37,9 @@ def test_every_link_leads_to_a_file_and_a_heading():
                 headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
                 assert anchor in slugs, f"{page.name} links to {name}#{anchor}"
+
+
+def test_the_tutorial_reads_a_result_and_closes_a_gap(tmp_path):
+    first, checked, wide, narrow = run_page("docs/tutorial.md", tmp_path)
+    assert re.search(r"Upper bound +4[34]\.", first) and "E = 0.000123" in first and "proved" in checked
+    assert "To narrow it" in wide and "the bounds are within --gap" in narrow
