@@ -23,9 +23,10 @@ from checker.readers.plants.program import ZERO, Program, Value
 
 MAX_NESTING, MAX_LENGTH, MAX_NAME = 50, 100_000, 60
 
-# Latin letters, and the Greek ones that look like none of those. So an auditor can tell any two names apart.
-_LETTER = "A-Za-z_À-ÖØ-öø-žẋẏẍα-ξπ-ωϑϕϵΓΔΘΛΞΠΣΦΨΩ"
-_NAME = f"[{_LETTER}][{_LETTER}0-9₀-₉\u0307\u0308]*"
+# An auditor must tell names apart. So a Latin or Greek letter with the very shape of another is left out, and dots
+# stand only where they show: not on i, j, an accent or another dot.
+_LETTER = "A-Za-z_À-ÏÑ-ÖØ-öø-ıĴ-ķĹ-ľŁ-ňŊ-žẋẏẍα-ξπ-ωϑϕϵΓΔΘΛΞΠΣΦΨΩ"
+_NAME = f"[{_LETTER}](?:[{_LETTER}0-9₀-₉]|(?<![ijÀ-žẋẏẍ\u0307\u0308])[\u0307\u0308])*"
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _TOKEN = re.compile(rf"(?P<number>{_NUMBER})|(?P<name>{_NAME}(?:\.{_NAME})?)|\*\*|[^ ]")
 _MODULE = re.compile(r"(np|numpy|jnp|math|torch)\.")

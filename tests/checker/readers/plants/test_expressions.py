@@ -173,3 +173,21 @@ def test_a_name_is_new_and_legible(name):
     scope.define("x", variable(0), "here")
     with pytest.raises(InputError, match="cannot be a name|already taken"):
         scope.define(name, variable(1), "here")
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("phi", "phi\u0307"),
+        ("j", "j\u0307"),
+        ("θ\u0307", "θ\u0307\u0307"),
+        ("ẋ", "ẋ\u0307"),
+        ("Đ", "Ð"),
+        ("κ", "ĸ"),
+        ("ij", "ĳ"),
+    ],
+)
+def test_of_two_names_that_print_alike_only_one_is_allowed(name, twin):
+    Expressions().define(name, variable(0), "here")
+    with pytest.raises(InputError, match="cannot be a name"):
+        Expressions().define(twin, variable(0), "here")
