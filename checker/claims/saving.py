@@ -60,7 +60,7 @@ def save(
             best, other = (earlier, certificate) if lead > 0 else (certificate, earlier)
             with suppress(Rejected):  # a witness that does not carry over must not cost the tighter proof
                 if other.get("witness") and (not best.get("witness") or _lower(other) > _lower(best)):
-                    claim = best["claim"] | {"lower": other["claim"]["lower"]}
+                    claim = best["claim"] | {"lower": other["claim"].get("lower")}
                     checked = _examined(both := best | {"claim": claim, "witness": other["witness"]}, model)
                     document.save(both, path, CERTIFICATE)
                     return checked
@@ -98,6 +98,9 @@ def advantage(first: dict[str, Any], second: dict[str, Any], chosen: tuple[str, 
     regions = [_volume(claim.get("start", [])) for claim in claims]
     if regions[0] != regions[1]:  # a region of attraction that the search chose counts for more than any bound
         return 1 if regions[0] > regions[1] else -1
+    rates = [claim.get("rate") is not None for claim in claims]
+    if names[0] == "safety" and rates[0] != rates[1]:  # and so does a proof that the loop contracts
+        return 1 if rates[0] else -1
     signs = [_decided(claim) for claim in claims]
     if signs[0] != signs[1]:  # a sign that is known counts for more than any bound
         return 1 if signs[0] > signs[1] else -1
