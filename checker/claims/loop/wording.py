@@ -18,11 +18,11 @@ def plant(description: Description, limit: int | None) -> list[Line]:
     mark = "+" if period is None else "'"
     lines: list[Line] = [("Plant", f"exactly this, {time}")]
     for state, text, size in zip(description.states, description.law, description.disturbance, strict=True):
-        lines.append(("", f"{state}{mark} = {_blurred(text, size)}"))
-    named = [f"{x} = {y}" if isinstance(y, str) else f"{x} in {interval(y)}" for x, y in description.parameters]
-    named += [f"{name} = {text}" for name, text in description.definitions]
+        lines.append(("", f"{state}{mark} = {_shown(text, size)}"))
+    named = [f"{x} = {_shown(y)}" if isinstance(y, str) else f"{x} in {interval(y)}" for x, y in description.parameters]
+    named += [f"{name} = {_shown(text)}" for name, text in description.definitions]
     lines += [("" if k else "Where", text) for k, text in enumerate(named)]
-    seen = ", ".join(map(_blurred, description.observations, description.noise))
+    seen = ", ".join(map(_shown, description.observations, description.noise))
     lines.append(("Controls", f"{listed(description.controls)} = the model at ({seen})"))
     if description.uncertain:
         lines.append(
@@ -54,8 +54,8 @@ def conclusions(description: Description, theorem: LoopTheorem, rate: Fraction |
             f"  (the distance ||W (x - y)|| of two trajectories from the ellipsoid{alike} is multiplied by at most "
             "this, in real arithmetic)"
         )
-    pairs = enumerate(zip(states, theorem.ultimate, strict=True))
-    ultimate = wording.listed(f"|{state} - c{i}| <= {above(size, 4)}" for i, (state, size) in pairs)
+    limits = zip(map(_offset, states, theorem.centre), theorem.ultimate, strict=True)
+    ultimate = wording.listed(f"|{offset}| <= {above(size, 4)}" for offset, size in limits)
     return [
         (
             "Start",
@@ -89,5 +89,11 @@ def boxes(states: Sequence[str], parts: Sequence[FiniteBox], limit: int | None) 
     return f"in any of {len(parts)} boxes (see --json), of which the largest is {{{box(states, largest, limit)}}}"
 
 
-def _blurred(text: str, size: Fraction) -> str:
-    return f"{text} ± {exactly(size)}" if size else text
+def _shown(expression: str, size: Fraction = Fraction(0)) -> str:
+    """With single spaces, since a long run of them could push a term out of sight."""
+    return " ".join(expression.split()) + (f" ± {exactly(size)}" if size else "")
+
+
+def _offset(state: str, centre: Fraction) -> str:
+    """The number itself: a name for it could also be that of a parameter."""
+    return f"{state} {'-' if centre > 0 else '+'} {exactly(abs(centre))}" if centre else state

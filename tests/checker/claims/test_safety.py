@@ -45,6 +45,22 @@ def test_the_claim_shows_the_plant_as_it_was_written(result, model):
     assert "x in [-2, inf)" in text and "float32 stays within" in text and "between samples" not in text
 
 
+def test_a_parameter_cannot_pass_for_the_centre(result, model):
+    changes = {"claim.plant.parameters": [*result.certificate["claim"]["plant"]["parameters"], ["c0", "0"]]}
+    changes |= {"claim.rate": None, "claim.steps": 50, "claim.stride": 9}
+    for centre, shown in ("0", "|x|"), ("1/1000", "|x - 0.001|"), ("-1/1000", "|x + 0.001|"):
+        moved = changed(result.certificate, changes | {"claim.center.0": centre, "claim.ultimate.0": "1"})
+        assert dict(checker.check(moved, model).checked(model).words)["In the limit"].startswith(f"{shown} <= 1 ")
+
+
+def test_spaces_cannot_push_a_term_out_of_sight(result, model):
+    gap = " " * 5000
+    padded = {"claim.plant.next.0": f"a*sin(x){gap}+ push", "claim.plant.definitions.0.1": f"half{gap}*u"}
+    padded["claim.plant.observations.0"] = f"0{gap}+ x"
+    text = str(replace(result, claim=checker.check(changed(result.certificate, padded), model)))
+    assert "x+ = a*sin(x) + push" in text and "push = half *u" in text and "(0 + x ± 0.002)" in text
+
+
 def test_the_rate_per_step_is_rounded_up(result, model):
     claim = checker.check(changed(result.certificate, {"claim.rate": "0.9"}), model)
     for stride in 1, 2, 7:
@@ -136,6 +152,20 @@ def test_a_file_keeps_the_smaller_ultimate_bound_or_the_larger_region(result, mo
         Path("c.json").write_text(json.dumps(result.certificate))
         saving.save(other, "c.json", model, chosen)
         assert json.loads(Path("c.json").read_text()) == (result.certificate if stays else other)
+
+
+def test_a_rate_counts_for_more_than_the_ultimate_bound(result, model):
+    with_rate, without = (changed(result.certificate, c) for c in ({"claim.ultimate.0": "1"}, {"claim.rate": None}))
+    for earlier, later in (with_rate, without), (without, with_rate):
+        Path("c.json").write_text(json.dumps(earlier))
+        saving.save(later, "c.json", model)
+        assert json.loads(Path("c.json").read_text()) == with_rate
+
+
+def test_a_damaged_earlier_file_is_replaced(result, model):
+    Path("c.json").write_text(json.dumps(result.certificate | {"witness": [0]}))
+    saving.save(result.certificate, "c.json", model)
+    assert json.loads(Path("c.json").read_text()) == result.certificate
 
 
 def test_lipcheck_seals_it_and_knows_that_coq_does_not_cover_it(result, model, lipcheck):
