@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certify.runtime.budget import Budget
-from checker.errors import Rejected
+from checker.errors import InputError, Rejected
 from checker.kernel import Array, Integers, LoopClaim, Mask, Network, Rounding
 from checker.kernel.loops.arithmetic import Lost
 from checker.kernel.loops.tubes import MAX_BITS, MAX_SUBSTEPS, MAX_SYMBOLS, Tubes
@@ -88,7 +88,10 @@ def arithmetic_for(network: Network, claim: LoopClaim, turn: float, noise: float
     magnitude = abs(np.log2(weighting.diagonal())).max()
     chosen = {"bits": min(48 + int(magnitude), MAX_BITS), "symbols": min(max(24, 12 * n), MAX_SYMBOLS)}
     chosen["substeps"] = min(max(1, math.ceil(3 * turn)), MAX_SUBSTEPS)
-    tubes = Tubes(network, certain(network, claim), chosen)
+    try:
+        tubes = Tubes(network, certain(network, claim), chosen)
+    except Rejected as reason:
+        raise InputError(f"this loop cannot be followed: {reason}") from None
     states = from_points(tubes, np.array([claim.centre], float))
     for _ in range(2):
         states = advance(tubes, states, False, Counter()).states if len(states.radius) else states

@@ -19,7 +19,7 @@ from checker.kernel.exact.rationals import ceil, floor
 from checker.kernel.loops.arithmetic import MAX_SIZE, Arithmetic, ends, joined, renamed, resized, size, units
 from checker.kernel.loops.claim import LoopClaim
 from checker.kernel.loops.flow import flow
-from checker.kernel.model.activations import IDENTITY
+from checker.kernel.model.activations import IDENTITY, Activation
 from checker.kernel.model.domains import Interval
 from checker.kernel.model.graphs import Line, Range
 from checker.kernel.model.network import Network
@@ -29,7 +29,7 @@ from checker.kernel.rules.forms import Form, on_line, through
 from checker.kernel.rules.second_order.cells import Cells
 
 MAX_BITS, MAX_SYMBOLS, MAX_SUBSTEPS = 160, 1024, 256
-BATCH = 1 << 20  # entries for the cells that are advanced at once
+BATCH, MAX_ENTRIES = 1 << 20, 1 << 26  # for the cells that are advanced at once, and for one cell
 
 
 class Tubes:
@@ -37,14 +37,21 @@ class Tubes:
     of bits, how many symbols outlive a period, and the substeps of a period."""
 
     def __init__(self, network: Network, claim: LoopClaim, chose: Any) -> None:
-        n, self.plant, self.layers = claim.plant.states, claim.plant, network.layers
+        self.plant = plant = claim.plant
+        n, self.layers = plant.states, network.layers
         fields.record(chose, "the tubes' arithmetic", ("bits", "symbols", "substeps"))
         self.bits = bits = fields.integer(chose["bits"], "the number of bits", 16, MAX_BITS)
         self.symbols = fields.integer(chose["symbols"], "the number of symbols", 2 * n, MAX_SYMBOLS)
         self.substeps = fields.integer(chose["substeps"], "the number of substeps", 1, MAX_SUBSTEPS)
-        self.maps = [rounded_map(layer.weight, bits, layer.offset) for layer in network.layers]
         widths = [network.inputs, *(layer.width for layer in network.layers)]
-        self.batch = max(1, BATCH // ((self.symbols + sum(widths) + n * self.substeps) * max(n * n, *widths)))
+        kinds = [kind for kind, _ in plant.observations.operations + plant.law.operations]
+        terms = self.symbols + sum(widths) + n * self.substeps + len(plant.parameters)
+        terms += sum(isinstance(kind, Activation) for kind in kinds)
+        # All values of a formula are held at once. They count for less, since they have no temporary copies.
+        entries = terms * max(n * n, (len(plant.parameters) + len(kinds)) // 16, *widths)
+        fields.require(entries <= MAX_ENTRIES, "a tube with so many symbols and substeps is past the limit on memory")
+        self.batch = max(1, BATCH // entries)
+        self.maps = [rounded_map(layer.weight, bits, layer.offset) for layer in network.layers]
 
         rows = tuple({j: value for j, value in enumerate(row) if value} for row in claim.weighting)
         try:

@@ -9,6 +9,7 @@ from certify.runtime import clock
 from certify.search.loops import search
 from certify.search.loops.cells import Cell, Tree, merged, rest
 from certify.search.settings import Settings
+from checker.errors import InputError
 from checker.kernel import Integers, verify_loop
 from checker.kernel.rules.second_order.cells import Cells, levels_of
 from tests.certify.clocks import fake_clock  # noqa: F401
@@ -74,3 +75,9 @@ def test_a_tree_lists_the_cells_that_it_tried():
         zip(*(end.tolist() for end in tree.boxes(leaves)), strict=True)
     )
     assert roots == [Cell(1, 0), Cell(4, 13)] and rest(roots) == [Cell(2, 2), Cell(3, 7), Cell(4, 12)]
+
+
+def test_a_loop_whose_tubes_are_past_the_limit_on_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("checker.kernel.loops.tubes.MAX_ENTRIES", 10)
+    with pytest.raises(InputError, match="past the limit on memory"):
+        searched(HALF, ["x + u"])
