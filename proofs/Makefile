@@ -35,7 +35,7 @@ build/compare: tests/Definitions.v tests/compare.ml coq/Base/Matrices.vo $(RUNTI
 	cp tests/compare.ml build
 	cd build && $(OCAML) $(RUNTIME) definitions.mli definitions.ml compare.ml -o compare && ./compare
 
-# Slow: the verified checker on every piecewise-linear certificate in certificates/.
+# Slow: the verified checker on every certificate in certificates/ that it covers.
 certificates: all
 	cd .. && python -m tests.proofs.stored certificates
 

@@ -3,4 +3,4 @@
 From Coq Require Import ExtrOcamlBasic ExtrOcamlNatInt ExtrOcamlZBigInt.
 From Lip Require Import Base.Matrices.
 
-Extraction "build/definitions.ml" memo of_list zvector combination matvec vecmat sparse_vecmat parallel.
+Extraction "build/definitions.ml" memo cached of_list zvector combination matvec vecmat sparse_vecmat parallel.

@@ -30,6 +30,8 @@ let () =
     let n = Random.int 15 and m = Random.int 15 and height = Random.int 15 and v = vector () and rows = rows () in
     let ours = Matrices.pack (height, rows) and theirs = { D.packed_rows = height; row_at = rows } in
     same "memo" (Runtime.memo n v) (D.memo n v);
+    let by_key cached = let f = cached (fun (i, key) -> Z.add (v i) key) in fun i -> f (i mod 3, v (i mod 5)) in
+    same "cached" (by_key Runtime.cached) (by_key D.cached);
     same "of_list" (Runtime.of_list Z.one (List.init n v)) (D.of_list Z.one (List.init n v));
     same "zvector" (Runtime.zvector n v) (D.zvector n v);
     same "combination" (Runtime.combination n m v rows) (D.combination n m v rows);

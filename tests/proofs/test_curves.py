@@ -1,6 +1,5 @@
 """The verified checker's smooth functions: the kernel's integers from true hints, and nothing from false ones."""
 
-import copy
 from fractions import Fraction
 from random import Random
 
@@ -17,7 +16,7 @@ SINGULAR = [smooth("log"), smooth("sqrt"), smooth("rsqrt"), smooth("reciprocal")
 CURVES = [*EVERYWHERE, smooth("gelu", "5/4"), smooth("gelu_tanh"), smooth("power", 1), *SINGULAR]
 
 
-def posed(random, curve, defaults, bits=30, reach=2, rule="linear"):
+def posed(random, curve, defaults, bits=30):
     """Two layers of the curve, so that the values of the first decide the slopes of the second."""
 
     def entries(count, low, high):
@@ -25,11 +24,11 @@ def posed(random, curve, defaults, bits=30, reach=2, rule="linear"):
 
     if curve in SINGULAR:
         first, second = ([entries(2, 0.1, 0.3) for _ in range(2)] for _ in range(2))
-        layers = (first, entries(2, 0.7 * reach, reach)), (second, entries(2, 20, 30))
+        layers = (first, entries(2, 1.4, 2)), (second, entries(2, 20, 30))
     else:
-        layers = [([entries(2, -1, 1) for _ in range(2)], entries(2, -reach, reach)) for _ in range(2)]
+        layers = [([entries(2, -1, 1) for _ in range(2)], entries(2, -2, 2)) for _ in range(2)]
     network = network_of(*layers, ([entries(2, -1, 1)], [0]), activation=curve)
-    certificate = forge.certificate(network, 0, [{"rule": rule}], bits=bits, box=(-reach / 2, reach))
+    certificate = forge.certificate(network, 0, bits=bits, box=(-1, 2))
     certificate["arithmetic"]["defaults"] = defaults
     return network, claiming(certificate, upper=forge.kernel_bound(network, certificate))
 
@@ -39,6 +38,19 @@ def test_both_prove_the_same_bound_on_each_curve(curve):
     seed = CURVES.index(curve)
     network, certificate = posed(Random(seed), curve, 1 + seed % 3, (16, 30, 70, 44)[seed % 4])
     both_prove_exactly(network, certificate, Fraction(certificate["claim"]["upper"]))
+
+
+@pytest.mark.parametrize(
+    ("curve", "box"),
+    [(smooth("hardswish"), (-4, 4)), (smooth("silu", 2, 5), (-3e5, 1e20)), (smooth("sin"), (1e6, 1e6 + 5))],
+    ids=str,
+)
+def test_hints_pass_where_flint_is_exact_and_far_from_zero(curve, box):
+    """The second layer's slope depends on the least value of the first."""
+    network = network_of(([[1]], [0]), ([[-1]], [0]), ([[1]], [0]), activation=curve)
+    certificate = forge.certificate(network, 0, bits=48, box=box)
+    certificate["arithmetic"]["defaults"] = 2
+    both_prove_exactly(network, certificate, forge.kernel_bound(network, certificate))
 
 
 @pytest.mark.parametrize("curve", CURVES, ids=str)
@@ -63,38 +75,30 @@ def test_neither_bounds_a_curve_with_no_constant(curve, box):
     assert not agree(network, certificate)
 
 
-def _scaled(size, column, share):
-    """Scale one column of a flat table."""
-
-    def forged(numbers):
-        numbers[column::size] = [int(n * share) for n in numbers[column::size]]
-
-    return forged
-
-
 @pytest.mark.parametrize(
-    ("defaults", "key", "forged"),
+    ("defaults", "box", "key", "columns"),
     [
-        *((2, "cells", _scaled(6, column, 0.9)) for column in range(1, 6)),
-        *((1, "points", _scaled(5, column, 0.5)) for column in (2, 4)),
-        (2, "turns", list.clear),
+        *((2, (1, 2), "cells", [column]) for column in range(1, 6)),
+        (1, (1, 2), "points", [3, 4]),
+        (2, (-1, 2), "turns", []),
     ],
 )
-def test_a_false_hint_proves_nothing(monkeypatch, defaults, key, forged):
-    """The slope of the sigmoid is 1/4 at 0, which is no cut. A checker that believed these hints would miss it."""
+def test_a_false_hint_proves_nothing(monkeypatch, defaults, box, key, columns):
+    """These hints would hide the sigmoid's steepest slope: at the end 1, or at the turn 0, which is no cut."""
     network = network_of(([[1]], [0]), ([[1]], [0]), activation=smooth("sigmoid"))
-    certificate = forge.certificate(network, "1/4", bits=40, box=(-1, 2))
+    certificate = forge.certificate(network, "1/4", bits=40, box=box)
     certificate["arithmetic"]["defaults"] = defaults
     assert agree(network, certificate)
-    hints = copy.deepcopy(verified.hints(certificate, network))
-    forged(hints[0]["tables"][0][key])
+    hints = verified.hints(certificate, network)
+    table, size = hints[0]["tables"][0], 6 if key == "cells" else 5
+    table[key] = [n // 2 if k % size in columns else n for k, n in enumerate(table[key])] if columns else []
     monkeypatch.setattr(verified, "hints", lambda *_: hints)
-    if key == "cells":
+    if key == "cells":  # the row fails its test, so nothing is known of its cell
         assert objection(verified.run, claiming(certificate, upper=1), network)
     else:
         assert verified.run(certificate, network)
         with pytest.raises(Rejected, match="do not reach"):
-            verified.run(claiming(certificate, upper="0.2499999"), network)
+            verified.run(claiming(certificate, upper="0.1966" if key == "points" else "0.2499"), network)
 
 
 @pytest.mark.parametrize("hints", [[], {"name": 1}, [{"name": "tanh", "tables": [{"bits": 30, "cells": ["x"]}]}]])

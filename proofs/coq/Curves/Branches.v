@@ -126,7 +126,8 @@ Proof.
     + apply f_power_analytic. destruct (Z.leb_spec 0 n); simpl; intuition lia.
     + destruct n; simpl; auto using pow_inv.
   - intros D. assert (0 < x /\ curve_value (Power p) x = Rpower x (Q2R p)) as [X ->] by now destruct p as [n []].
-    pose proof (sqrt_lt_R0 x X). destruct (qeq_spec p (1 # 2)) as [->|]; [|destruct (qeq_spec p (-1 # 2)) as [->|]];
+    pose proof (sqrt_lt_R0 x X).
+    destruct (qeq_spec p (1 # 2)) as [->|]; [|destruct (qeq_spec p (-1 # 2)) as [->|]];
       jets; (split; [intuition lra|]); [..|easy]; rewrite <- Rpower_sqrt, <- ?Rpower_Ropp by easy; f_equal; lra.
 Qed.
 
@@ -164,7 +165,8 @@ Definition end_of (b : branch) (x : R) : Prop := exists k, x = IZR k /\ (starts 
 Lemma branches_apart c b b' x : In b (branches c) -> In b' (branches c) -> on_branch b x -> on_branch b' x ->
   b = b' \/ end_of b x.
 Proof.
-  intros I I' [] []. destruct c; each_branch I; each_branch I'; auto; right; simpl in *;
+  intros I I' [] [].
+  destruct c; each_branch I; each_branch I'; auto; right; simpl in *;
     solve [exists 0%Z; split; [lra|auto]|exists 3%Z; split; [lra|auto]|exists (-3)%Z; split; [lra|auto]].
 Qed.
 
@@ -185,8 +187,8 @@ Qed.
 
 Lemma attains_value c x v : supported c = true -> defined_at c x -> attains c 0 x v <-> v = curve_value c x.
 Proof.
-  intros S D. assert (G : forall v, attains c 0 x v -> v = curve_value c x)
-    by (intros ? (b & ? & ? & ->); now apply branch_agrees).
+  intros S D.
+  assert (G : forall v, attains c 0 x v -> v = curve_value c x) by (intros ? (b & ? & ? & ->); now apply branch_agrees).
   split; [apply G|]. intros ->. destruct (attains_some c 0 x) as [w H]. now rewrite <- (G w H).
 Qed.
 

@@ -47,7 +47,8 @@ Definition between (a b x : R) : Prop := a <= x <= b \/ b <= x <= a.
 Lemma mean_slope f f' a b : (forall x, between a b x -> derives f x (f' x)) ->
   exists x, between a b x /\ f b - f a = f' x * (b - a).
 Proof.
-  unfold between. intros H. destruct (Rtotal_order a b) as [L|[<-|L]]; [|exists a; lra|];
+  unfold between. intros H.
+  destruct (Rtotal_order a b) as [L|[<-|L]]; [|exists a; lra|];
     destruct (MVT_cor2 f f' _ _ L) as (x & ? & ?); auto; exists x; lra.
 Qed.
 

@@ -55,14 +55,15 @@ Proof.
   split.
   - intros x. jets. rewrite Ea, Eb. jets. fold (s x). specialize (S x). specialize (Rate x). do 2 (split; [lra|]).
     apply Rmult_lt_0_compat; [nra|unfold rate in Rate; lra].
-  - intros side Side. apply (crosses_by _ (fun y => s y * (1 - s y) * (rate y * rate y))
-                              (fun y => (4 * rate y - 2 * a) / (rate y * rate y) - y * (2 * s y - 1))).
+  - intros side Side.
+    apply (crosses_by _ (fun y => s y * (1 - s y) * (rate y * rate y))
+      (fun y => (4 * rate y - 2 * a) / (rate y * rate y) - y * (2 * s y - 1))).
     + intros y _. specialize (S y). specialize (Rate y). split; [|apply Rmult_lt_0_compat; nra].
       jets. rewrite Ea, Eb. jets. fold (s (side * y)). unfold rate in *.
       destruct Side as [-> | ->]; rewrite ?Odd, ?Rmult_1_l; field; lra.
     + intros x y L. destruct (Grow x y L) as [? R]. generalize (Rate x). revert R. generalize (rate x) (rate y).
-      intros r r' R Ra. assert (/ 2 < s x) by (rewrite <- sigmoid_zero; apply sigmoid_increases, Rmult_lt_0_compat;
-        nra).
+      intros r r' R Ra.
+      assert (/ 2 < s x) by (rewrite <- sigmoid_zero; apply sigmoid_increases, Rmult_lt_0_compat; nra).
       enough (0 <= (4 * r - 2 * a) / (r * r) - (4 * r' - 2 * a) / (r' * r')) by nra.
       replace (_ - _) with (2 * (r' - r) * (r * (r' - a) + r' * (r - a)) * / (r * r * (r' * r'))) by (field; lra).
       apply Rmult_le_pos; [apply Rmult_le_pos; nra|]. left. apply Rinv_0_lt_compat, Rmult_lt_0_compat; nra.
@@ -91,7 +92,8 @@ Section Mish.
 
   Lemma mish_ratio_falls v w : 0 < v <= w -> q w <= q v.
   Proof.
-    intros L. apply Ropp_le_cancel, (rises (fun w => - q w)
+    intros L.
+    apply Ropp_le_cancel, (rises (fun w => - q w)
       (fun w => (4 * (w * w + 4 * w + 2) * ((w + 1) * (w + 1)) - D w * D w) * / (D w * D w * ((w + 1) * (w + 1)))));
         [easy|].
     intros u U. unfold q, D. assert (0 < u + 1 /\ 0 < u * u + 2 * u + 2) as [] by nra. split; [derive; field; lra|].
@@ -105,11 +107,11 @@ Section Mish.
       derivative 2 (FMul FVar g) x = 2 * derivative 1 g x + x * derivative 2 g x) by (intros; clearbody g; jets; lra).
     split.
     - intros x. destruct (mish_gate x) as (-> & -> & _). pose proof (exp_pos x) as W. revert W. generalize (exp x).
-      intros w W. assert (0 < D w) by (unfold D; nra). assert (E : w * (w + 2) / D w * D w = w * (w + 2)) by (field;
-        lra).
+      intros w W. assert (0 < D w) by (unfold D; nra).
+      assert (E : w * (w + 2) / D w * D w = w * (w + 2)) by (field; lra).
       split; [intros _; apply Rdiv_lt_0_compat; nra|]. split; [unfold D in *; nra|now apply mish_rises].
-    - intros side Side. apply (crosses_by _ (fun y => rise (exp (side * y))) (fun y =>
-        2 + side * y * q (exp (side * y)))).
+    - intros side Side.
+      apply (crosses_by _ (fun y => rise (exp (side * y))) (fun y => 2 + side * y * q (exp (side * y)))).
       + intros y _. split; [|apply mish_rises, exp_pos]. rewrite (proj2 (Product _)).
         destruct (mish_gate (side * y)) as (_ & -> & ->). ring.
       + intros x y L. assert (side * q (exp (side * y)) <= side * q (exp (side * x))); [|revert H].

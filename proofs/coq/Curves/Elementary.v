@@ -85,8 +85,8 @@ Proof.
   assert (K : (0 <= halvings p n)%Z) by apply Z.le_max_l. set (k := halvings p n) in *. assert (0 <= p + k)%Z by lia.
   apply coarser_spans; [easy..|]. apply (doubled (fun A x => spans (p + k) A (exp x))); [easy|..].
   - intros. enclose. rewrite <- exp_plus. f_equal. lra.
-  - rewrite over_two_plus by easy. apply (near_zero_spans _ _ (fun _ => exp)); auto using point_spans,
-      exp_0 with derives.
+  - rewrite over_two_plus by easy.
+    apply (near_zero_spans _ _ (fun _ => exp)); auto using point_spans, exp_0 with derives.
     intros _ u U. rewrite Rabs_pos_eq by apply Rlt_le, exp_pos. eapply Rle_trans, exp_le_3. apply exp_rises. nra.
 Qed.
 
@@ -186,8 +186,8 @@ Proof.
     by (split; apply coarser_spans; rewrite ?Z.add_assoc; easy || lia).
   apply (doubled (on_circle (p + k + k))); [easy|..].
   - intros V x []. split; cbn [fst snd]; enclose; [rewrite sin_2a|rewrite cos_2a_sin]; ring.
-  - rewrite over_two_plus by easy. split; (eapply spans_eq; [apply wave_near_zero|]);
-      try (apply finer_spans, point_spans); try lia; cases; lra.
+  - rewrite over_two_plus by easy.
+    split; (eapply spans_eq; [apply wave_near_zero|]); try (apply finer_spans, point_spans); try lia; cases; lra.
 Qed.
 
 (** Around the middle m, sin x = sin m + cos y (x - m) for some y of the interval. That is used twice. *)

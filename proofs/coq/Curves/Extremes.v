@@ -56,12 +56,13 @@ Lemma power_is_like p x : x <> 0 -> defined_at (Power p) x -> power_like (power_
 Proof.
   intros X. unfold power_formula. destruct (Z.eqb_spec (Zpos (Qden p)) 1) as [[= E]|N].
   - assert (G : forall a q n, power_like a q x -> power_like (f_power a n) (INR n * q) x).
-    { intros a q n (A0 & A1 & A2). induction n as [|n (B0 & B1 & B2)]; unfold power_like; rewrite ?S_INR;
+    { intros a q n (A0 & A1 & A2).
+      induction n as [|n (B0 & B1 & B2)]; unfold power_like; rewrite ?S_INR;
         cbn [f_power INR]; jets; [lra|]. rewrite A1, A2, B1, B2. split; [nra|]. split; now field. }
     intros _. destruct p as [n d]. simpl in E. subst d. cbn [Qnum]. change (n # 1) with (inject_Z n).
     replace (Q2R _) with (INR (Z.to_nat (Z.abs n)) * IZR (if (0 <=? n)%Z then 1 else -1)).
-    + apply G. pose proof (Rinv_neq_0_compat x X). destruct (_ <=? _)%Z; unfold power_like; jets; repeat split;
-        easy || now field.
+    + apply G. pose proof (Rinv_neq_0_compat x X).
+      destruct (_ <=? _)%Z; unfold power_like; jets; repeat split; easy || now field.
     + rewrite Q2R_inject, INR_IZR_INZ, <- mult_IZR. f_equal. destruct (Z.leb_spec 0 n); lia.
   - intros D. assert (P : 0 < x) by now destruct p as [n []]. pose proof (sqrt_lt_R0 x P) as S.
     pose proof (Rinv_0_lt_compat _ S). pose proof (exp_pos (Q2R p * ln x)).
@@ -161,7 +162,8 @@ Section Marks.
   Proof.
     intros K W. set (y := x - IZR (quarters c k) * (PI / 2)).
     assert (derivative k (formula_of c) x = cos y /\ derivative (S k) (formula_of c) x = - sin y) as [-> ->].
-    { unfold y. rewrite cos_minus, sin_minus. destruct c; try easy; (destruct k as [|[|]]; [| |lia]); jets;
+    { unfold y. rewrite cos_minus, sin_minus.
+      destruct c; try easy; (destruct k as [|[|]]; [| |lia]); jets;
         set (n := quarters _ _); compute in n; subst n; try replace (-1 * (PI / 2)) with (- (PI / 2)) by lra;
         rewrite ?Rmult_0_l, ?Rmult_1_l, ?cos_neg, ?sin_neg, ?cos_0, ?sin_0, ?cos_PI2, ?sin_PI2; lra. }
     intros Z. destruct (sin_eq_0_0 y ltac:(lra)) as [n E]. unfold marked, marks, repeats. rewrite W.
@@ -169,9 +171,11 @@ Section Marks.
     assert (X : x * / (2 * PI) = IZR (quarters c k) / 4 + IZR n / 2)
       by (replace x with (y + IZR (quarters c k) * (PI / 2)) by (unfold y; ring); rewrite E; field; apply PI_neq0).
     rewrite E, X. destruct (Z.Even_or_Odd n) as [[m ->]|[m ->]]; do 2 eexists.
-    - split; [now left|]. split; [|split; cbn [fst snd]; [apply over_spans|rewrite mult_IZR, Rmult_assoc, C];
+    - split; [now left|].
+      split; [|split; cbn [fst snd]; [apply over_spans|rewrite mult_IZR, Rmult_assoc, C];
         now apply whole_spans]. exists m. rewrite mult_IZR. lra.
-    - split; [right; now left|]. split; [|split; cbn [fst snd]; [apply over_spans|rewrite plus_IZR, mult_IZR,
+    - split; [right; now left|].
+      split; [|split; cbn [fst snd]; [apply over_spans|rewrite plus_IZR, mult_IZR,
         Rmult_plus_distr_r, Rmult_1_l, neg_cos, Rmult_assoc, C]; now apply whole_spans].
       exists m. rewrite !plus_IZR, mult_IZR. lra.
   Qed.
@@ -210,10 +214,12 @@ Section Marks.
         as [<-|]|];
         auto. }
     assert (exists l', l <= l' <= x /\ on_branch b l' /\ (l' = l \/ end_of b l')) as (l' & L & Ol' & El).
-    { unfold on_branch, end_of in *. destruct (starts b) as [n|]; [destruct (Rle_dec l (IZR n)); [exists (IZR n)|]|];
+    { unfold on_branch, end_of in *.
+      destruct (starts b) as [n|]; [destruct (Rle_dec l (IZR n)); [exists (IZR n)|]|];
         try exists l; destruct (stops b); intuition (lra || eauto). }
     assert (exists u', x <= u' <= u /\ on_branch b u' /\ (u' = u \/ end_of b u')) as (u' & U & Ou' & Eu).
-    { unfold on_branch, end_of in *. destruct (stops b) as [n|]; [destruct (Rle_dec (IZR n) u); [exists (IZR n)|]|];
+    { unfold on_branch, end_of in *.
+      destruct (stops b) as [n|]; [destruct (Rle_dec (IZR n) u); [exists (IZR n)|]|];
         try exists u; destruct (starts b); intuition (lra || eauto). }
     assert (F : forall y, l' <= y <= u' -> derives f y (side * derivative (S k) (branch_formula b) y)).
     { intros y Y. apply derivable_pt_lim_scal, derivative_derives; [lia|].

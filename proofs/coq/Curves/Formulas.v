@@ -79,7 +79,8 @@ Definition true_jet (J : R -> jet R) (x : R) : Prop :=
 
 Lemma primitive_true f x : takes f x -> true_jet (primitive_jet f) x.
 Proof.
-  intros T. destruct root_pi as [? _]. destruct f; simpl in T; try pose proof (sqrt_lt_R0 x T);
+  intros T. destruct root_pi as [? _].
+  destruct f; simpl in T; try pose proof (sqrt_lt_R0 x T);
     repeat split; cbn [primitive_jet d0 d1 d2 d3]; derive; field; lra.
 Qed.
 

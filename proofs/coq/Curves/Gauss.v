@@ -7,8 +7,8 @@ From Lip Require Export Curves.Calculus.
 
 Lemma integrable f a b : continuity f -> Riemann_integrable f a b.
 Proof.
-  intros C. destruct (Rlt_le_dec a b) as [H%Rlt_le|H]; [|apply RiemannInt_P1];
-    now apply (continuity_implies_RiemannInt H).
+  intros C.
+  destruct (Rlt_le_dec a b) as [H%Rlt_le|H]; [|apply RiemannInt_P1]; now apply (continuity_implies_RiemannInt H).
 Qed.
 
 Lemma derives_integral f (I : forall x, Riemann_integrable f 0 x) x : continuity f ->
@@ -78,7 +78,8 @@ Lemma rest_range x : exp (- (x * x * 2)) * (PI / 4) <= rest x 1 <= exp (- (x * x
 Proof.
   assert (G : forall s c, (forall t, 0 <= t <= 1 -> s * c <= s * exp (- (x * x * (1 + t * t)))) ->
     s * (rest x 0 - c * atan 0) <= s * (rest x 1 - c * atan 1)).
-  { intros s c H. apply (rises (fun t => s * (rest x t - c * atan t))
+  { intros s c H.
+    apply (rises (fun t => s * (rest x t - c * atan t))
       (fun t => (s * exp (- (x * x * (1 + t * t))) - s * c) * / (1 + t * t))); [lra|]. intros t T%H. split.
     - derive. unfold kernel. field. nra.
     - apply Rmult_le_pos; [lra|]. left. apply Rinv_0_lt_compat. nra. }

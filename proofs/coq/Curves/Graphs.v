@@ -173,8 +173,8 @@ Section Graph.
 
     Lemma all_slopes_on_true z s : IZR l <= z <= IZR u -> reaches c bits 1 z s -> in_bounds (all_slopes_on F) s.
     Proof.
-      intros (k & t & P)%found_piece R. apply (in_overall _ _ k), (samples_slopes _ _ _ H k z); eauto using in_piece;
-        apply P.
+      intros (k & t & P)%found_piece R.
+      apply (in_overall _ _ k), (samples_slopes _ _ _ H k z); eauto using in_piece; apply P.
     Qed.
 
     Definition strays_by (order k : nat) (distance : Z) : Prop :=
@@ -185,8 +185,8 @@ Section Graph.
     Lemma through_true order strays z v : (order < 2)%nat -> (forall k, strays_by order k (strays k)) ->
       IZR l <= z <= IZR u -> reaches c bits order z v -> near_polyline (through F order strays) z v.
     Proof.
-      intros K Strays Z R. split; [|destruct order as [|[|]]; [eapply all_values_true|eapply all_slopes_on_true|lia];
-        eauto].
+      intros K Strays Z R.
+      split; [|destruct order as [|[|]]; [eapply all_values_true|eapply all_slopes_on_true|lia]; eauto].
       destruct (found_piece z Z) as (k & t & P). exists k, t. split; [easy|]. pose proof P as (N & T' & _).
       destruct (samples_found _ _ _ H order k K ltac:(lia)) as (a & Ra & A%in_around).
       destruct (samples_found _ _ _ H order (S k) K ltac:(lia)) as (b & Rb & B%in_around).
@@ -201,8 +201,8 @@ Section Graph.
     Lemma by_slopes_true order k : (order < 2)%nat -> strays_by order k (by_slopes F order k).
     Proof.
       intros K t z a b v P Ra Rb R. pose proof (in_piece _ _ _ P) as Z. destruct P as (N & T' & E).
-      destruct (samples_piece _ _ _ H k N) as (? & ? & W). pose proof (fun z s => samples_slopes _ _ _ H k z s N)
-        as Slopes.
+      destruct (samples_piece _ _ _ H k N) as (? & ? & W).
+      pose proof (fun z s => samples_slopes _ _ _ H k z s N) as Slopes.
       destruct order as [|[|]]; [| |lia].
       - subst z. apply (within_sag c bits Supported Bits _ _ _ _ _ _ _ _ W); auto. apply (defined_part l u); auto.
         apply H.
@@ -217,19 +217,19 @@ Section Graph.
         8 * IZR (pick order bends) * two bits.
     Proof.
       intros K B W e. assert (E : (1 <= e)%Z) by (pose proof (samples_levels _ _ _ H j); unfold e, covering; lia).
-      unfold bends_at in B. fold e in B. destruct (Z.leb_spec 0 (line_error (fst (lines_at e (points F j)))))
-        as [Known|]; [|easy].
+      unfold bends_at in B. fold e in B.
+      destruct (Z.leb_spec 0 (line_error (fst (lines_at e (points F j))))) as [Known|]; [|easy].
       destruct (cell_ends e (points F j) E) as (<- & <- & _ & Half). intros Z.
       destruct (proj2 (cells_true _ _ _ Table e _ order E K Known) z Z) as (w & A & Bend). exists w. split; [easy|].
-      fold (lines_at e (points F j)) in Bend. set (share := (_ + 1)%Z) in B. set (error := line_error (pick _ _)) in
-      Bend.
+      fold (lines_at e (points F j)) in Bend. set (share := (_ + 1)%Z) in B.
+      set (error := line_error (pick _ _)) in Bend.
       replace (pick order bends) with (up (error * (share * share)) 12) by (injection B as <-; now destruct order).
       pose proof (up_ge (error * (share * share)) 12 ltac:(easy)) as Up. change (two 12) with 4096 in Up.
       assert (0 <= 32 * width <= half_of e * share)%Z as [W0%IZR_le W1%IZR_le]
         by (destruct (cell_ends e (64 * widest F) E) as (_ & _ & ? & _); unfold share; lia).
       rewrite !mult_IZR in *. clearbody share error. pose proof (two_pos bits Bits). pose proof (Rabs_pos w).
-      apply (Rmult_le_compat_r (IZR share * IZR share)) in Bend; [|nra]. apply (Rmult_le_compat_r (two bits)) in Up;
-        [|lra].
+      apply (Rmult_le_compat_r (IZR share * IZR share)) in Bend; [|nra].
+      apply (Rmult_le_compat_r (two bits)) in Up; [|lra].
       pose proof (Rmult_le_compat_l (Rabs w) _ _ ltac:(easy) (Rmult_le_compat _ _ _ _ W0 W0 W1 W1)). lra.
     Qed.
 
@@ -261,7 +261,8 @@ Section Graph.
       destruct (cell_ends _ (points F k) E) as (_ & _ & [?%IZR_le _] & _).
       destruct (cell_ends _ (points F (S k)) E') as (_ & _ & [_ ?%IZR_lt] & _). intros y Y.
       pose proof (two_pos bits Bits).
-      rewrite max_IZR. generalize (Rmax_l (IZR (pick order left)) (IZR (pick order right)))
+      rewrite max_IZR.
+      generalize (Rmax_l (IZR (pick order left)) (IZR (pick order right)))
         (Rmax_r (IZR (pick order left)) (IZR (pick order right))).
       destruct (Rle_dec y (IZR ((down (points F k) (covering F k) + 1) * 2 ^ covering F k)));
         [destruct (bends_at_true order k _ _ y K Left W) as (w & ? & B)|destruct (bends_at_true order (S k) _ _ y K
@@ -284,7 +285,8 @@ Section Graph.
   Proof.
     intros H X. apply sampled_true with (z := x * two bits) in H; [|easy].
     pose proof (samples_defined _ _ _ H _ X) as D.
-    rewrite scale_forth in D by easy. split; [split; [easy|]|]; split; intros; try apply (through_true F l u H);
+    rewrite scale_forth in D by easy.
+    split; [split; [easy|]|]; split; intros; try apply (through_true F l u H);
       eauto using value_reached, slope_reached, by_slopes_true, by_bends_true.
     eapply all_slopes_on_true; eauto using slope_reached.
   Qed.

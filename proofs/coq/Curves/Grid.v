@@ -57,19 +57,19 @@ Section Grid.
     on_the_grid points spread n l u = Some e -> IZR l <= x * two bits <= IZR u -> defined_at c x /\
       in_envelope bits e c x.
   Proof.
-    intros G Points Spread H X. assert (D : forall y, defined_at c y) by (intros; apply defined_iff;
-      [easy|left; now destruct c]).
+    intros G Points Spread H X.
+    assert (D : forall y, defined_at c y) by (intros; apply defined_iff; [easy|left; now destruct c]).
     split; [easy|]. unfold on_the_grid in H. set (coarse := (_ + 1)%Z) in H.
     set (z := memo _ (fun k => Z.shiftl _ _)) in H.
     assert (C : (0 <= coarse)%Z) by (pose proof (proj2 (Z.shiftr_nonneg bits 1) Bits); unfold coarse, down; lia).
     cbv zeta in H. destruct (every _ _) eqn:Known; [|easy]. rewrite every_true in Known.
-    set (found := memo _ (fun k => match points _ with Some _ => _ | _ => _ end)) in H. set (slopes := memo (S n) _) in
-    H.
+    set (found := memo _ (fun k => match points _ with Some _ => _ | _ => _ end)) in H.
+    set (slopes := memo (S n) _) in H.
     set (sags k := sag _ _ _) in H. set (errors k := (snd (fst (found k)) - _)%Z) in H.
     set (a k := fst (fst (found k))) in H.
     set (L := Build_polyline _ _ _ _ _) in H.
-    pose proof (down_le l coarse C). pose proof (up_ge (Z.max l u) coarse C) as Up. rewrite max_IZR, Rmax_right in
-    Up by lra.
+    pose proof (down_le l coarse C). pose proof (up_ge (Z.max l u) coarse C) as Up.
+    rewrite max_IZR, Rmax_right in Up by lra.
     destruct (some_piece n z (x * two bits)) as (k & t & P).
     { unfold z, memo. destruct (even_cuts_ends n (down l coarse) (up (Z.max l u) coarse)) as [-> ->].
       rewrite !shiftl_real by easy. lra. }

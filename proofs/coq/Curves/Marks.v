@@ -88,16 +88,16 @@ Section Marks.
     true_spreader k spread.
   Proof.
     intros K. assert (0 <= mark_places /\ 0 <= bits + mark_places)%Z as [More P] by (unfold mark_places; lia).
-    unfold spreader_of. destruct (outward _ _) as [own|] eqn:Own; [|easy]. destruct (proved_marks k) as [proved|] eqn:E;
-      [|easy].
+    unfold spreader_of. destruct (outward _ _) as [own|] eqn:Own; [|easy].
+    destruct (proved_marks k) as [proved|] eqn:E; [|easy].
     apply (outward_true bits _ _ (/ (2 * PI))) in Own; auto with spans.
     set (frequency := match f with Some _ => _ | _ => _ end).
     assert (F : in_bounds frequency (/ (2 * PI) * two bits)) by (destruct f; [apply in_joined|]; auto).
     intros [= <-] l u ends vl vu z v D Rl Ru Bl Bu Z R. set (r := through_marks _ _ _ _ _).
     assert (G : forall side bound, (forall w, in_bounds r (w * two bits) -> side * w <= bound) ->
       side * (v / two bits) <= bound).
-    { intros side bound H. eapply (extremes _ c P Supported k side bound _ _ (z / two bits) _ _ _ K);
-        [| |apply Rl|apply Ru|..|apply R].
+    { intros side bound H.
+      eapply (extremes _ c P Supported k side bound _ _ (z / two bits) _ _ _ K); [| |apply Rl|apply Ru|..|apply R].
       - apply unscaled; now rewrite ?scale_back.
       - intros y Y%unscaled%D; [|easy]. now rewrite scale_forth in Y.
       - apply H, through_marks_covers. left. now rewrite scale_back.

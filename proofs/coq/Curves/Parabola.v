@@ -66,8 +66,8 @@ Section True.
       generalize (floor_loss bits Bits (z k * z k)) (floor_loss bits Bits (z (S k) * z (S k))).
       rewrite !minus_IZR, plus_IZR, !mult_IZR. intros A B. set (d := _ - mix _ _ _). simpl Z.of_nat in Sag.
       set (sag := IZR (up _ _)) in *.
-      set (a := _ - _) in A. set (b := _ - _) in B. assert (0 <= mix t a b <= two bits) by (clear - T A B; unfold mix;
-        nra).
+      set (a := _ - _) in A. set (b := _ - _) in B.
+      assert (0 <= mix t a b <= two bits) by (clear - T A B; unfold mix; nra).
       assert (d * two bits = mix t a b + sag * two bits - (x * two bits - IZR (z k)) * (IZR (z (S k)) - x * two bits)).
       { replace (d * _) with (x * two bits * (x * two bits) - (x * x * two bits - d) * two bits) at 1 by ring.
         replace (x * x * two bits - d) with (mix t (IZR (down (z k * z k) bits) - sag)

@@ -68,11 +68,12 @@ Section Pieces.
     set (f y := curve_value c (y / two bits) * two bits). fold (f z) (f (IZR l)) (f (IZR u)).
     set (m := IZR (fst slopes) / two bits). set (M := IZR (snd slopes) / two bits).
     assert (G : forall x y, IZR l <= x <= y -> y <= IZR u -> m * (y - x) <= f y - f x <= M * (y - x)).
-    { intros x y X Y. assert (C : forall side n, (forall s, m <= s <= M -> side * n <= side * s) ->
+    { intros x y X Y.
+      assert (C : forall side n, (forall s, m <= s <= M -> side * n <= side * s) ->
         side * (n * (y / two bits - x / two bits)) * two bits <=
         side * (curve_value c (y / two bits) - curve_value c (x / two bits)) * two bits).
-      { intros side n N. apply Rmult_le_compat_r, chord_slope; [lra|easy|generalize (scale_back x) (scale_back y);
-          nra|].
+      { intros side n N.
+        apply Rmult_le_compat_r, chord_slope; [lra|easy|generalize (scale_back x) (scale_back y); nra|].
         intros w Between%unscaled. rewrite <- (scale_forth w). split; [apply D; lra|]. intros s A.
         apply N, unscaled, (Slopes (w * two bits)); [lra|]. unfold reaches. now rewrite (scale_forth s). }
       generalize (C 1 m ltac:(intros; lra)) (C (-1) M ltac:(intros; lra)). unfold f.
@@ -120,8 +121,8 @@ Section Pieces.
       apply abs_mul_le; [|cases; lra]. apply (near_chord _ (derivative (S k) e)); [|lra|easy].
       exists (derivative (S (S k)) e). intros z Z. assert (analytic e z).
       { apply (branch_agrees c); eauto using branch_convex. rewrite <- (scale_forth z). now apply D, In. }
-      do 2 (split; [apply derivative_derives; [lia|easy]|]). destruct (Bend (z * two bits)) as (w & A & B);
-        [now apply In|].
+      do 2 (split; [apply derivative_derives; [lia|easy]|]).
+      destruct (Bend (z * two bits)) as (w & A & B); [now apply In|].
       rewrite scale_forth in A. rewrite <- (Only _ _ _ Z A).
       apply (Rmult_le_reg_r ((IZR u - IZR l) * (IZR u - IZR l))); [apply Rmult_lt_0_compat; nra|].
       apply (Rle_trans _ _ _ B). right. rewrite <- X, <- Y. field. lra.

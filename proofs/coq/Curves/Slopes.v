@@ -35,7 +35,8 @@ Qed.
 
 Lemma slope_attained c x s : supported c = true -> defined_at c x -> is_slope c x s -> attains c 1 x s.
 Proof.
-  intros S D H. assert (exists side, (side = 1 \/ side = -1) /\ one_sided (curve_value c) x side s) as (side & Side & O)
+  intros S D H.
+  assert (exists side, (side = 1 \/ side = -1) /\ one_sided (curve_value c) x side s) as (side & Side & O)
     by (destruct H; eauto).
   destruct (one_sided_branch c x side S D Side) as (s' & A & O'). now rewrite (one_sided_unique _ _ _ _ _ Side O O').
 Qed.
@@ -87,7 +88,8 @@ Section Bounded.
     assert (l <= h) by (specialize (Low h); specialize (High h); lra).
     assert (Rise : forall a b, a < b -> exists w, a < w < b /\ IZR side * derivative 1 e (IZR side * b) -
       IZR side * derivative 1 e (IZR side * a) = derivative 2 e (IZR side * w) * (b - a)).
-    { intros a b Less. destruct (MVT_cor2 (fun w => IZR side * derivative 1 e (IZR side * w))
+    { intros a b Less.
+      destruct (MVT_cor2 (fun w => IZR side * derivative 1 e (IZR side * w))
         (fun w => derivative 2 e (IZR side * w)) a b Less) as (w & ? & ?); [|eauto]. intros w _.
       assert (derives (derivative 1 e) (IZR side * w) (derivative 2 e (IZR side * w))).
       { apply derivative_derives; [lia|]. apply (branch_agrees c (Branch None None e)); try easy.
@@ -106,8 +108,8 @@ Section Bounded.
   Lemma gated_slopes_span g x : gate c = Some g -> spans p (gated_slopes p (formula_of c)) (derivative 1 (formula_of c)
     x).
   Proof.
-    intros G. pose proof (gated_slope g x (gate_dips c g S G)) as Shape. rewrite <- (proj1 (gated_formula c S g G)) in
-    Shape.
+    intros G. pose proof (gated_slope g x (gate_dips c g S G)) as Shape.
+    rewrite <- (proj1 (gated_formula c S g G)) in Shape.
     destruct (root_on p (formula_of c) 2 (-1)) eqn:Left; [destruct (root_on p (formula_of c) 2 1) eqn:Right|];
       unfold gated_slopes; rewrite Left, ?Right; [rewrite <- Left, <- Right|easy..].
     destruct (beyond_turn g (-1) (Rabs x) G) as (l & L%(derivative_spans p 1 (formula_of c) _ _ P) & Low);
@@ -165,7 +167,8 @@ Definition never_negative (c : curve) : bool :=
 
 Lemma never_negative_true c x : never_negative c = true -> defined_at c x -> 0 <= curve_value c x.
 Proof.
-  pose proof (exp_pos x). destruct c as [| | | | | | | | | | | | | | | | |[n [d|d|]]]; try easy; cbn [curve_value];
+  pose proof (exp_pos x).
+  destruct c as [| | | | | | | | | | | | | | | | |[n [d|d|]]]; try easy; cbn [curve_value];
     intros E D; try (left; apply exp_pos).
   - left. apply sigmoid_range.
   - rewrite <- ln_1. left. apply ln_increasing; lra.

@@ -69,7 +69,8 @@ Proof.
   set (l' := match starts b with Some k => Z.max l (Z.shiftl k bits) | None => l end).
   set (u' := match stops b with Some k => Z.min u (Z.shiftl k bits) | None => u end).
   assert (X' : spans bits (Between l' u') x).
-  { destruct On. unfold l', u'. split; [destruct (starts b)|destruct (stops b)]; autorewrite with real;
+  { destruct On. unfold l', u'.
+    split; [destruct (starts b)|destruct (stops b)]; autorewrite with real;
       try apply Rmax_lub; try apply Rmin_glb; nra. }
   destruct (all_some_in _ (outward 32 (d0 (jet_on (bits + 32) (branch_formula b) (finer 32 (Between l' u'))))) _ All)
     as (part & Part & In').
@@ -143,8 +144,8 @@ Proof.
       now apply envelope_of_true, (parabola_true bits B _ _ _ _ _ E). }
     destruct (tables_for _ _) eqn:T; [|easy]. apply tables_true in T as (S & T & Points); [|easy]. split; [easy|].
     destruct (_ && _) eqn:G.
-    + apply andb_true_iff in G as [_ G]. apply (on_the_grid_true c bits S B _ _ _ _ _ _ _ G Points
-        (slopes_spread _ _ _ T) H X).
+    + apply andb_true_iff in G as [_ G].
+      apply (on_the_grid_true c bits S B _ _ _ _ _ _ _ G Points (slopes_spread _ _ _ T) H X).
     + destruct (sampled _ _ _ _ _ _) eqn:E; [|easy]. injection H as <-.
       now apply envelope_of_true, (graph_true c bits _ S B T _ _ _ _ _ E).
   - intros c bits l u v d x B' H X. assert (B : (0 <= bits)%Z) by lia. destruct (is_square c) eqn:Q.

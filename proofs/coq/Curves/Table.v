@@ -33,7 +33,8 @@ Fixpoint bends_within (fuel : nat) (p : Z) (e : formula) (limits : Z * Z) (a b :
 Lemma bends_within_true p e limits k x fuel : (0 <= p)%Z -> forall a b, bends_within fuel p e limits a b = true ->
   spans p (Between a b) x -> Rabs (derivative (S (S k)) e x) * two p <= IZR (pick k limits).
 Proof.
-  intros P. induction fuel; intros a b H X; cbn [bends_within] in H; apply orb_true_iff in H as [H|H]; try easy;
+  intros P.
+  induction fuel; intros a b H X; cbn [bends_within] in H; apply orb_true_iff in H as [H|H]; try easy;
     apply andb_true_iff in H as [A B].
   1-2: apply (derivative_spans p (S (S k)) e _ _ P) in X; revert X; destruct k; now apply at_most_true.
   destruct (Rle_dec (x * two p) (IZR (down (a + b) 1))); [apply (IHfuel _ _ A)|apply (IHfuel _ _ B)]; simpl in *; lra.
@@ -123,8 +124,8 @@ Section Cells.
     destruct More as [M P]. pose proof (two_pos more M) as E. set (J := jet_on _ _ _). unfold bend_limit. fold more.
     assert (Off : forall j n, (if off_by middle J j n then true else false) = true ->
       Rabs (derivative j e x * two bits - IZR n) * two more <= IZR (magnitude (off_by middle J j n))).
-    { intros j n Some. assert (Place : forall m, spans (bits + more) (Between (Z.shiftl m more) (Z.shiftl m more))
-        (IZR m / two bits)).
+    { intros j n Some.
+      assert (Place : forall m, spans (bits + more) (Between (Z.shiftl m more) (Z.shiftl m more)) (IZR m / two bits)).
       { intros m. simpl. rewrite two_plus, <- Rmult_assoc, scale_back, shiftl_real by easy. lra. }
       eapply Rle_trans, (at_most_true (bits + more) (off_by middle J j n)); [|easy| |apply sub_spans, Place].
       - rewrite two_plus, <- Rmult_assoc by easy. apply Rmult_le_compat_r; [lra|].
@@ -142,8 +143,8 @@ Section Cells.
     apply (Rmult_le_reg_r (two more)); [easy|]. rewrite !Rmult_plus_distr_r.
     replace (_ / 2 * two more) with (IZR limit * (IZR half * IZR half) / two bits / 2) by (field; lra).
     pose proof (scale_back bits Bits (IZR limit * (IZR half * IZR half))) as F. set (q := _ / two bits) in F |- *.
-    rewrite <- F in D. assert (q <= 2 * (((IZR (line_error l) - 1) * two bits + 1) * two more - IZR a * two bits - IZR
-      half * IZR b))
+    rewrite <- F in D.
+    assert (q <= 2 * (((IZR (line_error l) - 1) * two bits + 1) * two more - IZR a * two bits - IZR half * IZR b))
       by (apply (Rmult_le_reg_r (two bits)); lra). lra.
   Qed.
 
@@ -159,32 +160,32 @@ Section Cells.
     let lines := tested (branch_formula b) middle half hint in
     (0 <= line_error (fst lines))%Z -> true_line k middle half (pick k lines).
   Proof.
-    intros I Half K On. unfold tested. set (e := branch_formula b). set (lines := match hint with Some _ => _ | _ =>
-      _ end).
+    intros I Half K On. unfold tested. set (e := branch_formula b).
+    set (lines := match hint with Some _ => _ | _ => _ end).
     destruct (bend_limit _ _ _ 0 _) as [second|] eqn:E0; [|simpl; lia].
     destruct (bend_limit _ _ _ 1 _) as [third|] eqn:E1; [|simpl; lia].
     destruct (_ && _) eqn:E; [intros _|simpl; lia]. apply andb_true_iff in E as [_ Within].
     pose proof (limit_budget e middle half k (pick k lines) (pick k (second, third)) Half
       ltac:(destruct k as [|[|]]; [exact E0|exact E1|clear - K; lia])) as Budget. clear E0 E1. cbv zeta in Budget.
-    set (more := more_places middle) in *. assert (0 <= more /\ 0 <= bits + more)%Z as [More P] by (unfold more,
-      more_places; lia).
+    set (more := more_places middle) in *.
+    assert (0 <= more /\ 0 <= bits + more)%Z as [More P] by (unfold more, more_places; lia).
     set (M := IZR (pick k _) / _) in Budget. set (l := pick k lines) in *. apply IZR_lt in Half.
     assert (Bend : forall z, IZR (middle - half) <= z <= IZR (middle + half) ->
       Rabs (derivative (S (S k)) e (z / two bits)) <= M).
     { intros z Z. apply (Rmult_le_reg_r (two (bits + more))); [now apply two_pos|]. unfold M.
       rewrite scale_back by easy.
-      apply (bends_within_true _ _ _ _ _ _ P _ _ Within). simpl. rewrite two_plus, <- Rmult_assoc, scale_back,
-        !shiftl_real by easy.
+      apply (bends_within_true _ _ _ _ _ _ P _ _ Within). simpl.
+      rewrite two_plus, <- Rmult_assoc, scale_back, !shiftl_real by easy.
       pose proof (two_pos more More). nra. }
-    clearbody M l. clear Within. set (A := _ - IZR (line_start l)) in Budget. set (B := _ - IZR (line_rise l)) in
-    Budget.
+    clearbody M l. clear Within. set (A := _ - IZR (line_start l)) in Budget.
+    set (B := _ - IZR (line_rise l)) in Budget.
     assert (1 <= two bits) by (apply IZR_le; lia). pose proof (Rabs_pos A). pose proof (Rabs_pos B). split.
     - intros t [T1%IZR_le T2%IZR_le]. rewrite opp_IZR in T1. set (z := IZR (middle + t)).
       assert (Z : forall s, - IZR half <= s <= IZR half -> IZR (middle - half) <= IZR middle + s <= IZR (middle + half))
         by (intros; autorewrite with real; lra).
       exists (derivative k e (z / two bits) * two bits). split.
-      { exists b. rewrite scale_forth by easy. repeat split; try easy; apply On; unfold z; rewrite (plus_IZR _ t);
-          now apply Z. }
+      { exists b. rewrite scale_forth by easy.
+        repeat split; try easy; apply On; unfold z; rewrite (plus_IZR _ t); now apply Z. }
       assert (Near : bends_at_most (derivative k e) (derivative (S k) e) M (IZR (middle - half) / two bits)
         (IZR (middle + half) / two bits)).
       { exists (derivative (S (S k)) e). intros x X%unscaled; [|easy]. rewrite <- (scale_forth bits Bits x).
@@ -193,8 +194,8 @@ Section Cells.
       assert (0 <= M) by (eapply Rle_trans, Bend, (Z 0); [apply Rabs_pos|lra]).
       apply (near_tangent _ _ _ _ _ (IZR middle / two bits) (z / two bits)) in Near;
         try (apply unscaled; rewrite ?scale_back by easy; unfold z; autorewrite with real; easy || lra).
-      set (C := _ - _ - _) in Near. apply (fun H => abs_mul_le _ (two bits * two bits) _ (two bits * two bits) H) in
-      Near; [|cases; nra].
+      set (C := _ - _ - _) in Near.
+      apply (fun H => abs_mul_le _ (two bits * two bits) _ (two bits * two bits) H) in Near; [|cases; nra].
       replace (_ / 2 * _) with (M * (IZR t * IZR t) / 2) in Near by (unfold z; rewrite plus_IZR; field; lra).
       assert (M * (IZR t * IZR t) <= M * (IZR half * IZR half)) by (apply Rmult_le_compat_l; nra).
       assert (Rise : Rabs (B * IZR t) <= Rabs B * IZR half) by (apply abs_mul_le; [|apply abs_le]; lra).
