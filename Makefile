@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 LOWEST ?= .venv-lowest
 TORCH ?= torch
 
-.PHONY: demo test test-lowest lint proofs clean
+.PHONY: demo test test-lowest test-bundles lint proofs clean
 
 demo: $(VENV)/.lipcert
 	$(BIN)/lipcert demo
@@ -20,6 +20,12 @@ test-lowest:
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/lowest.txt $(TORCH) --editable '.[suite,torch]'
 	$(LOWEST)/bin/lipcert demo
 	$(LOWEST)/bin/pytest -q -n auto --dist worksteal
+
+# Writes a bundle of each format from a wheel. Each then installs its own requirements, and repeats its check.
+test-bundles: $(VENV)/.lipcert
+	rm -rf build/wheel build/lib
+	$(BIN)/python -m pip install --quiet --no-deps --target build/wheel .
+	PYTHONPATH=$(CURDIR)/build/wheel $(BIN)/python -P tests/bundles.py
 
 lint: $(VENV)/.lipcert-dev
 	$(BIN)/ruff check .

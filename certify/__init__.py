@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from certify.tasks.loop import NotFound, loop
     from certify.tasks.maximize import maximize
     from certify.tasks.radius import radius
+    from certify.tasks.report.task import report
     from certify.tasks.sensitivity import sensitivity
     from checker.errors import InputError
 
@@ -25,6 +26,7 @@ __all__ = [
     "loop",
     "maximize",
     "radius",
+    "report",
     "sensitivity",
 ]
 
@@ -38,6 +40,7 @@ _HOMES = {
     "loop": "certify.tasks.loop",
     "maximize": "certify.tasks.maximize",
     "radius": "certify.tasks.radius",
+    "report": "certify.tasks.report.task",
     "sensitivity": "certify.tasks.sensitivity",
 }
 

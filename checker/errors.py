@@ -2,10 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class Rejected(Exception):
     """The certificate is malformed, false, or about another model (exit code 1)."""
+
+
+class Unmet(Rejected):
+    """The certificate is true, but does not prove what was required of it (exit code 1)."""
+
+    def __init__(self, verdict: Any) -> None:
+        super().__init__(verdict)
+        self.verdict = verdict
 
 
 class Undefined(Rejected):

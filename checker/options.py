@@ -1,4 +1,4 @@
-"""The one list of the options that describe a claim.
+"""The one list of the options that describe a claim, or require one.
 
 Each is a keyword in Python, an option of both commands (with - for _) and a key of the gate. It takes the same text
 everywhere, a path, or Python numbers and arrays. This module loads at start-up, so it imports nothing heavy.
@@ -20,6 +20,11 @@ class Option(NamedTuple):
 def table(options: type) -> dict[str, Option]:
     """By name, the `Option` that annotates each key of a TypedDict."""
     return {name: hint.__metadata__[0] for name, hint in get_type_hints(options, include_extras=True).items()}
+
+
+def flag(name: str) -> str:
+    """An option as a command line spells it."""
+    return "--" + name.replace("_", "-")
 
 
 def _numbers(metavar: str, help: str) -> Option:
@@ -70,6 +75,47 @@ class TrendOptions(TypedDict, total=False):
     decreasing: Annotated[Any, Option("K:I", "output K never rises as input I grows; repeatable", repeatable=True)]
 
 
+class DataOptions(TypedDict, total=False):
+    points: Annotated[Any, _numbers("FILE", "a radius certificate must be about these: a table or a .npy file")]
+    labels: Annotated[Any, _numbers("FILE", "the true class of each point, counted from 0")]
+    label_column: Annotated[Any, Option("NAME", "the labels' column: a heading, first, last, or a place from 0")]
+
+
+class BudgetOptions(TypedDict, total=False):
+    change_at_most: Annotated[Any, Option("C", "per output: one number, a list, or NAME=C; repeatable", True, True)]
+    noise: Annotated[
+        Any, Option("SIZE", "per input or group: one number, a list, or NAME=SIZE; repeatable", True, True)
+    ]
+    input: Annotated[Any, Option("NAME=I", "a noisy input or group, such as 'gyro=3-5'; repeatable", repeatable=True)]
+    output_scale: Annotated[Any, _numbers("W", "per output, the physical size of the model's unit (default: 1)")]
+
+
+class AccuracyOptions(TypedDict, total=False):
+    certified_accuracy: Annotated[Any, Option("P", "this share of --points, as 0.9, has its label within --target")]
+    certified_share: Annotated[Any, Option("P", "without labels: this share keeps its class within --target")]
+    target: Annotated[Any, Option("R", "the radius, in --norm")]
+    smallest: Annotated[bool, Option(None, "the class is the smallest output, not the largest")]
+    threshold: Annotated[Any, Option("T", "for a model with one output: the class is 1 above T, and 0 below")]
+
+
+class LoopOptions(TypedDict, total=False):
+    plant: Annotated[Any, _numbers("FILE", "the loop with this plant is safe or, if linear on a box, contracts")]
+    start: Annotated[Any, _numbers("SPEC", "LO:HI,... or a table, in place of the plant's start")]
+    safe: Annotated[Any, _numbers("SPEC", "the same for its safe box")]
+    rate_at_most: Annotated[Any, Option("R", "and it contracts at this rate per step or period")]
+    settles_within: Annotated[Any, _numbers("D", "and each state ends up this near to the plant's center, or to 0")]
+
+
+class RequirementOptions(TypedDict, total=False):
+    at_most: Annotated[Any, Option("L", "the Lipschitz constant is at most L")]
+    real: Annotated[bool, Option(None, "a budget, an accuracy or a loop need not count rounding errors")]
+
+
+class CheckOptions(Options, RequirementOptions, TrendOptions, BudgetOptions, AccuracyOptions, DataOptions, LoopOptions):
+    """All that a user can ask of a certificate."""
+
+
+CHECK_OPTIONS = table(CheckOptions)
 TRENDS = table(TrendOptions)
 CLAIM_OPTIONS = table(Options)
 DOMAIN_OPTIONS = tuple(table(DomainOptions))

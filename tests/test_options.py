@@ -5,7 +5,7 @@ import pytest
 from certify.cli import main
 from certify.search.options import SEARCH_OPTIONS
 from certify.tasks.gate.project import KEYS
-from checker.options import CLAIM_OPTIONS, TRENDS
+from checker.options import CHECK_OPTIONS, CLAIM_OPTIONS
 from tests.examples import ROOT
 
 
@@ -18,6 +18,6 @@ def test_each_option_is_in_the_help_and_in_the_manual(capsys):
 
 
 def test_the_gate_takes_and_documents_each_option_but_the_search_s_files():
-    assert set(KEYS) == {"model", *CLAIM_OPTIONS, *SEARCH_OPTIONS, *TRENDS} - {"witness", "resume"}
+    assert set(KEYS) == {"model", *CHECK_OPTIONS, *SEARCH_OPTIONS} - {"witness", "resume"}
     manual = (ROOT / "docs/guide/gate.md").read_text("utf-8")
     assert [key for key in KEYS if f"`{key}`" not in manual] == []

@@ -8,11 +8,10 @@ import shlex
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from itertools import chain
 
 from certify.cli import terminal
 from certify.search.options import LIMITS, SEARCH_OPTIONS
-from checker.command.arguments import add_claim_options, add_options, given
+from checker.command.arguments import add_claim_options, add_options, given, paths_in
 from checker.options import DOMAIN_OPTIONS, READING_OPTIONS
 
 CLAIM = *DOMAIN_OPTIONS, *READING_OPTIONS, "accuracy"
@@ -39,7 +38,7 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
     from checker.system.files import require_writable
 
     options = given(arguments, ("model", *CLAIM, "real", *LIMITS, *own))
-    used = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in options.values()))
+    used = paths_in(options.values())
     require_writable("./*.cert.json" if arguments.out is None else arguments.out, CERTIFICATE, used)
     if arguments.plot is not None:
         require_writable(arguments.plot, PICTURES[kind_of(arguments.plot)], (arguments.out, *used))

@@ -25,8 +25,10 @@ HELP = "Decide a project's claims, reusing the certificates that still check. Ex
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s CLAIMS [options]"
     add = parser.add_argument
-    add("claims", metavar="CLAIMS", type=Path, help="a TOML file with a [[claim]] for each threshold")
+    add("claims", metavar="CLAIMS", type=Path, help="a TOML file with a [[claim]] for each requirement")
     add("--junit", metavar="FILE", type=Path, help="the JUnit XML (default: junit.xml in the certificates' folder)")
+    add("--report", metavar="PAGE", type=Path, help="write one HTML page about all claims")
+    add("--bundle", action="store_true", help="with --report: also write PAGE.zip, which repeats the checks anywhere")
     add("--no-search", action="store_true", help="only check the stored certificates")
     add("--jobs", metavar="N", help="at most this many claims at once (default: one for each core or worker)")
     add("--cluster", metavar="ADDRESS", help="search on this Dask cluster; every certificate is still checked here")
@@ -74,35 +76,48 @@ def _decide(arguments: argparse.Namespace) -> int:
     jobs = None if arguments.jobs is None else whole(arguments.jobs, "--jobs")
     if jobs is not None and jobs < 1:
         raise InputError("--jobs must be at least 1")
-    requirements, folder, files = read_project(arguments.claims)
+    if arguments.bundle and arguments.report is None:
+        raise InputError("--bundle needs --report PAGE")
+    entries, folder, files = read_project(arguments.claims)
     store, xml = Store(folder), arguments.junit or folder / "junit.xml"
-    outcomes = {requirement.name: Outcome(requirement) for requirement in requirements}
+    outcomes = {entry.name: Outcome(entry) for entry in entries}
 
     def write_junit() -> None:
         write(junit(arguments.claims.name, list(outcomes.values())), xml, JUNIT)
 
     with executor_at(arguments.cluster) as executor:
         make_folder(xml.parent)
-        require_writable(xml, JUNIT, (*files, *map(store.path, requirements)))
+        require_writable(xml, JUNIT, (*files, *map(store.path, entries)))
+        outputs = None
+        if arguments.report is not None:
+            from certify.tasks.gate.reporting import write_page
+            from certify.tasks.report.task import Outputs
+
+            outputs = Outputs.at(arguments.report, arguments.bundle, (xml, *files))
         if not arguments.no_search:
             make_folder(folder)
-            for requirement in requirements:
-                require_writable(store.path(requirement), Kind("", lambda _: True), files)  # it moves to earlier/
+            for entry in entries:
+                require_writable(store.path(entry), Kind("", lambda _: True), files)  # it moves to earlier/
         if occupied(xml) or not xml.exists():  # a stream gets only the final result
             write_junit()  # so that a run that is killed shows its claims as errors
         with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
-            gate = Gate(store, executor, jobs or len(requirements), interrupt, report)
-            with closing(gate.decide(requirements, search=not arguments.no_search)) as decided:
-                outcomes |= ((outcome.requirement.name, outcome) for outcome in decided)
+            gate = Gate(store, executor, jobs or len(entries), interrupt, report)
+            with closing(gate.decide(entries, search=not arguments.no_search)) as decided:
+                outcomes |= ((outcome.entry.name, outcome) for outcome in decided)
             write_junit()
+            written = {}
+            if outputs is not None and not interrupt.is_set():
+                report("sealing the certificates for the report")
+                write_page(arguments.claims.name, list(outcomes.values()), store, outputs)
+                written = {key: str(path) for key, path in outputs._asdict().items() if path}
 
     passed = all(outcome.status == "proved" for outcome in outcomes.values())
     if arguments.json:
-        facts = {"junit": str(xml), "interrupted": interrupt.is_set()}
+        facts = {"junit": str(xml), "interrupted": interrupt.is_set(), **written}
         claims = [outcome.to_json() for outcome in outcomes.values()]
         print(json.dumps({"status": "passed" if passed else "failed", "claims": claims, **facts}))
     else:
-        _print_words(list(outcomes.values()), folder, xml)
+        _print_words(list(outcomes.values()), folder, xml, written)
     if passed:
         return 0
     failed = ", ".join(name for name, outcome in outcomes.items() if outcome.status != "proved")
@@ -110,10 +125,11 @@ def _decide(arguments: argparse.Namespace) -> int:
     return 130 if interrupt.is_set() else 1
 
 
-def _print_words(outcomes: list[Outcome], folder: Path, xml: Path) -> None:
-    lines = [(outcome.requirement.name, f"{outcome.status:9}  {outcome.line()}") for outcome in outcomes]
+def _print_words(outcomes: list[Outcome], folder: Path, xml: Path, written: dict[str, str]) -> None:
+    lines = [(outcome.entry.name, f"{outcome.status:9}  {outcome.line()}") for outcome in outcomes]
     counts = Counter(outcome.status for outcome in outcomes)
     terminal.show(lines)
     print()
     totals = ", ".join(f"{count} {status}" for status, count in counts.items())
-    terminal.show([("Claims", totals), ("Certificates", str(folder)), ("JUnit XML", str(xml))])
+    more = [(key.capitalize(), path) for key, path in written.items()]
+    terminal.show([("Claims", totals), ("Certificates", str(folder)), ("JUnit XML", str(xml)), *more])

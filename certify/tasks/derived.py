@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from certify.runtime import clock
 from certify.search.options import Limits, Search
@@ -15,7 +15,6 @@ from certify.sources import read_source
 from certify.tasks.bound import destination, earlier
 from checker.claims import describe, saving
 from checker.claims.describe import Checked
-from checker.claims.floating_point.execution import output_errors
 from checker.claims.loop.contraction import Loop
 from checker.claims.loop.safety import Safety
 from checker.claims.radius import Radii
@@ -104,8 +103,17 @@ class Derived(Generic[C]):
         return words
 
 
-class Job:
-    def __init__(self, model: Any, options: Shared, margins: Any = None, metric: SlopeOptions | None = None) -> None:
+class Job(NamedTuple):
+    """What a derived claim is about, and how to search. `model` and `model_bytes` are as in a Result."""
+
+    scope: Scope
+    settings: Settings
+    model: str
+    model_bytes: bytes | None = None
+    margins: Any = None
+
+    @staticmethod
+    def read(model: Any, options: Shared, margins: Any = None, metric: SlopeOptions | None = None) -> Job:
         """`margins` is an earlier certificate whose proofs are to be reused. `metric` has the norm and the scale in
         which a ball is measured, and is None for a claim that cannot have one."""
         if unknown := options.keys() - Common.__annotations__.keys():
@@ -113,28 +121,23 @@ class Job:
         get: Any = options.get
         if get("ball") is not None and metric is None:
             raise InputError("this claim has no input norm of its own to measure --ball in; give a box")
-        self.settings = Search.parse(options).settings(
+        settings = Search.parse(options).settings(
             get("started", clock.now()),
             interrupt=get("interrupt") or Event(),
             report=get("report") or (lambda _: None),
         )
-        self.settings.report("reading the model")
+        settings.report("reading the model")
         reading: Any = {key: get(key) for key in READING_OPTIONS}
-        network, self.model, self.model_bytes = read_source(model, reading, get("example"))
-        if self.model_bytes is not None:
+        network, name, model_bytes = read_source(model, reading, get("example"))
+        if model_bytes is not None:
             reading["activation"] = None  # that file names its activations
-        self.margins = None
         if margins is not None:
-            self.margins, network = earlier(margins, network, "--margins")
+            margins, network = earlier(margins, network, "--margins")
         domain: Any = {key: get(key) for key in DOMAIN_OPTIONS}
         asked = questions.ask(
             network, **domain, **reading, accuracy=get("accuracy"), **(metric or {} if get("ball") is not None else {})
         )
-        box = asked.domain.box
-        precision = None if get("real") else output_errors(network, box, asked.accuracy).precision
-        self.scope = Scope(network, box, precision, asked.reading, asked.names, accuracy=asked.accuracy)
-        if asked.domain.ball is not None:
-            self.scope = replace(self.scope, ball=asked.domain.ball, norm=asked.norm, weighting=asked.weighting)
+        return Job(Scope.asked(network, asked, bool(get("real"))), settings, name, model_bytes, margins)
 
     def result(self, form: str, claim: C, proofs: Sequence[dict[str, Any]], chosen: tuple[str, ...] = ()) -> Derived[C]:
         certificate = {"format": form, "claim": claim.to_json(), "proofs": list(proofs)}

@@ -54,6 +54,16 @@ class Scope:
     weighting: Rows | None = None
     accuracy: Accuracy = ()
 
+    @staticmethod
+    def asked(network: Network, question: Question, real: bool) -> Scope:
+        """The question's model and domain. Unless `real`, rounding errors count if they can be bounded on the box."""
+        box, accuracy = question.domain.box, question.accuracy
+        precision = None if real else output_errors(network, box, accuracy).precision
+        scope = Scope(network, box, precision, question.reading, question.names, accuracy=accuracy)
+        if question.domain.ball is None:
+            return scope
+        return replace(scope, ball=question.domain.ball, norm=question.norm, weighting=question.weighting)
+
     @cached_property
     def whole(self) -> Question:
         """It states the domain."""

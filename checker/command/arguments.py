@@ -10,14 +10,24 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO, cast
+from typing import Any, NoReturn, TextIO, cast
 
 from checker.errors import InputError, Rejected, Unproved
-from checker.options import CLAIM_OPTIONS, TRENDS, Option, Options
+from checker.options import (
+    CLAIM_OPTIONS,
+    TRENDS,
+    AccuracyOptions,
+    BudgetOptions,
+    DataOptions,
+    LoopOptions,
+    Option,
+    Options,
+    RequirementOptions,
+    TrendOptions,
+    flag,
+    table,
+)
 from checker.system.parallel import WorkerDied
-
-if TYPE_CHECKING:
-    from checker.readers.domains.points import Sources
 
 
 class _Once(argparse.Action):
@@ -50,37 +60,43 @@ def add_trend_options(parser: argparse.ArgumentParser) -> None:
     add_options(parser.add_argument_group("monotonicity: exit 1 unless all of these are proved"), TRENDS)
 
 
-def add_data_options(parser: argparse.ArgumentParser, columns: str) -> None:
-    add = parser.add_argument_group("for a radius certificate: pass only if it is about your data").add_argument
-    add("--points", metavar="FILE", help="a table or a .npy file, with a row per point; needed for a large data set")
-    add("--labels", metavar="FILE", help="the true class of each point, counted from 0")
-    add("--label-column", metavar="NAME", help="the labels' column: a heading, first, last, or a place from 0")
-    add("--columns", metavar="A,B", help=f"the columns to read of {columns}: headings, or places")
-
-
-def data_sources(arguments: argparse.Namespace) -> Sources | None:
-    if arguments.points is None:
-        if (arguments.labels, arguments.label_column) != (None, None):
-            raise InputError("--labels and --label-column need --points FILE")
-        return None
-    from checker.readers.domains.points import Sources
-
-    return Sources(arguments.points, arguments.labels, arguments.label_column, arguments.columns)
+def add_check_options(parser: argparse.ArgumentParser) -> None:
+    """The requirements, and the claim that they are about."""
+    groups = {
+        "a requirement: exit 1 unless it is proved for the claim that the options state": (
+            RequirementOptions,
+            TrendOptions,
+        ),
+        "a noise budget, with --output, --norm, --scale and --clip": (BudgetOptions,),
+        "a certified accuracy, with --norm and --clip; --columns are then the points'": (AccuracyOptions, DataOptions),
+        "a closed loop": (LoopOptions,),
+    }
+    for title, parts in groups.items():
+        group = parser.add_argument_group(title)
+        for part in parts:
+            add_options(group, table(part), _Once)
+    add_claim_options(parser)
 
 
 def add_options(group: Any, options: Mapping[str, Option], action: Any = "store") -> None:
     for name, (metavar, help, repeatable, _) in options.items():
-        flag = "--" + name.replace("_", "-")
         if metavar is None:
-            group.add_argument(flag, action="store_true", default=None, help=help)
+            group.add_argument(flag(name), action="store_true", default=None, help=help)
         else:
             words = None if isinstance(metavar, str) else len(metavar)
-            group.add_argument(flag, action="append" if repeatable else action, nargs=words, metavar=metavar, help=help)
+            group.add_argument(
+                flag(name), action="append" if repeatable else action, nargs=words, metavar=metavar, help=help
+            )
 
 
 def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
     """Those of the options that the command line has."""
     return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def paths_in(values: Iterable[Any]) -> list[Any]:
+    """Each value, and each entry of a repeated option. An output must replace none of those that are files."""
+    return [entry for value in values for entry in (value if isinstance(value, list) else [value])]
 
 
 def claim_options(arguments: argparse.Namespace) -> Options:

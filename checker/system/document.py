@@ -76,8 +76,12 @@ def _no_float(text: str) -> NoReturn:
     raise Rejected(f"a certificate holds no floating-point number such as {text[:40]}; a draft needs --round")
 
 
+def encoded(document: Any) -> bytes:
+    return json.dumps(document, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
 def save(document: Any, path: Location, kind: Kind) -> None:
-    data = json.dumps(document, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+    data = encoded(document)
     try:
         _require_within_limits(data)
     except Rejected as reason:

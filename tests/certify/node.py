@@ -12,10 +12,10 @@ from distributed.comm.inproc import global_manager
 
 from certify.bounds.branch_and_bound.expansion import Expander
 from certify.runtime.executors import stopping
-from certify.tasks.gate import deciding
+from certify.tasks.gate import searching
 
 LOOPBACK = "127.0.0.1"
-HONEST = deciding.prove, Expander.expand
+HONEST = searching.prove, Expander.expand
 calls, released = [], threading.Event()
 
 
@@ -45,7 +45,7 @@ def behave(fault, after=0):
 
     calls.clear()
     released.clear() if fault == "stall" else released.set()
-    deciding.prove = faulty(HONEST[0], halved)
+    searching.prove = faulty(HONEST[0], halved)
     Expander.expand = faulty(HONEST[1], lambda growth: growth._replace(bounds=[0] * len(growth.bounds)))
 
 

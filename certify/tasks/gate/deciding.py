@@ -18,12 +18,13 @@ from typing import Any, NamedTuple
 from certify.bounds.solver import SolverError
 from certify.runtime import clock
 from certify.runtime.executors import Executor, Processes, stopping
-from certify.search.prove import prove
+from certify.tasks.gate import searching
 from certify.tasks.gate.outcome import Outcome
-from certify.tasks.gate.project import Requirement, sensors_for
-from certify.tasks.gate.store import Proved, Store
-from certify.tasks.slopes import tabulate
+from certify.tasks.gate.project import Entry
+from certify.tasks.gate.store import Proved, Store, in_lowering
+from certify.tasks.loop import NotFound
 from checker.claims import loading
+from checker.claims.requirements import Accuracy, Constant, Verdict
 from checker.errors import InputError, Rejected
 from checker.system import document
 from checker.system.parallel import WorkerDied
@@ -33,16 +34,17 @@ DESERTED = 20.0  # seconds for which a cluster may have no worker
 
 
 class _Job(NamedTuple):
-    requirement: Requirement
+    entry: Entry
     resume: dict[str, Any] | None
     note: str = ""
 
 
 class _Found(NamedTuple):
-    """What a search gave, or why it could not run."""
+    """What a search gave, or why it could not run. If it ran and gave no certificate, the claim is `undecided`."""
 
     result: Proved | str
     seconds: float
+    undecided: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,28 +57,26 @@ class Gate:
     interrupt: Event
     report: Callable[[str], None]
 
-    def decide(self, requirements: Sequence[Requirement], search: bool = True) -> Generator[Outcome, None, None]:
+    def decide(self, entries: Sequence[Entry], search: bool = True) -> Generator[Outcome, None, None]:
         """Each outcome comes once its certificate is saved. A later one for the same claim replaces it."""
         waiting = []
-        for requirement in requirements:
+        for entry in entries:
             if self.interrupt.is_set():
                 return
-            self.report(f"checking the stored certificate of {requirement.name}")
-            started, stored = clock.now(), self.store.find(requirement)
+            self.report(f"checking the stored certificate of {entry.name}")
+            started, stored = clock.now(), self.store.find(entry)
             if isinstance(stored, str):
-                waiting.append(_Job(requirement, None))
+                waiting.append(_Job(entry, None))
                 if not search:
-                    yield Outcome(requirement, stored)
+                    yield Outcome(entry, stored)
                 continue
             proved, path = stored
-            verdict = proved.verdict(requirement)
+            verdict = entry.required.judge(proved.claim)
             if verdict.status == "undecided":
-                alike = requirement.in_lowering(proved.claim.question.reading.lowering)
-                same = proved.claim.question == alike.question and not requirement.trends
-                waiting.append(_Job(alike, proved.certificate) if same else _Job(requirement, None))
-            elif search and (path != self.store.path(requirement) or loading.loaded(path) != proved.certificate):
-                path = self.store.save(requirement, proved)
-            yield Outcome(requirement, "", verdict, proved.claim, path, True, clock.now() - started)
+                waiting.append(_continued(entry, proved))
+            elif search and (path != self.store.path(entry) or loading.loaded(path) != proved.certificate):
+                path = self.store.save(entry, proved)
+            yield Outcome(entry, "", verdict, proved, path, True, clock.now() - started)
         if search:
             yield from self._searched(waiting)
 
@@ -92,22 +92,21 @@ class Gate:
         for job in lost:  # alone, since memory may have run out
             again: list[_Job] = []
             yield from self._shared([job], Processes(), 1, again)
-            yield from (Outcome(failed.requirement, failed.note) for failed in again)
+            yield from (Outcome(failed.entry, failed.note) for failed in again)
 
     def _reporter(self, job: _Job) -> Callable[[str], None]:
-        return lambda phrase: self.report(f"{job.requirement.name}: {phrase}")
+        return lambda phrase: self.report(f"{job.entry.name}: {phrase}")
 
     def _shared(self, jobs: list[_Job], executor: Executor, size: int, lost: list[_Job]) -> Iterator[Outcome]:
         """Jobs that bring no answer are added to `lost`."""
         waiting, running = deque(enumerate(jobs)), dict[Future[Any], _Job]()
-        task = _remote_task if executor.remote else _local_task
         manned = clock.now()
         with closing(executor.pool(jobs, size)) as pool:
             while running or (waiting and not self.interrupt.is_set()):
                 while waiting and len(running) < size and not self.interrupt.is_set():
                     k, job = waiting.popleft()
-                    running[pool.submit(task, k)] = job
-                self.report(f"searching: {', '.join(job.requirement.name for job in running.values())}")
+                    running[pool.submit(_remote_task if _travels(job, executor) else _local_task, k)] = job
+                self.report(f"searching: {', '.join(job.entry.name for job in running.values())}")
                 wait(running, TICK, FIRST_COMPLETED)
                 manned = clock.now() if executor.slots() else manned
                 if self.interrupt.is_set() or clock.now() > manned + DESERTED:
@@ -115,9 +114,10 @@ class Gate:
                 for future in [future for future in running if future.done()]:
                     job = running.pop(future)
                     try:
-                        found = _received(future.result(), job) if executor.remote else future.result()
+                        found = _received(future.result(), job) if _travels(job, executor) else future.result()
                     except Rejected as rejection:
-                        lost.append(job._replace(note=f"the cluster's certificate was rejected: {rejection}"))
+                        source = "cluster" if executor.remote else "worker"
+                        lost.append(job._replace(note=f"the {source}'s certificate was rejected: {rejection}"))
                     except Exception as error:
                         if not (executor.remote or isinstance(error, WorkerDied | CancelledError)):
                             raise  # an internal error, which must not pass for a claim that is not proved
@@ -126,40 +126,52 @@ class Gate:
                         yield self._saved(job, found)
 
     def _saved(self, job: _Job, found: _Found) -> Outcome:
-        requirement, (proved, seconds) = job.requirement, found
+        entry, (proved, seconds, undecided) = job.entry, found
         if isinstance(proved, str):
-            return Outcome(requirement, proved, seconds=seconds)
-        path = self.store.save(requirement, proved)
+            verdict = Verdict("undecided", str(entry.required), proved) if undecided else None
+            return Outcome(entry, proved, verdict, seconds=seconds)
+        path = self.store.save(entry, proved)
         note = job.note and f"searched again here, since {job.note}"
-        return Outcome(requirement, note, proved.verdict(requirement), proved.claim, path, False, seconds)
+        return Outcome(entry, note, entry.required.judge(proved.claim), proved, path, False, seconds)
+
+
+def _continued(entry: Entry, proved: Proved) -> _Job:
+    """Only the search for a constant goes on from an earlier proof, and only from one of the same question."""
+    if isinstance(entry.required, Constant):
+        alike = in_lowering(entry.required, proved.claim.question.reading.lowering)
+        if proved.claim.question == alike.question:
+            return _Job(entry._replace(required=alike), proved.certificate)
+    return _Job(entry, None)
 
 
 def _search(job: _Job, executor: Executor, interrupt: Event, report: Callable[[str], None]) -> _Found:
-    requirement, started = job.requirement, clock.now()
-    settings = requirement.search.settings(
-        started, resume=job.resume, executor=executor, interrupt=interrupt, report=report
-    )
+    entry, started = job.entry, clock.now()
+    settings = entry.search.settings(started, resume=job.resume, executor=executor, interrupt=interrupt, report=report)
     try:
-        if requirement.trends:
-            table, certificate = tabulate(sensors_for(requirement), settings, requirement.trends, narrow=False)
-            return _Found(Proved(certificate, table), clock.now() - started)
-        found = prove(requirement.network, requirement.question, settings)
+        return _Found(searching.search(entry, settings), clock.now() - started)
+    except NotFound as failure:
+        escape = [f"{label.lower()}: {text}" for label, text in failure.words() if label in ("Escape", "From")]
+        return _Found("; ".join([str(failure), *escape]), clock.now() - started, undecided=True)
     except (InputError, SolverError, WorkerDied, MemoryError) as error:
         return _Found(str(error) or "out of memory", clock.now() - started)
-    return _Found(Proved(found.certificate, found.claim), clock.now() - started)
+
+
+def _travels(job: _Job, executor: Executor) -> bool:
+    """Whether the certificate comes back alone, to be checked here. Proved radii hold objects that do not pickle."""
+    return executor.remote or isinstance(job.entry.required, Accuracy)
 
 
 def _local_task(jobs: list[_Job], k: int) -> _Found:
     return _search(jobs[k], Processes(), stopping(), lambda _: None)
 
 
-def _remote_task(jobs: list[_Job], k: int) -> tuple[bytes | str, float]:
+def _remote_task(jobs: list[_Job], k: int) -> tuple[bytes | str, float, bool]:
     """The certificate travels as the file that it will be."""
-    result, seconds = _local_task(jobs, k)
-    return result if isinstance(result, str) else json.dumps(result.certificate).encode(), seconds
+    result, seconds, undecided = _local_task(jobs, k)
+    return result if isinstance(result, str) else json.dumps(result.certificate).encode(), seconds, undecided
 
 
-def _received(answer: tuple[bytes | str, float], job: _Job) -> _Found:
-    (result, seconds), started = answer, clock.now()
-    checked = result if isinstance(result, str) else Proved.checked(document.parse(result), job.requirement)
-    return _Found(checked, seconds + clock.now() - started)
+def _received(answer: tuple[bytes | str, float, bool], job: _Job) -> _Found:
+    (result, seconds, undecided), started = answer, clock.now()
+    checked = result if isinstance(result, str) else Proved.checked(document.parse(result), job.entry.required)
+    return _Found(checked, seconds + clock.now() - started, undecided)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from certify.tasks.gate.project import Requirement
+from certify.tasks.gate.project import Entry
+from certify.tasks.gate.store import Proved
 from checker.claims import describe
-from checker.claims.sensitivity import Sensitivity, monotone
-from checker.claims.thresholds import Verdict
-from checker.kernel import Theorem
+from checker.claims.requirements import AnyVerdict, Constant
+from checker.claims.sensitivity import monotone
 from checker.system.files import Kind
 
 JUNIT = Kind.starting(
@@ -23,10 +22,10 @@ JUNIT = Kind.starting(
 class Outcome(NamedTuple):
     """Without a verdict, `note` says why there is none."""
 
-    requirement: Requirement
+    entry: Entry
     note: str = "the run ended before this claim was decided"
-    verdict: Verdict | monotone.Verdict | None = None
-    claim: Theorem | Sensitivity | None = None
+    verdict: AnyVerdict | None = None
+    proved: Proved | None = None
     certificate: Path | None = None
     reused: bool = False
     seconds: float = 0.0
@@ -36,35 +35,39 @@ class Outcome(NamedTuple):
         return "error" if self.verdict is None else self.verdict.status
 
     def line(self) -> str:
-        if self.claim is None:
+        required = self.entry.required
+        if self.proved is None or self.verdict is None:
             return self.note
         how = "; ".join(filter(None, ["reused" if self.reused else f"{self.seconds:.1f} s", self.note]))
-        if isinstance(self.claim, Sensitivity):
-            verdict = cast(monotone.Verdict, self.verdict)
-            wanted = f"wanted that {monotone.in_words(verdict.trends, verdict.names)}"
-            return f"{wanted}{f'; {verdict.reason}' * (self.status != 'proved')} ({how})"
-        bounds = "{lower} <= L <= {upper}".format_map(describe.summary(self.claim, self.requirement.question))
-        return f"{bounds}, wanted at most {describe.exactly(cast(Fraction, self.requirement.at_most))} ({how})"
+        if isinstance(required, Constant):
+            bounds = "{lower} <= L <= {upper}".format_map(self._summary())
+            return f"{bounds}, wanted at most {describe.exactly(required.at_most)} ({how})"
+        if isinstance(self.verdict, monotone.Verdict):
+            wanted = f"wanted that {monotone.in_words(self.verdict.trends, self.verdict.names)}"
+            return f"{wanted}{f'; {self.verdict.reason}' * (self.status != 'proved')} ({how})"
+        return f"wanted that {required}; {self.verdict.reason} ({how})"
 
     def details(self) -> str:
-        if self.claim is None or self.verdict is None:
+        if self.proved is None or self.verdict is None:
             return self.note
-        _, model, network, question, *_ = self.requirement
-        if isinstance(self.claim, Sensitivity):
-            words = [*self.claim.checked(model).words, ("Required", str(self.verdict))]
+        claim, model, required = self.proved.claim, self.entry.model, self.entry.required
+        if isinstance(required, Constant):
+            words = describe.in_words(claim, required.network, model, required.question)
         else:
-            words = [*describe.in_words(self.claim, network, model, question), ("Threshold", str(self.verdict))]
-        words += [*self.verdict.points(), ("Certificate", str(self.certificate))]
-        return describe.aligned(words)
+            words = claim.checked(model).words
+        verdict = [(required.LABEL, str(self.verdict)), *self.verdict.points()]
+        return describe.aligned([*words, *verdict, ("Certificate", str(self.certificate))])
 
     def _summary(self) -> dict[str, Any]:
-        if isinstance(self.claim, Sensitivity):
-            return self.claim.checked(self.requirement.model).summary
-        return {} if self.claim is None else describe.summary(self.claim, self.requirement.question)
+        if self.proved is None:
+            return {}
+        if isinstance(required := self.entry.required, Constant):
+            return describe.summary(self.proved.claim, required.question)
+        return self.proved.claim.checked(self.entry.model).summary
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "name": self.requirement.name,
+            "name": self.entry.name,
             "verdict": self.status,
             **self._summary(),
             **({} if self.verdict is None else self.verdict.to_json()),
@@ -98,7 +101,7 @@ def junit(suite: str, outcomes: Sequence[Outcome]) -> bytes:
     root = ElementTree.Element("testsuites", totals)
     cases = ElementTree.SubElement(root, "testsuite", totals, skipped="0")
     for outcome in outcomes:
-        names = {"classname": totals["name"], "name": outcome.requirement.name}
+        names = {"classname": totals["name"], "name": outcome.entry.name}
         case = ElementTree.SubElement(cases, "testcase", names, time=f"{outcome.seconds:.3f}")
         if outcome.status == "proved":
             child = ElementTree.SubElement(case, "system-out")

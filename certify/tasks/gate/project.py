@@ -1,6 +1,7 @@
 """Read a file of claims. Every mistake in it, or in a file that it names, is found before any search starts.
 
-A key means what the option of `lipcert bound` with that name means. Keys above the first [[claim]] are defaults.
+A key means what the option of `lipcheck` or `lipcert bound` with that name means.
+Keys above the first [[claim]] are defaults.
 """
 
 from __future__ import annotations
@@ -13,20 +14,19 @@ import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from certify.search.options import Search
+from certify.search.options import LIMITS, Search
 from checker.claims import loading
+from checker.claims.requirements import KINDS, Accuracy, Asked, ClosedLoop, Constant, Monotone, Requirement, kinds_in
 from checker.claims.scope import Scope
-from checker.claims.sensitivity import monotone
 from checker.claims.sensitivity.sensors import Group, Output, Sensors
 from checker.errors import InputError
-from checker.kernel import Network, Question, Reading
-from checker.options import CLAIM_OPTIONS, TRENDS, Options
+from checker.kernel import Network, Reading
+from checker.options import CHECK_OPTIONS, DOMAIN_OPTIONS, Options
 from checker.readers import questions
 from checker.readers.domains import arrays
 from checker.system import files
@@ -36,52 +36,44 @@ MAX_CLAIMS = 10_000
 MAX_NAME_BYTES = 150
 FOLDER = "certificates"
 
-KEYS = ("model", *CLAIM_OPTIONS, *Search._fields, *TRENDS)
-MAY_BE_FILES = [key for key, option in CLAIM_OPTIONS.items() if option.may_be_file]
-SWITCHES = [key for key, option in CLAIM_OPTIONS.items() if option.metavar is None]
-NAMED_METHOD = "method", "solver", "order", "sparse_order"
+SEARCH_KEYS = tuple(key for key in Search._fields if key not in CHECK_OPTIONS)
+KEYS = ("model", *CHECK_OPTIONS, *SEARCH_KEYS)
+MAY_BE_FILES = [key for key, option in CHECK_OPTIONS.items() if option.may_be_file]
+BY_NAME = "input", "output", "noise", "change_at_most", "start", "safe"  # these also take a table
 # A claim that chooses one way to say something drops the defaults of the other ways.
 RIVALS = (
     ({"box"}, {"center", "radius", "ball"}),
     ({"radius"}, {"ball"}),
     ({"output"}, {"margin"}, {"output_matrix"}),
     ({"scale"}, {"weighting"}),
-    ({"at_most", *monotone.UNRELATED, *NAMED_METHOD}, set(TRENDS)),
+    ({"labels"}, {"label_column"}),
+    ({"certified_accuracy"}, {"certified_share"}),
 )
 
 
-class Requirement(NamedTuple):
-    """One [[claim]]: the constant of `question` is to be at most `at_most`, or else the `trends` are to hold."""
+class Entry(NamedTuple):
+    """One [[claim]]. `options` state what is `required`, as they would for `checker.check`."""
 
     name: str
     model: Path
-    network: Network
-    question: Question
-    at_most: Fraction | None
+    required: Requirement
     search: Search
-    trends: tuple[monotone.Trend, ...] = ()
-
-    def in_lowering(self, lowering: int) -> Requirement:
-        network, question = loading.in_lowering(self.network, self.question, lowering)
-        return self._replace(network=network, question=question)
+    options: dict[str, Any]
 
 
-def sensors_for(requirement: Requirement) -> Sensors:
+def table_for(required: Monotone) -> Sensors:
     """The least table that can decide the trends, in real arithmetic."""
-    network, question, trends = requirement.network, requirement.question, requirement.trends
-    scope = Scope(network, question.domain.box, None, question.reading, question.names, accuracy=question.accuracy)
-    if question.domain.ball is not None:
-        scope = replace(scope, ball=question.domain.ball, norm=question.norm, weighting=question.weighting)
+    scope, trends = Scope.asked(required.network, required.question, real=True), required.trends
     groups = tuple(Group(f"x{i}", (i,)) for i in sorted({trend.input for trend in trends}))
     outputs = tuple(Output(f"f{k}", k, Fraction(1)) for k in sorted({trend.output for trend in trends}))
-    scale = tuple(row[i] for i, row in enumerate(scope.weighting or ())) or (Fraction(1),) * network.inputs
+    scale = tuple(row[i] for i, row in enumerate(scope.weighting or ())) or (Fraction(1),) * scope.network.inputs
     return Sensors(scope, groups, outputs, scope.norm, scale, None, None, own=frozenset())
 
 
 class Project(NamedTuple):
     """`files` are those that it was read from."""
 
-    requirements: list[Requirement]
+    entries: list[Entry]
     certificates: Path
     files: set[Path]
 
@@ -97,11 +89,11 @@ def read_project(path: Path) -> Project:
             raise InputError(f"there are more than the limit of {MAX_CLAIMS:,} claims")
         reader = _Reader(path)
         certificates = reader.path(defaults.pop("certificates", FOLDER), "certificates")
-        found: dict[str, Requirement] = {}
+        found: dict[str, Entry] = {}
         for k, table in enumerate(tables, 1):
             with _within(f"claim {k}" + (f" ({reprlib.repr(table['name'])})" if "name" in table else "")):
-                requirement = reader.requirement(_with_defaults(_keyed(table, ("name", *KEYS)), defaults))
-                if found.setdefault(requirement.name.casefold(), requirement) is not requirement:
+                entry = reader.entry(_with_defaults(_keyed(table, ("name", *KEYS)), defaults))
+                if found.setdefault(entry.name.casefold(), entry) is not entry:
                     raise InputError("an earlier claim has that name, and letter case does not count")
     return Project(list(found.values()), certificates, reader.files)
 
@@ -149,15 +141,42 @@ def _keyed(table: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
             value = result[key] + value
         elif key in result:
             raise InputError(f"{key} is given twice")
-        if key != "claim" and isinstance(value, dict):
+        if key not in ("claim", *BY_NAME) and isinstance(value, dict):
             raise InputError(f"{key} takes text, a number or a list, and no table")
         result[key] = value
     return result
 
 
+def _kind(own: dict[str, Any], defaults: dict[str, Any]) -> type[Requirement]:
+    """The one that the claim's own keys ask for, or else the one among the defaults that takes those keys."""
+    usual = kinds_in(defaults)
+    kinds = kinds_in(own) or [kind for kind in usual if own.keys() <= _keys_of(kind)] or usual[:1]
+    if not kinds:
+        others = [key for kind in KINDS[1:] for key in kind.KEYS]
+        raise InputError(f"at_most is missing, or else one of {', '.join(others)}")
+    if len(kinds) > 1:
+        first, second = (next(key for key in kind.KEYS if key in own | defaults) for kind in kinds[:2])
+        raise InputError(f"{first} has no meaning for {second}: a claim has one kind of requirement")
+    return kinds[0]
+
+
+def _keys_of(kind: type[Requirement]) -> set[str]:
+    return {"name", "model", *kind.KEYS, *kind.TAKES, *(SEARCH_KEYS if kind is Constant else LIMITS)}
+
+
 def _with_defaults(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """A claim takes those defaults that its kind has a meaning for."""
+    kind = _kind(own, defaults)
+    if unrelated := [key for key in own if key in SEARCH_KEYS and key not in _keys_of(kind)]:
+        raise InputError(f"{unrelated[0]} has no meaning for {' and '.join(kind.KEYS)}")
     dropped = {key for ways in RIVALS for chosen in ways if chosen & own.keys() for key in set().union(*ways) - chosen}
-    return {key: value for key, value in defaults.items() if key not in dropped} | own
+    if kind is ClosedLoop:  # its plant has the boxes
+        dropped |= {*DOMAIN_OPTIONS}
+    if "certified_share" in own:
+        dropped |= {"labels", "label_column"}
+    if (kind is Accuracy) != ("points" in defaults):  # columns are those of the points, or else of the box
+        dropped.add("columns")
+    return {key: value for key, value in defaults.items() if key in _keys_of(kind) - dropped} | own
 
 
 class _Reader:
@@ -170,31 +189,29 @@ class _Reader:
             raise InputError(f"{key} must be a path in quotes, with / between folders")
         return self.folder / file_name(value.strip())
 
-    def requirement(self, table: dict[str, Any]) -> Requirement:
+    def entry(self, table: dict[str, Any]) -> Entry:
         for key in "name", "model":
             if key not in table:
                 raise InputError(f"{key} is missing")
-        if table.keys() & TRENDS.keys():
-            monotone.require_related(table, ("at_most", *NAMED_METHOD))
-        elif "at_most" not in table:
-            raise InputError("at_most is missing, or else increasing or decreasing")
-        for key in SWITCHES:
-            if not isinstance(table.get(key, False), bool):
-                raise InputError(f"{key} is true or false, without quotes")
         name, search, model = _name(table["name"]), Search.parse(table), self.path(table["model"], "model")
-
-        named = {key: self.path(table[key], key) for key in MAY_BE_FILES if arrays.is_file(table.get(key))}
+        named = {key: self.path(table[key], key) for key in MAY_BE_FILES if self._is_file(key, table.get(key))}
         self.files |= {model, *named.values()}
-        options = cast(Options, {key: table[key] for key in CLAIM_OPTIONS if key in table} | named)
+        options = {key: table[key] for key in CHECK_OPTIONS if key in table} | named
+        required = cast(Requirement, Asked.read(model, options, self._network).required)
+        if isinstance(required, Monotone):
+            table_for(required).validate()
+        return Entry(name, model, required, search, options)
+
+    def _is_file(self, key: str, value: Any) -> bool:
+        if key == "plant":
+            return value is not None
+        mark = ":" if key in ("start", "safe") else "="  # as in -pi/4:pi/4 and speed=1/3
+        return arrays.is_file(value) and not (key in BY_NAME and mark in value)
+
+    def _network(self, model: Path, options: Options) -> Network:
         if (reading := (model, questions.reading(options))) not in self._networks:
             self._networks[reading] = loading.read(model, options)
-        network = self._networks[reading]
-        question = questions.ask(network, **options)
-        trends = monotone.required(table, network, question)
-        requirement = Requirement(name, model, network, question, search.at_most, search, trends)
-        if trends:
-            sensors_for(requirement).validate()
-        return requirement
+        return self._networks[reading]
 
 
 def _name(typed: Any) -> str:

@@ -10,94 +10,125 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar
 
-from certify.tasks.gate.project import Requirement, file_name, sensors_for
-from checker.claims import lipschitz, loading, saving, sensitivity, thresholds
-from checker.claims.sensitivity import Sensitivity, monotone
+from certify.tasks.gate.project import Entry, file_name, table_for
+from checker.claims import formats, lipschitz, loading, radius, saving, sensitivity
+from checker.claims.loop import contraction, safety
+from checker.claims.requirements import Accuracy, Budget, Constant, Contracting, Monotone, Requirement, Safe
+from checker.claims.scope import Scope, strings
 from checker.errors import InputError, Rejected, rejecting
-from checker.kernel import LOWERING, Claim, Question, Theorem, fields
-from checker.readers import questions
+from checker.kernel import FORMAT, LOWERING, Claim, Question, fields
 from checker.system import document, files
+
+R = TypeVar("R", bound=Requirement)
+
+FORMATS = {
+    Constant: FORMAT,
+    Monotone: sensitivity.FORMAT,
+    Budget: sensitivity.FORMAT,
+    Accuracy: radius.FORMAT,
+    Safe: safety.FORMAT,
+    Contracting: contraction.FORMAT,
+}
+# The fields of a derived claim that its label in earlier/ covers.
+LABELLED = {
+    sensitivity.FORMAT: ("digest", "box", "ball", "norm", "scale", "groups", "outputs", "noise"),
+    radius.FORMAT: ("digest", "box", "ball", "norm", "data_digest", "target"),
+    safety.FORMAT: ("digest", "plant", "start", "safe"),
+    contraction.FORMAT: ("digest", "box", "A", "B", "disturbance"),
+}
 
 
 class Proved(NamedTuple):
     """A certificate that the checker has accepted on this machine, and its claim."""
 
     certificate: dict[str, Any]
-    claim: Theorem | Sensitivity
+    claim: Any
 
     @staticmethod
-    def checked(certificate: Any, requirement: Requirement) -> Proved:
-        """Raises Rejected, also if the certificate bounds something else."""
-        certificate = loading.assuming(loading.loaded(certificate), requirement.question.accuracy)
-        if requirement.trends:
-            fields.text(certificate.get("format"), "the format", (sensitivity.FORMAT,))
-            with rejecting():
-                table = sensitivity.check(certificate, requirement.network).claim
-                parts = monotone.differences(table, requirement.network, requirement.question)
-            fields.require(not parts, f"the certificate is about another claim (other {', '.join(parts)})")
-            return Proved(certificate, table)
-        proved = Claim.from_json(certificate.get("claim")).question
+    def checked(certificate: Any, required: Requirement) -> Proved:
+        """Raises Rejected, also if the certificate is about something else."""
+        certificate, network = loading.loaded(certificate), required.network
+        fields.text(certificate.get("format"), "the format", (FORMATS[type(required)],))
+        if isinstance(required, Constant | Monotone):  # their proofs serve any accuracy
+            certificate = loading.assuming(certificate, required.question.accuracy)
         with rejecting():
-            requirement = requirement.in_lowering(proved.reading.lowering)
-            proved.validate(requirement.network)
-        if parts := questions.differences(proved, requirement.question, requirement.network):
-            raise Rejected(f"the certificate is about another claim (other {', '.join(parts)})")
-        return Proved(certificate, lipschitz.prove(requirement.network, certificate))
+            if isinstance(required, Constant):  # before the proof, which may take long
+                stated = Claim.from_json(certificate.get("claim"))
+                stated.question.validate(network := in_lowering(required, stated.question.reading.lowering).network)
+                _require_covered(required, stated)
+                return Proved(certificate, lipschitz.prove(network, certificate))
+            claim = formats.examine(certificate, network, required.data).claim
+            _require_covered(required, claim)
+        return Proved(certificate, claim)
 
-    def verdict(self, requirement: Requirement) -> thresholds.Verdict | monotone.Verdict:
-        asked = requirement.network, requirement.question
-        if isinstance(self.claim, Sensitivity):
-            return monotone.judge(self.claim, *asked, requirement.trends)
-        return thresholds.judge(self.claim, *asked, cast(Fraction, requirement.at_most))
+
+def _require_covered(required: Requirement, claim: Any) -> None:
+    parts = required.differences(claim)
+    fields.require(not parts, f"the certificate is about another claim (other {', '.join(parts)})")
+
+
+def in_lowering(required: R, lowering: int) -> R:
+    network, question = loading.in_lowering(required.network, required.question, lowering)
+    return replace(required, network=network, question=question)
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def path(self, requirement: Requirement) -> Path:
-        return self.folder / file_name(f"{requirement.name}.cert.json")
+    def path(self, entry: Entry) -> Path:
+        return self.folder / file_name(f"{entry.name}.cert.json")
 
-    def _earlier(self, requirement: Requirement, label: str) -> Path:
-        return self.folder / "earlier" / file_name(f"{requirement.name}-{label}.cert.json")
+    def sealed(self, entry: Entry) -> Path:
+        """Where a report leaves the claim's sealed certificate."""
+        return self.folder / "sealed" / file_name(f"{entry.name}.sealed.json")
 
-    def _places(self, requirement: Requirement) -> Iterator[Path]:
-        """A label covers the digest, so each lowering has its own."""
-        yield self.path(requirement)
-        for lowering in range(LOWERING, 0, -1) if (self.folder / "earlier").is_dir() else ():
+    def _earlier(self, entry: Entry, label: str) -> Path:
+        return self.folder / "earlier" / file_name(f"{entry.name}-{label}.cert.json")
+
+    def _places(self, entry: Entry) -> Iterator[Path]:
+        """A label covers the digest, so each lowering has its own. Only a constant was required in earlier ones."""
+        yield self.path(entry)
+        if not (self.folder / "earlier").is_dir():
+            return
+        yield self._earlier(entry, _wanted(entry.required))
+        for lowering in range(LOWERING - 1, 0, -1) if isinstance(entry.required, Constant) else ():
             with suppress(InputError):  # the model is past the limits of that lowering
-                yield self._earlier(requirement, _wanted(requirement.in_lowering(lowering)))
+                yield self._earlier(entry, _wanted(in_lowering(entry.required, lowering)))
 
-    def find(self, requirement: Requirement) -> tuple[Proved, Path] | str:
+    def find(self, entry: Entry) -> tuple[Proved, Path] | str:
         """A stored certificate that still checks, a deciding one if possible; or else why there is none."""
         reason, undecided = "no certificate is stored", None
-        for path in self._places(requirement):
+        for path in self._places(entry):
             if not path.exists():
                 continue
             try:
-                proved = Proved.checked(path, requirement)
+                proved = Proved.checked(path, entry.required)
             except Rejected as rejection:
                 reason = f"{path} does not serve: {rejection}"
                 continue
-            if proved.verdict(requirement).status != "undecided":
+            if entry.required.judge(proved.claim).status != "undecided":
                 return proved, path
             undecided = proved, path
         return undecided or reason
 
-    def save(self, requirement: Requirement, proved: Proved) -> Path:
-        path = self.path(requirement)
+    def save(self, entry: Entry, proved: Proved) -> Path:
+        path, required = self.path(entry), entry.required
         if files.occupied(path):
             old = files.read_bytes(path, document.MAX_BYTES)
             label = hashlib.sha256(old).hexdigest()[:12]  # for a file that is no certificate
             with suppress(Rejected):
                 label = _held(loading.loaded(document.parse(old)))
             if label != _held(proved.certificate) or not saving.CERTIFICATE.recognises(path):
-                _move(path, self._earlier(requirement, label))
-        saving.save(proved.certificate, path, requirement.network)
+                _move(path, self._earlier(entry, label))
+        kept = saving.save(proved.certificate, path, required.network, data=required.data)
+        if kept and required.judge(kept.claim).status == "undecided" != required.judge(proved.claim).status:
+            _move(path, self._earlier(entry, _held(proved.certificate)))  # it is tighter, but not where that counts
+            document.save(proved.certificate, path, saving.CERTIFICATE)
         return path
 
 
@@ -117,19 +148,29 @@ def make_folder(folder: Path) -> None:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
 
 
-def _wanted(requirement: Requirement) -> str:
+def _wanted(required: Requirement) -> str:
     """The label of the certificate that a search would write."""
-    return _table_label(sensors_for(requirement).to_json()) if requirement.trends else _label(requirement.question)
+    claim = Scope.asked(required.network, required.question, real=True).to_json()
+    match required:
+        case Monotone():
+            claim = table_for(required).to_json()
+        case Budget():
+            claim = required.sensors.to_json()
+        case Accuracy(classifier=given):
+            claim |= {"norm": given.norm.value, "data_digest": given.digest, "target": str(required.target)}
+        case Safe(description=plant):
+            claim |= {"plant": plant.to_json(), "start": strings([required.start]), "safe": strings(required.safe)}
+        case Contracting(plant=linear):
+            claim |= {"A": strings(linear.a), "B": strings(linear.b), "disturbance": strings(required.disturbance)}
+        case _:
+            return _label(required.question)
+    return _held({"format": FORMATS[type(required)], "claim": claim})
 
 
 def _held(certificate: dict[str, Any]) -> str:
     claim = fields.mapping(certificate.get("claim"), "the claim")
-    is_table = certificate.get("format") == sensitivity.FORMAT
-    return _table_label(claim) if is_table else _label(Claim.from_json(claim).question)
-
-
-def _table_label(claim: dict[str, Any]) -> str:
-    return _hashed({key: claim.get(key) for key in ("digest", "box", "ball", "norm", "scale", "groups", "outputs")})
+    keys = LABELLED.get(fields.text(certificate.get("format"), "the format"))
+    return _label(Claim.from_json(claim).question) if keys is None else _hashed({key: claim.get(key) for key in keys})
 
 
 def _hashed(asked: dict[str, Any]) -> str:

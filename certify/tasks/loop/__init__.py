@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from certify.tasks.derived import Common, Derived
 from certify.tasks.loop import contraction, safety
 from certify.tasks.loop.failure import NotFound
-from checker.readers.plants import is_one_step, settings_of
+from checker.readers.plants import is_one_step, with_boxes
 
 __all__ = ["NotFound", "loop"]
 
@@ -17,7 +17,5 @@ def loop(
 ) -> Derived[Any]:
     """`plant` is a TOML file's path, or a dict with its keys. `start` and `safe` replace its own, and its `box`. `axes`
     are the two states of the plot. Raises NotFound unless all that was asked is proved."""
-    given = settings_of(plant)
-    if boxes := {key: box for key, box in (("start", start), ("safe", safe)) if box is not None}:
-        given = {key: value for key, value in given.items() if key != "box"} | boxes
+    given = with_boxes(plant, start, safe)
     return (contraction if is_one_step(given) else safety).certified(model, given, axes, common)

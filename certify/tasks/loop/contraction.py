@@ -17,10 +17,8 @@ from certify.tasks.portrait import plane, state_names
 from checker.claims.describe import above, below
 from checker.claims.loop.contraction import FORMAT, ClosedLoop, Loop, Vector, box_of, derive
 from checker.claims.numbers import up
-from checker.errors import InputError
 from checker.kernel import Array
-from checker.readers.domains import arrays
-from checker.readers.plants.files import matrix
+from checker.readers.plants import Linear, box_for, read_linear
 
 SAMPLES = 20_000
 ROUNDS = 6
@@ -28,22 +26,16 @@ ROUNDS = 6
 
 def certified(model: Any, given: dict[str, Any], axes: Any, common: Common) -> Derived[Loop]:
     """`given` has the plant's keys."""
-    for key in "AB":
-        if key not in given:
-            raise InputError(f"the plant has no matrix {key}, and neither next nor derivative")
-    if common.get("box") is None and common.get("center") is None:
-        common["box"] = given.get("box")
-    job = Job(model, common)
-    scope, n = job.scope, job.scope.network.inputs
+    common["box"] = box_for(given, common)
+    job = Job.read(model, common)
+    box_of(job.scope)
+    return searched(job, read_linear(given, job.scope.network), axes)
+
+
+def searched(job: Job, plant: Linear, axes: Any = None) -> Derived[Loop]:
+    scope, n, (a, b, disturbance, center) = job.scope, job.scope.network.inputs, plant
     low, high = (np.array(ends, float) for ends in box_of(scope))
-    a, b = matrix(given, "A", n, n), matrix(given, "B", n, scope.network.outputs)
-    disturbance, center = (
-        tuple(arrays.vector(given[key], f"the plant's {key}", n)) if key in given else None
-        for key in ("disturbance", "center")
-    )
     plane(axes, state_names(scope))
-    if disturbance is not None and min(disturbance) < 0:
-        raise InputError("the plant's disturbance must not be negative")
     dynamics = Dynamics(scope.network, a, b)
     try:
         with np.errstate(over="raise", invalid="raise"):
@@ -51,9 +43,9 @@ def certified(model: Any, given: dict[str, Any], axes: Any, common: Common) -> D
             system, outcome = _contracting(ClosedLoop(scope, a, b, (), center), dynamics, low, high, job.settings)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise NotFound("the loop's numbers exceed the range of float64") from None
-    tolerated = _tolerated(system, up(outcome.claim.upper), disturbance, "center" in given)
+    tolerated = _tolerated(system, up(outcome.claim.upper), disturbance, plant.center is not None)
     claim = derive(system, outcome.claim, system.room, disturbance or (Fraction(0),) * n, tolerated)
-    return replace(job.result(FORMAT, claim, [outcome.certificate], ("center",) * ("center" not in given)), axes=axes)
+    return replace(job.result(FORMAT, claim, [outcome.certificate], ("center",) * (plant.center is None)), axes=axes)
 
 
 def _short(point: Array, widths: Array) -> Vector:

@@ -18,22 +18,22 @@ from checker.claims.describe import above
 from checker.claims.floating_point.execution import obstacle, output_errors
 from checker.claims.loop.safety import Safety, derive
 from checker.claims.scope import Scope
-from checker.errors import InputError
 from checker.kernel import Box
-from checker.options import DOMAIN_OPTIONS
-from checker.readers.plants import read_plant
+from checker.readers.plants import Asked, read_plant, require_no_domain
 
 
 def certified(model: Any, given: dict[str, Any], axes: Any, common: Common) -> Derived[Safety]:
     """`given` has the plant's keys."""
-    for key in DOMAIN_OPTIONS:
-        if common.get(key) is not None:
-            raise InputError(f"--{key} goes with a linear plant on a box; this plant takes --start and --safe")
-    job = Job(model, common)
-    scope, network = job.scope, job.scope.network
-    description, start, safe, centre = read_plant(given, network)
+    require_no_domain(common)
+    job = Job.read(model, common)
+    return searched(job, read_plant(given, job.scope.network), bool(common.get("real")), axes, "A" in given)
+
+
+def searched(job: Job, asked: Asked, real: bool, axes: Any = None, matrices: bool = False) -> Derived[Safety]:
+    """`matrices` says that the plant was given by A and B."""
+    scope, network, (description, start, safe, centre) = job.scope, job.scope.network, asked
     plane(axes, description.states)
-    real = common.get("real") or obstacle(network, scope.accuracy)
+    real = real or bool(obstacle(network, scope.accuracy))
     errors = None if real else partial(_errors, scope)
     with np.errstate(all="ignore"):  # simulations may diverge
         outcome = search(network, description.plant, safe, start, errors, centre, job.settings, description.states)
@@ -49,7 +49,7 @@ def certified(model: Any, given: dict[str, Any], axes: Any, common: Common) -> D
             return replace(result, share=outcome.attracted if start is None else None)
     path = outcome.escape and (outcome.escape.times, outcome.escape.states)
     scene = Scene(network, description, safe, result.claim if result else None, outcome.open, path)
-    continuous = "A" in given and result is None and _looks_continuous(FloatLoop(network, description.plant))
+    continuous = matrices and result is None and _looks_continuous(FloatLoop(network, description.plant))
     cause = outcome.cause + "; if A and B mean x' = A x + B u, give a period" * continuous
     raise NotFound(cause, scene, outcome.escape, result, outcome.share, axes)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,11 +13,8 @@ from certify.tasks.radius import schedule, writing
 from checker.claims import saving
 from checker.claims.describe import Checked
 from checker.claims.radius import Radii
-from checker.claims.radius.classifier import Classifier
-from checker.errors import InputError
-from checker.readers import questions
-from checker.readers.domains import numbers
-from checker.readers.domains.points import read_points
+from checker.claims.radius.classifier import Classifier, box_of, read_target
+from checker.readers.domains.points import Sources
 from checker.system.files import Location
 
 
@@ -44,29 +41,21 @@ def radius(
     **common: Unpack[Shared],
 ) -> Derived[Radii]:
     """The options are those of `lipcert radius`. `margins` may also be an earlier result."""
-    if common.get("box") is None and common.get("center") is None:
-        common["box"] = common.get("clip")
-    if target is not None and (target := numbers.finite(target, "--target")) <= 0:
-        raise InputError("--target must be a positive radius")
-    job = Job(model, common, getattr(margins, "certificate", margins), {"norm": norm})
-    network = job.scope.network
+    common["box"] = box_of(common)
+    target = None if target is None else read_target(target)
+    job = Job.read(model, common, getattr(margins, "certificate", margins), {"norm": norm})
     job.settings.report("reading the points")
-    data = read_points(points, labels, label_column, columns, network.inputs, max(2, network.outputs))
-    classifier = Classifier(
-        job.scope,
-        questions.ask(network, norm=norm).norm,
-        questions.ask(network, box=common.get("clip")).domain.box,
-        bool(smallest),
-        None if threshold is None else numbers.finite(threshold, "--threshold"),
-        data.points,
-        data.labels,
-        digest="",
-    )
-    classifier.validate()
-    classifier = replace(classifier, digest=data.points.digest(data.labels))
-    held = writing.held(data.points)
+    sources = Sources(points, labels, label_column, columns)
+    classifier = Classifier.asked(job.scope, sources, norm, common.get("clip"), smallest, threshold)
+    claim, certificate = searched(job, classifier, target, bool(common.get("real")))
+    account = sources.data.account if sources.data else None
+    return Robustness(claim, certificate, job.model, job.model_bytes, job.scope.network, (), account)
+
+
+def searched(job: Job, classifier: Classifier, target: Fraction | None, real: bool) -> tuple[Radii, dict[str, Any]]:
+    """The checked claim and its certificate."""
+    held = writing.held(classifier.points)
     earlier = None if job.margins is None else margin_proofs.reused(job.margins, classifier, job.settings)
-    work = schedule.run(classifier, earlier, target, bool(common.get("real")), job.settings)
+    work = schedule.run(classifier, earlier, target, real, job.settings)
     job.settings.report("computing the radii")
-    claim, certificate = writing.concluded(work, held)
-    return Robustness(claim, certificate, job.model, job.model_bytes, network, (), data.account)
+    return writing.concluded(work, held)

@@ -64,6 +64,13 @@ BUDGET = Explanation(
     "|output k at x − output k at y| ≤ change(k)",
     "The bounds on each output's worst change.",
 )
+POLYNOMIAL = Explanation(
+    "Bound",
+    "At every point of the domain that meets the constraints below, the polynomial p is at most the upper bound. "
+    "If there is a lower bound, p reaches it at one such point, which the certificate names.",
+    "lower ≤ max p(x) ≤ upper",
+    "",
+)
 
 
 def facts(certificate: dict[str, Any], claim: Any, scope: Scope, axes: Any) -> dict[str, Any]:

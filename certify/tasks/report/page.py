@@ -1,11 +1,10 @@
-"""Seal a certificate, check it, and fill the page. The template escapes all text, and the page loads nothing."""
+"""Fill the page from checked claims. The template escapes all text, and the page loads nothing."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import platform
-import shlex
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -15,73 +14,53 @@ import jinja2
 
 from certify.tasks.inspect import LayerSummary
 from certify.tasks.report import derived, statement
+from certify.tasks.report.exhibits import Check, Folder, file_word
 from certify.tasks.report.shape import shape
-from checker.claims import describe, formats, loading, saving
+from certify.tasks.report.trusted import Library
+from checker.claims import describe, polynomial
 from checker.claims.describe import Checked
 from checker.claims.floating_point.execution import Execution, execution_error
-from checker.elaborate import DRAFT
+from checker.claims.requirements import AnyVerdict, Requirement
 from checker.errors import InputError
 from checker.kernel import FORMAT, Network, Theorem
-from checker.readers.domains.points import Sources
 from checker.system import files
-from checker.system.files import Location
 
 PAGE = files.Kind.starting("a report of lipcert", rb"\s*<!DOCTYPE html>.*; img-src data:\">\s*<title>[^<]* for ")
 COLUMNS = 4  # a wider table is printed in parts, each with its first column
 
 
-class Report(NamedTuple):
-    page: Path
-    sealed: Path
-    checked: Checked
-
-
-class File(NamedTuple):
-    """`word` is the name as a shell takes it."""
+class Section(NamedTuple):
+    """One claim of the page. Without a certificate it has no `facts`, and `note` says why."""
 
     name: str
-    word: str
-    sha256: str
+    model: str
+    required: Requirement | None
+    verdict: AnyVerdict | None = None
+    facts: dict[str, Any] | None = None
+    check: Check | None = None
+    note: str = ""
 
-    @staticmethod
-    def of(path: Path) -> File:
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        return File(describe.printable(path.name), _shell_word(path.name), sha256)
+    @property
+    def status(self) -> str:
+        return "not proved" if self.facts is None else "accepted" if self.verdict is None else self.verdict.status
 
+    @property
+    def requirement(self) -> list[tuple[str, Any]]:
+        return [] if self.required is None else _whole(self.required.lines())
 
-def write_report(
-    certificate: Location,
-    model: Location,
-    page: Location,
-    verified: bool = False,
-    data: Sources | None = None,
-    axes: Any = None,
-) -> Report:
-    """Write PAGE.html and PAGE.sealed.json. A certificate that is not accepted raises, and nothing is written."""
-    page = Path(page)
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the page's name must end in .html, unlike {page}")
-    beside = page.with_suffix(".sealed.json")
-    files.require_writable(page, PAGE, (certificate, model))
-    files.require_writable(beside, saving.CERTIFICATE, [model])
-    loaded, served = loading.loaded(certificate), (FORMAT, *derived.KINDS)
-    if loaded.get("format") not in served and loaded.get("format") in (DRAFT, *formats.FORMATS):
-        raise InputError(f"a report needs a certificate in one of the formats {', '.join(served)}")
-    sealed, checked = formats.sealed(loaded, model, data)
-    if data is not None and data.data is None:
-        raise InputError("--points applies to radius certificates only")
-    if verified:
-        from checker.command.verified import check_verified
-
-        check_verified(sealed, checked.network)
-    facts = _facts(sealed, checked, axes) | {"model": File.of(Path(model)), "verified": verified}
-    saving.save_exactly(sealed, beside, checked.network, data)
-    files.write(_render(facts | {"sealed": File.of(beside)}), page, PAGE)
-    return Report(page, beside, checked)
+    @property
+    def witness(self) -> list[tuple[str, Any]]:
+        """The points that refute the requirement."""
+        return [] if self.verdict is None else _whole([*self.verdict.points()])
 
 
-def _facts(sealed: dict[str, Any], checked: Checked, axes: Any = None) -> dict[str, Any]:
+def claim_facts(sealed: dict[str, Any], checked: Checked, axes: Any = None) -> dict[str, Any]:
+    """What claim.html says of an accepted certificate."""
+    if axes is not None and sealed["format"] in (FORMAT, polynomial.FORMAT):
+        raise InputError("--axes applies to closed loops only")
+    if sealed["format"] == polynomial.FORMAT:
+        lines = _whole([*polynomial.in_words(checked.claim)])
+        return {"kind": derived.POLYNOMIAL, "lines": lines, "network": None, "claim": None, "cells": None}
     network, claim = cast(Network, checked.network), checked.claim
     proofs = [sealed] if sealed["format"] == FORMAT else sealed.get("proofs", [])
     trees = [proof["proof"] for proof in proofs] + [entry["proof"]["nodes"] for entry in sealed.get("values", ())]
@@ -95,9 +74,6 @@ def _facts(sealed: dict[str, Any], checked: Checked, axes: Any = None) -> dict[s
         "smooth": bool(network.smooth) or any(layer.irrational for layer in network.layers),
         "proofs": len(trees),
         "shape": shape(trees),
-        "date": datetime.now(UTC).date().isoformat(),
-        "python": platform.python_version(),
-        "versions": {name: version(name) for name in ("lipcert", "numpy", "python-flint")},
         "claim": None,
         "cells": None,
     }
@@ -105,8 +81,6 @@ def _facts(sealed: dict[str, Any], checked: Checked, axes: Any = None) -> dict[s
         whole = claim.statement(limit=None)
         facts |= derived.facts(sealed, claim, whole.scope, axes)
         return facts | _stated(whole.lines, whole.execution, whole.floating_point())
-    if axes is not None:
-        raise InputError("--axes applies to closed loops only")
     question, witness = Theorem.required(claim).question, claim.witness
     execution = execution_error(network, question)
     return facts | {
@@ -123,16 +97,20 @@ def _facts(sealed: dict[str, Any], checked: Checked, axes: Any = None) -> dict[s
 
 
 def _stated(lines: list[describe.Line], execution: Execution, floating_point: tuple[str, str]) -> dict[str, Any]:
+    return {
+        "lines": _whole(lines),
+        "floating_point": describe.one_line(floating_point[1]),
+        "rounding_is_bounded": execution.error is not None,
+    }
+
+
+def _whole(lines: list[describe.Line]) -> list[tuple[str, Any]]:
     """The checker's own words, with nothing left out."""
 
     def parts(rows: list[list[str]]) -> list[list[list[str]]]:
         return [[[row[0], *row[k : k + COLUMNS]] for row in rows] for k in range(1, len(rows[0]), COLUMNS)]
 
-    return {
-        "lines": [(label, describe.one_line(part) if isinstance(part, str) else parts(part)) for label, part in lines],
-        "floating_point": describe.one_line(floating_point[1]),
-        "rounding_is_bounded": execution.error is not None,
-    }
+    return [(label, describe.one_line(part) if isinstance(part, str) else parts(part)) for label, part in lines]
 
 
 def _layers(network: Network) -> statement.PageTable:
@@ -141,12 +119,25 @@ def _layers(network: Network) -> statement.PageTable:
     return statement.PageTable(("Layer", "Inputs", "Units", "Nonzero weights"), rows, len(network.layers) - len(rows))
 
 
-def _shell_word(name: str) -> str:
-    name = "./" * name.startswith("-") + name
-    return shlex.quote(name) if name.isprintable() else "$'" + "".join(f"\\x{b:02x}" for b in os.fsencode(name)) + "'"
+def _today() -> str:
+    """SOURCE_DATE_EPOCH, as reproducible builds define it, takes the place of the clock."""
+    if not (given := os.environ.get("SOURCE_DATE_EPOCH")):
+        return datetime.now(UTC).date().isoformat()
+    try:
+        return datetime.fromtimestamp(int(given), UTC).date().isoformat()
+    except (ValueError, OverflowError, OSError):
+        raise InputError("SOURCE_DATE_EPOCH must be a whole number of seconds since 1970") from None
 
 
-def _render(facts: dict[str, Any]) -> bytes:
+def render(
+    sections: Sequence[Section],
+    folder: Folder,
+    libraries: Sequence[Library],
+    source_hash: str,
+    project: str | None,
+    bundle: Path | None,
+    verified: bool,
+) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("certify.tasks.report", ""),
         autoescape=True,
@@ -154,5 +145,25 @@ def _render(facts: dict[str, Any]) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["count"] = "{:,}".format
-    return environment.get_template("page.html").render(facts).encode()
+    environment.filters |= {"count": "{:,}".format, "text": describe.one_line, "word": file_word}
+
+    def claim_part(section: Section, suffix: str) -> str:
+        """`suffix` keeps the identifiers of a project's claims apart."""
+        return environment.get_template("claim.html").render(
+            section.facts or {}, section=section, suffix=suffix, folder=folder
+        )
+
+    page = environment.get_template("page.html").render(
+        sections=sections,
+        claim_part=claim_part,
+        folder=folder,
+        libraries=libraries,
+        source_hash=source_hash,
+        project=project,
+        bundle=bundle,
+        verified=verified,
+        date=_today(),
+        python=platform.python_version(),
+        lipcert=version("lipcert"),
+    )
+    return page.encode()

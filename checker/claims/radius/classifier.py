@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,24 @@ from checker.claims.radius.faces import OUTSIDE, Faces, distances
 from checker.claims.scope import Scope
 from checker.errors import InputError
 from checker.kernel import Box, Domain, Integers, Norm, Question, Rationals, ceil, floor
+from checker.readers import questions
+from checker.readers.domains import numbers
 from checker.readers.domains.exact_points import Points
+from checker.readers.domains.points import Sources
 
 MAX_POINTS, MAX_SCORES = 1_000_000, 100_000_000
 BATCH_POINTS, BATCH_UNITS = 250, 1 << 21  # that are evaluated together
+
+
+def box_of(options: Mapping[str, Any]) -> Any:
+    """The option `box`. Without a domain, the valid range is the box too."""
+    return options.get("clip" if options.get("box") is None and options.get("center") is None else "box")
+
+
+def read_target(given: Any) -> Fraction:
+    if (target := numbers.finite(given, "--target")) <= 0:
+        raise InputError("--target must be a positive radius")
+    return target
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,31 @@ class Classifier:
     points: Points
     labels: tuple[int, ...] | None
     digest: str  # of the points and the labels
+
+    @staticmethod
+    def asked(
+        scope: Scope,
+        sources: Sources,
+        norm: Any = None,
+        clip: Any = None,
+        smallest: bool = False,
+        threshold: Any = None,
+    ) -> Classifier:
+        """From the options of `lipcert radius`."""
+        network = scope.network
+        points, labels = sources(network.inputs, max(2, network.outputs))
+        classifier = Classifier(
+            scope,
+            questions.ask(network, norm=norm).norm,
+            questions.ask(network, box=clip).domain.box,
+            bool(smallest),
+            None if threshold is None else numbers.finite(threshold, "--threshold"),
+            points,
+            labels,
+            digest="",
+        )
+        classifier.validate()
+        return replace(classifier, digest=points.digest(labels))
 
     @property
     def count(self) -> int:

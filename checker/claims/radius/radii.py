@@ -113,19 +113,11 @@ class Radii:
 
     def statement(self, limit: int | None = SHOWN) -> Statement:
         given, rounding = self.classifier, self.evidence.rounding
-        rule = f"the {'smallest' if given.smallest else 'largest'} output"
-        if given.threshold is not None:
-            one, zero = ("below", "above") if given.smallest else ("above", "below")
-            rule = f"1 if the output is {one} {exactly(given.threshold)}, and 0 if it is {zero}"
-        lines = given.scope.setting(limit)
-        if given.valid is not None:
-            valid = Wording(given.scope.names, limit).box(given.valid)
-            lines.append(("Valid inputs", f"{valid}; the radii speak of no others"))
+        lines = setting_in_words(given, limit)
         fixed = any(low is not None and low == high for low, high in given.scope.box or ())
         meaning = "no class changes within a positive radius" + ", while the fixed inputs stay fixed" * fixed
         data = "points, which have no labels" if given.labels is None else "points and labels"
         lines += [
-            ("Class", rule),
             ("Norm", NORM_NAMES[given.norm]),
             *self._proofs(),
             ("Points", self._points()),
@@ -171,6 +163,19 @@ class Radii:
             shares = below(Fraction(100 * count, total), 3), above(Fraction(100 * most, total), 3)
             rows.append([radius, str(count), *(f"{share}%" for share in shares)])
         return rows if self.broken else [row[:3] for row in rows]
+
+
+def setting_in_words(given: Classifier, limit: int | None) -> list[Line]:
+    """The domain, the valid inputs, and the rule for the class."""
+    rule = f"the {'smallest' if given.smallest else 'largest'} output"
+    if given.threshold is not None:
+        one, zero = ("below", "above") if given.smallest else ("above", "below")
+        rule = f"1 if the output is {one} {exactly(given.threshold)}, and 0 if it is {zero}"
+    lines = given.scope.setting(limit)
+    if given.valid is not None:
+        valid = Wording(given.scope.names, limit).box(given.valid)
+        lines.append(("Valid inputs", f"{valid}; the radii speak of no others"))
+    return [*lines, ("Class", rule)]
 
 
 def _spread(numbers: Sequence[Fraction], shown: Callable[[Fraction, int], str]) -> str:

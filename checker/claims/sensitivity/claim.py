@@ -71,16 +71,9 @@ class Sensitivity:
 
     def statement(self, limit: int | None = SHOWN) -> Statement:
         sensors = self.sensors
-        scope, groups, outputs = sensors.scope, sensors.groups, sensors.outputs
+        scope, outputs = sensors.scope, sensors.outputs
         wording, lines = Wording(scope.names, limit), scope.setting(limit)
-        compound = [group for group in groups if len(group.inputs) > 1 or sensors.scale[group.inputs[0]] != 1]
-        inputs = [f"{group.label} stands for {wording.inputs(group.inputs, sensors.scale)}" for group in compound]
-        results = [f"{f.label} stands for {scaled(f.scale, f'f{f.number}')}" for f in outputs if f.scale != 1]
-        for heading, legend in ("Inputs", inputs), ("Outputs", results):
-            if legend:
-                lines.append((heading, wording.listed(legend, "; ")))
-        if any(len(group.inputs) > 1 for group in groups):
-            lines.append(("Group norm", NORM_NAMES[sensors.norm]))
+        lines += legend(sensors, wording)
         lines += self._constants_in_words(limit) if sensors.constants else []
         lines += in_words(sensors, self.slopes, limit) if self.slopes else []
         allowance = "on the domain, so any change can be larger by 2E"
@@ -90,7 +83,7 @@ class Sensitivity:
                 [f.label, f"± {above(most, 4)}" + f"  (at least {below(least, 4)}, in real arithmetic)" * (least > 0)]
                 for f, most, least in triples
             ]
-            lines += [*_noise_in_words(sensors, wording), ("Worst change", changes)]
+            lines += [*noise_in_words(sensors, wording), ("Worst change", changes)]
             allowance = "at the true and the measured point; the worst changes include that"
         execution = sensors.widened.execution([f.scale * noise.errors(sensors)[1][f.number] for f in outputs])
         return Statement(scope, lines, execution, f"each listed output, in the table's units, {allowance}")
@@ -108,7 +101,21 @@ class Sensitivity:
         return [("Constants", meaning), *tabulated(self.sensors, groups, cell, limit)]
 
 
-def _noise_in_words(sensors: Sensors, wording: Wording) -> list[tuple[str, str]]:
+def legend(sensors: Sensors, wording: Wording) -> list[Line]:
+    """What the groups and the outputs stand for."""
+    groups, outputs, lines = sensors.groups, sensors.outputs, list[Line]()
+    compound = [group for group in groups if len(group.inputs) > 1 or sensors.scale[group.inputs[0]] != 1]
+    inputs = [f"{group.label} stands for {wording.inputs(group.inputs, sensors.scale)}" for group in compound]
+    results = [f"{f.label} stands for {scaled(f.scale, f'f{f.number}')}" for f in outputs if f.scale != 1]
+    for heading, entries in ("Inputs", inputs), ("Outputs", results):
+        if entries:
+            lines.append((heading, wording.listed(entries, "; ")))
+    if any(len(group.inputs) > 1 for group in groups):
+        lines.append(("Group norm", NORM_NAMES[sensors.norm]))
+    return lines
+
+
+def noise_in_words(sensors: Sensors, wording: Wording) -> list[tuple[str, str]]:
     sizes = wording.listed(f"{group.label} ± {exactly(size)}" for group, size in sensors.noisy)
     if sensors.valid is None:
         measured = "lies anywhere within the noise of it"

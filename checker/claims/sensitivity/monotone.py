@@ -16,7 +16,6 @@ from checker.readers import questions
 from checker.readers.domains import arrays
 
 DIRECTIONS = dict(zip(TRENDS, (1, -1), strict=True))
-UNRELATED = "output_norm", "output", "margin", "output_matrix", "weighting", "vary"  # options of a Lipschitz claim
 
 
 class Trend(NamedTuple):
@@ -97,11 +96,6 @@ def _chosen(given: Any, names: Mapping[str, int], symbol: str, count: int, optio
             return [*found]
         given = given[1:] if given[:1] == symbol and given[1:].isdigit() else given
     return arrays.indices(given, option, count, noun)
-
-
-def require_related(options: Mapping[str, Any], more: Sequence[str] = ()) -> None:
-    if unrelated := [name for name in (*UNRELATED, *more) if options.get(name) is not None]:
-        raise InputError(f"--{unrelated[0].replace('_', '-')} has no meaning for --increasing and --decreasing")
 
 
 def differences(claim: Sensitivity, network: Network, stated: Question) -> list[str]:

@@ -16,6 +16,8 @@ from checker.readers.domains.exact_points import Binary, Listed, Points
 
 MAX_NUMBERS = 100_000_000  # in an array of points; a table has its own limit
 
+DATA_OPTIONS = "points", "labels", "label_column", "columns"  # in the order of the fields of Sources
+
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|mittelwert", re.IGNORECASE)
 
 

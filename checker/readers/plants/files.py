@@ -17,6 +17,7 @@ import numpy as np
 from checker.errors import InputError, Rejected
 from checker.kernel import Box, FiniteBox, Network
 from checker.kernel.loops.claim import MAX_STATES
+from checker.options import DOMAIN_OPTIONS
 from checker.readers.domains import arrays, boxes, numbers
 from checker.readers.domains.numbers import Extended
 from checker.readers.plants import advice
@@ -39,6 +40,36 @@ class Asked(NamedTuple):
     start: FiniteBox | None
     safe: Box
     center: tuple[Fraction, ...] | None
+
+
+class Linear(NamedTuple):
+    """x+ = a x + b u + w, with abs(w) <= disturbance."""
+
+    a: tuple[tuple[Fraction, ...], ...]
+    b: tuple[tuple[Fraction, ...], ...]
+    disturbance: tuple[Fraction, ...] | None
+    center: tuple[Fraction, ...] | None
+
+
+def with_boxes(source: Any, start: Any, safe: Any) -> dict[str, Any]:
+    """The plant's settings. A `start` or a `safe` box replaces its own, and its `box`."""
+    given = settings_of(source)
+    stated = {key: box for key, box in (("start", start), ("safe", safe)) if box is not None}
+    return {key: value for key, value in given.items() if key != "box"} | stated if stated else given
+
+
+def box_for(given: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
+    """The option `box` for a linear plant: its own, unless the options state a domain."""
+    for key in "AB":
+        if key not in given:
+            raise InputError(f"the plant has no matrix {key}, and neither next nor derivative")
+    return given.get("box") if options.get("box") is None and options.get("center") is None else options.get("box")
+
+
+def require_no_domain(options: Mapping[str, Any]) -> None:
+    for key in DOMAIN_OPTIONS:
+        if options.get(key) is not None:
+            raise InputError(f"--{key} goes with a linear plant on a box; this plant takes --start and --safe")
 
 
 def settings_of(source: Any) -> dict[str, Any]:
@@ -89,6 +120,18 @@ def matrix(given: Mapping[str, Any], key: str, height: int, width: int) -> tuple
     if array.shape != (height, width) and not (width == 1 and array.ndim < 2 and array.size == height):
         raise InputError(f"{what} has the shape {array.shape}, but this controller needs {(height, width)}")
     return tuple(tuple(numbers.finite(entry, what) for entry in row) for row in array.reshape(height, width))
+
+
+def read_linear(given: Mapping[str, Any], network: Network) -> Linear:
+    n = network.inputs
+    a, b = matrix(given, "A", n, n), matrix(given, "B", n, network.outputs)
+    disturbance, center = (
+        tuple(arrays.vector(given[key], f"the plant's {key}", n)) if key in given else None
+        for key in ("disturbance", "center")
+    )
+    if disturbance is not None and min(disturbance) < 0:
+        raise InputError("the plant's disturbance must not be negative")
+    return Linear(a, b, disturbance, center)
 
 
 def read_plant(source: Any, network: Network) -> Asked:

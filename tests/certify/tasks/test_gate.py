@@ -13,7 +13,7 @@ import pytest
 
 import checker
 from certify.runtime.executors import Processes
-from certify.tasks.gate import deciding
+from certify.tasks.gate import searching
 from certify.tasks.gate.project import read_project
 from checker.system import parallel
 from tests.commands import save_onnx
@@ -48,7 +48,7 @@ def junit(path="certificates/junit.xml"):
 
 def test_the_manual_s_example_runs(tmp_path):
     first, second, *_ = run_page("docs/guide/gate.md", tmp_path)
-    assert "3 proved" in first and "reused" not in first and second.count("reused") == 3
+    assert "5 proved" in first and "reused" not in first and second.count("reused") == 5
 
 
 def test_proved_claims_pass_and_leave_certificates_that_check(gate):
@@ -75,7 +75,7 @@ def test_an_undecided_claim_fails_and_is_searched_again(gate):
 
 def test_a_certificate_that_still_checks_is_reused(gate, monkeypatch):
     gate(TWO)
-    monkeypatch.setattr(deciding, "prove", None)
+    monkeypatch.setattr(searching, "prove", None)
     assert column(gate(TWO), "reused") == [True, True]
     assert column(gate('box = "0:1"\n' + TWO.replace("7.5", "8")), "reused") == [True, True]
 
@@ -118,6 +118,7 @@ def test_decimals_are_exact_and_paths_start_at_the_file(model):
         '[[claim]]\nname = "a"\n[[Claim]]\nname = "b"\ncenter = [0.1, 0]\nradius = 0.2\noutput = 1\n'
     )
     (a, b), folder, _ = read_project(Path("deep/claims.toml"))
+    a, b = a.required, b.required
     assert a.at_most == Fraction(1, 10) + Fraction(1, 10**20) and folder == Path("deep/certificates")
     assert a.question.domain.box[0] == (0, Fraction(1, 10)) and a.question.outputs == ({0: 1, 1: -1},)
     assert b.question.domain.box[0] == (Fraction(-1, 10), Fraction(3, 10)) and b.question.outputs == ({1: 1},)
@@ -166,7 +167,7 @@ def test_the_junit_file_replaces_no_input_and_no_certificate(gate, target):
 
 
 def test_each_claim_has_its_own_clock_and_its_own_cores(gate, two_slots, monkeypatch):
-    honest = deciding.prove
+    honest = searching.prove
 
     def watched(network, question, settings):
         with open("log", "a") as log:
@@ -174,19 +175,19 @@ def test_each_claim_has_its_own_clock_and_its_own_cores(gate, two_slots, monkeyp
         time.sleep(0.6)
         return honest(network, question, settings)
 
-    monkeypatch.setattr(deciding, "prove", watched)
+    monkeypatch.setattr(searching, "prove", watched)
     assert gate("time_limit = 30\n" + TWO + '[[claim]]\nname = "c"\nat_most = 8').code == 0
     rows = [line.split() for line in Path("log").read_text().splitlines()]
     assert [cores for cores, _ in rows] == ["1"] * 3 and all(float(left) > 29.1 for _, left in rows)
 
 
 def test_a_claim_that_kills_its_process_fails_alone(gate, two_slots, monkeypatch):
-    honest = deciding.prove
+    honest = searching.prove
 
     def fatal(network, question, settings):
         return signal.raise_signal(signal.SIGKILL) if question.outputs else honest(network, question, settings)
 
-    monkeypatch.setattr(deciding, "prove", fatal)
+    monkeypatch.setattr(searching, "prove", fatal)
     done = gate(TWO)
     assert done.code == 1 and column(done, "verdict") == ["proved", "error"] and junit()["b"] == "error"
 
@@ -194,13 +195,13 @@ def test_a_claim_that_kills_its_process_fails_alone(gate, two_slots, monkeypatch
 SLOW_SECOND_CLAIM = """
 import sys, time
 from certify.cli import main
-from certify.tasks.gate import deciding
-honest = deciding.prove
+from certify.tasks.gate import searching
+honest = searching.prove
 def slow(network, question, settings):
     while question.outputs and not settings.interrupt.is_set():
         time.sleep(0.02)
     return honest(network, question, settings)
-deciding.prove = slow
+searching.prove = slow
 sys.exit(main(["run", "claims.toml"]))
 """
 
@@ -254,7 +255,7 @@ def test_a_foreign_file_under_a_certificate_s_name_moves_to_earlier(gate):
 
 
 def test_an_internal_error_in_a_worker_is_no_failed_claim(gate, two_slots, monkeypatch):
-    monkeypatch.setattr(deciding, "prove", None)
+    monkeypatch.setattr(searching, "prove", None)
     assert gate(TWO).code == 70 and set(junit().values()) == {"error"}
 
 
@@ -266,3 +267,44 @@ def test_accented_names_work_in_an_ascii_locale(gate):
     command = [sys.executable, "-c", "from certify.cli import main; exit(main())", "run", "claims.toml"]
     assert subprocess.run(command, capture_output=True, env=os.environ | ascii_locale, timeout=120).returncode == 0
     assert column(gate(text), "reused") == [True]
+
+
+BUDGET = 'model = "net.onnx"\nbox = "-1:1"\n[[claim]]\nname = "a"\nnoise = 0.1\nchange_at_most = 0.75\n'
+SHARE = 'model = "net.onnx"\n[[claim]]\nname = "a"\npoints = [[1, 1]]\ntarget = 0.1\ncertified_share = 1\n'
+LOOP = 'model = "half.onnx"\n[[claim]]\nname = "a"\nplant = "p.toml"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "easier"),
+    [
+        (BUDGET, BUDGET.replace("0.1", "0.01")),
+        (SHARE, SHARE.replace("[[1, 1]]", "[[2, 2]]")),
+        (LOOP, LOOP + "box = [-0.5, 0.5]"),
+        (LOOP + "start = [-1, 1]", LOOP + "start = [-0.5, 0.5]"),
+    ],
+)
+def test_an_easier_claim_s_certificate_is_not_reused_and_is_kept(gate, text, easier):
+    save_onnx("half.onnx", [[1], [-1]], [[-0.5, 0.5]])
+    Path("p.toml").write_text("A = [[1]]\nB = [[1]]\nbox = [-1, 1]\n")
+    assert gate(easier).code == 0
+    assert column(gate(text, "--no-search"), "verdict") == ["error"]
+    assert column(done := gate(text), "reused") == [False] and done.code == 0
+    Path("certificates/a.cert.json").unlink()
+    assert column(gate(easier), "reused") == [True]
+
+
+def test_a_certificate_for_real_arithmetic_serves_only_a_claim_that_says_so(gate):
+    assert gate(BUDGET + "real = true").code == 0
+    assert "leaves out rounding errors" in column(gate(BUDGET, "--no-search"), "note")[0]
+    assert gate(BUDGET).code == gate(BUDGET, "--no-search").code == 0
+
+
+def test_each_kind_takes_only_the_defaults_that_it_has_a_meaning_for(model):
+    Path("p.toml").write_text("A = [[1, 0], [0, 1]]\nB = [[1, 0], [0, 1]]\nbox = [-1, 1]\n")
+    head = 'model = "net.onnx"\nbox = "0:2"\nat_most = 1\nmethod = "shor"\nnoise = 0.1\nreal = true\n'
+    claims = "", "change_at_most = 1", 'plant = "p.toml"'
+    Path("c.toml").write_text(head + "".join(f'[[claim]]\nname = "{k}"\n{c}\n' for k, c in enumerate(claims)))
+    entries = read_project(Path("c.toml")).entries
+    keys = [{"box", "at_most"}, {"box", "noise", "real", "change_at_most"}, {"plant", "real"}]
+    assert [set(entry.options) for entry in entries] == keys
+    assert [entry.search.method for entry in entries] == ["shor", "auto", "auto"]

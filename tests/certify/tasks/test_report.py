@@ -12,7 +12,6 @@ import pypdfium2
 import pytest
 
 import certify
-from certify.tasks.report.page import write_report
 from certify.tasks.report.shape import RULES, shape
 from checker.claims.floating_point.execution import CONDITIONS
 from checker.kernel import proof, verify
@@ -27,7 +26,7 @@ HOSTILE = "-<img src=x onerror=alert(1)>&amp; {{7*7}} $(touch made) 'é'.onnx"
 def text_of(page, identifier=None):
     source = Path(page).read_text("utf-8").partition("<body>")[2]
     if identifier:
-        source = re.search(rf'<(\w+) id="{identifier}">(.*?)</\1>', source, re.DOTALL)[2]
+        source = re.search(rf'<(\w+)[^<>]* id="{identifier}">(.*?)</\1>', source, re.DOTALL)[2]
     return html.unescape(re.sub("<[^>]*>", "", source))
 
 
@@ -51,7 +50,7 @@ def test_the_manual_s_example_gives_a_page_with_the_checked_bounds_and_the_round
 def test_chromium_prints_the_whole_page_within_its_margins_and_a_file_s_name_as_text(bundled, chromium, tmp_path):
     model = Path("digits.onnx").rename(tmp_path / HOSTILE)
     result = certify.bound(model, center=0.5, radius=np.arange(1, 65) / 1000, margin=(3, 8), gap=100)
-    write_report(result.save("c.json"), model, "page.html")
+    certify.report(result.save("c.json"), model, "page.html")
     dom = chromium("--dump-dom", "--print-to-pdf=page.pdf", "--no-pdf-header-footer", (tmp_path / "page.html").as_uri())
     assert "<img" not in dom.stdout and "&lt;img src=x" in dom.stdout
     pages = list(pypdfium2.PdfDocument("page.pdf"))
@@ -66,7 +65,7 @@ def test_chromium_prints_the_whole_page_within_its_margins_and_a_file_s_name_as_
 def test_the_page_s_commands_repeat_the_check_in_the_auditor_s_folder(bundled, tmp_path):
     Path("audit").mkdir()
     model = Path("digits.onnx").rename(tmp_path / "audit" / HOSTILE)
-    write_report(certify.bound(model, norm=2, output=0, method="lipsdp").save("c.json"), model, "audit/page.html")
+    certify.report(certify.bound(model, norm=2, output=0, method="lipsdp").save("c.json"), model, "audit/page.html")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     script = ["bash", "-ec", text_of("audit/page.html", "commands")]
     done = subprocess.run(script, cwd="audit", env=os.environ | {"PATH": path}, capture_output=True, text=True)
@@ -106,7 +105,7 @@ def test_the_page_states_a_long_claim_whole(tmp_path):
     options = {"box": [(0, i + 1) for i in range(30)], "scale": list(range(2, 32)), "vary": list(range(0, 30, 2))}
     result = certify.bound(model, output=list(range(15)), gap=100, **options)
     result.certificate["claim"] |= {"names": names, "union": [result.certificate["claim"]["box"]] * 13}
-    write_report(result.save("c.json"), model, "c.html")
+    certify.report(result.save("c.json"), model, "c.html")
     text = text_of("c.html")
     assert text.count("x29 '<b>29' in [0, 30]") == 14 and "see --json" not in text
     assert all(part in text_of("c.html", "floating-point") for part in (CONDITIONS, "W (x - y)"))
@@ -118,7 +117,7 @@ def test_the_page_states_a_long_plant_and_all_noise(tmp_path):
     loop = certify.loop(model, {"A": np.diag(np.arange(1, 14) / 32).tolist(), "B": [0] * 13, "box": (-1, 1)}, gap=1)
     table = certify.sensitivity(model, noise=list(range(1, 14)), gap=100)
     for result, expected in (loop, "0, 0.40625]]"), (table, "x12 ± 13"):
-        write_report(result.save(), model, "c.html")
+        certify.report(result.save(), model, "c.html")
         assert expected in text_of("c.html") and "see --json" not in text_of("c.html")
 
 

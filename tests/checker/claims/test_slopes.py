@@ -208,7 +208,7 @@ def test_lipcheck_refuses_a_requirement_that_does_not_fit(lipcert, lipcheck, res
     result.save("c.json")
     for line, cause in [
         ("l.json {} --increasing 0:0", "sensitivity certificates only"),
-        ("c.json {} --increasing 0:0 --at-most 1", "--at-most is for"),
+        ("c.json {} --increasing 0:0 --at-most 1", "no meaning for --at-most"),
         ("c.json {} --increasing 0:0 --margin 0 1", "--margin has no meaning"),
     ]:
         done = lipcheck(line.format(model))

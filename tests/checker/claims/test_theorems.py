@@ -9,12 +9,14 @@ import pytest
 import certify
 import checker
 from certify.tasks.gate.outcome import Outcome
-from certify.tasks.gate.project import Requirement
+from certify.tasks.gate.project import Entry
+from certify.tasks.gate.store import Proved
 from certify.tasks.report import page
 from checker import testing
 from checker.claims import describe, sensitivity, thresholds
 from checker.claims.loop import contraction
 from checker.claims.radius.constants import Constants
+from checker.claims.requirements import Constant
 from checker.kernel import Claim, Norm, Theorem
 from checker.readers import questions
 from tests.checker.claims.forge import saved, unshared
@@ -82,8 +84,8 @@ def test_a_derived_claim_needs_the_answer_to_its_own_question(derivation):
 
 
 def in_the_gate(claim, result):
-    requirement = Requirement("a", result.model, result.network, result.claim.question, Fraction(1), None)
-    return Outcome(requirement, verdict=thresholds.Verdict("proved", Fraction(1), ""), claim=claim)
+    entry = Entry("a", result.model, Constant(result.network, result.claim.question, Fraction(1)), None, {})
+    return Outcome(entry, verdict=thresholds.Verdict("proved", Fraction(1), ""), proved=Proved({}, claim))
 
 
 @unproved
@@ -98,7 +100,7 @@ def in_the_gate(claim, result):
         lambda claim, result: in_the_gate(claim, result).line(),
         lambda claim, result: in_the_gate(claim, result).details(),
         lambda claim, result: in_the_gate(claim, result).to_json(),
-        lambda claim, result: page._facts(result.certificate, describe.Checked(claim, result.network, [], {})),
+        lambda claim, result: page.claim_facts(result.certificate, describe.Checked(claim, result.network, [], {})),
         lambda claim, result: testing.assert_obeys(
             testing.Certified(claim, result.network, result.execution), lambda x: 0.25 - x / 2, np.zeros(1), np.ones(1)
         ),
