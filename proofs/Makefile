@@ -21,7 +21,7 @@ build/axioms.txt: Assumptions.v axioms.txt $(SOURCES:.v=.vo)
 	diff axioms.txt $@
 
 # The warnings are about opaque proofs and the axioms of the reals, neither of which the program runs.
-build/checker.ml: ocaml/Extract.v coq/Main.vo coq/Statements/Operators.vo
+build/checker.ml: ocaml/Extract.v coq/Main.vo coq/Printing.vo coq/Statements/Operators.vo
 	coqc $(COQ) -noglob -w -extraction $<
 
 build/lipcheck-verified: $(wildcard ocaml/*.ml ocaml/*.c) build/checker.ml build/axioms.txt

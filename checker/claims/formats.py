@@ -50,7 +50,7 @@ def sealed(
         subject = claim.subject
         certificate["proofs"] = [seal(subject, renamed(proof, subject.digest)) for proof in certificate["proofs"]]
         if isinstance(claim, radius.Radii):
-            certificate |= _sealed_values(certificate, claim.evidence)
+            certificate |= sealed_values(certificate, claim.evidence)
         elif isinstance(claim, sensitivity.Sensitivity) and (shared := certificate.get("shared")):
             certificate["shared"] = _sealed_shared(shared, partial(noise.values_for, claim.sensors, shared))
     return certificate, examine(certificate, model, data)
@@ -61,7 +61,7 @@ def _sealed_shared(shared: dict[str, Any], check: Callable[[Any], Values]) -> di
     return shared if layers is None or "sealed" in layers else shared | {"layers": with_seal(layers, check)}
 
 
-def _sealed_values(certificate: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
+def sealed_values(certificate: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
     """The shared matrix and the value proofs of an accepted radius certificate, with their factors."""
     if (values := evidence.constants.values) is None:
         return {}

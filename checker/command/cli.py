@@ -65,8 +65,8 @@ def _run(argv: Sequence[str]) -> int:
 
     words, summary = checked.words, {"status": "accepted", **checked.summary}
     if arguments.verified:
-        verified.check_verified(loading.assuming(certificate, ()), checked.network)
-        words.append(("Verified", "the checker that is proved correct in Coq also accepts both bounds"))
+        accepted = verified.confirm(certificate, checked, asked.required, verdict)
+        words.append(("Verified", f"the checker that is proved correct in Coq also accepts {accepted}"))
         summary["verified"] = True
     if arguments.export is not None and checked.network is None:
         raise InputError("--export needs a certificate about a model")

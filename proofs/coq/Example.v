@@ -33,7 +33,7 @@ Definition certificate (hi : string) : json := Mapping [
     Mapping [("rule", Text "linear")]; Mapping [("rule", Text "interval")]])].
 
 Example the_constant_is_three : holds net (claimed 3 3).
-Proof. apply (check_sound "" net Null (certificate "3")). vm_compute. reflexivity. Qed.
+Proof. apply (check_sound "" net Null (certificate "3") (Lipschitz _)). vm_compute. reflexivity. Qed.
 
 Example a_smaller_bound_is_rejected : exists reason, check "" net Null (certificate "2.9") = Rejected reason.
 Proof. eexists. vm_compute. reflexivity. Qed.

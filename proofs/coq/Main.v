@@ -1,34 +1,38 @@
-(** The checker and its theorem: the counterpart of theorem.py. *)
+(** The checker and its theorem. A certificate's format chooses the check, as in formats.py. *)
 
-From Lip Require Import Leaves.
-From Lip Require Curves.Smooth.
-From Lip Require Export Claims.Witness Claims.Upper.
-
-(** The format lipschitz-1 may leave out two choices that lipschitz-2 must state. *)
-Definition states_choices (certificate : json) : bool :=
-  match field (field certificate "claim") "lowering", field (field certificate "arithmetic") "defaults" with
-  | Integer _, Integer _ => true
-  | _, _ => false
-  end.
+From Lip Require Curves.Smooth Values.Multipliers Values.Proofs Radii.Checking Slopes.Tables Claims.Thresholds.
+From Lip Require Export Statements.Proved Claims.Lipschitz.
 
 (** [digest] is only compared with the one in the claim. The theorem is about [net], whatever its digest, and
     holds for any [hints] about the smooth units. *)
-Definition check (digest : string) (net : network) (hints certificate : json) : result claim :=
+Definition check (digest : string) (net : network) (hints certificate : json) : result proved :=
+  let answers_in arithmetic := do chosen <- read_defaults net arithmetic; Ok (Smooth.answers_for hints chosen) in
+  let lipschitz := check_lipschitz digest net answers_in in
   do format <- text (field certificate "format");
-  require (format == "lipschitz-1") || (format == "lipschitz-2") && states_choices certificate
-    else "the format must be lipschitz-2, with a lowering and a set of defaults, or lipschitz-1";
-  do _ <- record certificate ["format"; "claim"; "witness"; "arithmetic"; "proof"]%string [];
-  do c <- read_claim digest net (field certificate "claim");
-  do chosen <- read_defaults net (field certificate "arithmetic");
-  let asked := Smooth.answers_for hints chosen in
-  do _ <- check_witness asked net c (field certificate "witness");
-  do _ <- check_upper leaves asked net c (field certificate "arithmetic") (field certificate "proof");
-  Ok c.
+  if (format == "lipschitz-1") || (format == "lipschitz-2") then do c <- lipschitz certificate; Ok (Lipschitz c) else
+  do at_points <- answers_in Null;
+  if format == "threshold" then Thresholds.check_threshold digest net lipschitz at_points certificate
+  else if format == "radii" then
+    let prover kind box := Proofs.prover_for Multipliers.read_sector net kind box answers_in in
+    do c <- Checking.check_radii digest net lipschitz prover at_points certificate; Ok (Radii c)
+  else if format == "sensitivities" then
+    do (constants, tables) <- Tables.check_tables digest net lipschitz answers_in at_points certificate;
+    Ok (Sensitivities constants tables)
+  else Rejected "the format is unknown".
 
-Theorem check_sound : forall digest net hints certificate c, check digest net hints certificate = Ok c -> holds net c.
+Theorem check_sound : forall digest net hints certificate p, check digest net hints certificate = Ok p -> true_of net p.
 Proof.
-  intros digest net hints certificate c H. step H as format _. step H as _. step H as _ _. step H as read _.
-  step H as chosen _. step H as [] Lower. step H as [] Upper. injection H as <-. split.
-  - exact (upper_sound _ _ _ _ _ _ leaves_sound (Smooth.answers_for_true _ _) Upper).
-  - exact (witness_sound _ _ _ _ (Smooth.answers_for_true _ _) Lower).
+  intros digest net hints certificate p H. cbv beta delta [check] in H.
+  set (answers_in := fun arithmetic : json => bind _ _) in H. cbv zeta in H.
+  assert (Answers : forall v asked, answers_in v = Ok asked -> true_answers asked)
+    by (intros v asked (chosen & _ & [= <-])%bind_ok; apply Smooth.answers_for_true).
+  clearbody answers_in. pose proof (lipschitz_sound digest net answers_in Answers) as Sound.
+  step H as format _. destruct (_ || _); [step H as c E%Sound; now injection H as <-|].
+  step H as at_points True%Answers.
+  destruct (format == "threshold"); [revert H; now apply Thresholds.threshold_sound|].
+  destruct (format == "radii").
+  { step H as c E. injection H as <-. revert E. apply Checking.radii_sound; auto. intros kind box v V.
+    apply Proofs.prover_sound; [apply Multipliers.read_sector_sound|easy]. }
+  destruct (format == "sensitivities"); [|easy].
+  step H as [constants tables] E. injection H as <-. revert E. now apply Tables.tables_sound.
 Qed.

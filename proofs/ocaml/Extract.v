@@ -7,6 +7,7 @@ From Coq Require Import ExtrOcamlBasic ExtrOcamlNatInt ExtrOcamlZBigInt ExtrOcam
 
 (* Of two equal names, the one that is loaded first keeps its spelling. The code beside this file uses the statements'. *)
 From Lip Require Statements.Operators.
+From Lip Require Printing.
 From Lip Require Import Main.
 
 (* The optimiser may move a computation under a function, where it would be repeated. *)
@@ -56,4 +57,4 @@ Extract Constant Z.sqrt => "Runtime.Z.(fun a -> if sign a < 0 then zero else sqr
 Extract Constant Z.log2 => "Runtime.Z.(fun a -> if sign a <= 0 then zero else of_int (log2 a))".
 Extract Constant Ascii.N_of_ascii => "fun c -> Runtime.Z.of_int (Stdlib.Char.code c)".
 
-Extraction "build/checker.ml" Operators.block_rows check.
+Extraction "build/checker.ml" Operators.block_rows check Printing.print_proved.

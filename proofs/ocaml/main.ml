@@ -22,22 +22,15 @@ let rec json : Yojson.Raw.t -> C.json = function
       Mapping (Runtime.map (fun (key, value) -> (key, json value)) pairs)
   | _ -> stop 1 "rejected: a JSON number must be an integer"
 
-(* Every field of the claim of Statement.v, with no default left implicit. *)
-let describe digest (c : C.claim) : Yojson.Safe.t =
-  let list f items = `List (Runtime.map f items) in
-  let number (q : C.q) = `String (Q.to_string (Q.make q.qnum q.qden)) in
-  let box = list (fun (low, high) -> list (Option.fold ~none:`Null ~some:number) [ low; high ]) in
-  let rows = list (fun row -> `Assoc (Runtime.map (fun (j, q) -> (string_of_int j, number q)) row)) in
-  let norm : C.norm_kind -> _ = function Linf -> `String "inf" | L2 -> `String "2" | L1 -> `String "1" in
-  `Assoc
-    ([
-      ("upper", number c.upper); ("lower", number c.lower); ("digest", `String digest);
-      ("norm", norm c.input_norm); ("output_norm", norm c.output_norm);
-      ("box", if c.hull = [] then `Null else box c.hull); ("union", list box c.union);
-      ("varying", list (fun i -> `Int i) c.varying); ("weighting", rows c.weighting); ("outputs", rows c.outputs);
-    ] @ match c.around with
-        | Some (centre, radius) -> [ ("ball", `Assoc [ ("centre", list number centre); ("radius", number radius) ]) ]
-        | None -> [])
+let rec written : C.printed -> Yojson.Safe.t = function
+  | As_null -> `Null
+  | As_bool b -> `Bool b
+  | As_count n -> `Int n
+  | As_ratio q -> `String (Q.to_string (Q.make q.qnum q.qden))
+  | As_text s -> `String s
+  | As_row row -> `Assoc (Runtime.map (fun (j, q) -> (string_of_int j, written (As_ratio q))) row)
+  | As_list items -> `List (Runtime.map written items)
+  | As_object pairs -> `Assoc (Runtime.map (fun (key, value) -> (key, written value)) pairs)
 
 let run certificate_path network_path =
   let net =
@@ -54,7 +47,7 @@ let run certificate_path network_path =
   let hints_path = network_path ^ ".hints" in
   let hints = if Sys.file_exists hints_path then document hints_path else Null in
   match C.check digest net hints (document certificate_path) with
-  | Ok claim -> print_endline (Yojson.Safe.to_string (describe digest claim))
+  | Ok claim -> print_endline (Yojson.Safe.to_string (written (C.print_proved digest claim)))
   | Rejected reason -> stop 1 ("rejected: " ^ reason)
 
 let () =

@@ -89,10 +89,10 @@ def test_a_false_hint_proves_nothing(monkeypatch, defaults, box, key, columns):
     certificate = forge.certificate(network, "1/4", bits=40, box=box)
     certificate["arithmetic"]["defaults"] = defaults
     assert agree(network, certificate)
-    hints = verified.hints(certificate, network)
+    hints = verified.extracted.hints(certificate, network)
     table, size = hints[0]["tables"][0], 6 if key == "cells" else 5
     table[key] = [n // 2 if k % size in columns else n for k, n in enumerate(table[key])] if columns else []
-    monkeypatch.setattr(verified, "hints", lambda *_: hints)
+    monkeypatch.setattr(verified.extracted, "hints", lambda *_: hints)
     if key == "cells":  # the row fails its test, so nothing is known of its cell
         assert objection(verified.run, claiming(certificate, upper=1), network)
     else:
@@ -104,7 +104,7 @@ def test_a_false_hint_proves_nothing(monkeypatch, defaults, box, key, columns):
 @pytest.mark.parametrize("hints", [[], {"name": 1}, [{"name": "tanh", "tables": [{"bits": 30, "cells": ["x"]}]}]])
 def test_without_hints_the_bound_is_nearly_the_same(monkeypatch, hints):
     network, certificate = posed(Random(0), smooth("tanh"), 2)
-    monkeypatch.setattr(verified, "hints", lambda *_: hints)
+    monkeypatch.setattr(verified.extracted, "hints", lambda *_: hints)
     upper = Fraction(certificate["claim"]["upper"])
     assert not objection(verified.run, claiming(certificate, upper=upper * Fraction("1.001")), network)
     assert objection(verified.run, claiming(certificate, upper=upper * Fraction("0.999")), network)

@@ -105,7 +105,7 @@ def test_a_false_claim_is_rejected_by_the_extracted_checker_itself():
 
 
 def test_a_missing_program_is_an_error_that_says_how_to_build_it(monkeypatch):
-    monkeypatch.setattr(verified, "NAME", "lipcheck-never-built")
+    monkeypatch.setattr(verified.extracted, "NAME", "lipcheck-never-built")
     with pytest.raises(InputError, match="make proofs"):
         verified.check_verified(certificate(ABSOLUTE, 2), ABSOLUTE)
 
@@ -131,7 +131,7 @@ def test_lipcheck_runs_both_checkers_and_exports_what_the_second_reads(program, 
 
 
 def test_lipcheck_exits_with_3_outside_the_theorem(tmp_path, capfd, monkeypatch):
-    monkeypatch.setitem(verified.UNCOVERED, "rule", ("linear", "interval"))
+    monkeypatch.setitem(verified.coverage.UNCOVERED, "rule", ("linear", "interval"))
     assert lipcheck([*saved(tmp_path, "tanh"), "--verified", "--json"]) == 3
     assert json.loads(capfd.readouterr().out)["status"] == "unproved"
 

@@ -132,9 +132,9 @@ def report(
     sealed = Sealed.of(certificate, model, asked, beside.name)
     checked, verdict = sealed.judged
     if verified:
-        from checker.command.verified import check_verified
+        from checker.command.verified import confirm
 
-        check_verified(loading.assuming(sealed.certificate, ()), checked.network)
+        confirm(sealed.certificate, checked, asked.required, verdict)
     item = Item(outputs.page.stem, None if model is None else Path(model), options, asked, sealed)
     prepared = outputs.prepared([item], None, verified, axes)
     saving.save_exactly(sealed.certificate, beside, checked.network, asked.data)

@@ -17,8 +17,8 @@ from checker.kernel import Integers, Rationals, fields
 STEP_BITS = 128  # on each side of the binary point
 
 
-def measured(entries: Sequence[Any], classifier: Classifier, leads: Leads) -> list[tuple[int, Fraction | None]]:
-    """Per attack, its point, and the distance of its input from that; None if the class is not shown to change.
+def decoded(entries: Sequence[Any], classifier: Classifier, leads: Leads) -> tuple[list[int], Rationals, Rationals]:
+    """The attacks' points, by number and as rows, and their inputs.
 
     The input is the point plus `step` times `direction`, clipped to the valid part of the box.
     """
@@ -38,6 +38,12 @@ def measured(entries: Sequence[Any], classifier: Classifier, leads: Leads) -> li
     end = classifier.faces.clipped(
         start.plus(moves._replace(numerators=moves.numerators * Integers.of(np.concatenate(directions))))
     )
+    return points, start, end
+
+
+def measured(entries: Sequence[Any], classifier: Classifier, leads: Leads) -> list[tuple[int, Fraction | None]]:
+    """Per attack, its point, and the distance of its input from that; None if the class is not shown to change."""
+    points, start, end = decoded(entries, classifier, leads)
     low, high = classifier.scores(end, leads.bits)
     own = np.arange(len(points)), [leads.classes[p] for p in points]
     caught = low >= high[own][:, None]

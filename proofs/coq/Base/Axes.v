@@ -46,7 +46,8 @@ Proof.
     unfold minus. now rewrite E by eauto using ascending_in.
 Qed.
 
-Lemma close_row_entries b loose n r r' t size : close_row b loose r r' -> (forall j, (j < n)%nat -> Rabs (t j) <= size) ->
+Lemma close_row_entries b loose n r r' t size : close_row b loose r r' ->
+  (forall j, (j < n)%nat -> Rabs (t j) <= size) ->
   forall l, ascending l n r = true -> Rabs (two b * wdot r t - rdot r' t) <= IZR (b2z loose) * size * INR (length r).
 Proof.
   intros C T. induction C as [|[j c] [j' c'] r r' [E Near] _ IH]; intros l A; [simpl; cases; lra|].

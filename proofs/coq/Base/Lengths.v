@@ -73,7 +73,8 @@ Lemma norm_triangle kind n x y z : (forall i, (i < n)%nat -> z i = x i + y i) ->
 Proof.
   intros E. pose proof (norm_nonneg kind n x). pose proof (norm_nonneg kind n y). destruct kind.
   - apply norm_inf_le. split; [lra|]. intros i I. rewrite (E i I).
-    pose proof (norm_entry Linf n x i I). pose proof (norm_entry Linf n y i I). pose proof (Rabs_triang (x i) (y i)). lra.
+    pose proof (norm_entry Linf n x i I). pose proof (norm_entry Linf n y i I). pose proof (Rabs_triang (x i) (y i)).
+    lra.
   - apply norm_two_le. split; [lra|]. pose proof (hoelder L2 n x y) as C. cbn [dual_kind] in C.
     destruct (proj1 (norm_two_le n x _) (Rle_refl _)), (proj1 (norm_two_le n y _) (Rle_refl _)).
     enough (sum n (fun i => z i * z i)

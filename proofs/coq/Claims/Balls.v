@@ -47,7 +47,8 @@ Section Balls.
   Hypothesis Bits : (0 <= b)%Z.
 
   Lemma rounded_centre shape centre radius i : let B := round_ball shape centre radius in
-    IZR (ball_centre B i) <= scaled_input A (reals centre) i * two b <= IZR (ball_centre B i) + IZR (b2z (off_centre B i)).
+    IZR (ball_centre B i) <= scaled_input A (reals centre) i * two b
+      <= IZR (ball_centre B i) + IZR (b2z (off_centre B i)).
   Proof.
     pose proof (qdown_spec (scale (- exponent A 0 i) (nth i centre 0%Q)) b Bits) as E. rewrite scale_real in E.
     cbn -[scale]. unfold memo, of_list, scaled_input, reals. lra.
@@ -72,7 +73,8 @@ Section Balls.
     rewrite <- Rows in Short. pose proof (power_pos (- for_directions A)) as Scale. pose proof (two_pos b Bits) as U.
     pose proof (rounded_radius (ball_axes B) centre _ _ Near) as Radius. fold B in Radius.
     change (round_ball (ball_axes B) centre radius) with B in Radius.
-    assert (Reach : forall v, sum n (fun i => IZR (v i) * (scaled_input A x i - scaled_input A (reals centre) i)) * two b
+    assert (Reach : forall v, sum n (fun i => IZR (v i) * (scaled_input A x i - scaled_input A (reals centre) i))
+      * two b
                               <= IZR (dual F v) * IZR (ball_radius B)).
     { intros v. replace (IZR (ball_radius B)) with (IZR (ball_radius B) / two b * two b) by (field; lra).
       rewrite <- Rmult_assoc. apply Rmult_le_compat_r; [lra|]. eapply Rle_trans;
@@ -88,10 +90,12 @@ Section Balls.
         apply Rmult_le_compat_r; [lra|apply Short]. }
     split; [intros; apply rounded_centre|exact Reach| |].
     - intros i _ I. cbn [B round_ball ball_axes gains]. unfold parallel. set (v := combination _ _ _ _).
-      rewrite (rdot_dense n _ _ _ I), (sum_ext n _ (fun j => IZR (v j) * (scaled_input A x j - scaled_input A (reals centre) j)))
+      rewrite (rdot_dense n _ _ _ I), (sum_ext n _ (fun j =>
+        IZR (v j) * (scaled_input A x j - scaled_input A (reals centre) j)))
         by (intros j J%Nat.ltb_lt; unfold v, combination; rewrite J; cbn [zsum]; now rewrite Z.mul_1_l).
       pose proof (Reach v) as Up. pose proof (Reach (fun j => - v j)%Z) as Down. rewrite dual_opp in Down.
-      rewrite (sum_ext n _ (fun j => - (IZR (v j) * (scaled_input A x j - scaled_input A (reals centre) j)))), sum_opp in Down
+      rewrite (sum_ext n _ (fun j => - (IZR (v j) * (scaled_input A x j - scaled_input A (reals centre) j)))),
+        sum_opp in Down
         by (intros; rewrite opp_IZR; lra).
       fold B. clear - Up Down. cases; lra.
     - eexists. split; [intros i [_ ?]%Shaped%andb_true_iff; split; [now apply round_layer_rounds|easy]|].

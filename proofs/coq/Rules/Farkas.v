@@ -113,7 +113,8 @@ Section Sweep.
     | O => Ok (on_inputs on_a (qsum terms), fun _ _ => false)
     | S k' =>
         let on_z := memo (width P k) (fun i => multiplier k i (on_a i)) in
-        do (rest, pinned) <- sweep k' (exact_combination (width P k') (width P k) on_z (fun i => rational_row (weight P k i)));
+        do (rest, pinned) <- sweep k' (exact_combination (width P k') (width P k) on_z (fun i =>
+          rational_row (weight P k i)));
         Ok (qsum (rest :: terms), set pinned k (fun i => pins k i (on_a i)))
     end.
 
@@ -144,7 +145,8 @@ Section Sweep.
   Lemma term_exact k i on_a top v : term k i on_a = Ok top ->
     Q2R (multiplier k i on_a) * dot (rational_row (weight P k i)) v = Q2R (multiplier k i on_a) * wdot (weight P k i) v.
   Proof.
-    unfold term. destruct (idle k i on_a) eqn:I; [apply idle_zero in I as [_ ->]; lra|]. destruct (smooth P k i); [easy|].
+    unfold term. destruct (idle k i on_a) eqn:I; [apply idle_zero in I as [_ ->]; lra|].
+    destruct (smooth P k i); [easy|].
     intros H. step H as [->%Qeq_bool_iff%Qeq_eqR|[_ E]%andb_true_iff]%orb_true_iff; [rewrite Q2R_zero; lra|].
     now rewrite rational_row_real.
   Qed.
@@ -195,17 +197,21 @@ Section Sweep.
   Lemma on_inputs_bounds on_a top : let value := sum (width P 0) (fun i => Q2R (on_a i) * activate P 0 i (z O i)) in
     value <= Q2R top -> value <= Q2R (on_inputs on_a top).
   Proof.
-    unfold on_inputs, qmin, memo. cbv zeta. destruct (cut_by P) as [B|] eqn:E; [|easy]. destruct Qle_bool; [easy|]. intros _.
+    unfold on_inputs, qmin, memo. cbv zeta. destruct (cut_by P) as [B|] eqn:E; [|easy]. destruct Qle_bool; [easy|].
+    intros _.
     destruct (point_in_ball P z Point B E) as [Ranged About]. pose proof (bits_nonneg P WF) as Bits.
     assert (Within : forall i, (i < width P 0)%nat -> IZR (low (X O i)) <= z O i * two (bits P) <= IZR (high (X O i)))
       by (intros; apply Inside; auto; split; [lia|easy]).
     pose proof (two_pos _ Bits) as U. rewrite fixed_point_real, two_plus, plus_IZR by lia.
-    apply Rmult_le_reg_r with (two (bits P) * two (bits P)); [nra|]. unfold Rdiv. rewrite (Rmult_assoc (_ + _)), Rinv_l, Rmult_1_r by nra.
-    eapply Rle_trans; [|apply Rplus_le_compat; [apply (support_bounds _ _ (width P 1) (maps P 1) _ _ _ Within); now intros ? [= <-]|
+    apply Rmult_le_reg_r with (two (bits P) * two (bits P)); [nra|]. unfold Rdiv.
+    rewrite (Rmult_assoc (_ + _)), Rinv_l, Rmult_1_r by nra.
+    eapply Rle_trans; [|apply Rplus_le_compat;
+      [apply (support_bounds _ _ (width P 1) (maps P 1) _ _ _ Within); now intros ? [= <-]|
                                                 apply (extent_of_bounds _ _ _ _ _ Bits Within)]].
     one_sum. apply sum_le. intros i _. unfold activate. rewrite inputs_plain, inputs_straight by easy.
     pose proof (qdown_spec (on_a i) _ Bits). pose proof (b2z_range (qloses (on_a i) (bits P))).
-    pose proof (mul_le_abs (z O i) (Q2R (on_a i) * two (bits P) - IZR (qdown (on_a i) (bits P))) 1 ltac:(apply abs_le; lra)). nra.
+    pose proof (mul_le_abs (z O i) (Q2R (on_a i) * two (bits P) - IZR (qdown (on_a i) (bits P))) 1 ltac:(apply abs_le;
+      lra)). nra.
   Qed.
 
   Lemma sweep_bounds : forall k on_a top pinned, (k <= depth P)%nat -> sweep k on_a = Ok (top, pinned) ->

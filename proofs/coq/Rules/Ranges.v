@@ -18,7 +18,8 @@ Section Refine.
   Variable P : problem.
   Local Open Scope Z_scope.
 
-  Definition curved (k i : nat) (lo hi : Z) : bool := if smooth P k i then true else relu P k i && (lo <=? 0) && (0 <=? hi).
+  Definition curved (k i : nat) (lo hi : Z) : bool := if smooth P k i then true else relu P k i && (lo <=? 0) &&
+    (0 <=? hi).
 
   Definition graph_of (k i : nat) (r : range) : graph :=
     if negb (ranged P k i) || relu P k i && (high r <? 0) then Zero
@@ -341,7 +342,8 @@ Section Refine.
     | false, _ => fits P k i r v
     end.
 
-  Lemma decide_ends fresh k i old lo hi : low (decide fresh k i old lo hi) = lo /\ high (decide fresh k i old lo hi) = hi.
+  Lemma decide_ends fresh k i old lo hi : low (decide fresh k i old lo hi) = lo /\ high (decide fresh k i old lo hi)
+    = hi.
   Proof.
     unfold decide. destruct (smooth P k i); [|easy]. destruct (if _ && _ then None else _); [|easy].
     now destruct (if fresh then _ else false).
@@ -355,7 +357,8 @@ Section Refine.
     unfold prior, fits, phase_fits, decide in *. destruct (smooth P k i) as [c|].
     - destruct (if _ && _ then None else _) as [e|] eqn:E.
       2: { destruct fresh; [|apply Old]. simpl in E. rewrite E in Answered. now specialize (Answered eq_refl). }
-      destruct (_ && _); [easy|]. destruct (relax_true _ (asks_truly P WF) _ _ _ _ _ v (bits_large P WF) E B) as [Reg In].
+      destruct (_ && _); [easy|]. destruct (relax_true _ (asks_truly P WF) _ _ _ _ _ v (bits_large P WF) E B)
+        as [Reg In].
       destruct (if if fresh then _ else false then _ else _) as [l m] eqn:Start.
       split; [easy|split; [|easy]]. intros s Sl. pose proof (envelope_slope _ _ _ _ In s Sl) as New.
       assert (IZR l <= s * u <= IZR m).
@@ -388,9 +391,11 @@ Section Refine.
     destruct (ranged P (S k) i) eqn:R; [|now apply unranged_fits].
     pose proof (D k (le_n _)) as Dk. pose proof (row_encloses k i _ U R Dk) as Row. cbv zeta in Row.
     pose proof (rounded_rounds P WF _ _ _ Bits U) as Rounds. rewrite <- (maps_rounded P WF) in Rounds.
-    pose proof (image_range_bounds _ _ _ _ _ _ _ _ _ _ _ Bits Rounds (rows_ascend P WF _ _ U) (outputs_within _ _ Dk) Row)
+    pose proof (image_range_bounds _ _ _ _ _ _ _ _ _ _ _ Bits Rounds (rows_ascend P WF _ _ U)
+      (outputs_within _ _ Dk) Row)
       as Plain.
-    set (ball := if (k =? 0)%nat then _ else _). set (second := match option_map _ ball with Some _ => _ | None => _ end).
+    set (ball := if (k =? 0)%nat then _ else _).
+    set (second := match option_map _ ball with Some _ => _ | None => _ end).
     assert (Cut : IZR (fst second) <= z (S k) i * u <= IZR (snd second)).
     { unfold second, ball. destruct k; [|easy]. cbn [Nat.eqb]. destruct (cut_by P) as [B|] eqn:E; [|easy].
       destruct (inputs_about B E) as [c About].
@@ -412,7 +417,8 @@ Section Refine.
     contains P (fst (refine_to H fresh X (depth P))) z.
   Proof.
     intros Inputs C. enough (G : forall k, (k <= depth P)%nat ->
-      (fresh = true -> forall l i, (l <= k /\ i < width P l)%nat -> answered l i (fst (refine_to H fresh X k) l i) = true) ->
+      (fresh = true -> forall l i, (l <= k /\ i < width P l)%nat -> answered l i (fst (refine_to H fresh X k) l i)
+        = true) ->
       forall l, (l <= k)%nat -> describes l (snd (refine_to H fresh X k) l) /\
       forall i, (i < width P l)%nat -> fits P l i (fst (refine_to H fresh X k) l i) (z l i))
       by (intros A k i []; now apply G).

@@ -1,0 +1,19 @@
+(** The kinds of claim that the checker proves. [Main.check_sound] concludes [true_of net p]. *)
+
+From Lip Require Export Statements.Radii Statements.Slopes.
+
+Inductive proved :=
+| Lipschitz (c : claim)
+| AtMost (c required : claim)   (* and the upper bound that a user requires, for the user's own question *)
+| Exceeds (c required : claim)  (* or that this bound is false *)
+| Radii (c : radii)
+| Sensitivities (constants : list claim) (tables : list table).
+
+Definition true_of (net : network) (p : proved) : Prop :=
+  match p with
+  | Lipschitz c => holds net c
+  | AtMost c required => holds net c /\ upper_bound_holds net required
+  | Exceeds c required => holds net c /\ ~ upper_bound_holds net required
+  | Radii c => radii_hold net c
+  | Sensitivities constants tables => Forall (holds net) constants /\ Forall (table_holds net) tables
+  end.
