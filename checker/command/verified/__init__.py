@@ -24,7 +24,7 @@ from checker.command.verified.lipschitz import check_threshold, check_verified
 from checker.command.verified.radii import check_radii
 from checker.command.verified.slopes import check_table
 from checker.errors import Unproved
-from checker.kernel import Question, Theorem
+from checker.kernel import Theorem
 
 __all__ = ["NETWORK", "check_verified", "confirm", "export", "program", "run"]
 
