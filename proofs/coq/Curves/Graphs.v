@@ -5,7 +5,7 @@
 
 From Lip Require Export Curves.Table Curves.Marks Curves.Polylines.
 
-Record table := { cells : Z * Z -> line * line; spread_values : spreader; spread_slopes : spreader }.
+Record table := { cells : Z -> Z -> line * line; spread_values : spreader; spread_slopes : spreader }.
 
 Record true_table (c : curve) (bits : Z) (T : table) : Prop := {
   cells_true : true_cells c bits (cells T);
@@ -34,11 +34,12 @@ Section Graph.
   Variables (c : curve) (bits : Z) (T : table).
 
   (** Any level is sound. This makes the errors small beside the sag, or else as small as the rounding. *)
-  Definition level_for (wanted z : Z) : Z :=
-    (let top := (if singular c then Z.log2_up (Z.abs z) else bits) - 7 in
-     Z.max 1 (Z.min top (Z.max wanted (top - Z.max 0 (down bits 1 - 7)))))%Z.
+  Definition level_for (wanted : Z) : Z -> Z :=
+    (let below length := let top := length - 7 in
+                         Z.max 1 (Z.min top (Z.max wanted (top - Z.max 0 (down bits 1 - 7)))) in
+     if singular c then fun z => below (Z.log2_up (Z.abs z)) else let level := below bits in fun _ => level)%Z.
 
-  Definition lines_at (level z : Z) : line * line := cells T (level, down z level).
+  Definition lines_at (level z : Z) : line * line := cells T level (down z level).
 
   Definition estimates (level z : Z) : (Z * Z) * (Z * Z) :=
     let lines := lines_at level z in let t := (z - middle_of level (down z level))%Z in
@@ -48,7 +49,7 @@ Section Graph.
     let (l, u) := or_one bits l u in
     if negb (allowed c l u) then None else
     let z := memo (S (S n)) (even_cuts n l u) in let step := div_up (u - l) (Z.of_nat (S n)) in
-    let wanted := (Z.log2_up step - 3)%Z in let levels := memo (S (S n)) (fun k => level_for wanted (z k)) in
+    let level := level_for (Z.log2_up step - 3) in let levels := memo (S (S n)) (fun k => level (z k)) in
     let found := memo (S (S n)) (fun k => estimates (levels k) (z k)) in
     if every (S (S n)) (fun k => 0 <=? snd (fst (found k)))%Z then
       Some {| pieces_to := n; points := z; widest := step; levels := levels; found := found;
@@ -78,11 +79,12 @@ Section Graph.
         (snd (slopes_on F k) - fst (slopes_on F k))%Z end.
 
     (** The cells of a piece's ends cover it, if they are as wide. A smaller piece bends less, by the share squared. *)
-    Definition covering (k : nat) : Z := Z.max (levels F k) (Z.log2_up (widest F)).
+    Definition covering : nat -> Z := let wide := Z.log2_up (widest F) in fun k => Z.max (levels F k) wide.
 
-    Definition bends_at (k : nat) : option (Z * Z) :=
-      let level := covering k in let lines := lines_at level (points F k) in
-      let share := (down (64 * widest F) level + 1)%Z in let bend l := up (line_error l * (share * share)) 12 in
+    Definition bends_at : nat -> option (Z * Z) :=
+      let level_at := covering in let scaled := (64 * widest F)%Z in let places := 12%Z in fun k =>
+      let level := level_at k in let lines := lines_at level (points F k) in
+      let share := (down scaled level + 1)%Z in let bend l := up (line_error l * (share * share)) places in
       if (0 <=? line_error (fst lines))%Z then Some (bend (fst lines), bend (snd lines)) else None.
 
     Definition by_bends (bends : nat -> option (Z * Z)) (order k : nat) : Z :=
@@ -138,7 +140,8 @@ Section Graph.
     destruct (allowed c l u) eqn:D; [apply (allowed_on c bits Supported Bits) in D|easy].
     cbv beta iota zeta delta [negb] in H.
     destruct (every _ _) eqn:Known; [|easy]. rewrite every_true in Known. injection H as H.
-    assert (Levels : forall k, (1 <= levels F k)%Z) by (subst F; intros; apply Z.le_max_l).
+    assert (Levels : forall k, (1 <= levels F k)%Z) by (subst F; intros; cbn [levels]; unfold level_for;
+      destruct (singular c); apply Z.le_max_l).
     assert (Found : forall order k, (order < 2)%nat -> (k <= S n)%nat ->
       exists v, reaches c bits order (IZR (points F k)) v /\ in_bounds (around (pick order (found F k))) v).
     { subst F. intros. apply estimates_true; [apply Levels|easy|]. apply Z.leb_le, Known. lia. }

@@ -13,7 +13,8 @@ Definition tables_for (hints : json) (key : curve * Z) : option tables :=
   with_some values <- spreader_of c bits 0 frequency (hinted_marks (field v "peaks"));
   with_some slopes <- spreader_of c bits 1 frequency (hinted_marks (field v "turns"));
   let (rows, points) := (hinted_cells (field v "cells"), hinted_points (field v "points")) in
-  Some {| taylor_table := {| cells := cached (cell_lines c bits rows); spread_values := values; spread_slopes :=
+  Some {| taylor_table := {| cells := cached (fun level => cached (cell_lines c bits rows level)); spread_values :=
+    values; spread_slopes :=
     slopes |};
           grid_points := cached (point_bounds c bits points) |}.
 

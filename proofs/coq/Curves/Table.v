@@ -89,8 +89,8 @@ Section Cells.
     match stops b with Some n => (u <=? Z.shiftl n bits)%Z | None => true end.
 
   (** The lines of the value and of the slope. The hints are looked up by the cell's middle. *)
-  Definition cell_lines (hint : Z -> option (line * line)) (cell : Z * Z) : line * line :=
-    let (half, middle) := (half_of (fst cell), middle_of (fst cell) (snd cell)) in
+  Definition cell_lines (hint : Z -> option (line * line)) (level index : Z) : line * line :=
+    let (half, middle) := (half_of level, middle_of level index) in
     match find (branch_holds (middle - half) (middle + half)) (branches c) with
     | Some b => if allowed c (middle - half) (middle + half) then tested (branch_formula b) middle half (hint middle)
                 else no_lines
@@ -105,9 +105,9 @@ Section Cells.
     (forall z, IZR (middle - half) <= z <= IZR (middle + half) -> exists w, attains c (S (S k)) (z / two bits) w /\
        Rabs w * (IZR half * IZR half) <= 2 * IZR (line_error l) * two bits).
 
-  Definition true_cells (cells : Z * Z -> line * line) : Prop :=
-    forall level index k, (1 <= level)%Z -> (k < 2)%nat -> (0 <= line_error (fst (cells (level, index))))%Z ->
-      true_line k (middle_of level index) (half_of level) (pick k (cells (level, index))).
+  Definition true_cells (cells : Z -> Z -> line * line) : Prop :=
+    forall level index k, (1 <= level)%Z -> (k < 2)%nat -> (0 <= line_error (fst (cells level index)))%Z ->
+      true_line k (middle_of level index) (half_of level) (pick k (cells level index)).
 
   Hypotheses (Supported : supported c = true) (Bits : (0 <= bits)%Z).
   Let U := two_pos bits Bits.
@@ -219,7 +219,7 @@ Section Cells.
 
   Theorem cell_lines_true hint : true_cells (cell_lines hint).
   Proof.
-    intros level index k Level K. unfold cell_lines. cbn [fst snd]. destruct (find _ _) as [b|] eqn:F; [|simpl; lia].
+    intros level index k Level K. unfold cell_lines. destruct (find _ _) as [b|] eqn:F; [|simpl; lia].
     destruct (allowed _ _ _) eqn:A; [|simpl; lia]. apply find_some in F as [I On].
     apply tested_true; [easy|unfold half_of; rewrite Z.shiftl_1_l; lia|easy|]. intros z Z.
     split; [apply (holds_on_branch _ _ _ _ On Z)|now apply (allowed_on c bits Supported Bits _ _ A)].
