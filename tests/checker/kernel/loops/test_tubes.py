@@ -158,6 +158,18 @@ def test_a_cell_holds_both_its_ends_and_all_differences():
     assert lower.item(1, 0) <= -ONE and upper.item(1, 0) >= ONE
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_shift_holds_the_unrounded_centre(sign):
+    lower, upper = ends(tubes_of(claim_of(centre=(F(1, 3),)))._shifted(points([0]), sign))
+    assert lower.item(0, 0) <= sign * ONE / 3 <= upper.item(0, 0)
+
+
+def test_fewer_symbols_hold_the_states_though_the_inverse_rounds_badly():
+    tubes = tubes_of(claim_of(weighting=((F(ONE * 5, 7),),)), symbols=2)
+    lower, upper = ends(tubes._reduced(Form(Integers.zeros(3, 1, 1), Integers.of([[ONE]]))))
+    assert lower.item(0, 0) <= -ONE and upper.item(0, 0) >= ONE
+
+
 PLANE = {"law": ("x/8 + 0*u", "v/8"), "start": ()}
 
 
