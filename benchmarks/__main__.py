@@ -21,6 +21,7 @@ SECTIONS = (
     "growth",
     "branching",
     "interfaces",
+    "verified",
 )
 
 
@@ -31,10 +32,11 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run only the rows whose name contains this")
     parser.add_argument("--plots", type=Path, default=Path("docs/reference"), help="the folder of the plots")
     parser.add_argument("--patience", type=float, default=120, help="seconds after which a peer or method is stopped")
+    parser.add_argument("--certificates", type=Path, help="a folder of certificates for the section verified")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(sorted(unknown))}")
-    options = Selection(arguments.networks, arguments.only, arguments.plots, arguments.patience)
+    options = Selection(arguments.networks, arguments.only, arguments.plots, arguments.patience, arguments.certificates)
     for section in arguments.sections or SECTIONS:
         print(f"\n## {section}\n", flush=True)
         if section in PUBLISHED:

@@ -23,6 +23,7 @@ class Selection(NamedTuple):
     only: str
     plots: Path
     patience: float
+    certificates: Path | None = None
 
 
 class Measured(NamedTuple):
