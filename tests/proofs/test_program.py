@@ -27,10 +27,11 @@ CANONICAL = b"".join(ABSOLUTE.canonical())
 
 @pytest.fixture
 def run(program, tmp_path):
-    def run(text=TEXT, network=CANONICAL):
+    def run(text=TEXT, network=CANONICAL, *words):
         (tmp_path / "certificate").write_text(text)
         (tmp_path / "network").write_bytes(network)
-        return subprocess.run([program, "certificate", "network"], cwd=tmp_path, capture_output=True, text=True)
+        command = [program, "certificate", "network", *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     return run
 
@@ -75,14 +76,22 @@ def test_a_malformed_certificate_is_rejected_and_nothing_is_printed(run, old, ne
         CANONICAL.replace(b"\n1\n", b"\n0x1\n"),
         b"lipcert-network-2 0 1\n",
         CANONICAL.replace(b"dense", b"other"),
+        CANONICAL.replace(b"dense", b"convolution 1 2 1 1 0 2 1 1 1 1 0"),
+        CANONICAL.replace(struct.pack("<2q", 0, 1), struct.pack("<2q", 0, 0)),
+        CANONICAL.replace(struct.pack("<2q", 0, 1), struct.pack("<2q", 0, -1)),
         *(CANONICAL.replace(b"relu", name) for name in (b"other", b"tanh(1)", b"elu", b"elu(1", b"elu()")),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_malformed_network_cannot_be_read(run, network):
     done = run(network=network)
     assert (done.returncode, done.stdout) == (2, "")
     assert "the network cannot be read" in done.stderr
+
+
+@pytest.mark.parametrize(("processes", "code"), [("1", 0), ("3", 0), ("0", 2), ("many", 2)])
+def test_the_number_of_processes_is_a_positive_integer(run, processes, code):
+    assert run(TEXT, CANONICAL, processes).returncode == code
 
 
 def test_the_first_canonical_form_is_still_read(run):
