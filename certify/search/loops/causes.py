@@ -34,6 +34,9 @@ def why_no_core(cores: CoreSearch, names: Sequence[str], budget: Budget) -> str:
     if cores.turn > MAX_SUBSTEPS / 2:
         return f"the equation is too stiff: its fastest time constant is about 1/{cores.turn:.0f} of the period"
 
+    if cores.hurried:
+        return f"the time limit came before an invariant ellipsoid around {place} was found"
+
     def succeeds(easier: CoreSearch) -> bool:
         return easier.draft != draft and bool(easier.contracting(budget.within(budget.left() / 2)))
 
@@ -43,8 +46,7 @@ def why_no_core(cores: CoreSearch, names: Sequence[str], budget: Budget) -> str:
         return f"{withstand} the controller's rounding errors, {known}; --real leaves them out"
     if succeeds(CoreSearch(network, certain(network, draft), cores.simulator, found)):
         return f"{withstand} the disturbances, the noise and the uncertain parameters; without them, one is invariant"
-    late = " within the time limit" * cores.hurried
-    return f"no ellipsoid around {place} was found{late} to which trajectories return{often}"
+    return f"no ellipsoid around {place} was found to which trajectories return{often}"
 
 
 def why_open(approach: Approach, simulator: Simulator, names: Sequence[str]) -> str:

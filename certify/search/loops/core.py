@@ -53,11 +53,11 @@ class CoreSearch:
         return replace(self.draft, weighting=tuple(tuple(Fraction(f"{entry:.5g}") for entry in row) for row in rows))
 
     def find(self, budget: Budget) -> Core | None:
-        for radius, stride in self.contracting(budget.within(budget.left() / 2)):
+        for radius, stride in self.contracting(budget.within(0.7 * budget.left())):
             if core := self._settled(self.scaled(radius), None, stride, budget):
                 return core
         for radius in 0.25 ** np.arange(5, -1, -1):
-            if core := self._returning(radius, budget):
+            if not self.hurried and (core := self._returning(radius, budget)):
                 return core
         return None
 
@@ -79,7 +79,7 @@ class CoreSearch:
                 kept = (radii > max(found, default=0)) & (distances < 1e3 * radii) & (rates < 1e4)
                 radii, states = radii[kept], states.rows(np.tile(kept, 2))
             self.hurried |= budget.expired()
-            if found:
+            if found or self.hurried:
                 return sorted(found.items(), reverse=True)[:3]
         return []
 
@@ -106,7 +106,7 @@ class CoreSearch:
         tree = Tree(tubes.cube, np.linalg.norm(axes, axis=0))
         trial = Trial(tubes, tree, lambda cells: tubes.from_cube(cells, False), judge)
         progress = trial.run([Cell()], budget.within(budget.left() / 3), lambda count: count < MOST_CELLS)
-        self.losses, self.hurried = self.losses + progress.losses, self.hurried or bool(progress.waiting)
+        self.losses, self.hurried = self.losses + progress.losses, budget.expired()
         if merged(progress.proved) != [Cell()]:
             return None
         return self._settled(
