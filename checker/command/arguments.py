@@ -104,9 +104,12 @@ def claim_options(arguments: argparse.Namespace) -> Options:
 
 
 def version() -> str:
-    from importlib.metadata import version
+    from importlib.metadata import PackageNotFoundError, version
 
-    return f"lipcert {version('lipcert')}"
+    try:
+        return f"lipcert {version('lipcert')}"
+    except PackageNotFoundError:  # as in an auditor's bundle
+        return "lipcert, run from its source"
 
 
 def guarded(program: str, command: Callable[[Sequence[str]], int], argv: Sequence[str] | None) -> int:

@@ -118,7 +118,7 @@ def test_every_command_copes_with_points_that_are_only_named(lipcert, lipcheck, 
     assert [row["upper"] for row in csv.DictReader(Path("t.csv").read_text().splitlines())] == made["upper"]
     assert "--points" in lipcheck(f"c.json {model}").err and "--points" in lipcert(f"report c.json {model}").err
     assert lipcert(f"report c.json {model} --points x.npy").code == 0
-    assert "--points FILE</pre>" in Path("c.html").read_text("utf-8")
+    assert "--points x.npy</pre>" in Path("c.html").read_text("utf-8")
     assert lipcheck(f"c.sealed.json {model} --points x.npy --json").json["radii"] == made["radii"]
     looser = lipcert(f"radius {model} x.npy -o c.json --margins c.sealed.json --gap 1000 --json").json
     assert looser["radii"] != made["radii"] == looser["kept"]["radii"]

@@ -1,5 +1,6 @@
 """A true certificate about something easier proves no requirement."""
 
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,15 @@ BUDGET = NOISE | {"change_at_most": 0.71}  # the worst change is 0.7
 
 
 def budget(folder, **changes):
+    return changed_budget(folder, **changes) if changes else usual_budget(folder)
+
+
+@cache
+def usual_budget(folder):
+    return changed_budget(folder)
+
+
+def changed_budget(folder, **changes):
     return certify.sensitivity(folder / "net.onnx", constants=False, **NOISE | changes)
 
 
@@ -60,7 +70,7 @@ def budget(folder, **changes):
     ],
 )
 def test_an_easier_budget_does_not_pass(folder, easier, asked, part):
-    assert_other(verdict(budget(folder, **easier), folder / "net.onnx", BUDGET | asked), part)
+    assert_other(verdict(budget(folder, gap=100, **easier), folder / "net.onnx", BUDGET | asked), part)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +202,8 @@ def test_a_loop_meets_its_limits_and_counts_rounding_errors(folder, loops, name)
         ({"settles_within": 0.019}, "undecided"),  # a constant disturbance holds the state at 0.02
     ]:
         assert verdict(result, model, {"plant": plant} | asked).status == status, asked
-    real = certify.loop(model, plant, real=True)
+    plant = {"next": FLOW, "linear": LINEAR}[name]
+    real = certify.loop(model, plant, real=True, gap=100)
     assert_other(verdict(real, model, {"plant": plant}), "rounding errors")
     assert verdict(real, model, {"plant": plant, "real": True}).status == "proved"
 
