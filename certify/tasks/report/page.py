@@ -136,7 +136,7 @@ def render(
     source_hash: str,
     project: str | None,
     bundle: Path | None,
-    verified: bool,
+    verified: str,
 ) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("certify.tasks.report", ""),

@@ -79,9 +79,10 @@ class Outputs(NamedTuple):
         return Outputs(page, page.with_suffix(".zip"))
 
     def prepared(
-        self, items: Sequence[Item], project: str | None = None, verified: bool = False, axes: Any = None
+        self, items: Sequence[Item], project: str | None = None, verified: str = "", axes: Any = None
     ) -> list[tuple[bytes, Path, files.Kind]]:
-        """The arguments of `files.write` for each output. A `project` is the name of a gate's file."""
+        """The arguments of `files.write` for each output. A `project` is the name of a gate's file, and `verified`
+        says what the checker that is proved in Coq has accepted."""
         folder, sections, checks = Folder(self.bundle is not None), [], list[dict[str, Any]]()
         for name, model, options, asked, sealed, note in items:
             about = name, model.name if model else "", asked.required
@@ -131,12 +132,13 @@ def report(
     asked = Asked.read(model, options)
     sealed = Sealed.of(certificate, model, asked, beside.name)
     checked, verdict = sealed.judged
+    accepted = ""
     if verified:
         from checker.command.verified import confirm
 
-        confirm(sealed.certificate, checked, asked.required, verdict)
+        accepted = confirm(sealed.certificate, checked, asked.required, verdict)
     item = Item(outputs.page.stem, None if model is None else Path(model), options, asked, sealed)
-    prepared = outputs.prepared([item], None, verified, axes)
+    prepared = outputs.prepared([item], None, accepted, axes)
     saving.save_exactly(sealed.certificate, beside, checked.network, asked.data)
     for output in prepared:
         files.write(*output)

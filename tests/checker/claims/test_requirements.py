@@ -203,7 +203,7 @@ def test_a_loop_meets_its_limits_and_counts_rounding_errors(folder, loops, name)
     ]:
         assert verdict(result, model, {"plant": plant} | asked).status == status, asked
     plant = {"next": FLOW, "linear": LINEAR}[name]
-    real = certify.loop(model, plant, real=True, gap=100)
+    real = certify.loop(model, plant, real=True)
     assert_other(verdict(real, model, {"plant": plant}), "rounding errors")
     assert verdict(real, model, {"plant": plant, "real": True}).status == "proved"
 
