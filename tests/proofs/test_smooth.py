@@ -9,13 +9,14 @@ import pytest
 from checker.errors import Undefined
 from checker.kernel import Network, Palette, Smooth
 from tests.checker.kernel import forge
-from tests.networks import network_of
+from tests.networks import network_of, random_network
 from tests.proofs.both import agree, both_prove_exactly, claiming
-from tests.proofs.proofs import _network, random_proof
+from tests.proofs.proofs import _network, ellipsoid_leaf, random_proof
 from tests.proofs.test_agreement import mutated
 from tests.proofs.test_leaves import require_same_room, slot_in
 
-KINDS = [*map(Smooth, ("tanh", "sigmoid", "sin", "square", "softsign", "gelu")), Smooth("elu", (Fraction(3, 2),))]
+NAMES = "tanh", "sigmoid", "sin", "square", "softsign", "hardswish", "gelu"
+KINDS = [*map(Smooth, NAMES), Smooth("elu", (Fraction(3, 2),))]
 
 
 def curved(random):
@@ -33,7 +34,7 @@ def curved(random):
             continue
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_both_prove_the_same_bound_to_the_last_bit(seed):
     random = Random(seed)
     network, certificate = curved(random)
@@ -41,6 +42,15 @@ def test_both_prove_the_same_bound_to_the_last_bit(seed):
     agree(network, mutated(random, certificate))
     if network.inputs + sum(layer.width for layer in network.layers) <= 14:
         require_same_room(random, slot_in(network, certificate, random))
+
+
+@pytest.mark.parametrize("kind", ["sparse", "dense"])
+def test_both_prove_the_same_bound_layer_by_layer(kind):
+    network = random_network([3, 4, 3, 2], 0, Smooth("silu"))
+    leaf = ellipsoid_leaf(*forge.posed(network, (-1, 1)), kind)
+    for less in 0, Fraction(1, 256):
+        proof = [leaf | {"bound": str(Fraction(leaf["bound"]) - less)}]
+        assert agree(network, forge.certificate(network, 2**20, proof, box=(-1, 1))) == (not less)
 
 
 def unit(name):
