@@ -63,9 +63,8 @@ Qed.
 
 (** The next form, each channel's multiplier, and the sealed matrices left. G is the form for the grid's layout,
     and e that of the units. *)
-Definition periodic_step (b factor_bits : Z) (l : link) (g : grid) (e : ellipsoid) (G : full) (numbers : json) (shift :
-  Z)
-    (hints : sealed) : result (periodic_form * (nat -> Z) * sealed) :=
+Definition periodic_step (b factor_bits : Z) (l : link) (g : grid) (e : ellipsoid) (G : full) (numbers : json)
+    (shift : Z) (hints : sealed) : result (periodic_form * (nat -> Z) * sealed) :=
   let '(T, h, w) := (on g, channels (after g), channels (before g)) in
   require at_most (least_torus g) T || negb (some w (padded g)) else "a torus is too small for its layers";
   require exact l || at_most (extent (after g)) T else "units that share a place need exact weights";

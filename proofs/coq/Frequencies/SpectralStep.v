@@ -3,6 +3,7 @@
     The stencil is scaled by the roots of the two diagonal forms, and rounded. Its norm on the step's torus bounds
     that on a torus which holds both layers, and there the link's weights are a part of its matrix. *)
 
+From Lip Require Base.Lengths.
 From Lip Require Export Algebra.Ellipsoids Frequencies.Grids Frequencies.Norms.
 
 Definition norm_bits : Z := 28.
@@ -114,8 +115,6 @@ Qed.
 
 (** * The step *)
 
-Definition root_above (n : Z) : Z := if (n <=? 0)%Z then 0 else Z.sqrt (n - 1) + 1.
-
 (** That W diag(worst) Wᵀ <= diag(room), for [worst] per unit and [room] per channel. *)
 Definition require_room (factor_bits : Z) (g : grid) (worst room : nat -> Z) (hints : sealed) : result sealed :=
   let (h, w) := (channels (after g), channels (before g)) in
@@ -123,7 +122,7 @@ Definition require_room (factor_bits : Z) (g : grid) (worst room : nat -> Z) (hi
   require every h (fun a => 0 <? room a)%Z else "a spectral step leaves no room for the rounding of the weights";
   let dropped := Z.max 0 ((Z.log2 (zmax h room) + 1) / 2 + 2) in
   let inverses := memo h (fun a => Z.shiftl 1 (dropped + norm_bits) / Z.sqrt (room a) + 1)%Z in
-  let roots := let top := highest (before g) worst in memo w (fun b => root_above (top b)) in
+  let roots := let top := highest (before g) worst in memo w (fun b => Z.sqrt_up (top b)) in
   do covered <- coverage g;
   let rounding := (Z.of_nat (length (weight_taps g)) * (Z.sqrt (Z.of_nat (h * w)) + 1))%Z in
   require_norm factor_bits (on g) h w
@@ -136,7 +135,7 @@ Lemma room_on_torus factor_bits g worst room hints rest : require_room factor_bi
   exists left : vector, (forall a, (a < h)%nat -> 0 < left a /\ 1 <= IZR (room a) * (left a * left a)) /\
     forall u v, periodic (roomy g) u -> periodic (roomy g) v ->
       2 * stencil_form (roomy g) h w (weight_taps g) (fun x a => left a * u x a)
-            (fun x b => IZR (root_above (highest (before g) worst b)) * v x b)
+            (fun x b => IZR (Z.sqrt_up (highest (before g) worst b)) * v x b)
       <= dot_on (roomy g) h u u + dot_on (roomy g) w v v.
 Proof.
   unfold require_room. set (h := channels (after g)). set (w := channels (before g)). set (dropped := Z.max 0 _).
@@ -162,7 +161,7 @@ Proof.
     destruct R as [R%IZR_lt Large%IZR_le]. rewrite !mult_IZR, <- !INR_IZR_INZ in Large.
     apply (fun N => norm_on_torus _ _ _ _ _ u v N U V) in Norm.
     pose proof (scaled_form (roomy g) h w (weight_taps g) inverses
-      (fun b => root_above (highest (before g) worst b)) _ _ u v Dropped R Large V) as Form.
+      (fun b => Z.sqrt_up (highest (before g) worst b)) _ _ u v Dropped R Large V) as Form.
     set (total := dot_on _ h u u + _) in *.
     assert (0 <= total) by (apply Rplus_le_le_0_compat; do 2 (apply sum_of_nonneg; intros); apply Rle_0_sqr).
     assert (Budget : IZR (down covered (root_bits - norm_bits) - Z.of_nat (length (weight_taps g)) * r) / share
@@ -183,7 +182,7 @@ Qed.
 
 Theorem room_bounds factor_bits height width rows g worst room hints rest (y v : vector) :
   describes height width rows g -> require_room factor_bits g worst room hints = Ok rest ->
-  let root j := IZR (root_above (highest (before g) worst (channel (before g) j))) in
+  let root j := IZR (Z.sqrt_up (highest (before g) worst (channel (before g) j))) in
   2 * pairing height y (fun i => rdot (rows i) (fun j => root j * v j))
   <= weighed height (fun i => room (channel (after g) i)) y + pairing width v v.
 Proof.
@@ -200,7 +199,7 @@ Proof.
     transitivity (dot_on T (channels (after g)) (fun x a => left a * image x a) U);
       [|unfold dot_on; clearbody image; termwise x _; termwise a _; lra].
     unfold U. rewrite (dot_extended height), sum_of_seq by easy. apply sum_ext. intros i I.
-    rewrite <- (Rows T (fun x b => IZR (root_above (highest (before g) worst b)) * V x b)); try easy.
+    rewrite <- (Rows T (fun x b => IZR (Z.sqrt_up (highest (before g) worst b)) * V x b)); try easy.
     + fold image. unfold at_units, y'. field. now apply Rgt_not_eq, Left, After.
     + intros x m. unfold V. now rewrite extended_periodic.
     + congruence.
@@ -229,7 +228,7 @@ Proof.
   intros Fits Describes Shift H. split; [intros i j _ _; apply diagonal_symmetric|]. intros slopes y A.
   eapply Rle_trans; [apply Rplus_le_compat_r, steepest_worst, A|]. cbn [matrix_of]. rewrite quadratic_diagonal.
   set (u := pulled _ _ y). set (worst := steep l (Diagonal d)). unfold spectral_step in H. fold worst in H.
-  set (root j := root_above (highest (before g) worst (channel (before g) j))). set (v j := IZR (root j) * u j).
+  set (root j := Z.sqrt_up (highest (before g) worst (channel (before g) j))). set (v j := IZR (root j) * u j).
   pose proof (room_bounds _ _ _ _ _ _ _ _ _ (fun i => if live l i then y i else 0) v Describes H) as Bound.
   cbv zeta in Bound.
   destruct Describes as [Before After _]. step H as _. step H as Room. clear H. rewrite every_true in Room.
@@ -239,8 +238,7 @@ Proof.
        - apply pairing_ext. intros. unfold map_row. destruct live; [easy|simpl; lra]. }
   assert (weighed (columns l) worst u <= pairing (columns l) v v).
   { apply sum_le. intros j J%(highest_above _ _ Before worst). assert (worst j <= root j * root j)%Z as Root%IZR_le.
-    { unfold root, root_above. set (n := highest _ _ _) in *. pose proof (Z.sqrt_spec (n - 1)) as Root.
-      cbv zeta in Root. destruct (Z.leb_spec n 0); lia. }
+    { apply le_IZR. rewrite mult_IZR. eapply Rle_trans; [apply IZR_le, J|apply Lengths.root_above]. }
     rewrite mult_IZR in Root. pose proof (Rle_0_sqr (u j)). unfold v, Rsqr in *. nra. }
   set (left := weighed (rows l) _ _) in Bound.
   enough (left + weighed (rows l) (charge b l (Diagonal d)) y
