@@ -71,6 +71,24 @@ Definition inside (n : nat) (S : span) (v : vector) : Prop :=
 Lemma applied_zvector n c v : applied n (zvector n c) v = applied n c v.
 Proof. apply sum_ext. intros. now rewrite zvector_entry. Qed.
 
+Lemma applied_matvec n A (rows : nat -> nat -> Z) i v w : (forall j, w j = applied n (fun k => rows k j) v) ->
+  applied n (fun k => matvec A (rows k) i) v = rdot (A i) w.
+Proof.
+  intros W. unfold matvec, applied in *. induction (A i) as [|[j c] r IH]; simpl; [apply sum_zero; intros; lra|].
+  rewrite <- IH, W. one_sum. apply sum_ext. intros. autorewrite with real. lra.
+Qed.
+
+Definition small (n : nat) (symbols : vector) : Prop := forall k, (k < n)%nat -> Rabs (symbols k) <= 1.
+
+Lemma small_mass n symbols : small n symbols -> mass n symbols <= IZR (Z.of_nat n).
+Proof. intros S. rewrite <- INR_IZR_INZ, <- Rmult_1_r, <- sum_const. now apply sum_le. Qed.
+
+Lemma small_applied n c symbols : small n symbols -> Rabs (applied n c symbols) <= IZR (zsum n (fun k => Z.abs (c k))).
+Proof.
+  intros S. rewrite zsum_real. apply sum_abs_le. intros k K. rewrite abs_IZR, <- Rmult_1_r.
+  apply abs_mul_le; auto using Rle_refl.
+Qed.
+
 Lemma inside_at n m S place v : inside n S v -> (forall q, (q < m)%nat -> (place q < n)%nat) ->
   inside m (span_at S place) (fun q => v (place q)).
 Proof. intros I H q Q. now apply I, H. Qed.
@@ -113,6 +131,10 @@ Section Sound.
     replace (_ - _) with (v i * (IZR (c i) - IZR (down (c i) bits) * u)) by lra.
     apply abs_mul_le; [lra|apply abs_le; lra].
   Qed.
+
+  Lemma rounded_terms n c symbols : small n symbols ->
+    Rabs (applied n c symbols - applied n (fun k => down (c k) bits) symbols * u) <= IZR (Z.of_nat n) * u.
+  Proof. intros ?%small_mass. eapply Rle_trans; [now apply rounded_form|nra]. Qed.
 
   Lemma narrowed_by_inside n wanted g rest above x v : inside n g x -> inside n rest (fun j => x j - v j) ->
     (forall j sign, (j < n)%nat -> IZR sign * v j * u <= IZR (above j sign)) ->
