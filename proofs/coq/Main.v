@@ -1,6 +1,7 @@
 (** The checker and its theorem. A certificate's format chooses the check, as in formats.py. *)
 
 From Lip Require Curves.Smooth Values.Multipliers Values.Proofs Radii.Checking Slopes.Tables Claims.Thresholds.
+From Lip Require Loops.Safety Loops.Linear.
 From Lip Require Export Statements.Proved Claims.Lipschitz.
 
 (** [digest] is only compared with the one in the claim. The theorem is about [net], whatever its digest, and
@@ -18,6 +19,11 @@ Definition check (digest : string) (net : network) (hints certificate : json) : 
   else if format == "sensitivities" then
     do (constants, tables) <- Tables.check_tables digest net lipschitz answers_in at_points certificate;
     Ok (Sensitivities constants tables)
+  else if format == "safety" then do c <- Safety.check_loop digest net hints certificate; Ok (Safety c)
+  else if format == "contraction" then
+    (* The embedded certificate is about a network that is built from [net], so its digest is of no concern. *)
+    let embedded net v := do named <- text (field (field v "claim") "digest"); check_lipschitz named net answers_in v in
+    do c <- Linear.check_contraction digest net embedded at_points certificate; Ok (Contraction c)
   else Rejected "the format is unknown".
 
 Theorem check_sound : forall digest net hints certificate p, check digest net hints certificate = Ok p -> true_of net p.
@@ -33,6 +39,10 @@ Proof.
   destruct (format == "radii").
   { step H as c E. injection H as <-. revert E. apply Checking.radii_sound; auto. intros kind box v V.
     apply Proofs.prover_sound; [apply Multipliers.read_sector_sound|easy]. }
-  destruct (format == "sensitivities"); [|easy].
-  step H as [constants tables] E. injection H as <-. revert E. now apply Tables.tables_sound.
+  destruct (format == "sensitivities").
+  { step H as [constants tables] E. injection H as <-. revert E. now apply Tables.tables_sound. }
+  destruct (format == "safety"); [step H as c E%Safety.check_loop_sound; now injection H as <-|].
+  destruct (format == "contraction"); [|easy].
+  step H as c E. injection H as <-. revert E. apply Linear.check_contraction_sound; [|easy].
+  intros other v c' (named & _ & E)%bind_ok. revert E. now apply lipschitz_sound.
 Qed.

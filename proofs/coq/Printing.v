@@ -1,5 +1,6 @@
 (** What the program prints of a proved claim: every field, with no default left implicit. Nothing is proved here. *)
 
+From Lip Require Curves.Hints.
 From Lip Require Export Statements.Proved Base.Json.
 
 Inductive printed :=
@@ -55,6 +56,44 @@ Section Printing.
   Definition print_table (t : table) : printed :=
     As_object [("domain", print_claim (table_domain t)); ("entries", print_list print_entry (slope_entries t))].
 
+  Definition print_operation (o : operation) : printed := As_list
+    match o with
+    | Number q => [As_text "number"; As_ratio q]
+    | NumberPi => [As_text "pi"]
+    | Plus i j => [As_text "+"; As_count i; As_count j]
+    | Times i j => [As_text "*"; As_count i; As_count j]
+    | Apply Identity i => [As_text "identity"; As_count i]
+    | Apply Relu i => [As_text "relu"; As_count i]
+    | Apply (Smooth c) i => let (name, numbers) := Hints.described c in
+    As_text name :: As_count i :: map As_ratio numbers
+    end.
+
+  Definition print_formulas (F : formulas) : printed :=
+    As_object [("operations", print_list print_operation (operations F)); ("results", print_list As_count (results F))].
+
+  Definition print_numbers := print_list As_ratio.
+  Definition print_finite := print_list (fun ends => print_numbers [fst ends; snd ends]).
+
+  Definition print_loop (c : loop_claim) : printed :=
+    let P := loop_plant c in
+    let assumption a := As_object [("box", print_box (fst a)); ("errors", print_numbers (snd a))] in
+    As_object
+      [("digest", As_text digest); ("states", As_count (states P)); ("controls", As_count (controls P));
+       ("parameters", print_finite (parameters P)); ("observations", print_formulas (observations P));
+       ("law", print_formulas (law P)); ("rounding", print_list assumption (rounding c));
+       ("start", print_list print_finite (start c)); ("safe", print_box (safe c));
+       ("center", print_numbers (loop_centre c)); ("weighting", print_list As_row (loop_weighting c));
+       ("steps", As_count (steps c)); ("stride", As_count (stride_length c)); ("settling", As_count (settling c));
+       ("rate", print_option As_ratio (rate c)); ("ultimate", print_numbers (ultimate c))].
+
+  Definition print_contraction (c : contraction) : printed := As_object
+    [("digest", As_text digest); ("A", print_list print_numbers (state_matrix c));
+     ("B", print_list print_numbers (control_matrix c)); ("weighting", print_list print_numbers (norm_matrix c));
+     ("box", print_box (valid_on c)); ("center", print_numbers (middle_state c));
+     ("radius", As_ratio (invariant_radius c)); ("rate", As_ratio (step_rate c));
+     ("disturbance", print_numbers (disturbance c)); ("tolerated", print_option As_ratio (tolerated c));
+     ("ultimate", print_numbers (in_the_limit c)); ("gain", As_ratio (gain c)); ("offset", As_ratio (gain_offset c))].
+
   Definition print_proved (p : proved) : printed :=
     match p with
     | Lipschitz c => print_claim c
@@ -63,5 +102,7 @@ Section Printing.
     | Radii c => print_radii c
     | Sensitivities constants tables =>
         As_object [("constants", print_list print_claim constants); ("tables", print_list print_table tables)]
+    | Safety c => print_loop c
+    | Contraction c => print_contraction c
     end.
 End Printing.

@@ -5,6 +5,7 @@
     lipschitz.py  a bound on the constant, and --at-most
     radii.py      radii and the certified accuracy
     slopes.py     a table of sensitivities, and --increasing and --decreasing
+    loops.py      a closed loop in discrete time
 
 The module of a claim rewrites the certificate for the program, which trusts none of that, and requires that it prints
 the claim that `lipcheck` states. docs/internals/verified.md says what is proved.
@@ -16,11 +17,14 @@ from typing import Any
 
 from checker.claims import loading
 from checker.claims.describe import Checked
+from checker.claims.loop.contraction import Loop
+from checker.claims.loop.safety import Safety
 from checker.claims.radius import Radii
 from checker.claims.requirements import AnyVerdict, Constant, Monotone, Requirement
 from checker.claims.sensitivity import Sensitivity
 from checker.command.verified.extracted import NETWORK, export, program, run
 from checker.command.verified.lipschitz import check_threshold, check_verified
+from checker.command.verified.loops import check_contraction, check_safety
 from checker.command.verified.radii import check_radii
 from checker.command.verified.slopes import check_table
 from checker.errors import Unproved
@@ -53,4 +57,10 @@ def confirm(
             return "the constants, the slopes and their signs, and proves what is required"
         check_table(certificate, claim)
         return "the constants, the slopes and their signs"
+    if isinstance(claim, Safety):
+        check_safety(claim)
+        return "the loop's safety, its return to the ellipsoid, its bounds in the limit and any rate"
+    if isinstance(claim, Loop):
+        check_contraction(certificate, claim)
+        return "the loop's rate, its invariant set, its bounds in the limit and its gain"
     raise Unproved(f"the Coq theorem does not cover certificates in the format {certificate.get('format')}")
