@@ -5,6 +5,9 @@ let count = ref 1
 (* For so many seconds this process works alone, since short tasks do not repay a fork. *)
 let patience = ref 0.2
 
+(* A worker's collector comes to copy the whole heap. Beyond two workers, the copies stay within 16 GiB. *)
+let affordable () = Int.max 2 ((1 lsl 31) / (Gc.quick_stat ()).heap_words)
+
 (* Start a process that computes f at these indices. The result waits for it, and is empty if it failed in any way. *)
 let start f indices =
   let parent = Unix.getpid () and from_child, to_parent = Unix.pipe () in
@@ -31,9 +34,9 @@ let start f indices =
 let parallel n (f : int -> 'a) =
   let values : 'a option array = Array.make n None and began = Unix.gettimeofday () and shared = ref false in
   for i = 0 to n - 1 do
-    let workers = Int.min !count (n - i) in
-    if workers > 1 && (not !shared) && Unix.gettimeofday () -. began >= !patience then (
+    if !count > 1 && i < n - 1 && (not !shared) && Unix.gettimeofday () -. began >= !patience then (
       shared := true;
+      let workers = Int.min (Int.min !count (n - i)) (affordable ()) in
       let share w = List.init ((n - i - w + workers - 1) / workers) (fun k -> i + w + (k * workers)) in
       let started = List.init workers (fun w -> try start f (share w) with Unix.Unix_error _ -> fun () -> []) in
       List.iter (fun wait -> List.iter (fun (k, value) -> values.(k) <- Some value) (wait ())) started);
