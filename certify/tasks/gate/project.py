@@ -174,7 +174,9 @@ def _with_defaults(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, A
         dropped |= {*DOMAIN_OPTIONS}
     if "certified_share" in own:
         dropped |= {"labels", "label_column"}
-    if (kind is Accuracy) != ("points" in defaults):  # columns are those of the points, or else of the box
+    # Default columns are those of the default points, or else of the default box's table, or else of the claim's file.
+    tabled = any(arrays.is_file(defaults.get(key)) for key in ("box", "center"))
+    if ("points" in defaults or tabled) and (kind is Accuracy) != ("points" in defaults):
         dropped.add("columns")
     return {key: value for key, value in defaults.items() if key in _keys_of(kind) - dropped} | own
 

@@ -308,3 +308,15 @@ def test_each_kind_takes_only_the_defaults_that_it_has_a_meaning_for(model):
     keys = [{"box", "at_most"}, {"box", "noise", "real", "change_at_most"}, {"plant", "real"}]
     assert [set(entry.options) for entry in entries] == keys
     assert [entry.search.method for entry in entries] == ["shor", "auto", "auto"]
+
+
+@pytest.mark.parametrize(
+    ("head", "first"),
+    [('columns = "b,a"', 2), ('columns = "b,a"\nbox = "0:3"', 2), ('columns = "min,max"\nbox = "box.csv"', 1)],
+)
+def test_default_columns_are_those_of_a_claim_s_own_points_unless_they_are_a_box_s(model, head, first):
+    Path("p.csv").write_text("a,b\n1,2\n")
+    Path("box.csv").write_text("min,max\n0,3\n0,3\n")
+    Path("c.toml").write_text(f"{head}\n" + SHARE.replace("[[1, 1]]", '"p.csv"'))
+    points = read_project(Path("c.toml")).entries[0].required.classifier.points.listed()
+    assert points.values[points.entries[0, 0]] == first
