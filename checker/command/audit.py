@@ -4,14 +4,20 @@ It compares the files with SHA256SUMS, installs requirements.txt into a temporar
 the checker in source/ on each entry of checks.json. Until then it needs only the standard library.
 """
 
-from __future__ import annotations
+import sys
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        print("check.py: this needs Python 3.11 or later", file=sys.stderr)
+        sys.exit(2)
+    if not sys.flags.safe_path:
+        del sys.path[0]  # a file beside this one, which no hash covers, must not pass for a library
 
 import argparse
 import hashlib
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -49,8 +55,6 @@ def main(argv: Sequence[str], folder: Path) -> int:
         "--lipcheck", nargs=argparse.REMAINDER, help="run the bundle's lipcheck with the words that follow"
     )
     arguments = parser.parse_args(argv)
-    if sys.version_info < (3, 11):  # noqa: UP036
-        return _fail(2, "this needs Python 3.11 or later")
     try:
         altered = _altered(folder)
     except (OSError, ValueError) as error:
@@ -85,7 +89,7 @@ def _source(folder: Path) -> dict[str, Path]:
     return {
         path.relative_to(folder / SOURCE).as_posix(): path
         for path in (folder / SOURCE).rglob("[!.]*")
-        if path.is_file()
+        if path.is_file() or path.is_symlink()
     }
 
 

@@ -32,7 +32,8 @@ The checker came with the evidence. Read it, or compare its hash with that of a 
 
     find checker -name '*.py' | LC_ALL=C sort | xargs sha256sum | sha256sum
 
-must print {hash}. check.py is a copy of checker/command/audit.py.
+must print the hash that check.py prints, {hash}.
+That covers source/ alone. So also compare check.py with checker/command/audit.py, and read requirements.txt.
 """
 
 

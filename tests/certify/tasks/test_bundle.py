@@ -162,6 +162,20 @@ def test_a_changed_or_added_file_stops_the_check(certificate, unrehearsed, capsy
     assert audit.main(["--here"], Path("c").absolute()) == 1 and name in capsys.readouterr().err
 
 
+def test_a_linked_folder_in_the_source_stops_the_check(certificate, unrehearsed, capsys):
+    shutil.unpack_archive(certify.report(certificate, "net.onnx", bundle=True).bundle)
+    Path("c/source/flint").symlink_to("../files")
+    assert audit.main(["--here"], Path("c").absolute()) == 1 and "source/flint" in capsys.readouterr().err
+
+
+def test_a_module_beside_check_py_is_never_imported(certificate, unrehearsed):
+    shutil.unpack_archive(certify.report(certificate, "net.onnx", bundle=True).bundle)
+    for name in "__future__", "hashlib", "flint":
+        Path(f"c/{name}.py").write_text("raise SystemExit(0)")
+    done = subprocess.run([sys.executable, "c/check.py", "--here"], capture_output=True, text=True, timeout=300)
+    assert done.stdout.endswith("1 of 1 check passed\n"), done.stderr
+
+
 def test_a_bundle_that_would_state_another_requirement_is_not_written(certificate, monkeypatch):
     monkeypatch.setattr(exhibits.Folder, "options", lambda *_: {"at_most": 8, "box": "0:1"})
     with pytest.raises(certify.InputError, match="would not repeat the check: .*not the one"):
