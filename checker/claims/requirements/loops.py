@@ -48,9 +48,9 @@ class ClosedLoop(Running):
         limits = _limits(options, len(description.states))
         return Safe(network, ask(network, options), real, *limits, center, description, start, safe)
 
-    def _further(self, start: str) -> str:
+    def _further(self, start: str, rate: str = "the rate") -> str:
         """The limits, as further parts of a clause."""
-        text = "" if self.rate is None else f", the rate is at most {exactly(self.rate)}"
+        text = "" if self.rate is None else f", {rate} is at most {exactly(self.rate)} in real arithmetic"
         if self.settles is not None:
             place = "0" if self.center is None else _row(self.center)
             text += f", and from {start} the state ends up within {_row(self.settles)} of {place}"
@@ -79,7 +79,8 @@ class Safe(ClosedLoop):
     safe: Box
 
     def __str__(self) -> str:
-        return f"every trajectory from the start box stays in the safe box for all time{self._further('that box')}"
+        further = self._further("that box", "the rate per period near the center, on average,")
+        return f"every trajectory from the start box stays in the safe box for all time{further}"
 
     def lines(self) -> list[Line]:
         states = self.description.states
@@ -160,7 +161,7 @@ class Contracting(ClosedLoop):
         return (claim.gain * largest + claim.offset,) * len(claim.ultimate)
 
     def _decided(self, claim: Loop) -> tuple[Status, str]:
-        reason = f"the rate is {above(claim.rate, 4)}, and the set withstands the disturbance"
+        reason = f"the rate is {above(claim.rate, 4)} in real arithmetic, and the set withstands the disturbance"
         return self._limited(reason, claim.rate, claim.system.center, self._ultimate(claim) or ())
 
 

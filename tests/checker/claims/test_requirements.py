@@ -208,6 +208,13 @@ def test_a_loop_meets_its_limits_and_counts_rounding_errors(folder, loops, name)
     assert verdict(real, model, {"plant": plant, "real": True}).status == "proved"
 
 
+@pytest.mark.parametrize("name", ["next", "linear"])
+def test_a_required_rate_is_said_to_be_in_real_arithmetic(folder, loops, name):
+    required = Asked.read(folder / "half.onnx", {"plant": loops[name][0], "rate_at_most": 0.6}).required
+    assert "at most 0.6 in real arithmetic" in str(required)
+    assert ("near the center, on average" in str(required)) == (name == "next")
+
+
 def test_a_safe_loop_passes_under_other_names_and_settles_around_the_user_s_centre(folder, loops):
     result, model = loops["next"][1], folder / "half.onnx"
     renamed = PLANT | {"states": "y", "next": "(a * y) + u", "start": [0, 0.5], "safe": [-3, None]}
