@@ -1,6 +1,7 @@
 """Radii, tables of slopes and thresholds: the program accepts what `lipcheck` does, and rejects false claims itself."""
 
 import json
+from dataclasses import replace
 from fractions import Fraction
 from random import Random
 
@@ -199,6 +200,15 @@ def test_the_program_rejects_a_false_slope(table, changes, reason):
     assert verified.run(given, claim.subject) == expected
     with pytest.raises(Rejected, match=reason):
         verified.run(changed(given, {f"tables.0.entries.0.{k}": v for k, v in changes.items()}), claim.subject)
+
+
+def test_the_program_must_prove_the_constants_that_the_table_states(table):
+    """Each claim stands for a fault in lipcheck, which has tied an embedded certificate to the wrong entry."""
+    claim = checker.check(*table[:2])
+    rescaled = replace(claim, sensors=replace(claim.sensors, scale=(*claim.sensors.scale[:3], Fraction(1, 2))))
+    steeper = replace(claim, lower=((Fraction(8), *claim.lower[0][1:]), *claim.lower[1:]))
+    assert not objection(slopes.check_table, table[0], claim)
+    assert objection(slopes.check_table, table[0], rescaled) and objection(slopes.check_table, table[0], steeper)
 
 
 def test_a_table_needs_proofs_on_its_whole_domain(table):

@@ -54,7 +54,8 @@ def handed_over(
         domain = same_lowering(replace(stated, domain=replace(stated.domain, union=())), network, claim.question)
         tables.append(_table(claim, domain, [(places[k], i) for k, i, _ in trends], inner=False))
     trees = _trees(network, sensors, part)
-    constants = [spelled_out(Claim.from_json(proof["claim"]), network) for proof in proofs]
+    claims = zip((Claim.from_json(proof["claim"]) for proof in proofs), sensors.questions(), strict=True)
+    constants = [spelled_out(replace(bounds, question=needed), network) for bounds, needed in claims]
     return (
         {"format": "sensitivities", "proofs": proofs, "trees": trees, "tables": [table for table, _ in tables]},
         {"constants": constants, "tables": [printed for _, printed in tables]},
@@ -62,11 +63,14 @@ def handed_over(
 
 
 def _with_table_bounds(proofs: list[dict[str, Any]], claim: Sensitivity) -> list[dict[str, Any]]:
-    """The certificate of a group of inputs claims the table's own bounds, which may be wider."""
+    """The certificate of a group of inputs claims the table's own bounds, which may be wider. That of a single input
+    claims the table's lower bound, if no pair of its slope attains that."""
     places, result = {group: g for g, group in enumerate(claim.sensors.groups)}, []
     for (k, group), proof in zip(claim.sensors.bounded, proofs, strict=True):
         lower, upper = max(claim.lower[k][places[group]], ZERO), claim.upper[k][places[group]]
         bounds = {"lower": str(lower), "upper": str(upper)} if len(group.inputs) > 1 else {}
+        if not bounds and lower > claim.slopes[k, group.inputs[0]].lower:
+            bounds = {"lower": str(lower)}
         result.append(proof | {"claim": proof["claim"] | bounds})
     return result
 
@@ -103,15 +107,16 @@ def _table(
     def pair(secant: Secant) -> list[Any]:
         return [stars.setdefault(secant.star.point, len(stars)), str(secant.star.steps[secant.input])]
 
-    read, printed = [], []
+    read, printed, embedded = [], [], set(sensors.bounded)
     for k, i in cells:
         slope, output, g = claim.slopes[k, i], sensors.outputs[k], places[i,]
+        lower = claim.lower[k][g]  # an embedded certificate proves one that is greater than the slope's
         falls, rises = (slope.falls, slope.rises) if inner else (None, None)
         numbers = {
             "units": output.scale / sensors.scale[i],
             "least": slope.least,
             "most": slope.most,
-            "lower": min(claim.lower[k][g], slope.lower) * inner,  # a greater one is an embedded certificate's
+            "lower": (min(lower, slope.lower) if (k, sensors.groups[g]) in embedded else lower) * inner,
             "upper": claim.upper[k][g],
         }
         entry = {"output": output.number, "input": i} | {key: str(number) for key, number in numbers.items()}
