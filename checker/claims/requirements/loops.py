@@ -38,6 +38,8 @@ class ClosedLoop(Running):
         given, real = plants.with_boxes(options["plant"], options.get("start"), options.get("safe")), "real" in options
         if plants.is_one_step(given):
             question = ask(network, {**options, "box": plants.box_for(given, options)})
+            if question.domain.union:
+                raise InputError("a loop's invariant set is required to lie in one box, and this domain is a union")
             contraction.box_of(Scope.asked(network, question, real=True))
             plant = plants.read_linear(given, network)
             return Contracting(network, question, real, *_limits(options, network.inputs), plant.center, plant)
