@@ -289,5 +289,5 @@ def test_a_requirement_that_is_incomplete_or_does_not_fit_is_refused(folder, mod
 def test_a_contraction_cannot_be_required_on_a_union_whose_gap_may_hold_the_invariant_set(folder, tmp_path):
     boxes = "(and (>= X_0 -1) (<= X_0 -0.5)) (and (>= X_0 0.5) (<= X_0 1))"
     (path := tmp_path / "two.vnnlib").write_text(f"(declare-const X_0 Real)\n(assert (or {boxes}))\n")
-    with pytest.raises(InputError, match="union"):
+    with pytest.raises(checker.InputError, match="union"):
         Asked.read(folder / "half.onnx", {"plant": LINEAR, "box": path})
