@@ -3,7 +3,7 @@
 From Lip Require Export Base.Problem.
 From Lip Require Rules.Linear Rules.Forward.
 From Lip Require Algebra.Sos Algebra.Layers.
-From Lip Require Gradient.Leaf Gradient.Coupled Unstable.Leaf.
+From Lip Require Gradient.Leaf Gradient.Coupled Unstable.Leaf Cells.Leaf.
 
 Definition leaves : list (string * leaf) := [
   ("linear", Linear.zonotope_leaf true);
@@ -12,6 +12,7 @@ Definition leaves : list (string * leaf) := [
   ("gradient", Gradient.Leaf.gradient_leaf);
   ("coupled", Coupled.coupled_leaf);
   ("unstable", Unstable.Leaf.unstable_leaf);
+  ("cells", Cells.Leaf.cells_leaf);
   ("sos", Sos.sos_leaf);
   ("layers", Layers.layers_leaf)]%string.
 
@@ -24,6 +25,7 @@ Proof.
   - apply Gradient.Leaf.gradient_leaf_sound.
   - apply Coupled.coupled_leaf_sound.
   - apply Unstable.Leaf.unstable_leaf_sound.
+  - apply Cells.Leaf.cells_leaf_sound.
   - apply Sos.sos_leaf_sound.
   - apply Layers.layers_leaf_sound.
 Qed.

@@ -139,7 +139,7 @@ def _problem(network, document):
 
 def random_proof(random, network, rescale=True, claim=None):
     """A certificate that claims exactly what the Python kernel proves. `claim` may change its question in place."""
-    bits, ranges = random.choice((16, 17, 26, 70)), random.choice(("linear", "linear", "interval"))
+    bits, ranges = random.choice((16, 17, 26, 70)), random.choice(("linear", "linear", "interval", "zonotope"))
     document = certificate(network, 0, bits=bits, ranges=ranges, **_question(random, network))
     arithmetic = document["arithmetic"]
     arithmetic["defaults"] = random.randint(1, 3) if network.smooth else 1

@@ -140,7 +140,7 @@ def test_lipcheck_runs_both_checkers_and_exports_what_the_second_reads(program, 
 
 
 def test_lipcheck_exits_with_3_outside_the_theorem(tmp_path, capfd, monkeypatch):
-    monkeypatch.setitem(verified.coverage.UNCOVERED, "rule", ("linear", "interval"))
+    monkeypatch.setattr(verified.coverage, "UNCOVERED", ("linear", "interval"))
     assert lipcheck([*saved(tmp_path, "tanh"), "--verified", "--json"]) == 3
     assert json.loads(capfd.readouterr().out)["status"] == "unproved"
 
@@ -160,16 +160,9 @@ def test_an_admitted_lemma_fails_the_build(tmp_path, missing, ending, passes):
     assert (done.returncode == 0, "> ours" not in done.stdout) == (passes, passes)
 
 
-@pytest.mark.parametrize(
-    ("leaf", "ranges", "named"),
-    [
-        ({"rule": "cones"}, "linear", "rule 'cones'"),
-        ({"rule": "linear"}, "zonotope", "ranges 'zonotope'"),
-    ],
-)
-def test_a_rule_that_coq_lacks_is_named_as_outside_the_theorem(leaf, ranges, named):
-    with pytest.raises(Unproved, match=named):
-        verified.check_verified(certificate(ABSOLUTE, 2, [leaf], ranges=ranges), ABSOLUTE)
+def test_a_rule_that_coq_lacks_is_named_as_outside_the_theorem():
+    with pytest.raises(Unproved, match="rule 'cones'"):
+        verified.check_verified(certificate(ABSOLUTE, 2, [{"rule": "cones"}]), ABSOLUTE)
 
 
 def test_a_claim_may_name_a_tensor_and_an_accuracy(program):

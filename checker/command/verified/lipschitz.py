@@ -41,7 +41,7 @@ def check_threshold(certificate: dict[str, Any], network: Network, stated: Quest
 def prepared(certificate: dict[str, Any], network: Network) -> dict[str, Any]:
     """Sealed, and without what the program does not read. Raises Unproved if the theorem does not cover it."""
     nodes = certificate.get("proof")
-    require_covered(fields.mapping(certificate.get("arithmetic"), "arithmetic").get("ranges"), nodes)
+    require_covered(nodes)
     extracted.program()
     sealable = [name for name, rule in RULES.items() if "sealed" in rule.optional]
     if any(node.get("rule") in sealable and "sealed" not in node for node in nodes or ()):

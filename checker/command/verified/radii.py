@@ -36,13 +36,11 @@ def check_radii(certificate: dict[str, Any], claim: Radii) -> None:
 
 def handed_over(certificate: dict[str, Any], claim: Radii) -> dict[str, Any]:
     """Raises Unproved if the theorem does not cover the certificate."""
-    evidence, shared = claim.evidence, certificate.get("shared")
+    evidence = claim.evidence
     if evidence.rounding.precision is not None:
         raise Unproved("the Coq theorem covers only radii in real arithmetic (--real), and these allow for rounding")
-    if shared is not None and shared["layers"] is not None:
-        require_covered(shared["arithmetic"]["ranges"], [])
     for entry in certificate.get("values", []):
-        require_covered(entry["proof"]["ranges"], entry["proof"]["nodes"])
+        require_covered(entry["proof"]["nodes"])
     extracted.program()
     proofs = [prepared(proof, claim.subject) for proof in certificate["proofs"]]
     sealed = sealed_values(certificate, evidence)

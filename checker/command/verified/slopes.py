@@ -44,7 +44,7 @@ def handed_over(
     if sensors.noise is not None:
         raise Unproved("the Coq theorem does not cover the worst changes under noise")
     for tree in part.get("trees", []) + part.get("headless", []):
-        require_covered(tree["arithmetic"]["ranges"], tree["nodes"], ["cells"])
+        require_covered(tree["nodes"], ["cells"])
     proofs = _with_table_bounds([prepared(proof, network) for proof in certificate["proofs"]], claim)
 
     free = set(claim.question.free_inputs(network.inputs))  # no pair differs in an input that the domain fixes

@@ -20,7 +20,8 @@ Record problem := {
   norm_in : norm_kind;
   norm_out : norm_kind;
   bits : Z;
-  substitutes : bool;
+  substitutes : bool;  (* whether the ranges come from CROWN *)
+  by_zonotope : bool;
   chosen_defaults : defaults;
   ask : answers;
   rounded : Z -> nat -> affine;  (* to any number of bits *)

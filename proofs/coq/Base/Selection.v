@@ -1,4 +1,4 @@
-(** The indices that have a property, numbered in increasing order, and sparse rows of dense vectors. *)
+(** The indices that have a property, numbered in increasing order, and the entries of sparse rows. *)
 
 From Lip Require Export Base.Matrices.
 
@@ -13,9 +13,6 @@ Fixpoint indices_onto (n : nat) (p : nat -> bool) (done : list nat) : list nat :
 
 Definition indices (n : nat) (p : nat -> bool) : list nat := indices_onto n p [].
 Definition pick (n : nat) (p : nat -> bool) : selection nat := selected O (indices n p).
-
-Definition sparse (n : nat) (f : nat -> Z) : zrow := map (fun j => (j, f j)) (indices n (fun j => negb (f j =? 0)%Z)).
-Definition dense (n : nat) (r : zrow) : nat -> Z := combination n 1 (fun _ => 1%Z) (fun _ => r).
 
 (** The first n entries of f, and then those of g. *)
 Definition join {A} (n : nat) (f g : nat -> A) : nat -> A := fun p => if (p <? n)%nat then f p else g (p - n)%nat.
@@ -70,27 +67,18 @@ Qed.
 Lemma picked n p q : (q < chosen (pick n p))%nat -> (choice (pick n p) q < n)%nat /\ p (choice (pick n p) q) = true.
 Proof. intros. now apply indices_in, nth_In. Qed.
 
-Lemma rdot_app r s v : rdot (r ++ s) v = rdot r v + rdot s v.
-Proof. induction r as [|[]]; simpl; lra. Qed.
-
-Lemma sparse_real n f v : rdot (sparse n f) v = sum n (fun j => IZR (f j) * v j).
+Lemma nonzeros_ascends n f : ascending 0 n (nonzeros n f) = true.
 Proof.
-  unfold sparse. induction n; [easy|]. rewrite indices_next, map_app, rdot_app, IHn. simpl.
-  destruct (Z.eqb_spec (f n) 0) as [->|]; simpl; lra.
-Qed.
-
-Lemma sparse_ascends n f : ascending 0 n (sparse n f) = true.
-Proof.
-  unfold sparse. rewrite indices_filter. set (p j := negb _).
-  enough (H : forall m l k, (k <= l)%nat -> ascending k (l + m) (map (fun j => (j, f j)) (filter p (seq l m))) = true)
+  unfold nonzeros. set (p (e : nat * Z) := negb _).
+  enough (H : forall m l k, (k <= l)%nat -> ascending k (l + m) (filter p (map (fun j => (j, f j)) (seq l m))) = true)
     by now apply (H n O O).
-  induction m; intros l k K; [easy|]. cbn [seq filter]. rewrite Nat.add_succ_r.
-  destruct (p l); [apply ascending_cons; split; [lia|]|]; apply (IHm (S l)); lia.
+  induction m; intros l k K; [easy|]. cbn [seq map filter]. rewrite Nat.add_succ_r.
+  destruct (p _); [apply ascending_cons; split; [lia|]|]; apply (IHm (S l)); lia.
 Qed.
 
-Lemma sparse_entry n f j : (j < n)%nat -> entry (sparse n f) j = f j.
+Lemma nonzeros_entry n f j : (j < n)%nat -> entry (nonzeros n f) j = f j.
 Proof.
-  intros J. apply eq_IZR. unfold entry. rewrite zdot_real, sparse_real, (sum_single n _ j J), Nat.eqb_refl.
+  intros J. apply eq_IZR. unfold entry. rewrite zdot_real, nonzeros_dot, (sum_single n _ j J), Nat.eqb_refl.
   - simpl. lra.
   - intros i _ ->%Nat.eqb_neq. simpl. lra.
 Qed.
@@ -99,8 +87,8 @@ Lemma combination_entry n m c rows j : (j < n)%nat ->
   IZR (combination n m c rows j) = sum m (fun i => IZR (c i) * IZR (entry (rows i) j)).
 Proof. unfold combination. intros ->%Nat.ltb_lt. rewrite zsum_real. apply sum_ext. intros. apply mult_IZR. Qed.
 
-Lemma dense_entry n r j : (j < n)%nat -> IZR (dense n r j) = IZR (entry r j).
-Proof. intros. unfold dense. rewrite combination_entry by easy. simpl. lra. Qed.
+Lemma scattered_entry n r j : (j < n)%nat -> IZR (scattered n r j) = IZR (entry r j).
+Proof. intros. unfold scattered. rewrite combination_entry by easy. simpl. lra. Qed.
 
 Lemma entry_absolute r j : Rabs (IZR (entry r j)) <= IZR (entry (absolute r) j).
 Proof.

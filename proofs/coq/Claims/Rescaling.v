@@ -55,7 +55,7 @@ Proof.
 Qed.
 
 (** The certificate's choices: a unit's value is divided by 2^exponent. *)
-Record arithmetic := { precision : Z; linear_ranges : bool; exponent : nat -> nat -> Z; for_outputs : Z;
+Record arithmetic := { precision : Z; ranges_by : string; exponent : nat -> nat -> Z; for_outputs : Z;
   for_directions : Z; its_defaults : defaults }.
 
 Definition curve_of (f : activation) : option curve := match f with Smooth c => Some c | _ => None end.
@@ -77,13 +77,14 @@ Definition read_arithmetic (net : network) (v : json) : result arithmetic :=
   do chosen <- read_defaults net v;
   do b <- integer 16 4096 (field v "bits");
   do ranges <- text (field v "ranges");
-  require (ranges == "linear") || (ranges == "interval") else "ranges are linear or interval";
+  require (ranges == "linear") || (ranges == "interval") || (ranges == "zonotope")
+    else "ranges are linear, interval or zonotope";
   do units <- sequence_of (start n) (field v "units");
   do units <- each read units;
   do out <- read (field v "outputs");
   do dir <- read (field v "directions");
   let units := of_list 0%Z units in
-  Ok (Build_arithmetic b (ranges == "linear") (fun k i => units (start k + i)%nat) out dir chosen).
+  Ok (Build_arithmetic b ranges (fun k i => units (start k + i)%nat) out dir chosen).
 
 Lemma read_precision net v A : read_arithmetic net v = Ok A -> (16 <= precision A)%Z.
 Proof.
@@ -130,7 +131,7 @@ Section Rescale.
        box := memo (inputs net) (fun i => scale_interval (- e O i) (ends i));
        cut_by := cut (sizes 1%nat) (maps 1%nat); has_biases := biases_known net;
        norm_in := input_norm c; norm_out := output_norm c;
-       bits := precision A; substitutes := linear_ranges A;
+       bits := precision A; substitutes := ranges_by A == "linear"; by_zonotope := ranges_by A == "zonotope";
        chosen_defaults := its_defaults A; ask := asked; rounded := round; maps := maps |}.
 
   Definition rows_ascending (P : problem) : bool :=

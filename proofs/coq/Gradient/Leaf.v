@@ -57,7 +57,7 @@ Definition gradient_leaf : leaf := fun P G X node =>
   require ascending 0 (size P) marks else "the listed units must be in increasing order";
   require affordable P (length units) else "the listed units are past the limit on work";
   require (count G =? 1)%nat else "this rule bounds one row, so the rule `rows` must come first";
-  let marked := dense (size P) marks in
+  let marked := scattered (size P) marks in
   let wanted k := let start := first P k in fun i => negb (marked (start + i)%nat =? 0)%Z in
   Ok (fixed_point (if (dimension P =? 0)%nat then 0 else gradient_bound P G X wanted) (bits P + bits P)).
 

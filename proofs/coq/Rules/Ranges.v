@@ -1,6 +1,6 @@
 (** Ranges of the pre-activations, by linear bound propagation: the counterpart of crown.py. *)
 
-From Lip Require Export Rules.Balls Rules.Points.
+From Lip Require Export Rules.Zonotope Rules.Balls Rules.Points.
 
 (** What is known of a unit's graph. A bent one is a ReLU, with its range and the default slopes of its
     bounding lines. *)
@@ -115,8 +115,28 @@ Section Refine.
         end
     end.
 
+  Definition meet (a b : Z * Z) : Z * Z := (Z.max (fst a) (fst b), Z.min (snd a) (snd b)).
+
+  Definition passage_of (g : graph) : passage :=
+    match g with
+    | Zero => Dropped
+    | Straight => Kept
+    | _ => let slope := line None g (one P) in Relaxed slope (- gap g (- one P) (- slope)) (gap g (one P) slope)
+    end.
+
+  (** Perhaps a zonotope around the pre-activations after layer k, from that around its own. *)
+  Definition next_zonotope (k : nat) (L : passed) (own : option zonotope) : option zonotope :=
+    if by_zonotope P then
+      Some (mapped (bits P) (width P k) (width P (S k)) (maps P (S k)) (noise L)
+              match own with
+              | Some Y => relaxed (bits P) (width P k) (fun i => passage_of (graphs L i)) Y
+              | None => of_box (width P k) (a_low L) (a_high L)
+              end)
+    else None.
+
   (** The layer after k. If [fresh], its old ranges do not hold yet. *)
-  Definition narrow (H : hints) (fresh : bool) (before : nat -> passed) (k : nat) (old : nat -> range) : nat -> range :=
+  Definition narrow (H : hints) (fresh : bool) (before : nat -> passed) (k : nat) (Y : option zonotope)
+    (old : nat -> range) : nat -> range :=
     let m := maps P (S k) in
     let L := before k in
     let plain := image_range (bits P) m (width P k) (a_low L) (a_high L) (noise L) in
@@ -126,7 +146,7 @@ Section Refine.
     parallel (width P (S k)) (fun i =>
       let r := old i in
       if ranged P (S k) i then
-        let first := plain i in
+        let first := match Y with Some Y => meet (plain i) (zonotope_range Y i) | None => plain i end in
         let second := match on_ball with Some ends => ends i | None => first end in
         let (lo, hi) := (Z.max (fst first) (fst second), Z.min (snd first) (snd second)) in
         let lo := if fresh then lo else Z.max lo (low r) in
@@ -137,13 +157,14 @@ Section Refine.
         else decide fresh (S k) i r lo hi
       else with_ends r 0 0).
 
-  Fixpoint refine_to (H : hints) (fresh : bool) (X : region) (k : nat) : region * (nat -> passed) :=
+  Fixpoint refine_to (H : hints) (fresh : bool) (X : region) (k : nat) : region * ((nat -> passed) * option zonotope) :=
     match k with
-    | O => let layer := memo (width P 0) (X O) in let L := pass 0 layer in (fun _ => layer, fun _ => L)
+    | O => let layer := memo (width P 0) (X O) in let L := pass 0 layer in (fun _ => layer, (fun _ => L, None))
     | S k =>
-        let (Y, before) := refine_to H fresh X k in
-        let layer := narrow H fresh before k (X (S k)) in
-        (set Y (S k) layer, set before (S k) (pass (S k) layer))
+        let '(Y, (before, enclosing)) := refine_to H fresh X k in
+        let enclosing := next_zonotope k (before k) enclosing in
+        let layer := narrow H fresh before k enclosing (X (S k)) in
+        (set Y (S k) layer, (set before (S k) (pass (S k) layer), enclosing))
     end.
 
   (** If the inputs' box misses the ball, their bounds are made to cross. *)
@@ -382,25 +403,61 @@ Section Refine.
     now destruct (all_slopes_true _ (asks_truly P WF) _ _ _ _ v Bits All).
   Qed.
 
-  Lemma narrow_fits H fresh before k old i : is_unit P (S k) i -> (forall l, (l <= k)%nat -> describes l (before l)) ->
-    prior fresh (S k) i (old i) (z (S k) i) ->
-    (fresh = true -> answered (S k) i (narrow H fresh before k old i) = true) ->
-    fits P (S k) i (narrow H fresh before k old i) (z (S k) i).
+  Lemma passage_passes k j g : is_unit P k j -> on_graph k j g ->
+    passes (bits P) (is_unit P k j /\ ranged P k j = true) (passage_of g) (z k j * u) (a k j * u).
   Proof.
-    intros U D Old. unfold narrow, parallel.
+    intros U On. pose proof (one_pos P WF). set (slope := line None g (one P)).
+    pose proof (gap_bounds k j g None (one P) On) as Above.
+    pose proof (gap_bounds k j g (Some slope) (- one P) On) as Below.
+    cbv zeta in Above, Below. fold slope in Above.
+    assert (Opposite : down (- one P * slope) (bits P) = (- slope)%Z).
+    { unfold down, one. rewrite Z.shiftl_1_l, Z.shiftr_div_pow2, Z.mul_opp_comm, Z.mul_comm by easy.
+      apply Z.div_mul. lia. }
+    destruct g as [| |l r above below|[]]; unfold passage_of, passes; fold slope; cbn [on_graph] in On;
+      [rewrite On; lra|now destruct On as [? ->]|..]; cbn [line] in Below; rewrite Opposite, !opp_IZR in Below;
+      rewrite opp_IZR, one_real in * by easy; (split; [easy|lra]).
+  Qed.
+
+  Definition encloses_layer (k : nat) (Y : option zonotope) : Prop :=
+    match Y with
+    | Some Y => in_zonotope (fun i => is_unit P k i /\ ranged P k i = true) Y (fun i => z k i * u)
+    | None => True
+    end.
+
+  Lemma next_encloses k L own : (k <= depth P)%nat -> describes k L -> encloses_layer k own ->
+    encloses_layer (S k) (next_zonotope k L own).
+  Proof.
+    intros K D Own. unfold next_zonotope. destruct (by_zonotope P); [|easy].
+    apply (mapped_holds _ Bits _ _ _ _ _ _ (a k)).
+    - destruct own; [|apply of_box_holds, D]. apply (relaxed_holds _ Bits _ _ _ _ _ _ Own). intros j J.
+      now apply passage_passes, D.
+    - intros i [U R]. split; [apply U|]. split; [|now apply row_encloses]. rewrite (maps_rounded P WF). do 2 eexists.
+      split; [now apply rounded_rounds|now apply (rows_ascend P WF (S k))].
+  Qed.
+
+  Lemma narrow_fits H fresh before k Y old i : is_unit P (S k) i ->
+    (forall l, (l <= k)%nat -> describes l (before l)) -> encloses_layer (S k) Y ->
+    prior fresh (S k) i (old i) (z (S k) i) ->
+    (fresh = true -> answered (S k) i (narrow H fresh before k Y old i) = true) ->
+    fits P (S k) i (narrow H fresh before k Y old i) (z (S k) i).
+  Proof.
+    intros U D Encloses Old. unfold narrow, parallel.
     destruct (ranged P (S k) i) eqn:R; [|now apply unranged_fits].
     pose proof (D k (le_n _)) as Dk. pose proof (row_encloses k i _ U R Dk) as Row. cbv zeta in Row.
     pose proof (rounded_rounds P WF _ _ _ Bits U) as Rounds. rewrite <- (maps_rounded P WF) in Rounds.
     pose proof (image_range_bounds _ _ _ _ _ _ _ _ _ _ _ Bits Rounds (rows_ascend P WF _ _ U)
       (outputs_within _ _ Dk) Row)
       as Plain.
+    set (first := match Y with Some _ => _ | None => _ end).
+    assert (First : IZR (fst first) <= z (S k) i * u <= IZR (snd first)).
+    { destruct Y; [|easy]. pose proof (range_holds _ _ _ i Encloses (conj U R)). unfold first, meet. cbn [fst snd].
+      rewrite max_IZR, min_IZR. now split; [apply Rmax_lub|apply Rmin_glb]. }
     set (ball := if (k =? 0)%nat then _ else _).
     set (second := match option_map _ ball with Some _ => _ | None => _ end).
     assert (Cut : IZR (fst second) <= z (S k) i * u <= IZR (snd second)).
     { unfold second, ball. destruct k; [|easy]. cbn [Nat.eqb]. destruct (cut_by P) as [B|] eqn:E; [|easy].
       destruct (inputs_about B E) as [c About].
       exact (first_layer_bounds _ _ _ _ _ Bits _ _ _ _ _ _ _ About (proj2 U) Rounds (rows_ascend P WF _ _ U) Row). }
-    cbn [fan_in] in Plain.
     set (lo := if fresh then _ else Z.max _ _). set (hi := if fresh then _ else Z.min _ _).
     assert (B : IZR lo <= z (S k) i * u <= IZR hi).
     { unfold lo, hi. destruct fresh; [|destruct (proj2 Old R)]; rewrite !max_IZR, !min_IZR;
@@ -419,18 +476,20 @@ Section Refine.
     intros Inputs C. enough (G : forall k, (k <= depth P)%nat ->
       (fresh = true -> forall l i, (l <= k /\ i < width P l)%nat -> answered l i (fst (refine_to H fresh X k) l i)
         = true) ->
-      forall l, (l <= k)%nat -> describes l (snd (refine_to H fresh X k) l) /\
+      encloses_layer k (snd (snd (refine_to H fresh X k))) /\
+      forall l, (l <= k)%nat -> describes l (fst (snd (refine_to H fresh X k)) l) /\
       forall i, (i < width P l)%nat -> fits P l i (fst (refine_to H fresh X k) l i) (z l i))
-      by (intros A k i []; now apply G).
-    induction k; intros Hk A l Hl; simpl in *.
-    - replace l with O by lia. split; [apply pass_describes|]; intros; now apply Inputs.
-    - destruct (refine_to H fresh X k) as [Y before]. simpl in *. unfold set in *.
+      by (intros A k i []; now apply (G _ (le_n _) A)).
+    induction k; intros Hk A; simpl in *.
+    - split; [easy|]. intros l Hl. replace l with O by lia. split; [apply pass_describes|]; intros; now apply Inputs.
+    - destruct (refine_to H fresh X k) as [Y [before own]]. simpl in *. unfold set in *.
       assert (Ak : fresh = true -> forall l i, (l <= k /\ i < width P l)%nat -> answered l i (Y l i) = true).
       { intros Fresh m i ?. specialize (A Fresh m i ltac:(lia)). destruct (Nat.eqb_spec m (S k)); [lia|easy]. }
-      specialize (IHk ltac:(lia) Ak). destruct (Nat.eqb_spec l (S k)) as [->|]; [|apply IHk; lia].
+      destruct (IHk ltac:(lia) Ak) as [Own IH]. apply (next_encloses _ (before k)) in Own; [|lia|now apply IH].
+      split; [easy|]. intros l Hl. destruct (Nat.eqb_spec l (S k)) as [->|]; [|apply IH; lia].
       assert (F : forall i, (i < width P (S k))%nat ->
-        fits P (S k) i (narrow H fresh before k (X (S k)) i) (z (S k) i)).
-      { intros i Hi. apply narrow_fits; [easy|apply IHk|now apply C|]. intros Fresh.
+        fits P (S k) i (narrow H fresh before k (next_zonotope k (before k) own) (X (S k)) i) (z (S k) i)).
+      { intros i Hi. apply narrow_fits; [easy|apply IH|easy|now apply C|]. intros Fresh.
         specialize (A Fresh (S k) i ltac:(lia)). now rewrite Nat.eqb_refl in A. }
       split; [apply pass_describes|]; intros; now apply F.
   Qed.

@@ -20,7 +20,7 @@ Section Cuts.
 
   (** Σ |n_j| + n_j t_j, as a form in the [free] directions and 1. *)
   Definition side_form (free : nat) (r : zrow) : nat -> Z :=
-    let n := dense free r in let constant := zsum free (fun j => Z.abs (n j)) in join free n (fun _ => constant).
+    let n := scattered free r in let constant := zsum free (fun j => Z.abs (n j)) in join free n (fun _ => constant).
 
   (** κ⁺ + sign κ⁻ of a unit. The sides of a stable unit have no numbers. *)
   Definition both_sides (units : list (nat * nat)) (free : nat) (sign : Z) (k i : nat) : nat -> Z :=
@@ -36,7 +36,7 @@ Section Cuts.
     let sides := both_sides (unstable_before P X (S (depth P))) free in
     let chords := memo m (fun q => chord (fst (choice units q)) (snd (choice units q))) in
     let of_unit sign q := sides sign (fst (choice units q)) (snd (choice units q)) in
-    let totals := pack m (memo m (fun q => sparse n (of_unit 1 q))) in
+    let totals := pack m (memo m (fun q => nonzeros n (of_unit 1 q))) in
     {| enlarge k i :=
          if is_unstable X k i then
            let gain := slope_swing (X k i) + Z.shiftl (Z.abs (fst (chord k i))) (bits P - cut_slope_bits) in
@@ -153,8 +153,8 @@ Section Sound.
   Proof.
     intros E. unfold form, applied. rewrite sum_zero; [lra|]. intros j _. unfold sides, both_sides. rewrite E.
     enough (IZR (side_form free [] j) = 0) by (autorewrite with real; nra). unfold side_form, join.
-    destruct (Nat.ltb_spec j free); [now rewrite dense_entry|]. rewrite zsum_real. apply sum_zero. intros.
-    rewrite abs_IZR, dense_entry by easy. apply Rabs_R0.
+    destruct (Nat.ltb_spec j free); [now rewrite scattered_entry|]. rewrite zsum_real. apply sum_zero. intros.
+    rewrite abs_IZR, scattered_entry by easy. apply Rabs_R0.
   Qed.
 
   Lemma goal_grows : goal_value P G (se s (depth P))
@@ -216,8 +216,8 @@ Section Sound.
     intros r later _. unfold cut_injection, memo. cbn [correction slack]. fold sides. set (totals := pack _ _).
     assert (Totals : forall c, applied (S free) (vecmat (S free) (chosen units) c totals) t
                                = applied (chosen units) c (at_unit P X (form 1)) * two places).
-    { intros c. unfold applied at 1. rewrite vecmat_real by (intros; apply sparse_ascends). unfold applied at 1.
-      one_sum. apply sum_ext. intros. unfold totals. cbn [row_at]. rewrite sparse_real. unfold at_unit, form, applied.
+    { intros c. unfold applied at 1. rewrite vecmat_real by (intros; apply nonzeros_ascends). unfold applied at 1.
+      one_sum. apply sum_ext. intros. unfold totals. cbn [row_at]. rewrite nonzeros_dot. unfold at_unit, form, applied.
       field. lra. }
     set (carried := vecmat _ _ (fun q => later q * _)%Z _). set (own := if (r <? _)%nat then _ else _).
     replace (applied (S free) _ t)

@@ -31,7 +31,7 @@ Section Matrix.
 
   Definition tangent_chain (I : injection) : chain :=
     let rounding := rounded P b in
-    let rows := memo (count G) (fun r => sparse (width P (depth P)) (fun i => Z.shiftl (goal_row G r i) b)) in
+    let rows := memo (count G) (fun r => nonzeros (width P (depth P)) (fun i => Z.shiftl (goal_row G r i) b)) in
     let (goal, goal_abs) := (pack (count G) rows, pack (count G) (fun r => absolute (rows r))) in
     let per_unit (first : Z) f :=
       memo last_level (fun l => match l with O => fun _ => first | S k => memo (width P k) (f k) end) in
@@ -180,8 +180,8 @@ Section Sound.
         split; [easy|]. split; [now apply (rounded_rounds P WF)|]. rewrite Same by easy.
         eapply Rle_trans; [now apply rounded_weight|]. pose proof (b2z_range (inexact (rounded P b l) i)).
         fold (mass (fan_in P l) (into l)). nra.
-      + assert (l = S (depth P)) as -> by lia. cbn [row_at]. split; [apply sparse_ascends|]. split; [easy|].
-        rewrite Same, sparse_real by apply sparse_ascends. eapply Rle_trans; [|apply Mass].
+      + assert (l = S (depth P)) as -> by lia. cbn [row_at]. split; [apply nonzeros_ascends|]. split; [easy|].
+        rewrite Same, nonzeros_dot by apply nonzeros_ascends. eapply Rle_trans; [|apply Mass].
         rewrite Rminus_diag_eq, Rabs_R0; [lra|]. unfold row_value. one_sum. apply sum_ext. intros.
         rewrite shiftl_real by easy. simpl. lra.
   Qed.

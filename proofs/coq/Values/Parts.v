@@ -5,28 +5,29 @@
 From Lip Require Export Values.Changes Rules.Ranges.
 
 (** It shares the rounded weights and the directions. Every input is bounded, so every unit has a range. *)
-Definition part (P : problem) (ends : nat -> Q * Q) (ball : option rounded_ball) (linear : bool) : problem :=
+Definition part (P : problem) (ends : nat -> Q * Q) (ball : option rounded_ball) (ranges : string) : problem :=
   {| depth := depth P; dimension := dimension P; width := width P; weight := weight P; bias := bias P; relu := relu P;
      smooth := smooth P; ranged _ _ := true; box i := (Some (fst (ends i)), Some (snd (ends i))); cut_by := ball;
-     has_biases := has_biases P; norm_in := norm_in P; norm_out := norm_out P; bits := bits P; substitutes := linear;
+     has_biases := has_biases P; norm_in := norm_in P; norm_out := norm_out P; bits := bits P;
+     substitutes := String.eqb ranges "linear"; by_zonotope := String.eqb ranges "zonotope";
      chosen_defaults := chosen_defaults P; ask := ask P; rounded := rounded P; maps := maps P |}.
 
-Lemma part_well_formed P ends ball linear : well_formed P -> has_biases P = true ->
-  well_formed (part P ends ball linear).
+Lemma part_well_formed P ends ball ranges : well_formed P -> has_biases P = true ->
+  well_formed (part P ends ball ranges).
 Proof. intros WF Known. split; try apply WF; try easy. intros i _. now do 2 eexists. Qed.
 
-Lemma part_ready P K lambda ends ball linear : anchor_ready P K lambda ->
-  anchor_ready (part P ends ball linear) K lambda.
+Lemma part_ready P K lambda ends ball ranges : anchor_ready P K lambda ->
+  anchor_ready (part P ends ball ranges) K lambda.
 Proof. now intros []. Qed.
 
 Definition in_ends (n : nat) (ends : nat -> Q * Q) (x : vector) : Prop :=
   forall i, (i < n)%nat -> Q2R (fst (ends i)) <= x i <= Q2R (snd (ends i)).
 
 Section Ranges.
-  Variables (P : problem) (K : sector) (ends : nat -> Q * Q) (ball : option rounded_ball) (linear : bool).
+  Variables (P : problem) (K : sector) (ends : nat -> Q * Q) (ball : option rounded_ball) (ranges : string).
   Local Notation X := (sector_region K).
   Local Notation n := (width P 0).
-  Local Notation piece := (part P ends ball linear).
+  Local Notation piece := (part P ends ball ranges).
 
   (** The unit's range on the whole box, with other ends. A smooth unit needs an envelope that holds there. *)
   Definition moved (k i : nat) (lo hi : Z) : option range :=
@@ -43,7 +44,8 @@ Section Ranges.
     let lo := memo n (fun i => qdown (fst (ends i)) (bits P)) in
     let hi := memo n (fun i => qup (snd (ends i)) (bits P)) in
     let (m, size) := (middle piece lo hi, Z.sqrt_up (spread piece K lo hi)) in
-    do at_centre <- root (part P (fun i => (fixed_point (m i) (bits P), fixed_point (m i + 1) (bits P))) None false);
+    do at_centre <- root (part P (fun i => (fixed_point (m i) (bits P), fixed_point (m i + 1) (bits P))) None
+                            "interval");
     let found := memo (S (depth P)) (fun k => memo (width P k) (fun i =>
       let (r, far) := (at_centre k i, up (reach K k i * size) (bits P)) in
       if (k =? 0)%nat then moved k i (lo i) (hi i)
@@ -85,8 +87,8 @@ Section Ranges.
   (** The middle of the rounded ends may lie just below the true box. Then the box's lower end serves. *)
   Lemma has_centre : exists c, in_ends n ends c /\ centred piece K lambda lo hi c (z O).
   Proof.
-    pose proof (part_well_formed P ends ball linear WF Known) as Well.
-    pose proof (part_ready P K lambda ends ball linear (sector_ready _ _ _ Sector)) as Ready.
+    pose proof (part_well_formed P ends ball ranges WF Known) as Well.
+    pose proof (part_ready P K lambda ends ball ranges (sector_ready _ _ _ Sector)) as Ready.
     destruct (cut_by piece) eqn:E; [exists centre; split; [easy|eapply ball_centred; eauto]|].
     set (m i := down (lo i + hi i) 1). exists (fun i => Rmax (Q2R (fst (ends i))) (IZR (m i) / u)).
     assert (Middle : forall i, (i < n)%nat -> Q2R (fst (ends i)) * u <= IZR (m i) + 1 /\

@@ -34,12 +34,11 @@ Section Proofs.
       (centre : list Q) (r : Q) (rows : list zrow) (limit : Q) (proof : json) : result unit :=
     do _ <- record proof ["ranges"; "nodes"]%string [];
     do ranges <- text (field proof "ranges");
-    let linear := ranges == "linear" in
     let (ends, ball) := (cube A centre r, option_map (fun shape => round_ball net A shape centre r) shape) in
-    let piece := part P ends ball linear in
+    let piece := part P ends ball ranges in
     do X <- match K with
             | None => root piece
-            | Some K => do X <- sector_ranges P K ends ball linear; Ok (refine piece no_hints X)
+            | Some K => do X <- sector_ranges P K ends ball ranges; Ok (refine piece no_hints X)
             end;
     walk (value_rule piece K (scale (- for_outputs A) limit)) (map entry rows, X) (field proof "nodes").
 
@@ -184,11 +183,11 @@ Section Proofs.
       apart net kind (reals centre) y <= Q2R r -> rdot row (function_of net y) < Q2R limit.
     Proof.
       intros Shape H I Row C Y Same Near. destruct plain_shape as (Uncut & Biases & Inputs & Precision).
-      step H as _ _. step H as ranges _. set (linear := ranges == "linear") in *. step H as X Start.
+      step H as _ _. step H as ranges _. step H as X Start.
       pose proof (bits_nonneg P WF) as Bits.
       set (ends := cube A centre r) in *. set (ball := option_map _ shape) in *.
-      set (piece := part P ends ball linear) in *.
-      pose proof (part_well_formed P ends ball linear WF Biases) as Well. pose proof (plain_point y Y) as Whole.
+      set (piece := part P ends ball ranges) in *.
+      pose proof (part_well_formed P ends ball ranges WF Biases) as Well. pose proof (plain_point y Y) as Whole.
       assert (Within : in_ends (width P 0) ends (at_ y O)).
       { intros i J. rewrite Inputs in J. apply in_cube. split; [|apply Y].
         exact (Rle_trans _ _ _ (norm_entry _ _ _ i J) Near). }
@@ -217,7 +216,7 @@ Section Proofs.
         apply (contained_keeps P shared WF _ Linear), root_contains; auto.
       - destruct K as [shared|]; [|now apply root_contains]. step Start as X0 Ranges. injection Start as <-.
         destruct (Shared _ eq_refl) as [Root [lambda Sector]]. apply refine_contains; auto.
-        apply (sector_ranges_contain P shared ends ball linear lambda _ (scaled_input A (reals centre)));
+        apply (sector_ranges_contain P shared ends ball ranges lambda _ (scaled_input A (reals centre)));
           auto using root_contains.
         + intros i _. apply in_cube. split; [|apply C]. rewrite Rminus_diag_eq, Rabs_R0 by easy.
           exact (Rle_trans _ _ _ (norm_nonneg _ _ _) Near).
