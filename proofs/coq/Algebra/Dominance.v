@@ -1,10 +1,10 @@
 (** Semidefiniteness from a proposed factor.
 
-    The matrix is scaled by powers of power and rounded down to B. If B - U Uᵀ is diagonally dominant,
+    The matrix is scaled by powers of two and rounded down to B. If B - U Uᵀ is diagonally dominant,
     with room for an error below 1 in each entry, the matrix is semidefinite, whatever U is. *)
 
 From Coq Require Import List ZArith Reals Lra Lia.
-From Lip Require Import Algebra.Triangles Algebra.Powers.
+From Lip Require Import Base.Matrices Algebra.Triangles Algebra.Powers.
 Import ListNotations.
 Open Scope R_scope.
 
@@ -62,17 +62,81 @@ Proof.
   revert y; induction a; intros [|w y]; simpl; rewrite ?IHa, ?E; lra.
 Qed.
 
+(** * The same products, in machine words *)
+
+(** The entries that are not 0 of a row that starts at column j. *)
+Fixpoint placed (j : nat) (a : list Z) : zrow :=
+  match a with
+  | [] => []
+  | c :: a => if is_zero c then placed (S j) a else (j, c) :: placed (S j) a
+  end.
+
+Definition pack_triangle (u : triangle) : packed :=
+  let rows := of_list [] u in pack (length u) (fun i => placed i (rows i)).
+
+(** [products] for the rows of A from k on. *)
+Definition packed_products (A : packed) (k : nat) (a : list Z) : list Z :=
+  let entries := of_list 0%Z a in
+  let found := matvec A (fun j => if (j <? k)%nat then 0%Z else entries (j - k)%nat) in
+  map (fun i => - found i)%Z (seq k (packed_rows A - k)).
+
+Lemma zdot_placed v b : forall a j s, (forall i, v (j + i)%nat = nth i a 0%Z) ->
+  product_from s a b = (s + zdot (placed j b) v)%Z.
+Proof.
+  induction b as [|d b IH]; intros a j s V; [destruct a; simpl; lia|].
+  assert (T : forall i, v (S j + i)%nat = nth i (tl a) 0%Z).
+  { intros i. rewrite Nat.add_succ_comm, V. now destruct a, i. }
+  specialize (V O). rewrite Nat.add_0_r in V. cbn [placed]. unfold is_zero.
+  destruct a as [|c a]; cbn [product_from nth tl] in *.
+  - specialize (IH [] _ s T). replace (product_from s [] b) with s in IH by easy.
+    destruct (Z.eqb_spec d 0); cbn [zdot]; nia.
+  - rewrite (IH _ _ _ T). unfold is_zero. destruct (Z.eqb_spec d 0), (Z.eqb_spec c 0); cbn [zdot]; nia.
+Qed.
+
+Lemma products_placed v u : forall a above, (forall i, v (length above + i)%nat = nth i a 0%Z) ->
+  map (fun i => - zdot (placed i (nth i (above ++ u) [])) v)%Z (seq (length above) (length u)) = products a u.
+Proof.
+  induction u as [|row u IH]; intros a above V; [easy|]. cbn [length seq map products]. f_equal.
+  - now rewrite nth_middle, (zdot_placed v row a _ _ V).
+  - rewrite <- (IH _ (above ++ [row])); rewrite last_length; [now rewrite <- app_assoc|].
+    intros i. rewrite Nat.add_succ_comm, V. now destruct a, i.
+Qed.
+
+(** From its row k on, A is u. *)
+Definition stores (A : packed) (k : nat) (u : triangle) : Prop :=
+  exists above, A = pack_triangle (above ++ u) /\ k = length above.
+
+Lemma packed_products_equal A k u a : stores A k u -> packed_products A k a = products a u.
+Proof.
+  intros (above & -> & ->). unfold packed_products. cbn [packed_rows pack_triangle].
+  replace (length (above ++ u) - length above)%nat with (length u) by (rewrite app_length; lia).
+  apply products_placed. intros i. destruct (Nat.ltb_spec (length above + i) (length above)); [lia|].
+  unfold of_list. f_equal. lia.
+Qed.
+
+(** The rows above k cost time in each product, so drop them now and then. *)
+Definition repacked (A : packed) (k : nat) (u : triangle) : packed * nat :=
+  if (k <? 128)%nat then (A, k) else (pack_triangle u, O).
+
+Lemma stores_next A k row u : stores A k (row :: u) -> stores (fst (repacked A (S k) u)) (snd (repacked A (S k) u)) u.
+Proof.
+  intros (above & -> & ->). unfold repacked. destruct Nat.ltb; [|now exists []].
+  exists (above ++ [row]). now rewrite <- app_assoc, last_length.
+Qed.
+
 (** * Dominance of B - U Uᵀ, row by row *)
 
 Definition total (a : list Z) : Z := fold_left Z.add a 0%Z.
 
 (** [owed] holds what each diagonal entry owes to the rows above it. *)
-Fixpoint dominant (room : Z) (owed : list Z) (b u : triangle) : bool :=
+Fixpoint dominant (room : Z) (owed : list Z) (A : packed) (k : nat) (b u : triangle) : bool :=
   match b, u with
   | row :: b, factor :: rest =>
-      let residual := add_rows row (products factor u) in
+      let residual := add_rows row (packed_products A k factor) in
       let sizes := map Z.abs (tl residual) in
-      (room + hd 0 owed + total sizes <=? hd 0 residual)%Z && dominant room (add_rows sizes (tl owed)) b rest
+      let next := repacked A (S k) rest in
+      (room + hd 0 owed + total sizes <=? hd 0 residual)%Z
+      && dominant room (add_rows sizes (tl owed)) (fst next) (snd next) b rest
   | [], [] => true
   | _, _ => false
   end.
@@ -93,14 +157,15 @@ Proof.
     unfold Rabs; destruct Rcase_abs; nra.
 Qed.
 
-Lemma dominant_sound room owed b u x :
-  dominant room owed b u = true -> length x = length b ->
+Lemma dominant_sound room owed A k b u x :
+  dominant room owed A k b u = true -> stores A k u -> length x = length b ->
   IZR room * squares x + inner owed (map Rsqr x) + squares (image u x) <= quad b x.
 Proof.
-  revert owed u x; induction b as [|row b IH]; intros owed [|factor u] [|v x] H L; try easy.
+  revert owed A k u x; induction b as [|row b IH]; intros owed A k [|factor u] [|v x] H K L; try easy.
   - simpl. rewrite inner_nil. lra.
-  - cbn [dominant] in H. set (residual := add_rows row _) in H.
-    apply andb_prop in H as [D%Z.leb_le%IZR_le H]. apply (IH _ _ x) in H; [|simpl in L; lia].
+  - cbn [dominant] in H. rewrite (packed_products_equal _ _ _ _ K) in H. set (residual := add_rows row _) in H.
+    apply andb_prop in H as [D%Z.leb_le%IZR_le H].
+    apply (IH _ _ _ _ x) in H; [|exact (stores_next _ _ _ _ K)|simpl in L; lia].
     rewrite inner_plus in H. rewrite !plus_IZR in D.
     pose proof (off_diagonal v (tl residual) x) as O.
     assert (E : forall y, inner row y = inner residual y + inner factor (image (factor :: u) y))
@@ -136,7 +201,7 @@ Fixpoint scaled (es : list Z) (m : triangle) : triangle :=
   end.
 
 Definition dominates (bits : Z) (m u : triangle) : bool :=
-  dominant (Z.of_nat (length m)) [] (scaled (exponents bits m) m) u.
+  dominant (Z.of_nat (length m)) [] (pack_triangle u) 0 (scaled (exponents bits m) m) u.
 
 Fixpoint stretched (es : list Z) (y : list R) : list R :=
   match es, y with
@@ -191,7 +256,7 @@ Proof.
   unfold dominates. intros H x L. set (es := exponents bits m) in *.
   assert (M : length m = length es) by (symmetry; apply map_length).
   destruct (stretched_onto es x) as (y & N & <-); [lia|].
-  apply (dominant_sound _ _ _ _ y) in H; [|now rewrite scaled_length].
+  apply (dominant_sound _ _ _ _ _ _ y) in H; [|now exists []|now rewrite scaled_length].
   pose proof (scaled_sound es m y N M) as S. rewrite <- INR_IZR_INZ, M, <- N in H.
   pose proof (squares_positive (image u y)). simpl in H. lra.
 Qed.
