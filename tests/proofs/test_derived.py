@@ -74,6 +74,11 @@ def test_the_program_counts_a_wrong_label_and_an_attack_itself(handed):
     assert [(count["points"], count["at_most"]) for count in counts] == [(1, 1), (1, 1), (0, 0)]
 
 
+@pytest.mark.parametrize("target", ["1/1000", "1", "1.2", "5/4", "9"])
+def test_both_count_alike_at_a_required_radius(honest, model, target):  # noqa: F811
+    radii.check_radii(honest, checker.check(honest, model), Fraction(target))
+
+
 def test_the_program_accepts_every_mutated_certificate_of_radii_that_lipcheck_does(honest, model):  # noqa: F811
     random, accepted, parts = Random(0), 0, {key: part for key, part in honest.items() if part}
     for _ in range(150):

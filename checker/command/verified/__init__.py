@@ -20,7 +20,7 @@ from checker.claims.describe import Checked
 from checker.claims.loop.contraction import Loop
 from checker.claims.loop.safety import Safety
 from checker.claims.radius import Radii
-from checker.claims.requirements import AnyVerdict, Constant, Monotone, Requirement
+from checker.claims.requirements import Accuracy, AnyVerdict, Constant, Monotone, Requirement
 from checker.claims.sensitivity import Sensitivity
 from checker.command.verified.extracted import NETWORK, export, program, run
 from checker.command.verified.lipschitz import check_threshold, check_verified
@@ -49,8 +49,10 @@ def confirm(
         check_verified(certificate, network)
         return "both bounds"
     if isinstance(claim, Radii):
-        check_radii(certificate, claim)
-        return "the classes, the radii, the attacks and the certified accuracy"
+        target = required.target if isinstance(required, Accuracy) else None
+        check_radii(certificate, claim, target)
+        also = "" if target is None else ", also at the required radius"
+        return "the classes, the radii, the attacks and the certified accuracy" + also
     if isinstance(claim, Sensitivity):
         if isinstance(required, Monotone) and status == "proved":
             check_table(certificate, claim, required.question, required.trends)

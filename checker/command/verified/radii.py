@@ -19,8 +19,11 @@ from checker.kernel import Network, Values, fields, verify
 from checker.kernel.rules.value import HINTS
 
 
-def check_radii(certificate: dict[str, Any], claim: Radii) -> None:
+def check_radii(certificate: dict[str, Any], claim: Radii, target: Fraction | None = None) -> None:
+    """The program counts the points at the claim's radii, and at the `target`."""
     given = handed_over(certificate, claim)
+    if target is not None:
+        given["claim"]["accuracies"].append(_counted(claim, target, sum(radius >= target for radius in claim.right)))
 
     def replay(network: Network) -> None:
         for proof in given["proofs"]:
@@ -75,10 +78,13 @@ def _stated(claim: Radii) -> dict[str, Any]:
             for x, label, best, r, far in columns
         ],
         "accuracies": [
-            {"radius": str(radius), "points": count, "at_most": claim.at_most(radius)}
-            for radius, count in [(zero, len(claim.right)), *claim.accuracy()]
+            _counted(claim, radius, count) for radius, count in [(zero, len(claim.right)), *claim.accuracy()]
         ],
     }
+
+
+def _counted(claim: Radii, radius: Fraction, count: int) -> dict[str, Any]:
+    return {"radius": str(radius), "points": count, "at_most": claim.at_most(radius)}
 
 
 def _attacks(entries: list[Any], evidence: Evidence) -> dict[int, list[str]]:
