@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.blas import dgemm
+from scipy.linalg.blas import dgemm, sgemm
 
 from checker.kernel import Array, Index
 from checker.kernel.exact.polynomials import Monomial, Polynomial
@@ -27,11 +27,15 @@ class Panel(NamedTuple):
 
 
 def times(left: Array, right: Array) -> Array:
-    """left @ right by SciPy's BLAS. NumPy brings its own, and two thread pools in turn slow each other down."""
+    """left @ right, in the precision of `right`.
+
+    By SciPy's BLAS: NumPy brings its own, and two thread pools in turn slow each other down.
+    """
+    left, gemm = (left.astype(np.float32, copy=False), sgemm) if right.dtype == np.float32 else (left, dgemm)
     if left.size * right.shape[1] < 1 << 16:
         return left @ right
     a, b = ((m, 1) if m.flags.f_contiguous else (m.T, 0) for m in (right, left))
-    return dgemm(1.0, a[0], b[0], trans_a=a[1], trans_b=b[1]).T
+    return gemm(1.0, a[0], b[0], trans_a=a[1], trans_b=b[1]).T
 
 
 class AffineBasis:
@@ -47,7 +51,7 @@ class AffineBasis:
 
     def lifted(self, symmetric: Array) -> Array:
         """F @ symmetric @ Fᵀ."""
-        result = np.empty((len(self.atoms), len(self.atoms)))
+        result = np.empty((len(self.atoms), len(self.atoms)), symmetric.dtype)
         result[:, : self.order] = self.lift(symmetric)
         result[: self.order, self.order :] = result[self.order :, : self.order].T
         result[self.order :, self.order :] = self.lift(result[: self.order, self.order :])[self.order :]
@@ -57,7 +61,9 @@ class AffineBasis:
         """Fᵀ @ matrix, which it overwrites."""
         result, start = matrix[: self.order], self.order
         for panel in self.panels:
-            result[panel.columns] += times(panel.matrix.T, matrix[start : start + len(panel.atoms)])
+            if len(used := np.flatnonzero((rows := matrix[start : start + len(panel.atoms)]).any(0))):
+                span = slice(used[0], used[-1] + 1)
+                result[panel.columns, span] += times(panel.matrix.T, rows[:, span])
             start += len(panel.atoms)
         return result
 

@@ -6,8 +6,8 @@ Each `rate` is the reciprocal of the step at which the point leaves its cone, an
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.blas import dgemv, dsymv, dtrsv
-from scipy.linalg.lapack import dpotrf, dpotri, dstev, dsyevr, dsygst
+from scipy.linalg.blas import get_blas_funcs
+from scipy.linalg.lapack import dpotrf, dstev, dsyevr, dsygst, get_lapack_funcs
 
 from checker.kernel import Array
 
@@ -21,7 +21,7 @@ def cholesky(matrix: Array) -> Array | None:
 
 
 def inverse(factor: Array) -> Array:
-    half = dpotri(factor, lower=1)[0]
+    half = get_lapack_funcs("potri", [factor])(factor, lower=1)[0]
     result = half.T + half
     np.fill_diagonal(result, half.diagonal())
     return result
@@ -52,13 +52,15 @@ def matrix_rate(factor: Array, change: Array, steps: int) -> float:
     if order <= EXACT:
         reduced = dsygst(change.T, factor, lower=1)[0]
         return -float(dsyevr(reduced, compute_v=0, range="I", lower=1, il=1, iu=1, overwrite_a=1)[0][0])
-    basis, diagonal, beside = np.empty((steps + 1, order)), [], []
+    gemv, symv, trsv = get_blas_funcs(("gemv", "symv", "trsv"), [factor])
+    change = change.astype(factor.dtype, copy=False)
+    basis, diagonal, beside = np.empty((steps + 1, order), factor.dtype), [], []
     basis[0] = np.random.default_rng(0).standard_normal(order)
     basis[0] /= np.linalg.norm(basis[0])
     for k in range(steps):
-        image = dtrsv(factor, dsymv(1.0, change.T, dtrsv(factor, basis[k], lower=1, trans=1)), lower=1)
-        parts = dgemv(1.0, basis[: k + 1].T, image, trans=1)
-        image -= dgemv(1.0, basis[: k + 1].T, parts)
+        image = trsv(factor, symv(1.0, change.T, trsv(factor, basis[k], lower=1, trans=1)), lower=1)
+        parts = gemv(1.0, basis[: k + 1].T, image, trans=1)
+        image -= gemv(1.0, basis[: k + 1].T, parts)
         diagonal.append(parts[-1])
         beside.append(np.sqrt(inner(image, image)))
         values, vectors, _ = dstev(diagonal, beside[: max(k, 1)])

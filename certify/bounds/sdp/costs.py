@@ -36,5 +36,5 @@ def size_of(problem: Problem, case: Case, family: str) -> Size:
         return Size(order + extra, rows + 3 * extra, 0, entries)
     order, rows = order + inputs + gated + inner, rows + inputs + 3 * gated + 7 * inner + valued
     if family == "hr2":
-        return Size(order, rows + 5 * inputs + 4 * valued, inputs + valued, 2 * entries)
+        return Size(order, rows + 3 * inputs + 3 * valued, inputs + valued, 2 * entries)
     return Size(order, rows + (3 * valued - inner) * (family == "products"), 0, 2 * entries)

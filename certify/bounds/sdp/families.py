@@ -61,11 +61,13 @@ class Families:
         return Relaxation([*self.sector().rows, *self._signs(self.valued), *self._links(), *phases])
 
     def hr2(self) -> Relaxation:
-        """Shor, with blocks of order 2 on each {x_i, t_i} and each {s_j, z_j}."""
+        """Shor, with blocks of order 2 on each {x_i, t_i} and each {s_j, z_j}, less the rows that these imply."""
         free = self.system.problem.question.free_inputs(self.system.problem.network.inputs)
         pairs = [(f"x{i}", f"t{k}") for k, i in enumerate(free)]
         inputs = [_input_clique(x, t) for x, t in pairs if x in self.values.place and t in self.core.variables]
-        return Relaxation(self.shor().rows, [*inputs, *map(_unit_clique, self.valued)])
+        cliques = [*inputs, *map(_unit_clique, self.valued)]
+        implied = {(square.times,) for clique in cliques for square in clique.squares}
+        return Relaxation([row for row in self.shor().rows if row not in implied], cliques)
 
     def signed(self) -> Relaxation:
         """The sector relaxation with a variable s for every unstable unit, for cuts to work on."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,9 @@ from checker.kernel import Array
 MAX_ITERATIONS = 120
 PATIENCE = 8
 FEASIBLE = 1e-9  # the share of the cliques' first residual that rounding absorbs
-LEAST_SHIFT = 1e-14
+LEAST_SHIFT, SINGLE_SHIFT = 1e-14, 1e-6
+SINGLE_ORDER, SINGLE_GAP = 400, 1e-3  # float32 pays from this order on, and is precise enough down to this relative gap
+SHORT_STEP = 0.2
 
 
 class Termination(NamedTuple):
@@ -48,6 +51,7 @@ def solve(
     x_factor, z_factor = cones.cholesky(point.x), cones.cholesky(point.z)
     primal_residual, dual_residual = 1.0, float(bool(point.grams))  # as shares of those at the start
     best, shift, progress = point, LEAST_SHIFT, _Progress()
+    single = len(point.x) >= SINGLE_ORDER
     for iteration in range(MAX_ITERATIONS):
         budget.report(f"interior point step {iteration}")
         level, gap = program.level(point.y, point.grams), complementarity(program, point, point)
@@ -63,22 +67,46 @@ def solve(
 
         began = clock.now()
         try:
-            newton = Newton(assembly, point, x_factor, z_factor, shift)
-            predictor = newton.direction(0.0)
-            primal, dual = (1 / max(1.0, rate) for rate in newton.rates(predictor, 12))
-            centring = _centring(program, point, predictor, primal, dual, gap)
-            corrector = newton.direction(centring * gap / degree, predictor)
-            fraction = 0.9 + 0.08 * min(primal, dual)
-            primal, dual = (fraction / max(fraction, rate) for rate in newton.rates(corrector, 30))
+            step = None
+            if single and iteration and gap > SINGLE_GAP * abs(level):  # in the first step, most of X cancels
+                step = _step_in_single_precision(assembly, point, x_factor, z_factor, gap, degree)
+                single = step is not None
+            if step is None:
+                step = _step(newton := Newton(assembly, point, x_factor, z_factor, shift), gap, degree)
+                shift = max(LEAST_SHIFT, newton.factor.shift / 10)
+                del newton
+            corrector, primal, dual = step
             primal, x_factor = _tested(point.x, corrector.x, primal)
             dual, z_factor = _tested(point.z, corrector.z, dual)
         except np.linalg.LinAlgError:
             break
-        point, shift = point.moved(corrector, primal, dual), max(LEAST_SHIFT, newton.factor.shift / 10)
+        point = point.moved(corrector, primal, dual)
         primal_residual, dual_residual = primal_residual * (1 - primal), dual_residual * (1 - dual)
-        del newton, predictor, corrector
+        del step, corrector
         seconds = clock.now() - began
     return Termination(Solution(best.y, best.grams, point.x), late)
+
+
+def _step(newton: Newton, gap: float, degree: int) -> tuple[Point, float, float]:
+    """The corrector's direction, and estimates of the primal and the dual step along it."""
+    predictor = newton.direction(0.0)
+    primal, dual = (1 / max(1.0, rate) for rate in newton.rates(predictor, 12))
+    centring = _centring(newton.program, newton.point, predictor, primal, dual, gap)
+    corrector = newton.direction(centring * gap / degree, predictor)
+    fraction = 0.9 + 0.08 * min(primal, dual)
+    primal, dual = (fraction / max(fraction, rate) for rate in newton.rates(corrector, 30))
+    return corrector, primal, dual
+
+
+def _step_in_single_precision(
+    assembly: Assembly, point: Point, x_factor: Array, z_factor: Array, gap: float, degree: int
+) -> tuple[Point, float, float] | None:
+    """Twice as fast, and the next step corrects its errors. None if float32 is too coarse for this point."""
+    with suppress(np.linalg.LinAlgError):
+        newton = Newton(assembly, point, x_factor.astype(np.float32), z_factor.astype(np.float32), SINGLE_SHIFT)
+        if newton.factor.shift == SINGLE_SHIFT and min((step := _step(newton, gap, degree))[1:]) > SHORT_STEP:
+            return step
+    return None
 
 
 class _Progress:

@@ -50,11 +50,13 @@ def complementarity(program: Program, primal: Point, dual: Point) -> float:
 
 
 class Newton:
+    """It computes in the precision of the two Cholesky factors, but for ΔZ, which must keep Z = C + A*(y)."""
+
     def __init__(self, assembly: Assembly, point: Point, x_factor: Array, z_factor: Array, shift: float) -> None:
         self.program = program = assembly.program
         self.point, self.x_factor, self.z_factor = point, x_factor, z_factor
-        self.inverse = cones.inverse(z_factor)
-        lifted = program.basis.lifted(point.x), program.basis.lifted(self.inverse)
+        self.x, self.inverse = point.x.astype(x_factor.dtype, copy=False), cones.inverse(z_factor)
+        lifted = program.basis.lifted(self.x), program.basis.lifted(self.inverse)
         self.of_inverse = program.read(lifted[1])
         schur = assembly(*lifted)
         del lifted
@@ -70,7 +72,7 @@ class Newton:
         signed = point.y[program.signed]
         right, slack = target * self.of_inverse, target / signed
         targets = [target * inverse for inverse in cliques.inverses] if cliques else []
-        x = -point.x
+        x = -self.x
         if predictor:
             second = cones.symmetric(times(predictor.x, self._relative))
             right -= program.apply(second)
@@ -89,7 +91,7 @@ class Newton:
         y = self.factor.solve(right)
         z = program.adjoint(y)
         self._relative: Array = program.adjoint_times(y, z, self.inverse)
-        x -= cones.symmetric(times(point.x, self._relative))
+        x -= cones.symmetric(times(self.x, self._relative))
         slack -= point.slack * (1 + y[program.signed] / signed)
         if not cliques:
             return Point(x, slack, point.eta, [], y, z, [])

@@ -20,7 +20,7 @@ from scipy import sparse
 
 from certify.bounds.sdp.moments import Moments
 from certify.bounds.sdp.relaxation import Relaxation, Row
-from checker.elaborate.affine_basis import AffineBasis, times
+from checker.elaborate.affine_basis import AffineBasis, coefficients, times
 from checker.elaborate.float_leaf import atoms_of
 from checker.kernel import Array
 from checker.kernel.exact.polynomials import Monomial, Polynomial, add
@@ -66,7 +66,8 @@ class Program:
         self._transposed = self.combination.T
         self.signed = 1 + np.flatnonzero([not product(row[0]).equality for row in self.rows])
         self.shared = slice(1 + len(self.rows), self.size)
-        self.objective = objective
+        self.objective, self._product = objective, product
+        self._sharing = {monomial: k for k, monomial in enumerate(shared, self.shared.start)}
 
     @cached_property
     def cost(self) -> Array:
@@ -82,21 +83,38 @@ class Program:
         work = 2 * sum(panel.matrix.size for panel in basis.panels) + 64 * len(self.first)
         if basis.order < 256 or work > basis.order**2:
             return times(adjoint, matrix)
-        half = sparse.csr_array((self._transposed @ y / 2, (self.first, self.second)), (size, size))
+        half = sparse.csr_array((self._transposed @ y / 2, (self.first, self.second)), (size, size), matrix.dtype)
         return basis.lower((half + half.T) @ basis.lift(matrix))
 
     def apply(self, symmetric: Array) -> Array:
         """⟨A_k, symmetric⟩ for each k."""
-        return self.read(self.basis.lifted(symmetric))
+        basis, first, second = self.basis, self.first, self.second
+        if basis.order < 256 or len(first) > 8 * basis.order:
+            return self.read(basis.lifted(symmetric))
+        # With few monomials, one inner product for each is quicker than lifting the whole matrix.
+        rows = basis.lift(symmetric) if first.max() >= basis.order else symmetric
+        entries, start = rows[first, np.minimum(second, basis.order - 1)], basis.order
+        for panel in basis.panels:
+            at = np.flatnonzero((start <= second) & (second < start + len(panel.atoms)))
+            entries[at] = np.einsum("ij,ij->i", rows[first[at], panel.columns], panel.matrix[second[at] - start])
+            start += len(panel.atoms)
+        return self.combination @ entries
 
     def read(self, lifted: Array) -> Array:
         """As `apply`, for a matrix that is already lifted to the atoms."""
         return self.combination @ lifted[self.first, self.second]
 
     def multipliers(self, named: dict[str, float]) -> Array:
-        """The y that gives these multipliers to the rows of one product each."""
+        """The y that gives these multipliers to the rows of one product each.
+
+        A product that is no row, since a clique implies it, goes to the shared monomials, all but its constant.
+        """
         y = np.zeros(self.size)
         y[1 : self.shared.start] = [named.get(row[0], 0.0) if len(row) == 1 else 0.0 for row in self.rows]
+        for names in sorted(named.keys() - {row[0] for row in self.rows}) if self._sharing else ():
+            terms = {m: c for m, c in self._product(names).polynomial.items() if m}
+            if terms.keys() <= self._sharing.keys():
+                y[[self._sharing[m] for m in terms]] += named[names] * coefficients(terms)
         return y
 
     def level(self, y: Array, grams: Sequence[Array]) -> float:

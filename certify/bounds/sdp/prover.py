@@ -30,6 +30,7 @@ from checker.kernel.rules.sos.constraints import System
 
 CONVERGED = 1e-5
 CLIQUES_CONVERGED = 5e-5  # further on, their Gram matrices are so near singular that they need long numbers
+LARGE_ORDER, LARGE_CONVERGED = 1500, 1e-4  # a further step would take seconds, and gain about 0.003%
 INSTEAD = "try --method auto, which does without this relaxation if it must"
 
 
@@ -76,6 +77,7 @@ class Prover:
         if self.backend != "native":
             return conic.solve(program, self.backend, budget.left())
         tolerance = max(tolerance, CLIQUES_CONVERGED) if program.moments else tolerance
+        tolerance = max(tolerance, LARGE_CONVERGED) if program.basis.order >= LARGE_ORDER else tolerance
         point = start(program, self.slater_multipliers(program))
         return interior.solve(program, point, budget, tolerance, self.size(program).iteration_seconds()).solution
 

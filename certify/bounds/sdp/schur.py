@@ -8,7 +8,7 @@ in narrow strips of its lower half, whose operands stay in the cache.
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import get_lapack_funcs
 
 from certify.bounds.sdp.program import Program
 from checker.kernel import Array
@@ -37,11 +37,13 @@ class Assembly:
         if not self.strips:
             pairs = self._strip(x, inverse, 0, len(program.first))
             return np.ascontiguousarray(program.combination @ (program.combination @ pairs).T) / 4
-        half = np.zeros((program.size, program.size))
+        half = np.zeros((program.size, program.size), x.dtype)
         for start, end, earlier, touched, own in self.strips:
             pairs = self._strip(x, inverse, start, end)
             pairs[start:] *= 0.5
-            half[touched, : earlier.shape[0]] += own @ (earlier @ pairs).T
+            half[touched, : earlier.shape[0]] += (
+                own.astype(x.dtype, copy=False) @ (earlier.astype(x.dtype, copy=False) @ pairs).T
+            )
         for start in range(0, program.size, 128):
             rows = slice(start, start + 128)
             half[rows, : rows.stop] += half[: rows.stop, rows].T
@@ -50,7 +52,7 @@ class Assembly:
     def _strip(self, x: Array, z: Array, start: int, end: int) -> Array:
         a, b = self.program.first[:end], self.program.second[:end]
         xc, xd, zc, zd = (np.ascontiguousarray(m[atoms[start:]].T) for m in (x, z) for atoms in (a, b))
-        total = np.empty((end, end - start))
+        total = np.empty((end, end - start), x.dtype)
         for first in range(0, end, 1024):
             i, j, part = a[first : first + 1024], b[first : first + 1024], total[first : first + 1024]
             np.multiply(xc.take(i, 0), zd.take(j, 0), out=part)
@@ -68,12 +70,13 @@ class Factor:
     """The Cholesky factor, from the lower triangle. The diagonal is raised a little, since rows may be dependent."""
 
     def __init__(self, matrix: Array, shift: float) -> None:
+        potrf, self._potrs = get_lapack_funcs(("potrf", "potrs"), [matrix])
         diagonal = matrix.diagonal().copy()
         diagonal[diagonal <= 0] = 1.0  # such a row is zero
         while True:
             work = matrix.copy()
             np.fill_diagonal(work, diagonal * (1 + shift))
-            self.factor, failed = dpotrf(work.T, lower=0, clean=0, overwrite_a=1)
+            self.factor, failed = potrf(work.T, lower=0, clean=0, overwrite_a=1)
             if not failed:
                 break
             shift *= 1000
@@ -82,4 +85,4 @@ class Factor:
         self.shift = shift
 
     def solve(self, right: Array) -> Array:
-        return dpotrs(self.factor, right, lower=0)[0]
+        return self._potrs(self.factor, right, lower=0)[0].astype(float, copy=False)

@@ -8,6 +8,7 @@ from flint import fmpq
 
 from certify.bounds.sdp import interior, rounds
 from certify.bounds.sdp.program import Program
+from certify.bounds.sdp.prover import Prover
 from certify.bounds.sdp.relaxation import Clique, Relaxation, Square, monomials
 from certify.bounds.sdp.solvers import HR2, Sector, Shor, Tightening
 from certify.bounds.sdp.start import start
@@ -120,3 +121,23 @@ def test_the_solver_takes_a_polynomial_problem_with_no_network(degree):
     assert program.level(*outcome.solution[:2]) == pytest.approx(1, rel=1e-5)
     projected = DraftCut(program.cuts(outcome.solution)[1], product, clique.offset).projected(40)
     assert max(map(len, projected.polynomial)) == 2
+
+
+@pytest.mark.parametrize("solver", [Shor, HR2])
+@pytest.mark.parametrize("widths", [[10, 12, 1], [4, 6, 6, 1]])
+def test_steps_in_single_precision_reach_the_same_bound(monkeypatch, solver, widths):
+    case, steps, step = random_case(widths, (-0.3, 0.3), "inf"), [], interior._step_in_single_precision
+    expected = bound(solver(), *case)
+    monkeypatch.setattr(interior, "SINGLE_ORDER", 0)
+    monkeypatch.setattr(interior, "_step_in_single_precision", lambda *given: steps.append(step(*given)) or steps[-1])
+    assert bound(solver(), *case) == pytest.approx(expected, rel=2e-4)
+    assert steps[0][0].x.dtype == np.float32
+
+
+def test_a_large_program_reads_a_matrix_entry_by_entry_as_if_it_were_lifted():
+    problem, case = random_case([120, 30, 8, 1], (-0.3, 0.3), "inf")
+    prover = Prover(problem, case, "native", 0)
+    program = prover.compiled(prover.families.hr2())
+    half = np.random.default_rng(0).normal(size=(program.basis.order,) * 2)
+    assert program.basis.order >= 256
+    assert program.apply(half + half.T) == pytest.approx(program.read(program.basis.lifted(half + half.T)))
