@@ -42,9 +42,22 @@ class Profile(NamedTuple):
         return Profile(np.r_[self.reach, reach], np.r_[self.nodes, self.nodes[-1] * 2.0**doublings])
 
 
-def dive(expander: Expanding, root: int, growth: Growth, target: int, most_nodes: float, budget: Budget) -> Profile:
+class Survey(NamedTuple):
+    """The walks split `leaves`, each of which stands for `weights` nodes of the tree."""
+
+    profile: Profile
+    leaves: list[Leaves]
+    weights: Array
+
+    def typical(self, count: int) -> Leaves:
+        """Leaves as the whole tree has them. Most of those lie deep, where few units are unstable."""
+        drawn = np.random.default_rng(0).choice(len(self.weights), count, p=self.weights / self.weights.sum())
+        return Leaves(*(np.concatenate(parts)[drawn] for parts in zip(*self.leaves, strict=True)))
+
+
+def dive(expander: Expanding, root: int, growth: Growth, target: int, most_nodes: float, budget: Budget) -> Survey:
     """`growth` holds the root alone. A walk ends once it is below what `most_nodes` could reach."""
-    random, floor = np.random.default_rng(0), float(target)
+    random, floor, split = np.random.default_rng(0), float(target), list[Leaves]()
     reach, weights = np.array(growth.bounds, float), np.ones(1)
     seen_reach, seen_weights = reach, weights / 2
     while True:
@@ -55,13 +68,14 @@ def dive(expander: Expanding, root: int, growth: Growth, target: int, most_nodes
         reach, weights = reach[growth.above], weights[growth.above]
         alive = np.flatnonzero((reach > floor) & (growth.leaves.units != NO_SPLIT))
         if not len(alive):
-            return profile.until(max(floor, float(reach.max(initial=0))))
+            return Survey(profile.until(max(floor, float(reach.max(initial=0)))), split, seen_weights[1:])
         if budget.expired():
-            return profile.until(float(reach.max())).continued(floor)
+            return Survey(profile.until(float(reach.max())).continued(floor), split, seen_weights[1:])
         appeal = np.sqrt(weights[alive] / weights[alive].max()) * ((reach[alive] - floor) / (reach.max() - floor)) ** 3
         chance = np.clip(WALKERS * appeal / appeal.sum(), 1e-9, 1) if len(alive) > WALKERS else np.ones(len(alive))
         drawn = np.diff(np.floor(np.r_[0, np.cumsum(chance)] + random.random())) > 0
         chosen, weights = alive[drawn], weights[alive[drawn]] / chance[drawn]
         seen_reach, seen_weights = np.r_[seen_reach, reach[chosen]], np.r_[seen_weights, weights]
-        growth = expander.expand(root, Leaves(*(part[chosen] for part in growth.leaves)), target)
+        split.append(Leaves(*(part[chosen] for part in growth.leaves)))
+        growth = expander.expand(root, split[-1], target)
         reach, weights = np.minimum(np.array(growth.bounds, float), np.repeat(reach[chosen], 2)), np.repeat(weights, 2)

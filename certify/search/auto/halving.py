@@ -48,7 +48,7 @@ def promising(problem: Problem, cells: float) -> bool:
 class Halving(Splitting):
     """It starts again with other choices once it knows its loose cells, and with more bits if rounding holds it up."""
 
-    method = "cells"
+    method, priced_in_bulk = "cells", False  # a cell that comes twice finds its enclosures in the tables
 
     def __init__(self, incumbent: Incumbent, start: Start, cells: float) -> None:
         if not too_thin(roomy := with_arithmetic(start.problem, bits=ROOMY_BITS)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from fractions import Fraction
 from typing import Any
@@ -26,7 +27,9 @@ from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
 from checker.system import parallel
 
-BATCH_SECONDS = 0.2
+BATCH_SECONDS, FULL_BATCH = 0.2, 192
+YOUNG = 4000  # nodes of a tree whose leaves, and small batches, still cost many times what later ones will
+FORESIGHT = 32  # the walks look at trees so many times larger than seems affordable at the first leaves' price
 SMALL = 20_000  # nodes of a tree that is worth growing again
 MAX_SIGNS = (
     16  # choices of the outputs' signs that are taken in turn, where no other rule is exact for the pair of norms
@@ -34,7 +37,7 @@ MAX_SIGNS = (
 
 
 class Splitting(Strategy):
-    method = "cases"
+    method, priced_in_bulk = "cases", True
 
     def __init__(self, incumbent: Incumbent, start: Start, warm_start: WarmStart | None = None) -> None:
         super().__init__(incumbent)
@@ -49,6 +52,7 @@ class Splitting(Strategy):
         self._leaf_seconds, self._searched = 0.0, 0.0  # to split one leaf lately, and all leaves so far
         self._leaves = 0.0  # on how many the first of these rests
         self._profile: Profile | None = None
+        self._bulk_seconds = math.inf  # to split a typical leaf in a full batch
 
     def _replant(self, start: Start) -> None:
         self.workers.close()
@@ -94,7 +98,7 @@ class Splitting(Strategy):
 
     def price(self) -> float:
         """The seconds that it will take to split a leaf, over the time that is left."""
-        return self._leaf_seconds
+        return min(self._leaf_seconds, self._bulk_seconds if len(self.frontier.reach) < YOUNG else math.inf)
 
     def _affordable(self) -> float:
         """How many more nodes fit the time."""
@@ -125,8 +129,12 @@ class Splitting(Strategy):
         root, expander = self.surveyed(), self.workers.expander
         growth = expander.plant(self.frontier.roots[root])
         budget = self.incumbent.budget()
-        budget, most = budget.within(min(budget.left(), 300) / 15), min(MAX_NODES, 4 * self._affordable())
-        self._profile = dive(expander, root, growth, self._target(), most, budget)
+        budget, most = budget.within(min(budget.left(), 300) / 12), min(MAX_NODES, FORESIGHT * self._affordable())
+        survey = dive(expander, root, growth, self._target(), most, budget)
+        self._profile = survey.profile
+        if self.priced_in_bulk and survey.leaves:
+            count = int(np.clip(2 * BATCH_SECONDS / max(self._leaf_seconds, 1e-6), 1, FULL_BATCH // 2))
+            self._bulk_seconds = expander.expand(root, survey.typical(count), self._target()).seconds / count
 
     def advance(self, seconds: float) -> float:
         frontier, problem, end = self.frontier, self.start.problem, clock.now() + seconds
@@ -137,7 +145,7 @@ class Splitting(Strategy):
             self._grow(end)
             upper = frontier.upper
             self.done = not frontier.useful(self._target())
-            if not self.done and self._profile is None and self.history and self.can_grow():
+            if not self.done and self._profile is None and (self.history or self.priced_in_bulk) and self.can_grow():
                 self._survey()
         except parallel.WorkerDied:  # a worker was killed; the tree as it stood is still a proof
             self.done = True
@@ -164,7 +172,7 @@ class Splitting(Strategy):
             while going and len(pending) < 2 * workers.count and frontier.useful(target):
                 # Small batches at first: they follow the loosest leaves closely, and need no other process.
                 affordable = min(BATCH_SECONDS, self._left() / 8) / max(self._leaf_seconds, 1e-6)
-                count = int(np.clip(affordable, 1, min(192, 8 + len(frontier.reach) // 24)))
+                count = int(np.clip(affordable, 1, min(FULL_BATCH, 8 + len(frontier.reach) // 24)))
                 parents, leaves = frontier.pop(count, target)
                 here = not pending and (self.spent < 0.1 or not frontier.useful(target))
                 pending.append((parents, workers.submit(frontier.root[parents[0]], leaves, target, here)))

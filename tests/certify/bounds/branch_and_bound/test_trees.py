@@ -61,7 +61,7 @@ def test_a_tree_follows_the_splits_of_an_earlier_one():
 
 def test_walks_estimate_the_size_of_the_tree():
     frontier, (_, expander, growth) = grown(1000), planted()
-    estimate = dive(expander, 0, growth, 0, 10**5, Budget()).nodes_for(frontier.upper)
+    estimate = dive(expander, 0, growth, 0, 10**5, Budget()).profile.nodes_for(frontier.upper)
     assert 200 < estimate < 5000
 
 
