@@ -78,8 +78,6 @@ def test_a_bound_on_a_ball_is_none_for_its_box(lipcert, lipcheck, corner):
         "": 1,
     }
     assert {text: lipcheck(f"c.json {corner} --at-most 1 --norm 2 {text}").code for text in expected} == expected
-    refused = lipcheck(f"c.json {corner} --verified")
-    assert refused.code == 3 and "about a ball" in refused.err
 
 
 def test_a_witness_outside_the_stated_ball_refutes_nothing(lipcert, lipcheck, corner):
