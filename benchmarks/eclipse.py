@@ -1,16 +1,19 @@
 """Against eclipse-nn's closed form, on global Euclidean bounds. Its result is a float; ours includes the exact check.
 
-Both get the weights in memory and have their libraries loaded.
+Both get the weights in memory and have their libraries loaded. The peer has no lower bound, so the time to reach its
+bound is taken without a witness, and again with one.
 """
 
 from __future__ import annotations
 
 import importlib.util
 import shlex
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import certify
-from benchmarks.common import Selection, header, isolated, random_layers, relu_network, row
+from benchmarks.common import Measured, Selection, header, isolated, random_layers, relu_network, row
 from benchmarks.published import claims
 from checker.claims.describe import above
 from checker.elaborate.floats import dense_image
@@ -50,6 +53,10 @@ def _ours(network: Network, **settings: float) -> str:
     return above(certify.bound(network, norm="2", **settings).upper)  # type: ignore[arg-type]
 
 
+def _quickest(function: Callable[[], Any], patience: float, prepare: Callable[[], Any]) -> Measured:
+    return min((isolated(function, patience, prepare) for _ in range(3)), key=lambda run: run.seconds)
+
+
 def run(options: Selection) -> None:
     if importlib.util.find_spec("eclipse_nn") is None:
         print("Skipped: pip install eclipse-nn")
@@ -60,22 +67,29 @@ def run(options: Selection) -> None:
             path = shlex.split(claim["args"])[0]
             networks[name] = read_model(options.networks / path, "relu" if "--activation" in claim["args"] else None)
     small = relu_network(random_layers([30, 30, 30, 2]))
-    warm_peer, warm = partial(_peer, _weights(small)), partial(_ours, small, time_limit=0.5)
+    warm_peer = partial(_peer, _weights(small))
+
+    def warm() -> None:
+        _ours(small, time_limit=0.5)
+        _ours(small, at_most=1)
+
     header(
         "Network",
         "Its bound",
         "Its seconds",
         "Our seconds to reach it",
+        "With a witness",
         "Our bound in 10 times its time",
         "Seconds used",
     )
     for name, network in networks.items():
-        peer = isolated(partial(_peer, _weights(network)), options.patience, warm_peer)
+        peer = _quickest(partial(_peer, _weights(network)), options.patience, warm_peer)
         if peer.value is None:
             row(name, peer.note)
             continue
-        reached = isolated(
-            partial(_ours, network, at_most=peer.value, time_limit=options.patience), 2 * options.patience, warm
+        reach = partial(_ours, network, at_most=peer.value, time_limit=options.patience)
+        reached, witnessed = (
+            _quickest(partial(reach, upper_only=only), 2 * options.patience, warm) for only in (True, False)
         )
         later = isolated(partial(_ours, network, time_limit=10 * peer.seconds), 20 * peer.seconds + 60, warm)
         hit = reached.value is not None and float(reached.value) <= peer.value * (1 + 1e-6)
@@ -84,6 +98,7 @@ def run(options: Selection) -> None:
             f"{peer.value:.6g}",
             peer.seconds,
             reached.seconds if hit else "not reached",
+            witnessed.seconds,
             later.value,
             later.seconds,
         )

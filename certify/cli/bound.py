@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             started=arguments.started,
             interrupt=interrupt,
             report=report,
-            warn=lambda text: print(f"lipcert: note: {text}", file=sys.stderr, flush=True),
+            warn=terminal.note,
             watch=report.watch,
             **given(arguments, SEARCH_OPTIONS),
             **options,

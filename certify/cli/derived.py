@@ -15,15 +15,19 @@ from checker.command.arguments import add_claim_options, add_options, given, pat
 from checker.options import DOMAIN_OPTIONS, READING_OPTIONS
 
 CLAIM = *DOMAIN_OPTIONS, *READING_OPTIONS, "accuracy"
+HELP = {
+    "time_limit": "for the whole command, check included (default: 60)",
+    "gap": "a search stops once its two bounds are within this share of each other (default: 0.01)",
+}
 
 
 def configure(parser: argparse.ArgumentParser, plot: str, table: str, claim: Sequence[str] = CLAIM) -> None:
     add_claim_options(parser, claim, "the model and its domain")
     search = parser.add_argument_group("the search")
     search.add_argument("--real", action="store_true", help="leave out the rounding errors of floating-point execution")
-    add_options(search, {name: SEARCH_OPTIONS[name] for name in LIMITS})
+    add_options(search, {name: SEARCH_OPTIONS[name]._replace(help=HELP[name]) for name in LIMITS})
     add = parser.add_argument_group("the results").add_argument
-    add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-COMMAND-HASH.cert.json)")
+    add("-o", dest="out", metavar="FILE", help="the certificate (default: MODEL-CLAIM-HASH.cert.json)")
     add("--plot", metavar="FILE", help=f"{plot}, as .png, .svg or .pdf")
     add("--table", metavar="FILE", help=f"{table}, as CSV")
     add("--json", action="store_true", help="print one JSON object and nothing else")
@@ -47,7 +51,8 @@ def run(arguments: argparse.Namespace, function: str, own: Sequence[str]) -> int
         require_writable(arguments.table, TABLE, (arguments.out, arguments.plot, *used))
 
     with terminal.interruptible() as interrupt, terminal.progress(arguments.started, interrupt) as report:
-        result = getattr(certify, function)(started=arguments.started, interrupt=interrupt, report=report, **options)
+        hooks = {"interrupt": interrupt, "report": report, "warn": terminal.note}
+        result = getattr(certify, function)(started=arguments.started, **hooks, **options)
         report("saving the results")
         saved, kept = result.store(arguments.out)
         written = {"certificate": str(saved)}

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -46,6 +46,9 @@ def interruptible() -> Iterator[Interrupt]:
         if interrupt.is_set():
             raise KeyboardInterrupt
         interrupt.set()
+        if os.getpid() == owner and not sys.stderr.isatty():  # a terminal's display says the same
+            with suppress(OSError):  # `print` must not be entered twice, and the pipe's reader got the signal too
+                os.write(2, b"lipcert: stopping, and checking the best proof so far; Ctrl-C again gives up\n")
 
     def on_sigterm(*_: Any) -> None:
         if os.getpid() == owner:
@@ -108,6 +111,10 @@ def progress(started: float, interrupt: threading.Event) -> Iterator[Report]:
         None, console=console, get_renderable=render, transient=True, redirect_stdout=False, redirect_stderr=False
     ):
         yield report
+
+
+def note(text: str) -> None:
+    print(f"lipcert: note: {text}", file=sys.stderr, flush=True)
 
 
 def show(lines: Sequence[tuple[str, str]]) -> None:

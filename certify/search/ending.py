@@ -25,7 +25,7 @@ REASONS = {
     Ending.CLOSED: "the bounds are within --gap",
     Ending.DECIDED: "the threshold is decided",
     Ending.SOLVED: "the method has run to its end",
-    Ending.UNFINISHED: "the time limit came before the method's end, so a longer --time-limit should help",
+    Ending.UNFINISHED: "the time limit came before the search had run its course, so a longer --time-limit should help",
     Ending.STALLED: "neither bound had moved for a while, so more time is unlikely to lower the upper one",
     Ending.EXHAUSTED: "no search that fits the time and the memory promises a gain",
     Ending.GAINING: "the time limit came while the upper bound was still falling, so a longer --time-limit should help",
@@ -36,7 +36,7 @@ REASONS = {
 
 def advice(ending: Ending, claim: Claim, network: Network) -> str:
     """What the user could change in the question or the model. Empty if nothing is needed, or known to help."""
-    if ending in (Ending.CLOSED, Ending.DECIDED, Ending.SOLVED, Ending.UNFINISHED, Ending.INTERRUPTED):
+    if ending in (Ending.CLOSED, Ending.DECIDED, Ending.SOLVED, Ending.INTERRUPTED):
         return ""
     question, found = claim.question, []
     if not network.has_biases:

@@ -33,6 +33,9 @@ class SearchOptions(Limits, total=False):
     order: Annotated[int | None, Option("D", "the order of a hierarchy")]
     sparse_order: Annotated[int | None, Option("K", "the sparse order of a term-sparse hierarchy")]
     at_most: Annotated[Any, Option("L", "stop as soon as L is proved or refuted; exit 1 unless it is proved")]
+    upper_only: Annotated[
+        bool, Option(None, "if --at-most is proved, save the time of a witness: the lower bound is 0")
+    ]
     witness: Annotated[Any, Option("FILE", "two points, as a table's columns, to start from", may_be_file=True)]
     resume: Annotated[Any, Option("CERT", "continue from an earlier certificate of the same claim", may_be_file=True)]
 
@@ -50,6 +53,7 @@ class Search(NamedTuple):
     sparse_order: int | None
     gap: Fraction
     at_most: Fraction | None
+    upper_only: bool
     time_limit: float
 
     @staticmethod
@@ -66,7 +70,11 @@ class Search(NamedTuple):
         if seconds <= 0:
             raise InputError("--time-limit must be a positive number of seconds")
         gap, at_most = read("gap", numbers.non_negative, Fraction(1, 100)), read("at_most", numbers.non_negative)
-        return Search(method, solver, order, sparse_order, gap, at_most, float(seconds))
+        if (upper_only := options.get("upper_only") or False) is not False and upper_only is not True:
+            raise InputError(f"upper_only is true or false, not {reprlib.repr(upper_only)}")
+        if upper_only and at_most is None:
+            raise InputError("--upper-only needs --at-most: without a threshold, only a witness can end the search")
+        return Search(method, solver, order, sparse_order, gap, at_most, upper_only, float(seconds))
 
     def settings(self, started: float, **others: Any) -> "Settings":
         """The deadline leaves a little of the time limit for saving the certificate."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from contextlib import suppress
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -27,13 +28,12 @@ from certify.witness.search import WitnessSearch
 from checker.claims import lipschitz
 from checker.elaborate import DRAFT
 from checker.errors import InputError, Rejected
-from checker.kernel import FORMAT, MAX_ROWS, Claim, Network, Question, Theorem
+from checker.kernel import FORMAT, MAX_ROWS, Claim, Network, Norm, Question, Theorem
 
 __all__ = ["Certification", "Settings", "prove"]
 
 MANY_UNITS = 1 << 18
 FIRST_WITNESS_SECONDS = 0.7  # however short the limit; only a large network uses them all
-LATE_SECONDS = 2  # by which a run may miss its deadline without a word
 WITNESS_ROUNDS = 4  # where there is no search for a proof to take turns with
 
 
@@ -51,6 +51,17 @@ class Certification(NamedTuple):
 
 def prove(network: Network, question: Question, settings: Settings) -> Certification:
     started = clock.now()
+    question.validate(network)
+    require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
+    afresh = settings.method == "auto" and settings.witness is None and settings.resume is None
+    if afresh and settings.at_most is not None and question.norm is Norm.TWO:
+        from certify.search.rough import rough_proof
+
+        if found := rough_proof(network, question, settings):
+            with suppress(SolverError):  # the search has longer numbers
+                return _accepted(
+                    network, question, settings, [found[0]], found[1], clock.now() - started, Ending.DECIDED
+                )
     candidates, witness, ending = _search(network, question, settings)
     if len(candidates[0].arithmetic["units"]) > MANY_UNITS:
         gc.collect()  # the search's problem is in a cycle, and the check makes its own
@@ -60,8 +71,6 @@ def prove(network: Network, question: Question, settings: Settings) -> Certifica
 @np.errstate(over="ignore", invalid="ignore")  # a probe that overflows is only a bad probe
 def _search(network: Network, question: Question, settings: Settings) -> tuple[list[Candidate], LowerBound, Ending]:
     started, computed = clock.now(), clock.computed()
-    question.validate(network)
-    require_options(settings.method, settings.solver, settings.order, settings.sparse_order)
     witness = _given_witness(network, question, settings)
     settings.report("reading the ranges")
     problem = problem_for(network, question, ranges="interval")
@@ -71,8 +80,7 @@ def _search(network: Network, question: Question, settings: Settings) -> tuple[l
     if settings.resume is not None:
         _resume(settings.resume, incumbent)
     fallback = _first_bound(first, incumbent.budget().left())
-    if (late := clock.now() + fallback.check_seconds - settings.deadline) > LATE_SECONDS:
-        settings.warn(f"even the cheapest proof will take about {late:.0f} s longer than --time-limit allows")
+    settings.require_time(fallback.check_seconds)
     _first_witness(incumbent, fallback, (clock.now() - started + 1) / (clock.computed() - computed + 1))
 
     if settings.watch is not None:
@@ -99,7 +107,8 @@ def _search(network: Network, question: Question, settings: Settings) -> tuple[l
         ending = Ending.SOLVED if finished else Ending.UNFINISHED
         if named and incumbent.budget().left() < (clock.now() - started) / 4:
             incumbent.offer(fallback)  # a relaxation that was cut short may be the looser of the two
-    incumbent.witnesses.settle()
+    if not (settings.upper_only and incumbent.upper <= (settings.at_most or 0)):
+        incumbent.witnesses.settle()
     if settings.at_most is not None and incumbent.decided():
         ending = Ending.DECIDED
     elif settings.at_most is None and ending != Ending.SOLVED and incumbent.decided():
@@ -124,7 +133,8 @@ def _first_witness(incumbent: Incumbent, fallback: Candidate, slowdown: float) -
     witnesses.settle_seconds *= max(1.0, slowdown)
     witnesses.forgo_unless_within(settings.deadline - clock.now() - 2 * fallback.check_seconds)
     tenth = incumbent.budget(fallback.check_seconds).left() / 10
-    seconds = max(min(tenth, witnesses.settle_seconds + 3), witnesses.settle_seconds / 5, FIRST_WITNESS_SECONDS)
+    least = max(witnesses.settle_seconds / 5, FIRST_WITNESS_SECONDS) / settings.turns
+    seconds = max(min(tenth, witnesses.settle_seconds + 3), least)
     proved = settings.at_most is not None and fallback.upper <= settings.at_most
     witnesses.begin(Budget(interrupt=settings.interrupt).within(0 if proved else seconds))
 
@@ -185,7 +195,8 @@ def _accepted(
     ending: Ending,
 ) -> Certification:
     """The tightest candidate that the kernel accepts."""
-    settings.report("checking the proof exactly")
+    seconds = candidates[0].check_seconds
+    settings.report("checking the proof exactly" + f", for about {seconds:.0f} s" * (seconds > 3))
     started, reasons = clock.now(), []
     for candidate in candidates:
         certificate = _certificate(question, settings, candidate, witness)
@@ -195,6 +206,6 @@ def _accepted(
             reasons.append(f"{candidate.method}: {rejection}")
             continue
         draft = certificate | {"format": DRAFT, "proof": candidate.draft or certificate["proof"]}
-        seconds = solve_seconds, clock.now() - started
-        return Certification(claim, certificate, draft if settings.draft else None, *seconds, candidate.method, ending)
+        times = solve_seconds, clock.now() - started
+        return Certification(claim, certificate, draft if settings.draft else None, *times, candidate.method, ending)
     raise SolverError(f"the checker accepted no proof ({'; '.join(reasons)}); try --method auto with --solver native")

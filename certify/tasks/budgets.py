@@ -109,12 +109,15 @@ class NoiseSearch:
         setting, points = Setting(found.values), POINTS[sets["true"] == sets["measured"] :]
         asked = {End(f.number, point, sign): f for point in points for f in outputs for sign in (1, -1)}
         entries, gap = [], float(self.settings.gap) / 4  # of the spread, which is up to twice the change; at two ends
+        in_time = True
         for k, (end, output) in enumerate(asked.items()):
-            share, domain = budget.within(budget.left() / (len(asked) - k)), sets[end.point]
+            began, share, domain = clock.now(), budget.within(budget.left() / (len(asked) - k)), sets[end.point]
             proofs = _anchored(setting, domain, end, share)
             theorem, proof, point = peak(found.values, domain, end.rows, share, gap=gap)
             self.ends[end], proof = min([(theorem, proof), *proofs], key=lambda pair: pair[0].upper)
             entries.append(end._asdict() | {"proof": proof})
+            if in_time and share.expired():
+                in_time = self.settings.require_time((clock.now() - began) * (len(asked) - k - 1))
             if centre is not None and end.point == "measured":
                 true = np.array(centre, float)
                 self._offer(output, self.search.exact(Change(true, np.array(point, float) - true, 0.0)))

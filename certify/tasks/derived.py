@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,6 +49,7 @@ class Shared(BoxOptions, ReadingOptions, ExecutionOptions, Limits, total=False):
     started: float
     interrupt: Event
     report: Callable[[str], None]
+    warn: Callable[[str], None]
 
 
 class Common(Shared, DomainOptions):
@@ -125,6 +127,7 @@ class Job(NamedTuple):
             get("started", clock.now()),
             interrupt=get("interrupt") or Event(),
             report=get("report") or (lambda _: None),
+            warn=get("warn") or warnings.warn,
         )
         settings.report("reading the model")
         reading: Any = {key: get(key) for key in READING_OPTIONS}
@@ -173,9 +176,12 @@ def _in_turn(
     def task(k: int) -> tuple[Certification, bool]:
         now, (question, earlier) = clock.now(), work[k]
         share = (settings.deadline - now) / -(-(len(work) - k) // cores)
-        outcome = prove(
-            network, question, replace(settings, deadline=now + share, resume=earlier, report=lambda _: None)
-        )
+        own = replace(settings, deadline=now + share, turns=-(-len(work) // cores), resume=earlier, report=_silent)
+        outcome = prove(network, question, replace(own, warn=_silent) if k or earlier else own)
         return outcome, clock.now() - now > share / 3
 
     return parallel.run(task, len(work))
+
+
+def _silent(_: str) -> None:
+    pass

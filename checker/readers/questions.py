@@ -140,7 +140,8 @@ def differences(proved: Question, stated: Question, network: Network) -> list[st
         "varying inputs": not inside or set(stated.free_inputs(inputs)) <= set(proved.free_inputs(inputs)),
         "outputs": rows[0] == rows[1],
         "input norm": proved.norm == stated.norm or inputs == 1,
-        "weighting": _unsigned(proved.weighting, inputs) == _unsigned(stated.weighting, inputs),
+        "weighting": proved.weighting == stated.weighting
+        or _unsigned(proved.weighting, inputs) == _unsigned(stated.weighting, inputs),
         "output norm": proved.output_norm == stated.output_norm or len(rows[0]) == 1,
     }
     return [part for part, same in agreed.items() if not same]

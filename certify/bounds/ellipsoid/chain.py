@@ -121,9 +121,11 @@ class FloatLink:
 
 
 class Chain:
-    def __init__(self, problem: Problem, case: Case) -> None:
-        self.problem, self.rows = problem, len(case.goal.rows)
-        self.bits = _bits.get(problem) or _bits.setdefault(problem, _weight_bits(problem))
+    """A `rough` one has short numbers: they cost about 0.1% of the bound at each layer, and are quicker to check."""
+
+    def __init__(self, problem: Problem, case: Case, rough: bool = False) -> None:
+        self.problem, self.rows, self.rough = problem, len(case.goal.rows), rough
+        self.bits = problem.bits if rough else _bits.get(problem) or _bits.setdefault(problem, _weight_bits(problem))
         self.output_norm = problem.question.output_norm if self.rows > 1 else Norm.INF
         exponents = np.array(problem.arithmetic["units"])
         *hidden, last = FloatNetwork.of(problem).layers

@@ -29,6 +29,10 @@ DIAGONAL_BITS = 22  # the same for a diagonal form in a large network
 MAX_ROOM = 1 << 14  # a channel's entry of a form over its mean need, as a multiple of the least such ratio
 WORD_FACTOR_BITS, FINE_FACTOR_BITS = 30, 44  # the first keeps the kernel's products within a machine word
 WIDE = 500
+ROUGH_FORM_BITS, ROUGH_FACTOR_BITS = 30, 21  # the product of two such factors takes one pass of BLAS
+ROUGH_LEVEL = (
+    0.85  # of the largest eigenvalue: loses 3% of the form in that direction, and gains up to 15% in the others
+)
 KINDS = {
     Move.BLOCK: "dense",
     Move.GRAM: "dense",
@@ -52,6 +56,8 @@ class EllipsoidPropagation:
         self.factor_bits = FINE_FACTOR_BITS if widest <= 24 else WORD_FACTOR_BITS
         if widest > WIDE and any(chain.comparators):  # each loses ten times the margin, which grows with the order
             self.factor_bits += 4
+        if chain.rough:
+            self.factor_bits = ROUGH_FACTOR_BITS
         self.steps: list[dict[str, Any]] = []
         self.live: Mask = np.ones(chain.problem.dimension, bool)
         self.natural = self.form = np.ones(chain.problem.dimension)  # a periodic form has three axes
@@ -131,7 +137,9 @@ class EllipsoidPropagation:
         places = 2 * (bits + self.chain.problem.bits)
         short = move is Move.SPARSE and FloatNetwork.of(self.chain.problem).entries > LARGE and not any(self.plan.tori)
         top = math.frexp(float(after[diagonal].max()))[1]
-        exponent = max(-places + 2, top - (DIAGONAL_BITS if short else FORM_BITS))
+        exponent = max(
+            -places + 2, top - (DIAGONAL_BITS if short else ROUGH_FORM_BITS if self.chain.rough else FORM_BITS)
+        )
         self.form = np.ldexp(after, -exponent)
         self.form[diagonal] += rounding
         self.scale *= (1 + Fraction(1, 1 << bits // 2)) * Fraction(2) ** exponent
@@ -215,7 +223,7 @@ class EllipsoidPropagation:
         elif sorting is not None:
             doubled = sorting[at]
         else:
-            level = self.natural**2 * _top(self.form, self.natural**2)
+            level = self.natural**2 * (_rough_level if self.chain.rough else _top)(self.form, self.natural**2)
             doubled = level[at] * (1 + np.maximum(abs(link.middle[at]) / link.radius[at], 1e-3))
         return _halved(doubled)
 
@@ -253,6 +261,14 @@ def _top(form: Array, shape: Array) -> float:
     """The least multiple of diag(shape) that is above the form, or above each of its blocks."""
     roots = np.sqrt(shape)
     return float(np.linalg.eigvalsh(form / roots / roots[:, None]).max())
+
+
+def _rough_level(form: Array, shape: Array) -> float:
+    """Somewhat below `_top`, by the power method. A ReLU's multiplier is valid from half of `_top` on."""
+    vector = np.random.default_rng(0).standard_normal(len(form))
+    for _ in range(30):
+        vector = form @ (vector / np.linalg.norm(vector)) / shape
+    return ROUGH_LEVEL * float(np.linalg.norm(vector))
 
 
 def _halved(doubled: Array) -> Array:

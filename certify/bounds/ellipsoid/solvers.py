@@ -179,6 +179,17 @@ class Product:
                 yield (best := proof)
 
 
+def rough(problem: Problem, case: Case, seconds: float) -> Subproof | None:
+    """One pass in short numbers, if it has dense blocks throughout, and fits into this time with its check."""
+    chain = Chain(problem, case, rough=True)
+    if chain.broken or (plan := affordable(chain, seconds)) != by_units(chain, math.inf):
+        return None
+    try:
+        return _subproof(EllipsoidPropagation(chain, plan))
+    except np.linalg.LinAlgError:
+        return None
+
+
 def _subproof(propagation: EllipsoidPropagation) -> Subproof:
     return Subproof(propagation.bound, [propagation.leaf], cost_of(propagation.chain, propagation.plan).check_seconds)
 

@@ -20,6 +20,7 @@ from certify.search.auto.relaxed_cases import RelaxedCases
 from certify.search.auto.relaxing import Relaxing
 from certify.search.auto.splitting import Splitting
 from certify.search.auto.strategy import Strategy
+from certify.search.ending import FEW_INPUTS
 from certify.search.incumbent import Incumbent
 from certify.search.start import Start
 from checker.elaborate.floats import image
@@ -66,16 +67,17 @@ def closed_form(start: Start, incumbent: Incumbent) -> None:
         cost = solver.cost(start.problem, start.case)
         return cost.seconds + cost.check_seconds <= seconds + incumbent.budget().left()
 
+    always = ALWAYS_SECONDS / incumbent.settings.turns
     solver: Solver = Layerwise()
     if _wide(start):
         from certify.bounds.unstable.solver import UnstableUnits
 
-        solver = units if quick(units := UnstableUnits(cuts=False), ALWAYS_SECONDS) else solver
-    if not quick(solver, 2 * ALWAYS_SECONDS):
+        solver = units if quick(units := UnstableUnits(cuts=False), always) else solver
+    if not quick(solver, 2 * always):
         return
     started = clock.now()
     with suppress(SolverError):
-        for count, proof in enumerate(solver.solve(start.problem, start.case, Budget().within(ALWAYS_SECONDS))):
+        for count, proof in enumerate(solver.solve(start.problem, start.case, Budget().within(always))):
             incumbent.offer(start.candidate(proof, solver.name))
             if count or clock.now() - started > proof.check_seconds / 2:  # a second costs little beside the check
                 break
@@ -104,7 +106,10 @@ def _cheap(enclosure: Enclosure, start: Start, incumbent: Incumbent, share: floa
 def searches(start: Start, incumbent: Incumbent) -> Iterator[Strategy]:
     problem, region = start.problem, start.case.region
     quick = start.seconds < CHEAP / 10 * incumbent.budget().left()
-    splits = quick and _cheap(Enclosure("linear"), start, incumbent, CHEAP / 10)
+    share = CHEAP / (
+        2 if problem.inputs.stop <= FEW_INPUTS else 10
+    )  # with few, later nodes cost far less than the root
+    splits = start.seconds < share * incumbent.budget().left() and _cheap(Enclosure("linear"), start, incumbent, share)
     tree_first = splits and (region.unstable).sum() <= FEW_UNITS
     cells = halving.affordable(problem, incumbent.budget().left()) if quick else 0
     if few_inputs := halving.promising(problem, cells):

@@ -13,6 +13,7 @@ from certify.runtime.threads import blas_threads
 from certify.search.auto.patience import Patience
 from certify.search.auto.portfolio import closed_form, first_answers, searches
 from certify.search.auto.relaxing import Relaxing
+from certify.search.auto.splitting import Splitting
 from certify.search.auto.strategy import Strategy
 from certify.search.ending import Ending
 from certify.search.incumbent import Incumbent
@@ -21,6 +22,11 @@ from certify.search.start import Start
 TRIAL = 0.03  # of the time limit: what each search gets before it is judged
 TRAILING = 0.04  # of the time so far, for each search that is not in the lead
 GAINING, STALE = 0.25, 0.07  # of the time so far, for the witness search
+FAR_AHEAD = 0.25  # the part of log(upper / lower) that a tree must expect to leave, at most
+OTHERS, BESIDE_A_TREE = (
+    0.12,
+    0.4,
+)  # then the other searches share so much of the time, and the witness's share shrinks so
 
 
 def run_auto(first: Start, incumbent: Incumbent) -> Ending:
@@ -34,8 +40,12 @@ def run_auto(first: Start, incumbent: Incumbent) -> Ending:
             incumbent.preview()
             elapsed, able = clock.now() - began, [s for s in strategies if not s.done and s.horizon()]
             patience.watch()
-            if witness_turns.due(elapsed) and any(strategy.history for strategy in strategies):
-                witness_turns.step(limit / 6)
+            tree = _tree_far_ahead(able, incumbent)
+            if witness_turns.due(elapsed * (BESIDE_A_TREE if tree else 1)) and any(s.history for s in strategies):
+                witness_turns.step(limit / (20 if tree else 6))
+                continue
+            if tree and elapsed - witness_turns.spent - tree.spent > OTHERS * elapsed and not patience.over(able):
+                _step(tree)
                 continue
             if all(
                 strategy.history or strategy.done or not strategy.horizon() or strategy.prior_bound()
@@ -53,16 +63,32 @@ def run_auto(first: Start, incumbent: Incumbent) -> Ending:
                 ending = Ending.EXHAUSTED if incumbent.budget().left() > elapsed else None
                 break
             else:
-                strategy.step(min(max(0.1, strategy.spent / 3), 3.0))
-                if strategy.done:
-                    strategy.close()
+                _step(strategy)
     finally:
         for strategy in strategies:
             strategy.close()
     relaxed = {strategy.solver.name for strategy in strategies if isinstance(strategy, Relaxing) and strategy.history}
     if not incumbent.decided() and relaxed <= {"gradient", "coupled"}:  # which are not semidefinite
         closed_form(start, incumbent)
+    if ending is None and not any(len(strategy.history) > 1 for strategy in strategies):
+        return Ending.UNFINISHED
     return ending or (Ending.GAINING if patience.gaining(strategies) else Ending.LATE)
+
+
+def _step(strategy: Strategy) -> None:
+    strategy.step(min(max(0.1, strategy.spent / 3), 3.0))
+    if strategy.done:
+        strategy.close()
+
+
+def _tree_far_ahead(strategies: list[Strategy], incumbent: Incumbent) -> Strategy | None:
+    """A tree whose walks promise to close most of the gap that the other searches leave. It works on all cores."""
+    others = [candidate.upper for candidate in incumbent.candidates if not candidate.branched]
+    upper = rescaled(incumbent.witnesses.problem, min(others, default=incumbent.upper))
+    lower = max(incumbent.witnesses.estimate, upper * 1e-30)
+    trees = [strategy for strategy in strategies if isinstance(strategy, Splitting) and strategy.can_forecast()]
+    tree = min(trees, key=lambda tree: tree.forecast(lower), default=None)
+    return tree if tree and tree.forecast(lower) < lower * (upper / lower) ** FAR_AHEAD else None
 
 
 def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: float, trial: float) -> Strategy | None:
