@@ -4,14 +4,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST ?= .venv-lowest
 TORCH ?= torch
+PYTEST := pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-lowest test-bundles lint proofs clean
+# Many tests start a command, which would otherwise compile its sources each time.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-lowest test-bundles lint proofs clean
 
 demo: $(VENV)/.lipcert
 	$(BIN)/lipcert demo
 
 test: lint
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/$(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.lipcert-dev
+	$(BIN)/$(PYTEST) -m slow
 
 # Each NAME>=X of pyproject.toml becomes NAME==X, but for PyTorch, whose old releases bring gigabytes of CUDA along.
 test-lowest:
@@ -19,7 +26,7 @@ test-lowest:
 	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed '/^torch>/d; s/>=/==/' >$(LOWEST)/lowest.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/lowest.txt $(TORCH) --editable '.[suite,torch]'
 	$(LOWEST)/bin/lipcert demo
-	$(LOWEST)/bin/pytest -q -n auto --dist worksteal
+	$(LOWEST)/bin/$(PYTEST) --ignore tests/proofs
 
 # Writes a bundle of each format from a wheel. Each then installs its own requirements, and repeats its check.
 test-bundles: $(VENV)/.lipcert

@@ -19,6 +19,8 @@ SECTIONS = (
     "bands",
     "hierarchies",
     "growth",
+    "tenfold",
+    "limits",
     "branching",
     "interfaces",
     "verified",

@@ -6,36 +6,15 @@ folder, each is searched for first.
 
 from __future__ import annotations
 
-import os
 import shlex
-import subprocess
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
+from benchmarks.commands import cost
 from benchmarks.common import Selection, header, row
 from benchmarks.published import claims, timed
 
 TREES = "acas-property-3", "dubins-rejoin", "gcas"
-
-
-class _Cost(NamedTuple):
-    """Of a command and all its processes. `megabytes` is of the largest."""
-
-    code: int
-    seconds: float
-    cpu: float
-    megabytes: int
-
-
-def _cost(command: list[str], folder: Path | None) -> _Cost:
-    started = time.monotonic()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    seconds = time.monotonic() - started
-    return _Cost(process.returncode, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10)
 
 
 def run(options: Selection) -> None:
@@ -55,7 +34,7 @@ def run(options: Selection) -> None:
                 row(name, "no certificate", *[None] * 5)
                 continue
             command = ["lipcheck", str(certificate), words[0]]
-            plain, both = _cost(command, options.networks), _cost([*command, "--verified"], options.networks)
+            plain, both = cost(command, options.networks), cost([*command, "--verified"], options.networks)
         if plain.code or both.code:
             row(name, f"exit code {plain.code}", None, f"exit code {both.code}", *[None] * 3)
         else:

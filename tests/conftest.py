@@ -17,6 +17,13 @@ settings.register_profile("thorough", settings.get_profile("seeded"), derandomiz
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "shared" in item.fixturenames or item.path.is_relative_to(ROOT / "tests" / "proofs"):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def missing():
     """missing(reason) skips the test, or fails it in CI, where nothing may be absent."""

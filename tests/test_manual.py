@@ -8,6 +8,7 @@ from tests.examples import ROOT, run_page
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_the_readme_leads_from_pytorch_to_a_checked_report(tmp_path, missing):
     try:
         import onnxscript  # noqa: F401

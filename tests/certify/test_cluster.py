@@ -97,6 +97,7 @@ def test_claims_are_decided_although_a_worker_is_killed_midway(nodes, model, lip
     assert all(checker.check(claim["certificate"], model).lower > 6 for claim in done.json["claims"])
 
 
+@pytest.mark.slow
 def test_a_tree_keeps_growing_although_a_worker_is_killed_midway(nodes, lipcert, monkeypatch):
     monkeypatch.setattr("certify.bounds.branch_and_bound.workers.PATIENCE", 30)
     monkeypatch.setattr(schedule, "searches", lambda *given: islice(portfolio.searches(*given), 1))  # the tree alone

@@ -61,6 +61,7 @@ def test_smooth_networks_close_in_every_norm(name, norm, output_norm):
     ],
 )
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])
+@pytest.mark.slow
 def test_masks_weightings_and_output_matrices_close(options, norm):
     network = random_network([3, 4, 2], 2)
     question = question_for(network, (-1, 1), norm, **options)

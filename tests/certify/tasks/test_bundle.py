@@ -61,6 +61,7 @@ def certificate(model):
     return certify.bound(model, box=(-1, 1)).save("c.cert.json")
 
 
+@pytest.mark.slow
 def test_a_project_s_bundle_repeats_each_kind_of_check_without_certify(model, lipcert, unrehearsed, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)  # so that workers search
     Path("old").mkdir()

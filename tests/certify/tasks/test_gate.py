@@ -283,6 +283,7 @@ LOOP = 'model = "half.onnx"\n[[claim]]\nname = "a"\nplant = "p.toml"\n'
         (LOOP + "start = [-1, 1]", LOOP + "start = [-0.5, 0.5]"),
     ],
 )
+@pytest.mark.slow
 def test_an_easier_claim_s_certificate_is_not_reused_and_is_kept(gate, text, easier):
     save_onnx("half.onnx", [[1], [-1]], [[-0.5, 0.5]])
     Path("p.toml").write_text("A = [[1]]\nB = [[1]]\nbox = [-1, 1]\n")

@@ -19,6 +19,7 @@ def test_the_radii_are_at_least_the_lead_over_the_root_of_two(name, clip, tmp_pa
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_the_guide_leads_from_training_to_a_checked_curve(tmp_path, missing):
     try:
         import onnxscript  # noqa: F401

@@ -29,6 +29,7 @@ def classes_at(model, points):
 
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])
 @pytest.mark.parametrize("clip", [None, (-1, 1)])
+@pytest.mark.slow
 def test_onnxruntime_keeps_the_class_on_each_balls_surface(tmp_path, norm, clip):
     random, model = np.random.default_rng(1), generated(tmp_path, len(norm) + bool(clip), 3, 5, 4, 3)
     points = np.float32(random.uniform(-1, 1, (3, 3)))

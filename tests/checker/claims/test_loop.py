@@ -176,5 +176,6 @@ def test_a_plants_file_gives_a_certificate_or_a_reason(lipcert, model, text, cod
 @pytest.mark.parametrize(
     ("page", "word"), [("loop", "In the limit"), ("contraction", "Invariant set"), ("floating-point", "E = ")]
 )
+@pytest.mark.slow
 def test_the_manuals_example_runs(page, word, tmp_path):
     assert word in run_page(f"docs/guide/{page}.md", tmp_path)[0]

@@ -191,6 +191,7 @@ def test_a_loop_s_certificate_does_not_pass_for_a_harder_plant(folder, loops, na
 
 
 @pytest.mark.parametrize("name", ["next", "linear"])
+@pytest.mark.slow
 def test_a_loop_meets_its_limits_and_counts_rounding_errors(folder, loops, name):
     (plant, result), model = loops[name], folder / "half.onnx"
     for asked, status in [

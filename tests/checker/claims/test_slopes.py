@@ -109,6 +109,7 @@ def test_the_search_closes_both_ends_of_a_random_network(domain):
         assert 0 <= slope.low.slope - slope.least <= slack and 0 <= slope.most - slope.high.slope <= slack
 
 
+@pytest.mark.slow
 def test_more_entries_than_proofs_may_have_share_one_tree():
     made = certify.sensitivity(random_network([520, 6, 10], 1), center=0, radius=0.0001)
     assert len(made.claim.slopes) == 5200 and len(made.certificate["slopes"]["trees"]) == 1

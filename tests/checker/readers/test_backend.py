@@ -75,6 +75,7 @@ def read(model, inputs, varying, outputs):
 
 
 @pytest.mark.parametrize("operator", sorted(OPERATORS.keys() - ELSEWHERE))
+@pytest.mark.slow
 def test_each_case_agrees_with_onnxruntime_or_is_refused(operator):
     if operator in RECENT and not cases()[operator]:
         pytest.skip(f"onnx {onnx.__version__} has no case for {operator}")

@@ -61,6 +61,7 @@ def test_a_scikit_learn_mlp_is_the_function_that_it_predicts(tmp_path, classes, 
     assert outputs_at(read_model(model_file(model, tmp_path)), X[0]) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_torch_module_is_exported_with_nothing_folded(tmp_path):
     torch = pytest.importorskip("torch")
     pytest.importorskip("onnxscript")

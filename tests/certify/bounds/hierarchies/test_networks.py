@@ -50,6 +50,7 @@ def banded(size, band):
 
 @settings(max_examples=25)
 @given(tiny_problems(), st.sampled_from(HIERARCHIES))
+@pytest.mark.slow
 def test_every_hierarchy_proves_a_bound_above_the_constant(problem, method):
     network, question = problem
     options = {
@@ -73,6 +74,7 @@ def test_every_hierarchy_proves_a_bound_above_the_constant(problem, method):
         ([1, 2, 2, 1], 3, BOX, "inf", "inf", 3),
     ],
 )
+@pytest.mark.slow
 def test_the_dense_hierarchy_reaches_the_enumerated_constant(widths, seed, box, norm, output_norm, order):
     network = random_network(widths, seed)
     found = upper(network, "lasserre", order, box=box, norm=norm, output_norm=output_norm)
@@ -80,6 +82,7 @@ def test_the_dense_hierarchy_reaches_the_enumerated_constant(widths, seed, box, 
 
 
 @pytest.mark.parametrize("method", ["lasserre", "sparse", "tssos"])
+@pytest.mark.slow
 def test_sums_of_squares_fall_with_the_order(method):
     network = random_network([1, 5, 1], 4)
     first, second, third = (upper(network, method, order, box=BOX) for order in (1, 2, 3))
@@ -129,6 +132,7 @@ def test_lipopt_by_rounds_solves_the_whole_linear_program(monkeypatch):
 
 
 @pytest.mark.parametrize(("method", "rounds"), [("tssos", 1), ("sparse", 1), ("sparse", None), ("lipopt", None)])
+@pytest.mark.slow
 def test_three_hidden_layers_get_the_order_that_they_need(method, rounds):
     network = random_network([2, 2, 2, 2, 1], 1)
     found = upper(network, method, sparse_order=rounds)
@@ -136,6 +140,7 @@ def test_three_hidden_layers_get_the_order_that_they_need(method, rounds):
 
 
 @pytest.mark.parametrize("method", HIERARCHIES)
+@pytest.mark.slow
 def test_smooth_units_are_bounded_by_their_slopes(method):
     network = random_network([2, 2, 2, 1], 0, Smooth("tanh"))
     result = certify.bound(network, method=method, box=(-1, 1))

@@ -1,0 +1,51 @@
+"""How the commands grow when the width, the depth, the image or the number of points is ten times the usual one."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from pathlib import Path
+
+from benchmarks.commands import cost, dense_model, image_model, points
+from benchmarks.common import Selection, header, row
+
+GLOBAL, LOCAL = "--norm 2 --gap 1e300", "--box=0.499:0.501 --output 0 --gap 1e300"
+RUNS = {  # each gap is so wide that the run ends with its first checked pair of bounds
+    "usual: 200-200-200-200-10, global": f"bound usual.npz {GLOBAL}",
+    "width × 10, global": f"bound wide.npz {GLOBAL}",
+    "depth × 10, global": f"bound deep.npz {GLOBAL}",
+    "usual: 200-200-200-200-10, box": f"bound usual.npz {LOCAL}",
+    "width × 10, box": f"bound wide.npz {LOCAL}",
+    "depth × 10, box": f"bound deep.npz {LOCAL}",
+    "usual: CNN on 3 × 32 × 32, global": f"bound image.onnx {GLOBAL}",
+    "pixels × 10, global": f"bound large.onnx {GLOBAL}",
+    "usual: CNN on 3 × 32 × 32, box": f"bound image.onnx {LOCAL}",
+    "pixels × 10, box": f"bound large.onnx {LOCAL}",
+    "usual: 1,000 points": "radius usual.npz few.npy --norm 2 --real --target 0.001",
+    "points × 10": "radius usual.npz many.npy --norm 2 --real --target 0.001",
+}
+
+
+def _write(folder: Path) -> None:
+    dense_model(folder, "usual", [200] * 4 + [10])
+    dense_model(folder, "wide", [200] + [2000] * 3 + [10])
+    dense_model(folder, "deep", [200] * 31 + [10])
+    image_model(folder, "image", 32)
+    image_model(folder, "large", 102)
+    points(folder, "few", 1000, 200)
+    points(folder, "many", 10000, 200)
+
+
+def run(options: Selection) -> None:
+    header("Run", "Model, MB", "Upper", "Seconds", "MB", "`lipcheck`, s", "MB")
+    with tempfile.TemporaryDirectory() as scratch:
+        _write(folder := Path(scratch))
+        for name, words in RUNS.items():
+            if options.only not in name:
+                continue
+            model, certificate = words.split()[1], folder / "run.cert.json"
+            found = cost(["lipcert", *words.split(), "--json", "-o", str(certificate)], folder)
+            checked = cost(["lipcheck", str(certificate), model], folder)
+            size, upper = (folder / model).stat().st_size / 1e6, json.loads(found.output).get("upper")
+            row(name, size, upper, found.seconds, found.megabytes, checked.seconds, checked.megabytes)
+            certificate.unlink()
