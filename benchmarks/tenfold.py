@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks.commands import cost, dense_model, image_model, points
-from benchmarks.common import Selection, header, row
+from benchmarks.common import Selection, header, isolated, row
 
-GLOBAL, LOCAL = "--norm 2 --gap 1e300", "--box=0.499:0.501 --output 0 --gap 1e300"
-RUNS = {  # each gap is so wide that the run ends with its first checked pair of bounds
+# Jobs of a fixed extent: the product of the layers' norms, and the first checked pair of bounds on a box.
+GLOBAL, LOCAL = "--norm 2 --method product", "--box=0.499:0.501 --output 0 --gap 1e300"
+RUNS = {
     "usual: 200-200-200-200-10, global": f"bound usual.npz {GLOBAL}",
     "width × 10, global": f"bound wide.npz {GLOBAL}",
     "depth × 10, global": f"bound deep.npz {GLOBAL}",
@@ -37,15 +38,18 @@ def _write(folder: Path) -> None:
 
 
 def run(options: Selection) -> None:
-    header("Run", "Model, MB", "Upper", "Seconds", "MB", "`lipcheck`, s", "MB")
+    header("Run", "Model, MB", "Seconds", "MB", "`lipcheck`, s", "MB")
     with tempfile.TemporaryDirectory() as scratch:
-        _write(folder := Path(scratch))
+        isolated(partial(_write, folder := Path(scratch)), 600)  # a command inherits this process's peak of memory
         for name, words in RUNS.items():
             if options.only not in name:
                 continue
             model, certificate = words.split()[1], folder / "run.cert.json"
-            found = cost(["lipcert", *words.split(), "--json", "-o", str(certificate)], folder)
-            checked = cost(["lipcheck", str(certificate), model], folder)
-            size, upper = (folder / model).stat().st_size / 1e6, json.loads(found.output).get("upper")
-            row(name, size, upper, found.seconds, found.megabytes, checked.seconds, checked.megabytes)
+            found = cost(["lipcert", *words.split(), "-o", str(certificate)], folder)
+            data = ["--points", words.split()[2]] if words.startswith("radius") else []
+            checked = cost(["lipcheck", str(certificate), model, *data], folder)
+            if found.code or checked.code:
+                raise SystemExit(f"{name} failed: {found.remarks + checked.remarks}")
+            size = (folder / model).stat().st_size / 1e6
+            row(name, size, found.seconds, found.megabytes, checked.seconds, checked.megabytes)
             certificate.unlink()

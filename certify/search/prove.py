@@ -131,7 +131,7 @@ def _first_witness(incumbent: Incumbent, fallback: Candidate, slowdown: float) -
     """`slowdown` is wall time over processor time. A witness that is slow to evaluate deserves some search."""
     settings, witnesses = incumbent.settings, incumbent.witnesses
     witnesses.settle_seconds *= max(1.0, slowdown)
-    witnesses.forgo_unless_within(settings.deadline - clock.now() - 2 * fallback.check_seconds)
+    witnesses.forgo_unless_within(settings.deadline - clock.now() - 2 * fallback.check_seconds, settings.turns > 1)
     tenth = incumbent.budget(fallback.check_seconds).left() / 10
     least = max(witnesses.settle_seconds / 5, FIRST_WITNESS_SECONDS) / settings.turns
     seconds = max(min(tenth, witnesses.settle_seconds + 3), least)

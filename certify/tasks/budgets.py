@@ -29,6 +29,12 @@ from checker.kernel import MAX_ROWS, Domain, Norm, ValueTheorem
 
 SLOPES, VALUES, PAIRS = 0.7, 0.6, 0.1  # shares of the time that is left, for whichever comes first
 ANCHOR_STEPS, ANCHOR_LOSS = 100, 1e-3
+LOOKING = 0.25  # of `least_seconds`, for the exact pairs of points
+
+
+def least_seconds(sensors: Sensors) -> float:
+    """Roughly, for the cheapest budget. Most of it goes to the rationals of each input, once for each output."""
+    return 2e-4 * len(sensors.outputs) * sensors.scope.network.inputs
 
 
 class NoiseSearch:
@@ -53,8 +59,9 @@ class NoiseSearch:
             self._bound_values(self._open(noise.by_ranges(sensors, {})), self._share(VALUES))
         needed = (sensors.constants and not at_point) or self._open(noise.by_ranges(sensors, self.ends))
         outcomes = self._bound_slopes(0 if not needed else 1 if at_point else SLOPES)
-        if not at_point:
-            spreads = self._look(outcomes)
+        hurried = self.budget.expired() and least_seconds(sensors) * LOOKING > 1
+        spreads = {} if at_point or hurried else self._look(outcomes)
+        if not at_point and not self.budget.expired():
             changes = derive(sensors, [outcome.claim for outcome in outcomes], signed=self.signed).changes or ()
             bounds = {f: change - noise.allowance(sensors, f) for f, change in zip(outputs, changes, strict=True)}
             hopeful = [f for f in self._open([*bounds.values()]) if spreads.get(f, 0) < bounds[f] / f.scale]

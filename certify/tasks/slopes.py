@@ -10,10 +10,11 @@ from certify.runtime import clock
 from certify.runtime.budget import Budget
 from certify.search.prove import Settings, prove
 from certify.search.slopes.search import SlopeSearch
-from certify.tasks.budgets import NoiseSearch
+from certify.tasks.budgets import NoiseSearch, least_seconds
 from certify.tasks.derived import prove_all
 from checker.claims.sensitivity import FORMAT, Sensitivity, derive, slopes
 from checker.claims.sensitivity.monotone import Trend
+from checker.claims.sensitivity.noise import operating_point
 from checker.claims.sensitivity.sensors import Sensors
 from checker.system import parallel
 
@@ -29,6 +30,10 @@ def tabulate(
 ) -> tuple[Sensitivity, dict[str, Any]]:
     """The checked claim and its certificate. The `trends` come first; without `narrow`, the search ends with them."""
     signed, parts = None, {}
+    if sensors.noise is not None:
+        at_point = operating_point(sensors) is not None  # the values are then bounded too
+        if not settings.require_time(least_seconds(sensors) * (1 + (at_point or sensors.constants) / 2)):
+            settings = replace(settings, warn=lambda _: None)
     if sensors.own is not None:
         own, parts["slopes"] = _shared(sensors, settings, trends, narrow)
         sensors = replace(sensors, own=frozenset(own))

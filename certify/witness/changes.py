@@ -64,7 +64,8 @@ class ChangeSearch:
     def search(self, output: int, hints: Sequence[Sequence[Fraction]], budget: Budget) -> Change:
         """`hints` are points of the widened domain at which the output is steep."""
         prober, network, random = self.prober, self.prober.network, self.prober.random
-        count = int(np.clip(min(HELD // prober.problem.size, 1e8 // prober.work), 2, STARTS))
+        work = 1e8 * min(1, budget.left())  # of one pass
+        count = int(np.clip(min(HELD // prober.problem.size, work // prober.work), 2, STARTS))
         covectors = random.permutation(np.resize([1.0, -1.0], count))[:, None] * (np.arange(prober.outputs) == output)
         known = np.array(hints, float).reshape(-1, len(self.reach)) * prober.factors
         best, record, seen = (prober.origin, 0 * self.reach), 0.0, [np.inf, -np.inf]

@@ -104,9 +104,9 @@ class WitnessSearch:
         if self.large and self.problem.dimension and self.problem.network.has_biases and not budget.expired():
             self._anneal(FIRST_STEPS, budget)
 
-    def forgo_unless_within(self, seconds: float) -> None:
+    def forgo_unless_within(self, seconds: float, one_of_many: bool = False) -> None:
         """If an exact evaluation is slow and would take longer than this, make none: the lower bound stays as it is."""
-        if self.settle_seconds > max(SLOW, seconds):
+        if self.settle_seconds > max(SLOW / 20 if one_of_many else SLOW, seconds):
             self._forgone, self.settle_seconds = True, 0.0
 
     def _anneal(self, steps: int, budget: Budget) -> None:
@@ -192,12 +192,21 @@ class WitnessSearch:
         problem, prober = self.problem, self.prober
         tangents = prober.output_tangents(prober.network.forward(x[None]).slopes, t[None])
         step, order = prober.directions @ t, ORDER[prober.output_norm]
-        for shortness in range(4 if len(x) < 5000 else 24, 30, 5):  # with many inputs, a pair takes long to make
-            points = pair(problem, x, t, shortness)
-            ends = np.array([[float(Fraction(v)) for v in points[key]] for key in "xy"]) * prober.factors
+
+        def keeps_slope(ends: Array) -> bool:
             outputs, length = prober.network.forward(ends).outputs, abs(ends[1] - ends[0]).max() / abs(step).max()
             change = np.linalg.norm(outputs[1] - outputs[0], order)
-            if length > 1e-9 and change >= (1 - 5e-7) * length * np.linalg.norm(tangents[0], order):
+            return bool(length > 1e-9 and change >= (1 - 5e-7) * length * np.linalg.norm(tangents[0], order))
+
+        room = 1 / (abs(step) / np.where(prober.high > prober.low, prober.high - prober.low, 1).clip(max=1)).max()
+        for shortness in range(4, 30, 5):
+            if len(x) > FEW_INPUTS:  # an exact pair then takes long to make, so a rough one goes first
+                move = step * room / 2 ** (shortness + 1)
+                start = np.clip(x, prober.low - move.clip(max=0), prober.high - move.clip(min=0))
+                if not keeps_slope(np.array([start, start + move])):
+                    continue
+            points = pair(problem, x, t, shortness)
+            if keeps_slope(np.array([[float(Fraction(v)) for v in points[key]] for key in "xy"]) * prober.factors):
                 return points
         return pair(problem, x, t, SHORTEST)
 

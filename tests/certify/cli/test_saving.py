@@ -137,12 +137,15 @@ sys.exit(main(["sensitivity", "net.onnx", "--input", "a=0-1", "-o", "c.json", "-
 """
 
 
-def test_sigterm_to_the_process_and_its_group_saves_the_best_so_far():
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_to_the_process_and_its_group_saves_the_best_so_far(number):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": os.environ | {"PYTHONPATH": str(ROOT)}}
     with subprocess.Popen([sys.executable, "-c", WORKERS_THAT_WAIT], process_group=0, **pipes) as process:
         process.stderr.readline()
-        process.terminate()
-        os.killpg(process.pid, signal.SIGTERM)
-        out, _ = process.communicate(timeout=120)
+        if number == signal.SIGTERM:
+            process.terminate()
+        os.killpg(process.pid, number)
+        out, err = process.communicate(timeout=120)
+    assert err.count(b"lipcert: stopping") == (number == signal.SIGINT)
     assert process.returncode == 0 and json.loads(out)["interrupted"]
     assert checker.check("c.json", "net.onnx").upper[0][0] >= 3

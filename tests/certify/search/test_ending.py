@@ -89,3 +89,15 @@ def test_a_limit_that_cannot_be_kept_is_named_at_once():
     with pytest.warns(UserWarning, match=r"--method shor needs about [0-9,]+ s here"):
         result = certify.bound(random_network([3, 900, 900, 1]), method="shor", time_limit=0.01)
     assert (result.ending, result.method) == ("unfinished", "interval")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        lambda **late: certify.sensitivity(NETWORK, box=(0, 1), noise=0.1, **late),
+        lambda **late: certify.radius(random_network([3, 6, 2]), [[0, 1, 0]], **late),
+    ],
+)
+def test_a_derived_command_names_a_limit_that_it_cannot_keep(command):
+    with pytest.warns(UserWarning, match=r"cheapest proof will take about \d+ s longer"):
+        command(time_limit=1, started=clock.now() - 5)

@@ -61,10 +61,13 @@ def test_many_points_are_probed_in_parts(monkeypatch):
     assert Prober(problem).probe(points, y).value == pytest.approx(whole.value)
 
 
-@pytest.mark.parametrize(("seconds", "found"), [(5, False), (50, True)])
-def test_a_slow_witness_is_made_only_if_it_fits(seconds, found):
+@pytest.mark.parametrize(
+    ("needs", "seconds", "one_of_many", "found"),
+    [(20, 5, False, False), (20, 50, False, True), (1, 0, False, True), (1, 0, True, False)],
+)
+def test_a_slow_witness_is_made_only_if_it_fits(needs, seconds, one_of_many, found):
     witnesses = search_for((0, 1))
     witnesses.sample(4, Budget())
-    witnesses.settle_seconds = 20
-    witnesses.forgo_unless_within(seconds)
+    witnesses.settle_seconds = needs
+    witnesses.forgo_unless_within(seconds, one_of_many)
     assert (witnesses.settle() > Fraction(0)) == found
