@@ -127,7 +127,7 @@ class Job(NamedTuple):
             get("started", clock.now()),
             interrupt=get("interrupt") or Event(),
             report=get("report") or (lambda _: None),
-            warn=get("warn") or warnings.warn,
+            warn=_once(get("warn") or warnings.warn),
         )
         settings.report("reading the model")
         reading: Any = {key: get(key) for key in READING_OPTIONS}
@@ -140,6 +140,7 @@ class Job(NamedTuple):
         asked = questions.ask(
             network, **domain, **reading, accuracy=get("accuracy"), **(metric or {} if get("ball") is not None else {})
         )
+        settings.require_time(0)
         return Job(Scope.asked(network, asked, bool(get("real"))), settings, name, model_bytes, margins)
 
     def result(self, form: str, claim: C, proofs: Sequence[dict[str, Any]], chosen: tuple[str, ...] = ()) -> Derived[C]:
@@ -181,6 +182,12 @@ def _in_turn(
         return outcome, clock.now() - now > share / 3
 
     return parallel.run(task, len(work))
+
+
+def _once(warn: Callable[[str], None]) -> Callable[[str], None]:
+    """Only the first warning is passed on: each later stage would find itself late too."""
+    first = iter([warn])
+    return lambda text: next(first, _silent)(text)
 
 
 def _silent(_: str) -> None:

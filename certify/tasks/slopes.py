@@ -32,8 +32,7 @@ def tabulate(
     signed, parts = None, {}
     if sensors.noise is not None:
         at_point = operating_point(sensors) is not None  # the values are then bounded too
-        if not settings.require_time(least_seconds(sensors) * (1 + (at_point or sensors.constants) / 2)):
-            settings = replace(settings, warn=lambda _: None)
+        settings.require_time(least_seconds(sensors) * (1 + (at_point or sensors.constants) / 2))
     if sensors.own is not None:
         own, parts["slopes"] = _shared(sensors, settings, trends, narrow)
         sensors = replace(sensors, own=frozenset(own))
