@@ -16,6 +16,7 @@ from checker.kernel.problem import Problem
 from checker.system.parallel import WorkerDied
 
 SAMPLES = 50_000  # as in the paper's lower bound by sampling
+FIRST_SECONDS = 0.3  # for the witnesses before a relaxation, whose solution leads to better ones
 FEW_UNITS = 50  # with more, even the planning of a hierarchy can take long
 
 
@@ -29,7 +30,10 @@ def run_named(first: Start, incumbent: Incumbent) -> Candidate | None:
     start = first.sharpened(incumbent.budget().left() / 4)
     witnesses.narrow(start.problem, start.case.region)
     settings.report("looking for a witness")
-    for _ in range(3):
+    briefly = Budget().within(FIRST_SECONDS if settings.at_most is None and settings.method != "product" else math.inf)
+    for k in range(3):
+        if k and briefly.expired():
+            break
         budget = incumbent.budget()
         with blas_threads(many=False):
             witnesses.step(budget.within(budget.left() / 20))

@@ -26,6 +26,7 @@ FEASIBLE = 1e-9  # the share of the cliques' first residual that rounding absorb
 LEAST_SHIFT, SINGLE_SHIFT = 1e-14, 1e-6
 SINGLE_ORDER, SINGLE_GAP = 400, 1e-3  # float32 pays from this order on, and is precise enough down to this relative gap
 SHORT_STEP = 0.2
+CORRECTION = 1.4  # so many times the second-order terms; on networks that takes about a tenth fewer steps than 1
 
 
 class Termination(NamedTuple):
@@ -92,8 +93,8 @@ def _step(newton: Newton, gap: float, degree: int) -> tuple[Point, float, float]
     predictor = newton.direction(0.0)
     primal, dual = (1 / max(1.0, rate) for rate in newton.rates(predictor, 12))
     centring = _centring(newton.program, newton.point, predictor, primal, dual, gap)
-    corrector = newton.direction(centring * gap / degree, predictor)
-    fraction = 0.9 + 0.08 * min(primal, dual)
+    corrector = newton.direction(centring * gap / degree, predictor, CORRECTION)
+    fraction = 0.8 + 0.18 * min(primal, dual)
     primal, dual = (fraction / max(fraction, rate) for rate in newton.rates(corrector, 30))
     return corrector, primal, dual
 
@@ -142,7 +143,7 @@ def _centring(program: Program, point: Point, predictor: Point, primal: float, d
     """Mehrotra's σ: the more the predictor would close the gap, the less centring is needed."""
     terms = (primal, predictor, point), (dual, point, predictor), (primal * dual, predictor, predictor)
     predicted = gap + sum(step * complementarity(program, left, right) for step, left, right in terms)
-    return min(1.0, max(predicted / gap, 1e-3)) ** max(2.0, 3 * min(primal, dual) ** 2)
+    return min(1.0, max(predicted / gap, 1e-3)) ** 3
 
 
 def _tested(matrix: Array, change: Array, step: float) -> tuple[float, Array]:

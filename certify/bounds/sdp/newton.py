@@ -66,8 +66,8 @@ class Newton:
             self.cliques.add_to(schur[program.shared, program.shared])
         self.factor = Factor(schur, shift)
 
-    def direction(self, target: float, predictor: Point | None = None) -> Point:
-        """Towards the centre at μ = target, with Mehrotra's correction for the predictor's second-order terms."""
+    def direction(self, target: float, predictor: Point | None = None, weight: float = 1.0) -> Point:
+        """Towards the centre at μ = target, less `weight` times the predictor's second-order terms (Mehrotra)."""
         program, point, cliques = self.program, self.point, self.cliques
         signed = point.y[program.signed]
         right, slack = target * self.of_inverse, target / signed
@@ -75,13 +75,14 @@ class Newton:
         x = -self.x
         if predictor:
             second = cones.symmetric(times(predictor.x, self._relative))
+            second *= weight
             right -= program.apply(second)
             x -= second
             x += target * self.inverse
-            slack -= predictor.slack * predictor.y[program.signed] / signed
+            slack -= weight * predictor.slack * predictor.y[program.signed] / signed
             if cliques:
                 parts = zip(targets, predictor.grams, predictor.localising, cliques.inverses, strict=True)
-                targets = [k - gram @ s @ inverse for k, gram, s, inverse in parts]
+                targets = [k - weight * gram @ s @ inverse for k, gram, s, inverse in parts]
         right[0] -= 1.0
         right[program.signed] += slack
         if cliques:

@@ -41,9 +41,12 @@ class Patience:
         return any(s.forecast(lower) * fall < upper and s.under_way(fall) for s in strategies)
 
     def over(self, strategies: list[Strategy]) -> bool:
-        """A late gain of the upper bound buys more time than an early one. A threshold is worth all the time."""
+        """A late gain of the upper bound buys more time than an early one, or than one of the lower bound.
+
+        A threshold is worth all the time.
+        """
         settings, elapsed = self.incumbent.settings, clock.now() - self.began
-        waited = elapsed > max(3 * self.upper_moved, max(self.upper_moved, self.lower_moved) + self.quiet)
+        waited = elapsed > max(3 * self.upper_moved, self.upper_moved + self.quiet, self.lower_moved + self.quiet / 3)
         return waited and settings.at_most is None and settings.gap > 0 and not self._promising(strategies)
 
     def gaining(self, strategies: list[Strategy]) -> bool:
