@@ -23,10 +23,9 @@ TRIAL = 0.03  # of the time limit: what each search gets before it is judged
 TRAILING = 0.04  # of the time so far, for each search that is not in the lead
 GAINING, STALE = 0.25, 0.07  # of the time so far, for the witness search
 FAR_AHEAD = 0.25  # the part of log(upper / lower) that a tree must expect to leave, at most
-OTHERS, BESIDE_A_TREE = (
-    0.12,
-    0.4,
-)  # then the other searches share so much of the time, and the witness's share shrinks so
+LUCK = 3  # by which the walks may overestimate the time that this takes
+OTHERS = 0.12  # of the time, for all other searches beside such a tree
+BESIDE_A_TREE = 0.4  # the factor on the witness's share
 
 
 def run_auto(first: Start, incumbent: Incumbent) -> Ending:
@@ -87,8 +86,8 @@ def _tree_far_ahead(strategies: list[Strategy], incumbent: Incumbent) -> Strateg
     upper = rescaled(incumbent.witnesses.problem, min(others, default=incumbent.upper))
     lower = max(incumbent.witnesses.estimate, upper * 1e-30)
     trees = [strategy for strategy in strategies if isinstance(strategy, Splitting) and strategy.can_forecast()]
-    tree = min(trees, key=lambda tree: tree.forecast(lower), default=None)
-    return tree if tree and tree.forecast(lower) < lower * (upper / lower) ** FAR_AHEAD else None
+    tree = min(trees, key=lambda tree: tree.forecast(lower, LUCK), default=None)
+    return tree if tree and tree.forecast(lower, LUCK) < lower * (upper / lower) ** FAR_AHEAD else None
 
 
 def _next_strategy(strategies: list[Strategy], incumbent: Incumbent, elapsed: float, trial: float) -> Strategy | None:

@@ -111,12 +111,12 @@ class Splitting(Strategy):
         """A tree often stands still before it falls, and its random walks know that."""
         return True
 
-    def forecast(self, lower: float) -> float:
-        """The bound that the random walks predict for a tree as many times larger as the time left allows."""
+    def forecast(self, lower: float, luck: float = 1.0) -> float:
+        """The bound that the random walks predict for a tree as large as `luck` times the time left allows."""
         frontier, problem = self.frontier, self.start.problem
         if self._profile is None or not self.history:
             return super().forecast(lower)
-        times = 1 + self._affordable() / len(frontier.reach)
+        times = 1 + luck * self._affordable() / len(frontier.reach)
         bound = self._profile.bound_with(self._profile.nodes_for(frontier.upper) * times)
         return min(bound / problem.one, super().forecast(lower))
 
@@ -129,7 +129,8 @@ class Splitting(Strategy):
         root, expander = self.surveyed(), self.workers.expander
         growth = expander.plant(self.frontier.roots[root])
         budget = self.incumbent.budget()
-        budget, most = budget.within(min(budget.left(), 300) / 12), min(MAX_NODES, FORESIGHT * self._affordable())
+        seconds = max(min(budget.left(), 300) / 12, min(budget.left() / 5, 1))  # a walk cut short misses a late fall
+        budget, most = budget.within(seconds), min(MAX_NODES, FORESIGHT * self._affordable())
         survey = dive(expander, root, growth, self._target(), most, budget)
         self._profile = survey.profile
         if self.priced_in_bulk and survey.leaves:
