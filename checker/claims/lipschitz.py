@@ -14,7 +14,7 @@ from checker.system import parallel
 
 def prove(network: Network, certificate: Any) -> Theorem:
     """Verify on all cores. For a leaf that is not sealed, the untrusted advisor proposes the hints."""
-    return verify(network, certificate, advise, parallel.run)
+    return verify(network, certificate, advise, parallel.run, parallel.cores())
 
 
 def check(certificate: dict[str, Any], model: Any) -> Checked:

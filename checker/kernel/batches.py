@@ -41,13 +41,17 @@ class Batch(NamedTuple):
         return Batch(self.goal, [self.nodes[k] for k in chosen], self.regions.take(chosen))
 
 
-def largest_bound(proof: Proof, start: Case, advisor: Advisor | None, runner: Runner) -> Fraction:
-    """Of all leaves, for the rescaled problem. The top of the tree is expanded here, and the rest handed out."""
+def largest_bound(proof: Proof, start: Case, advisor: Advisor | None, runner: Runner, cores: int = 1) -> Fraction:
+    """Of all leaves, for the rescaled problem. The top of the tree is expanded here, and the rest handed out.
+
+    `cores` bears only on the speed: a tree of many cheap nodes goes in few shares, so that its batches are full.
+    """
     found, frontier = [start.goal.least], [Batch(start.goal, [0], start.region)]
     sizes = [1] * len(proof.nodes)  # of the subtrees. A best-first tree is lopsided, so depth would divide it badly.
     for node in reversed(range(len(sizes))):
         sizes[node] += sum(sizes[child] for child in proof.children[node])
-    most = max(1, sizes[0] // (2 * SHARES))
+    shares = SHARES if sizes[0] < 256 else max(2 * cores, min(SHARES, sizes[0] // 8192))
+    most = max(1, sizes[0] // (2 * shares))
     while sum(len(batch.nodes) for batch in frontier) < 32 * SHARES:
         inner = [[k for k, node in enumerate(batch.nodes) if sizes[node] > most] for batch in frontier]
         if not any(inner):
@@ -62,7 +66,7 @@ def largest_bound(proof: Proof, start: Case, advisor: Advisor | None, runner: Ru
     subtrees.sort(key=lambda batch: -sizes[batch.nodes[0]])
     large = [batch for batch in subtrees if _has_many_cells(proof.nodes[batch.nodes[0]])]
     subtrees = [batch for batch in subtrees if not _has_many_cells(proof.nodes[batch.nodes[0]])]
-    count = SHARES if large else min(SHARES, len(subtrees))
+    count = SHARES if large else min(shares, len(subtrees))
 
     def bound(share: int) -> tuple[int, Fraction]:
         found = [walk(proof, subtrees[share::count], advisor)] if share < len(subtrees) else []

@@ -51,13 +51,14 @@ def verify(
     certificate: Any,
     advisor: Advisor | None = None,
     runner: Runner = lambda task, count: map(task, range(count)),
+    cores: int = 1,
 ) -> Theorem:
     """Return the certificate's claim if it is proved, or raise Rejected. A sealed one needs no advisor."""
     claim, witness, proof = decoded(network, certificate)
     attained = 0 if witness is None else witness.squared_slope(network, claim.question)
     fields.require(claim.lower >= 0 and claim.lower**2 <= attained, "the witness does not attain the lower bound")
     fields.require(claim.upper >= 0 and claim.upper**2 >= attained, "the witness's slope exceeds the upper bound")
-    proved = largest_bound(proof, root(proof.problem), advisor, runner) * proof.problem.unit
+    proved = largest_bound(proof, root(proof.problem), advisor, runner, cores) * proof.problem.unit
     fields.require(proved <= claim.upper, "the proof's leaves do not reach the upper bound")
 
     theorem = object.__new__(Theorem)

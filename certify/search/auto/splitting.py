@@ -186,6 +186,8 @@ class Splitting(Strategy):
             self._leaves = 0.7 * self._leaves + len(parents)  # a small batch is dear, and must not set the price
             self._leaf_seconds += (growth.seconds - len(parents) * self._leaf_seconds) / self._leaves
             self._searched += growth.seconds
+            if self.priced_in_bulk and len(parents) < FULL_BATCH and growth.seconds < BATCH_SECONDS / 2:
+                growth = growth._replace(check_seconds=0.6 * growth.check_seconds)  # the check's batches are fuller
             self._attach(parents, growth)
             target = self._target()
             self.incumbent.settings.report(f"splitting into cases: {(len(frontier.reach) + 1) // 2:,} so far")

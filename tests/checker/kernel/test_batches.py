@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from checker.kernel import batches
+from checker.kernel import batches, verify
 from checker.kernel.rules.crown import root
 from checker.kernel.theorem import decoded
 from tests.checker.kernel.forge import LINEAR, affine, certificate, kernel_bound, node, reject, split
@@ -34,6 +34,21 @@ def test_every_leaf_is_bounded_once_and_under_its_own_goal(monkeypatch, inputs):
         visited = []
         assert kernel_bound(network, document) == 3
         assert sorted(visited) == expected
+
+
+@pytest.mark.parametrize("cores", [1, 2, 64])
+def test_a_large_tree_is_walked_whole_on_any_number_of_cores(monkeypatch, cores):
+    def ragged(depth):
+        return [split(0), *ragged(depth - 1), *ragged(depth - 2)] if depth > 0 else [LINEAR]
+
+    def step(proof, batch, *rest):
+        visited.extend(batch.nodes)
+        return real(proof, batch, *rest)
+
+    network, real, visited, proof = affine([[3]]), batches._step, [], ragged(11)
+    monkeypatch.setattr(batches, "_step", step)
+    assert verify(network, certificate(network, 3, proof, box=[(0, 1)]), cores=cores).upper == 3
+    assert len(proof) > 256 and sorted(visited) == [*range(len(proof))]
 
 
 @given(proved)
