@@ -11,13 +11,14 @@ from certify.search.incumbent import Incumbent
 
 QUIET, LEAST_SECONDS = 1 / 7, 1.0  # of the time limit, and at least
 OF_THE_GAP = 0.05  # a move closes so much of log(upper / lower); for the upper bound, half of --gap is enough
+CREEPING = 1.1  # a lower bound that moves by a smaller factor buys only a third of the quiet time
 
 
 class Patience:
     def __init__(self, incumbent: Incumbent) -> None:
         self.incumbent, self.began = incumbent, clock.now()
         self.quiet = max(LEAST_SECONDS, QUIET * min(incumbent.budget().left(), 3600))
-        (self.lower, self.upper), self.lower_moved, self.upper_moved = self._bounds(), 0.0, 0.0
+        (self.lower, self.upper), self.lower_until, self.upper_moved = self._bounds(), 0.0, 0.0
 
     def _bounds(self) -> tuple[float, float]:
         upper = rescaled(self.incumbent.witnesses.problem, self.incumbent.upper)
@@ -32,7 +33,8 @@ class Patience:
     def watch(self) -> None:
         (lower, upper), (rise, fall), elapsed = self._bounds(), self._factors(), clock.now() - self.began
         if lower > self.lower * rise:
-            self.lower, self.lower_moved = lower, elapsed
+            bought = self.quiet / (1 if lower > CREEPING * self.lower else 3)
+            self.lower, self.lower_until = lower, max(self.lower_until, elapsed + bought)
         if upper * fall < self.upper:
             self.upper, self.upper_moved = upper, elapsed
 
@@ -41,12 +43,9 @@ class Patience:
         return any(s.forecast(lower) * fall < upper and s.under_way(fall) for s in strategies)
 
     def over(self, strategies: list[Strategy]) -> bool:
-        """A late gain of the upper bound buys more time than an early one, or than one of the lower bound.
-
-        A threshold is worth all the time.
-        """
+        """A late gain of the upper bound buys more time than an early one. A threshold is worth all the time."""
         settings, elapsed = self.incumbent.settings, clock.now() - self.began
-        waited = elapsed > max(3 * self.upper_moved, self.upper_moved + self.quiet, self.lower_moved + self.quiet / 3)
+        waited = elapsed > max(3 * self.upper_moved, self.upper_moved + self.quiet, self.lower_until)
         return waited and settings.at_most is None and settings.gap > 0 and not self._promising(strategies)
 
     def gaining(self, strategies: list[Strategy]) -> bool:
