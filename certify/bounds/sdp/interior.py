@@ -26,7 +26,18 @@ FEASIBLE = 1e-9  # the share of the cliques' first residual that rounding absorb
 LEAST_SHIFT, SINGLE_SHIFT = 1e-14, 1e-6
 SINGLE_ORDER, SINGLE_GAP = 400, 1e-3  # float32 pays from this order on, and is precise enough down to this relative gap
 SHORT_STEP = 0.2
-CORRECTION = 1.4  # so many times the second-order terms; on networks that takes about a tenth fewer steps than 1
+
+
+class Manner(NamedTuple):
+    """The weight of the second-order terms, the least power in Mehrotra's σ, and the least share of a full step."""
+
+    correction: float
+    power: float
+    fraction: float
+
+
+USUAL = Manner(1.0, 2.0, 0.9)
+BOLD = Manner(1.4, 3.0, 0.8)  # a tenth fewer steps on large networks, but it ends less well on degenerate programs
 
 
 class Termination(NamedTuple):
@@ -90,11 +101,12 @@ def solve(
 
 def _step(newton: Newton, gap: float, degree: int) -> tuple[Point, float, float]:
     """The corrector's direction, and estimates of the primal and the dual step along it."""
-    predictor = newton.direction(0.0)
+    predictor, manner = newton.direction(0.0), BOLD if len(newton.x) >= SINGLE_ORDER else USUAL
     primal, dual = (1 / max(1.0, rate) for rate in newton.rates(predictor, 12))
-    centring = _centring(newton.program, newton.point, predictor, primal, dual, gap)
-    corrector = newton.direction(centring * gap / degree, predictor, CORRECTION)
-    fraction = 0.8 + 0.18 * min(primal, dual)
+    left = _gap_left(newton.program, newton.point, predictor, primal, dual, gap)
+    centring = left ** max(manner.power, 3 * min(primal, dual) ** 2)
+    corrector = newton.direction(centring * gap / degree, predictor, manner.correction)
+    fraction = manner.fraction + (0.98 - manner.fraction) * min(primal, dual)
     primal, dual = (fraction / max(fraction, rate) for rate in newton.rates(corrector, 30))
     return corrector, primal, dual
 
@@ -139,11 +151,11 @@ def _value(program: Program, point: Point) -> float:
     return offset - cones.inner(program.cost, point.x)
 
 
-def _centring(program: Program, point: Point, predictor: Point, primal: float, dual: float, gap: float) -> float:
-    """Mehrotra's σ: the more the predictor would close the gap, the less centring is needed."""
+def _gap_left(program: Program, point: Point, predictor: Point, primal: float, dual: float, gap: float) -> float:
+    """The share of the gap that the predictor would leave. The smaller it is, the less centring is needed."""
     terms = (primal, predictor, point), (dual, point, predictor), (primal * dual, predictor, predictor)
     predicted = gap + sum(step * complementarity(program, left, right) for step, left, right in terms)
-    return min(1.0, max(predicted / gap, 1e-3)) ** 3
+    return min(1.0, max(predicted / gap, 1e-3))
 
 
 def _tested(matrix: Array, change: Array, step: float) -> tuple[float, Array]:

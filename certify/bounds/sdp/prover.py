@@ -30,7 +30,7 @@ from checker.kernel.rules.sos.constraints import System
 
 CONVERGED = 1e-5
 CLIQUES_CONVERGED = 5e-5  # further on, their Gram matrices are so near singular that they need long numbers
-LARGE_ORDER, LARGE_CONVERGED = 1500, 1e-3  # further steps would take seconds each, and gain about 0.01% in all
+LARGE_ORDER, LARGE_CONVERGED = 1500, 1e-4  # a further step would take seconds, and gain about 0.003%
 INSTEAD = "try --method auto, which does without this relaxation if it must"
 
 

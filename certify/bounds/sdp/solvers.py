@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from certify.bounds.sdp import conic
 from certify.bounds.sdp.costs import size_of
-from certify.bounds.sdp.prover import INSTEAD, Prover, numerics
+from certify.bounds.sdp.prover import CONVERGED, INSTEAD, LARGE_ORDER, Prover, numerics
 from certify.bounds.sdp.rounds import QUICK, Rounds
 from certify.bounds.solver import SolverError, Subproof
 from certify.runtime.budget import Budget
@@ -17,6 +17,8 @@ from certify.runtime.memory import shortage
 from checker.kernel.problem import Problem
 from checker.kernel.rules.case import Case
 from checker.kernel.rules.sos.leaf import MAX_ORDER
+
+ROUGH = 1e-3  # the gap at which a large Shor or HR-2 relaxation ends: the bound is then within about 0.02%
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class _Method:
         with numerics(size):
             prover = Prover(problem, case, self.backend, size.entries)
             program = prover.compiled(getattr(prover.families, self.family)())
-            proof = prover.proof(program, prover.solved(program, budget))
+            rough = program.basis.order >= LARGE_ORDER and self.family != "sector"
+            proof = prover.proof(program, prover.solved(program, budget, ROUGH if rough else CONVERGED))
         yield proof
 
     def _fitting(self, problem: Problem, case: Case) -> Size:
