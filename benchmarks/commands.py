@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Sequence
@@ -30,26 +29,21 @@ class Cost(NamedTuple):
     seconds: float
     cpu: float
     megabytes: int
-    output: str
     remarks: list[tuple[float, str]]
 
 
 def cost(command: Sequence[str], folder: Path | None, interrupt_at: float | None = None) -> Cost:
     """Run the command in the folder. It gets a Ctrl-C after `interrupt_at` seconds, if that is given."""
-    with tempfile.TemporaryFile("w+") as output:
-        started = time.monotonic()
-        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=subprocess.PIPE, text=True)
-        timer = threading.Timer(interrupt_at or 0, os.kill, (process.pid, signal.SIGINT))
-        if interrupt_at is not None:
-            timer.start()
-        with process.stderr or output as lines:
-            remarks = [(time.monotonic() - started, line.strip()) for line in lines]
-        timer.cancel()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode, seconds = os.waitstatus_to_exitcode(status), time.monotonic() - started
-        output.seek(0)
-        cpu = usage.ru_utime + usage.ru_stime
-        return Cost(process.returncode, seconds, cpu, usage.ru_maxrss >> 10, output.read(), remarks)
+    started = time.monotonic()
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    timer = threading.Timer(interrupt_at or 0, os.kill, (process.pid, signal.SIGINT))
+    if interrupt_at is not None:
+        timer.start()
+    remarks = [(time.monotonic() - started, line.strip()) for line in process.stderr or ()]
+    timer.cancel()
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode, seconds = os.waitstatus_to_exitcode(status), time.monotonic() - started
+    return Cost(process.returncode, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10, remarks)
 
 
 def dense_model(folder: Path, name: str, widths: Sequence[int], activation: str = "relu") -> None:

@@ -13,11 +13,12 @@ from tests.checker.kernel.forge import LINEAR, affine, certificate, kernel_bound
 from tests.proofs.proofs import proved
 
 
+def ragged(depth):
+    return [split(0), *ragged(depth - 1), *ragged(depth - 2)] if depth > 0 else [LINEAR]
+
+
 @pytest.mark.parametrize("inputs", [1, 10_000, 25_000], ids=["batches of 256", "of 4", "of 1"])
 def test_every_leaf_is_bounded_once_and_under_its_own_goal(monkeypatch, inputs):
-    def ragged(depth):
-        return [split(0), *ragged(depth - 1), *ragged(depth - 2)] if depth > 0 else [LINEAR]
-
     def step(proof, batch, *rest):
         visited.extend((k, batch.goal.rows.tolist()) for k in batch.nodes if not proof.children[k])
         return real(proof, batch, *rest)
@@ -38,9 +39,6 @@ def test_every_leaf_is_bounded_once_and_under_its_own_goal(monkeypatch, inputs):
 
 @pytest.mark.parametrize("cores", [1, 2, 64])
 def test_a_large_tree_is_walked_whole_on_any_number_of_cores(monkeypatch, cores):
-    def ragged(depth):
-        return [split(0), *ragged(depth - 1), *ragged(depth - 2)] if depth > 0 else [LINEAR]
-
     def step(proof, batch, *rest):
         visited.extend(batch.nodes)
         return real(proof, batch, *rest)
